@@ -1,0 +1,22 @@
+# One make for the whole tree. Each folder lists its own files in its Makefile.am.
+ACLOCAL_AMFLAGS = -I m4
+
+moduledir = $(pkglibdir)/modules
+wsincludedir = $(includedir)/ws
+
+AM_CPPFLAGS = -include config.h -I$(srcdir)/proto -I$(srcdir)/libclient \
+	-DBINDIR='"$(bindir)"' -DMODULEDIR='"$(moduledir)"' \
+	$(PROTOBUF_C_CFLAGS) $(URING_CFLAGS) $(SYSTEMD_CFLAGS) $(JANSSON_CFLAGS) \
+	$(EXAMPLES_CFLAGS) $(TESTS_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) -Wmissing-prototypes
+AM_CXXFLAGS = -std=c++20 -pthread $(WARNINGS)
+MODULE_LDFLAGS = -module -shared -avoid-version
+
+bin_PROGRAMS =
+noinst_LTLIBRARIES =
+wsinclude_HEADERS =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+include proto/Makefile.am
+include daemon/Makefile.am

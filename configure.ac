@@ -1,0 +1,57 @@
+AC_PREREQ([2.69])
+AC_INIT([wsd], [0.1.0])
+AC_CONFIG_SRCDIR([proto/wsd.proto])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability dist-xz no-dist-gzip])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AC_PROG_SED
+AM_PROG_AR
+LT_INIT([disable-static])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is needed])])
+PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
+PKG_CHECK_MODULES([URING], [liburing >= 2.1])
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
+PKG_CHECK_MODULES([JANSSON], [jansson])
+AC_CHECK_PROGS([PROTOC_C], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is needed, from protobuf-c's compiler])])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+# Each optional part is built if what it needs is there.
+PKG_CHECK_MODULES([EXAMPLES], [zlib libpng], [examples=yes], [examples=no])
+AM_CONDITIONAL([EXAMPLES], [test $examples = yes])
+PKG_CHECK_MODULES([TESTS], [cunit libseccomp], [tests=$examples], [tests=no])
+AM_CONDITIONAL([TESTS], [test $tests = yes])
+AC_OPENMP
+AM_CONDITIONAL([OPENMP], [test -n "$OPENMP_CFLAGS"])
+
+AC_ARG_ENABLE([bench],
+  [AS_HELP_STRING([--enable-bench], [build the comparison with OpenMP, oneTBB and pthreadpool])],
+  [], [enable_bench=no])
+AS_IF([test $enable_bench = yes], [
+  PKG_CHECK_MODULES([TBB], [tbb])
+  AC_CHECK_HEADER([pthreadpool.h], [], [AC_MSG_ERROR([--enable-bench needs pthreadpool])])
+  AC_CHECK_PROGS([CLANG], [clang])
+  AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([--enable-bench needs clang, for LLVM's OpenMP])])
+])
+AM_CONDITIONAL([BENCH], [test $enable_bench = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+# Outside /usr, a program built through pkg-config has to be told where the library is.
+AS_IF([test "$prefix" != /usr], [PC_RPATH='-Wl,-rpath,${libdir}'])
+AC_SUBST([PC_RPATH])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+AC_MSG_NOTICE([examples: $examples, tests: $tests, bench: $enable_bench])

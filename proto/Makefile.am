@@ -1,0 +1,29 @@
+noinst_LTLIBRARIES += proto/libproto.la
+proto_libproto_la_SOURCES = \
+	proto/dial.c proto/dial.h \
+	proto/error.c proto/error.h \
+	proto/futex.h \
+	proto/image.c proto/image.h \
+	proto/job_spec.c proto/job_spec.h \
+	proto/layout.h \
+	proto/list.h \
+	proto/memfd.c proto/memfd.h \
+	proto/module.c proto/module.h \
+	proto/paths.c proto/paths.h \
+	proto/span.h \
+	proto/table.c proto/table.h \
+	proto/text.c proto/text.h \
+	proto/util.h \
+	proto/wire.c proto/wire.h
+nodist_proto_libproto_la_SOURCES = proto/wsd.pb-c.c proto/wsd.pb-c.h
+proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
+
+wsinclude_HEADERS += proto/ws/module.h
+dist_pkgdata_DATA = proto/wsd.proto
+
+BUILT_SOURCES = proto/wsd.pb-c.c proto/wsd.pb-c.h
+CLEANFILES += $(BUILT_SOURCES)
+
+proto/wsd.pb-c.c: proto/wsd.proto
+	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC_C) -I$(srcdir)/proto --c_out=proto wsd.proto
+proto/wsd.pb-c.h: proto/wsd.pb-c.c

@@ -1,0 +1,132 @@
+/*
+ * The memory that libwsclient shares with the daemon: one board for the whole pool, which clients
+ * can only read, and one channel per client. docs/architecture.md has the handshakes.
+ *
+ * This layout is private. Change LAYOUT_VERSION with it, and a library and a daemon that differ
+ * will use the socket. To the daemon, everything in a channel is input that can change at any time.
+ *
+ * Atomics here are sequentially consistent unless their field says otherwise.
+ */
+#pragma once
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "proto/job_spec.h"
+#include "proto/util.h"
+
+#define LAYOUT_VERSION 1
+
+#define CHANNEL_SLOTS  1024
+#define SLOT_ARGS_SIZE 512
+#define NO_SEAT        UINT32_MAX
+
+/* How long one count of the competing clients stays good. */
+#define CROWD_HOLD_NS (10 * MILLISECOND)
+
+/* The low bits of board_seat.state. The rest count its changes. */
+enum board_state {
+    BOARD_BUSY,
+    BOARD_SEARCHING,
+    BOARD_ASLEEP,
+    BOARD_STATE_MASK = 3,
+};
+
+struct board_seat {
+    /* Written by the seat's worker. A futex wake here ends its sleep, if the kernel allows. */
+    alignas(CACHE_LINE) _Atomic uint32_t state;
+};
+
+struct board {
+    /* Constant once clients can connect. */
+    uint32_t seat_count;
+    uint32_t spin_ns;
+    /* Until when there are as many busy clients as seats. A hint, by any worker; relaxed. */
+    _Atomic uint64_t crowded_until;
+    /* Seats whose state is BOARD_ASLEEP, counted just after they say so. By their workers. */
+    _Atomic uint32_t asleep;
+    /* For each CPU number, the seat that runs there or NO_SEAT. Constant. */
+    alignas(CACHE_LINE) uint32_t seat_of_cpu[8192];
+    struct board_seat seats[];
+};
+
+static inline size_t board_size(uint32_t seat_count)
+{
+    return sizeof(struct board) + seat_count * sizeof(struct board_seat);
+}
+
+static inline bool board_is_crowded(const struct board *board, uint64_t now)
+{
+    /* Unsigned, so that a clock from another time namespace reads as no crowd. */
+    return atomic_load_explicit(&board->crowded_until, memory_order_relaxed) - now <=
+           2 * CROWD_HOLD_NS;
+}
+
+/*
+ * Bits of slot.state. A slot has an entry in the ring exactly while it is LISTED, so the ring can't
+ * overflow, and a job that is withdrawn leaves an entry that the slot's next job can use.
+ */
+enum slot_state {
+    SLOT_LISTED = 1,  /* Set by the client with a new entry; cleared by the worker that reads it. */
+    SLOT_OFFERED = 2, /* Set by the client. Whoever clears it, client or worker, has the job. */
+    SLOT_DONE = 4,    /* Set by the worker that ends an adopted job, as its last touch. */
+    SLOT_WAITED = 8,  /* Set by a client thread before it sleeps on the state. */
+};
+
+struct slot {
+    alignas(CACHE_LINE) _Atomic uint32_t state;
+    /* The outcome: by the daemon, before SLOT_DONE. */
+    int32_t status;
+    uint64_t cpu_ns;
+    /* What a helping caller and the pool have each taken; see span.h. */
+    _Atomic uint64_t claims;
+    /* The seat whose CPU a waiter is asleep on. A hint, by the client; relaxed. */
+    _Atomic uint32_t waiter_seat;
+
+    /* The seat whose CPU the caller is running on, or NO_SEAT. A hint, by the client; relaxed. */
+    alignas(CACHE_LINE) _Atomic uint32_t caller_seat;
+    /* Set by either side when a chunk fails. It carries no data, so it is relaxed. */
+    _Atomic uint32_t stop;
+    /* The job: by the client, before SLOT_OFFERED. */
+    uint32_t helping;     /* Whether the caller claims chunks too. */
+    uint32_t expected_ns; /* What the whole loop should cost, or 0 if unknown. A hint. */
+    struct job_spec spec;
+    union {
+        alignas(16) uint8_t args[SLOT_ARGS_SIZE];
+        struct error error; /* By the daemon, if the status is negative. */
+    };
+};
+
+struct channel {
+    /* Whether workers poll the ring. Cleared by the daemon; set by a client that then rings. */
+    alignas(CACHE_LINE) _Atomic uint32_t watched;
+
+    /* By the client, for the daemon's count of busy clients and its statistics; relaxed. */
+    alignas(CACHE_LINE) _Atomic uint64_t last_call_ns;
+    _Atomic uint64_t calls; /* Blocking calls under way. */
+    _Atomic uint64_t caller_jobs;
+    _Atomic uint64_t caller_cpu_ns;
+
+    /* By the client. Entry number n is at n % CHANNEL_SLOTS. */
+    alignas(CACHE_LINE) _Atomic uint64_t ring[CHANNEL_SLOTS];
+    struct slot slots[CHANNEL_SLOTS];
+};
+
+/* An entry carries its own number, so a reader needs no other word to know that it is new. */
+static inline uint64_t ring_entry(uint32_t number, uint32_t slot)
+{
+    return (uint64_t)(number + 1) << 32 | slot;
+}
+
+static inline bool ring_entry_is(uint64_t entry, uint32_t number)
+{
+    return entry >> 32 == (uint32_t)(number + 1);
+}
+
+static inline uint32_t ring_entry_slot(uint64_t entry)
+{
+    return (uint32_t)entry % CHANNEL_SLOTS;
+}
+
+static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics must work between processes");

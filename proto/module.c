@@ -1,0 +1,120 @@
+#include "proto/module.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "proto/util.h"
+
+#define MAX_ALIGN 4096
+#define PATH_SIZE 192
+
+/* The size of an entry in the first ABI, which had nothing after the ranges. */
+#define LEAST_ENTRY_SIZE (offsetof(ws_entry, ranges) + WS_MAX_RANGES * sizeof(ws_range_spec))
+
+/*
+ * dlopen() goes by name, and descriptors are reused, so it would hand back an earlier module that
+ * could not be unloaded. Each load therefore spells its path in a new way, with a serial number in
+ * binary, as "./" and "/". The path has the process id because gdb would take "self" for itself.
+ */
+static int make_unique_path(char out[static PATH_SIZE], int fd, struct error *error)
+{
+    static _Atomic uint64_t serial;
+
+    char pid[16] = { 0 };
+    if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
+        return fail(error, -ENOEXEC, "loading needs /proc to be mounted: %m");
+    char *end = out + snprintf(out, PATH_SIZE, "/proc/%s/fd/", pid);
+    for (uint64_t bits = atomic_fetch_add(&serial, 1); bits; bits >>= 1)
+        end = stpcpy(end, bits & 1 ? "./" : "/");
+    snprintf(end, (size_t)(out + PATH_SIZE - end), "%d", fd);
+    return 0;
+}
+
+static int check_entry(const struct module *module, size_t index, struct error *error)
+{
+    const ws_entry *entry = &module->entries[index];
+    if (!entry->name || !entry->name[0] || strlen(entry->name) > MODULE_MAX_NAME_LENGTH)
+        return fail(error, -ENOEXEC, "entry %zu needs a .name of 1 to %d bytes", index,
+                    MODULE_MAX_NAME_LENGTH);
+    if (!entry->loop)
+        return fail(error, -ENOEXEC, "callback '%s' has no .loop", entry->name);
+    if (entry->range_count != WS_ANY && entry->range_count > WS_MAX_RANGES)
+        return fail(error, -ENOEXEC, "callback '%s' has a .range_count over the limit of %d",
+                    entry->name, WS_MAX_RANGES);
+
+    for (size_t i = 0; i < WS_MAX_RANGES; i++) {
+        const ws_range_spec *range = &entry->ranges[i];
+        if (range->align > MAX_ALIGN || range->align & (range->align - 1))
+            return fail(error, -ENOEXEC,
+                        "callback '%s' has an .align that is not a power of two up to %d",
+                        entry->name, MAX_ALIGN);
+        if (i >= entry->range_count && (range->item_size || range->align || range->readonly))
+            return fail(error, -ENOEXEC, "callback '%s' describes more ranges than its .range_count",
+                        entry->name);
+    }
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(module->entries[i].name, entry->name) == 0)
+            return fail(error, -ENOEXEC, "two callbacks are named '%s'", entry->name);
+    return 0;
+}
+
+static int read_entries(struct module *module, struct error *error)
+{
+    const ws_module_info *info = dlsym(module->handle, "ws_module");
+    if (!info)
+        return fail(error, -ENOEXEC, "it has no ws_module symbol; list its callbacks in WS_MODULE");
+    if (info->abi > WS_MODULE_ABI)
+        return fail(error, -ENOEXEC,
+                    "it was built for module ABI %u, and wsd " PACKAGE_VERSION
+                    " knows up to ABI %d; upgrade wsd",
+                    info->abi, WS_MODULE_ABI);
+    if (info->struct_size < sizeof *info || info->entry_size < LEAST_ENTRY_SIZE ||
+        info->entry_count == 0 || info->entry_count > MODULE_MAX_ENTRIES)
+        return fail(error, -ENOEXEC, "its ws_module is not a WS_MODULE of 1 to %d callbacks",
+                    MODULE_MAX_ENTRIES);
+
+    module->entries = calloc(info->entry_count, sizeof *module->entries);
+    if (!module->entries)
+        return fail_memory(error);
+    module->entry_count = info->entry_count;
+    for (size_t i = 0; i < module->entry_count; i++) {
+        memcpy(&module->entries[i], (const char *)info->entries + i * info->entry_size,
+               MIN(info->entry_size, sizeof(ws_entry)));
+        const int r = check_entry(module, i, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int module_load(struct module *module, int fd, struct error *error)
+{
+    char path[PATH_SIZE];
+    int r = make_unique_path(path, fd, error);
+    if (r < 0)
+        return r;
+
+    *module = (struct module){ .handle = dlopen(path, RTLD_NOW | RTLD_LOCAL) };
+    if (!module->handle) {
+        /* The made-up path would only puzzle the reader. */
+        const char *cause = dlerror();
+        const size_t length = strlen(path);
+        if (strncmp(cause, path, length) == 0)
+            cause += length + strspn(cause + length, ": ");
+        return fail(error, -ENOEXEC, "%s", cause);
+    }
+    r = read_entries(module, error);
+    if (r < 0)
+        module_unload(module);
+    return r;
+}
+
+void module_unload(struct module *module)
+{
+    if (module->handle)
+        dlclose(module->handle);
+    free(module->entries);
+    *module = (struct module){ 0 };
+}

@@ -1,0 +1,37 @@
+#include "proto/text.h"
+
+#include <locale.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+char *text_printable(char *out, size_t size, const char *text)
+{
+    /* For this thread only: the process's locale belongs to callbacks too. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t previous = uselocale(utf8);
+    size_t used = 0;
+
+    while (*text) {
+        wchar_t character;
+        const size_t length = mbrtowc(&character, text, strnlen(text, 4), &(mbstate_t){ 0 });
+        const bool printable = length <= 4 && iswprint((wint_t)character);
+        if (used + (printable ? length : 4) >= size)
+            break;
+        if (printable) {
+            memcpy(out + used, text, length);
+            used += length;
+            text += length;
+        } else {
+            used += (size_t)snprintf(out + used, size - used, "\\x%02x", (unsigned char)*text++);
+        }
+    }
+    out[used] = '\0';
+
+    uselocale(previous);
+    if (utf8)
+        freelocale(utf8);
+    return out;
+}

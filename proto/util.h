@@ -1,0 +1,58 @@
+/* Small helpers: scope clean-up, arithmetic, and the clock that both sides read. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/param.h> /* MIN and MAX */
+#include <time.h>
+#include <unistd.h>
+
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define COUNT_OF(array)   (sizeof(array) / sizeof((array)[0]))
+
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define CACHE_LINE 64
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND      UINT64_C(1000000000)
+#define NO_DEADLINE ((uint64_t)INT64_MAX)
+
+static inline void closep(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+static inline void freep(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+/* Moves a descriptor out of a variable that would otherwise close it. */
+static inline int take_fd(int *fd)
+{
+    const int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
+static inline uint64_t divide_up(uint64_t dividend, uint64_t divisor)
+{
+    return dividend / divisor + (dividend % divisor != 0);
+}
+
+static inline uint64_t now_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){ .tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND) };
+}
