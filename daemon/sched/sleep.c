@@ -1,0 +1,137 @@
+/*
+ * Putting workers to sleep and waking them. Read README.md first: the steps are numbered there, and
+ * every atomic here that doesn't say otherwise is sequentially consistent for its sake.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon/sched/internal.h"
+
+static uint64_t bit_of(uint32_t seat)
+{
+    return UINT64_C(1) << seat % 64;
+}
+
+/* The lowest, so that a light load keeps to the same few CPUs. */
+static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t spared)
+{
+    for (uint32_t word = 0; word * 64 < scheduler->seat_count; word++) {
+        uint64_t bits = atomic_load(&scheduler->sleepers[word]);
+        if (spared / 64 == word)
+            bits &= ~bit_of(spared);
+        if (bits)
+            return word * 64 + (uint32_t)__builtin_ctzll(bits);
+    }
+    return SCHEDULER_ANY_SEAT;
+}
+
+static bool has_searcher(const struct scheduler *scheduler, uint32_t spared)
+{
+    for (uint32_t i = 0; i < scheduler->seat_count; i++)
+        if (i != spared && atomic_load(&scheduler->seats[i].state) == SEAT_SEARCHING)
+            return true;
+    return false;
+}
+
+/* P4 */
+void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
+{
+    if (seat >= scheduler->seat_count)
+        return;
+    _Atomic uint32_t *state = &scheduler->seats[seat].state;
+    uint32_t expected = SEAT_ASLEEP;
+    if (atomic_compare_exchange_strong(state, &expected, SEAT_SEARCHING))
+        syscall(SYS_futex, state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+void sleep_notify(struct scheduler *scheduler, uint32_t spared)
+{
+    const uint32_t sleeper = find_sleeper(scheduler, spared);              /* P2 */
+    if (sleeper != SCHEDULER_ANY_SEAT && !has_searcher(scheduler, spared)) /* P3 */
+        scheduler_wake(scheduler, sleeper);
+}
+
+void scheduler_notify(struct scheduler *scheduler)
+{
+    sleep_notify(scheduler, SCHEDULER_ANY_SEAT);
+}
+
+static const _Atomic uint32_t *announce(struct seat *seat, enum seat_state state)
+{
+    const struct outside *outside = &seat->scheduler->outside;
+    return outside->announce(outside->context, seat->index, state);
+}
+
+void sleep_begin_search(struct seat *seat)
+{
+    atomic_store(&seat->state, SEAT_SEARCHING);
+    announce(seat, SEAT_SEARCHING);
+}
+
+void sleep_end_search(struct seat *seat)
+{
+    struct scheduler *scheduler = seat->scheduler;
+
+    atomic_store(&seat->state, SEAT_BUSY); /* H1 */
+    announce(seat, SEAT_BUSY);
+
+    /* H2. Another searcher would inherit the duty, which saves looking everywhere. */
+    if (find_sleeper(scheduler, SCHEDULER_ANY_SEAT) == SCHEDULER_ANY_SEAT ||
+        has_searcher(scheduler, SCHEDULER_ANY_SEAT))
+        return;
+    if (seat_has_waiters(seat))
+        scheduler_notify(scheduler);
+    for (uint32_t i = 0; i < scheduler->seat_count; i++) {
+        struct seat *other = &scheduler->seats[i];
+        if (!deque_is_empty(&other->deque))
+            sleep_notify(scheduler, atomic_load_explicit(&other->spared, memory_order_relaxed));
+    }
+}
+
+static bool has_reason_to_wake(struct seat *seat)
+{
+    const struct scheduler *scheduler = seat->scheduler;
+    for (uint32_t i = 0; i < scheduler->seat_count; i++)
+        if (!deque_is_empty(&scheduler->seats[i].deque))
+            return true;
+    return seat_has_waiters(seat) || atomic_load(&scheduler->stopping);
+}
+
+/* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */
+static bool wait_on_state_and_bell(struct seat *seat, const _Atomic uint32_t *bell)
+{
+#if defined(SYS_futex_waitv) && defined(FUTEX_32)
+    const struct futex_waitv futexes[] = {
+        { SEAT_ASLEEP, (uintptr_t)&seat->state, FUTEX_32 | FUTEX_PRIVATE_FLAG, 0 },
+        { atomic_load(bell), (uintptr_t)bell, FUTEX_32, 0 },
+    };
+    return syscall(SYS_futex_waitv, futexes, 2, 0, NULL, 0) >= 0 || errno == EAGAIN ||
+           errno == EINTR;
+#else
+    (void)seat, (void)bell;
+    return false;
+#endif
+}
+
+void sleep_until_woken(struct seat *seat)
+{
+    struct scheduler *scheduler = seat->scheduler;
+    _Atomic uint64_t *sleepers = &scheduler->sleepers[seat->index / 64];
+
+    atomic_store(&seat->state, SEAT_ASLEEP); /* S1 */
+    atomic_fetch_or(sleepers, bit_of(seat->index));
+    const _Atomic uint32_t *bell = announce(seat, SEAT_ASLEEP);
+
+    if (!has_reason_to_wake(seat)) { /* S2 */
+        scheduler->outside.rest(scheduler->outside.context, seat->index);
+        count_one(&seat->sleeps);
+        seat->lacks_waitv = seat->lacks_waitv || !wait_on_state_and_bell(seat, bell); /* S3 */
+        if (seat->lacks_waitv)
+            syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
+    }
+
+    atomic_fetch_and(sleepers, ~bit_of(seat->index)); /* S4 */
+    sleep_begin_search(seat);
+}
