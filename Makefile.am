@@ -10,7 +10,7 @@ AM_CPPFLAGS = -include config.h -I$(srcdir)/proto -I$(srcdir)/libclient \
 	$(EXAMPLES_CFLAGS) $(TESTS_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++20 -pthread $(WARNINGS)
-MODULE_LDFLAGS = -module -shared -avoid-version
+MODULE_FLAGS = -module -shared -avoid-version
 
 bin_PROGRAMS =
 noinst_LTLIBRARIES =

@@ -7,3 +7,34 @@ daemon_sched_libsched_la_SOURCES = \
 	daemon/sched/sleep.c \
 	daemon/sched/worker.c
 EXTRA_DIST += daemon/sched/README.md
+
+bin_PROGRAMS += wsd
+wsd_SOURCES = \
+	daemon/jobs/account.c daemon/jobs/account.h \
+	daemon/jobs/board.c daemon/jobs/board.h \
+	daemon/jobs/census.c daemon/jobs/census.h \
+	daemon/jobs/job.c daemon/jobs/job.h \
+	daemon/jobs/loop.c daemon/jobs/loop.h \
+	daemon/jobs/pool.c daemon/jobs/pool.h \
+	daemon/jobs/ring.c daemon/jobs/ring.h \
+	daemon/jobs/watch.c daemon/jobs/watch.h \
+	daemon/control/client.c daemon/control/client.h \
+	daemon/control/detach.c daemon/control/detach.h \
+	daemon/control/errand.c daemon/control/errand.h \
+	daemon/control/events.c daemon/control/events.h \
+	daemon/control/listener.c daemon/control/listener.h \
+	daemon/control/log.c daemon/control/log.h \
+	daemon/control/mailbox.c daemon/control/mailbox.h \
+	daemon/control/main.c \
+	daemon/control/poller.h \
+	daemon/control/poller_epoll.c \
+	daemon/control/poller_uring.c \
+	daemon/control/probe.c daemon/control/probe.h \
+	daemon/control/request_module.c \
+	daemon/control/request_status.c \
+	daemon/control/request_submit.c \
+	daemon/control/requests.c daemon/control/requests.h \
+	daemon/control/seats.c daemon/control/seats.h \
+	daemon/control/server.c daemon/control/server.h \
+	daemon/control/shelf.c daemon/control/shelf.h
+wsd_LDADD = daemon/sched/libsched.la proto/libproto.la $(URING_LIBS) $(SYSTEMD_LIBS)

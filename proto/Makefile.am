@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
+	proto/child.c proto/child.h \
 	proto/dial.c proto/dial.h \
 	proto/error.c proto/error.h \
 	proto/futex.h \

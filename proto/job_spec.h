@@ -12,6 +12,7 @@
 #define JOB_OFFLOAD       0x1U
 #define JOB_FIXED_SPLIT   0x2U
 #define JOB_MAX_ARGS_SIZE 65536
+#define JOB_MAX_ACTIVE    262144 /* Per client. */
 
 struct range_ref {
     uint64_t buffer;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "proto/text.h"
 #include "proto/util.h"
 
 #define HEADER_SIZE sizeof(uint32_t)
@@ -235,4 +236,11 @@ int wire_flush(struct wire_writer *writer, int socket, const int *fds, unsigned 
         bytes_consume(bytes, (size_t)size);
     }
     return 0;
+}
+
+void wire_set_failure(Wsd__Reply *reply, int status, const char *message,
+                      char space[static ERROR_TEXT_SIZE])
+{
+    WIRE_SET(reply, status, status);
+    reply->message = text_printable(space, ERROR_TEXT_SIZE, message);
 }

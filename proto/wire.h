@@ -73,6 +73,10 @@ static inline void wire_reply_freep(Wsd__Reply **reply)
 /* Sets an optional field that is not a pointer. */
 #define WIRE_SET(message, field, value) ((message)->has_##field = 1, (message)->field = (value))
 
+/* Protobuf's strings must be UTF-8, so the message is made printable, in `space`. */
+void wire_set_failure(Wsd__Reply *reply, int status, const char *message,
+                      char space[static ERROR_TEXT_SIZE]);
+
 /* An absent string reads as an empty one. */
 static inline const char *wire_string(const char *field)
 {

@@ -6,7 +6,8 @@
  *
  * Calls that return int give 0, a callback's own positive value, or a negative errno, and then
  * ws_last_error() says what went wrong. A ws_client may be used from many threads at once. The
- * library starts no threads, handles no signals, prints nothing and never aborts.
+ * library starts no threads, handles no signals, prints nothing and never aborts. A child of fork()
+ * inherits no buffers and must connect for itself: its parent's client and futures give -ECHILD.
  *
  * Structs only ever grow at the end, and zero is every field's default. C++ wants designated
  * initializers in the order declared here.
@@ -78,8 +79,8 @@ static inline ws_range ws_range_of(const void *data, size_t count, size_t item_s
 int ws_connect(const char *socket_path, ws_client **out);
 
 /*
- * Cancels the client's jobs and frees its buffers. No other thread may be in a call with it. Its
- * futures give -ECANCELED unless they had ended, and must still be freed. Accepts NULL.
+ * Cancels the client's jobs and frees its buffers. No other thread may be in a call with it or with
+ * its futures. Those give -ECANCELED unless they had ended, and must still be freed. Accepts NULL.
  */
 void ws_disconnect(ws_client *client);
 

@@ -1,0 +1,201 @@
+#include "daemon/control/client.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/control/log.h"
+
+/*
+ * A client that is owed this many answers is not read until it takes them, which bounds its memory.
+ * Completions don't count: it may send a large batch before it reads those of the last.
+ */
+#define MAX_UNANSWERED 64
+
+static bool is_paused(const struct client *client)
+{
+    return client->unflushed + client->loading >= MAX_UNANSWERED;
+}
+
+bool client_is_trusted(const struct client *client)
+{
+    return client->peer.uid == 0 || client->peer.uid == geteuid();
+}
+
+/* Shut down as well, because io_uring or a child being spawned may hold the socket a while longer. */
+static void hang_up(struct client *client)
+{
+    if (client->source.fd < 0)
+        return;
+    shutdown(client->source.fd, SHUT_RDWR);
+    close(take_fd(&client->source.fd));
+}
+
+static void free_client(struct letter *letter)
+{
+    struct client *client = CONTAINER_OF(letter, struct client, released);
+    hang_up(client);
+    list_unlink(&client->link);
+    wire_reader_deinit(&client->reader);
+    wire_writer_deinit(&client->writer);
+    account_deinit(&client->account);
+    shelf_clear(&client->shelf, &client->commons->errands);
+    free(client);
+}
+
+/* On any thread. The letter follows those of all the client's jobs. */
+static void post_release(struct account *account)
+{
+    struct client *client = CONTAINER_OF(account, struct client, account);
+    mailbox_post(&client->commons->mailbox, &client->released);
+}
+
+void client_close(struct client *client)
+{
+    if (client->closed)
+        return;
+    client->closed = true;
+    list_unlink(&client->unsent_link);
+    events_watch(client->commons->events, &client->source, 0);
+    /* To the client, the end of the stream means that none of its callbacks is running. */
+    if (!pool_close_account(&client->commons->pool, &client->account))
+        hang_up(client);
+    account_unref(&client->account);
+}
+
+void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
+{
+    if (client->closed)
+        return;
+    WIRE_SET(reply, id, id);
+    client->unflushed += reply->body_case != WSD__REPLY__BODY_COMPLETION;
+    if (wire_queue(&client->writer, &reply->base) < 0) {
+        log_line("dropping client %" PRIu64 ": out of memory", client->id);
+        client_close(client);
+    } else if (list_is_empty(&client->unsent_link)) {
+        list_append(&client->commons->unsent, &client->unsent_link);
+    }
+}
+
+void client_send_status(struct client *client, uint64_t id, int status, const struct error *error)
+{
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    char message[ERROR_TEXT_SIZE];
+    if (status)
+        wire_set_failure(&reply, status, error->text, message);
+    client_send(client, id, &reply);
+}
+
+void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, const int *fds,
+                     unsigned fd_count)
+{
+    WIRE_SET(reply, fd_count, fd_count);
+    client_send(client, id, reply);
+    if (!client->closed && wire_flush(&client->writer, client->source.fd, fds, fd_count) < 0)
+        client_close(client);
+}
+
+void client_expel(struct client *client, uint64_t id, int status, const struct error *error)
+{
+    log_line("dropping client %" PRIu64 " (pid %d): %s", client->id, client->peer.pid, error->text);
+    client_send_status(client, id, status, error);
+    if (!client->closed)
+        wire_flush(&client->writer, client->source.fd, NULL, 0);
+    client_close(client);
+}
+
+static void answer(struct client *client, const Wsd__Request *request)
+{
+    CLEANUP(closep) int fd = request->fd_count ? wire_take_fd(&client->reader) : -1;
+    for (uint32_t i = 1; i < MIN(request->fd_count, WIRE_MAX_FDS); i++)
+        closep(&(int){ wire_take_fd(&client->reader) });
+    client->commons->handle(client, request, &fd);
+}
+
+static void answer_buffered(struct client *client)
+{
+    while (!client->closed && !is_paused(client)) {
+        Wsd__Request *request;
+        struct error error;
+        const int r = wire_next_request(&client->reader, &request, &error);
+        if (r == -EAGAIN)
+            return;
+        if (r < 0) {
+            client_expel(client, 0, r, &error);
+            return;
+        }
+        answer(client, request);
+        wsd__request__free_unpacked(request, NULL);
+    }
+}
+
+static void flush(struct client *client)
+{
+    list_unlink(&client->unsent_link);
+    const int r = wire_flush(&client->writer, client->source.fd, NULL, 0);
+    if (r == 0)
+        client->unflushed = 0;
+    else if (r != -EAGAIN)
+        client_close(client);
+}
+
+/* Does all that can be done without waiting, and says what to wait for. */
+static void serve(struct client *client)
+{
+    bool was_paused;
+    do {
+        answer_buffered(client);
+        was_paused = is_paused(client);
+        if (!client->closed)
+            flush(client);
+    } while (!client->closed && was_paused && !is_paused(client));
+
+    const uint32_t wanted =
+        (is_paused(client) ? 0 : POLLIN) | (wire_has_unsent(&client->writer) ? POLLOUT : 0);
+    if (!client->closed && events_watch(client->commons->events, &client->source, wanted) < 0)
+        client_close(client);
+}
+
+static void on_ready(struct source *source)
+{
+    struct client *client = CONTAINER_OF(source, struct client, source);
+    struct error error;
+    const int r = source->wanted & POLLIN ? wire_receive(&client->reader, source->fd, &error) : 0;
+    if (r == -ECONNRESET)
+        client_close(client);
+    else if (r < 0 && r != -EAGAIN)
+        client_expel(client, 0, r, &error);
+    else
+        serve(client);
+}
+
+void clients_flush(struct commons *commons)
+{
+    while (!list_is_empty(&commons->unsent))
+        serve(CONTAINER_OF(commons->unsent.next, struct client, unsent_link));
+}
+
+int client_accept(struct commons *commons, int fd)
+{
+    struct client *client = malloc(sizeof *client);
+    if (!client) {
+        close(fd);
+        return -ENOMEM;
+    }
+    *client = (struct client){
+        .commons = commons,
+        .id = ++commons->last_client_id,
+        .source = { .fd = fd, .ready = on_ready },
+        .released.deliver = free_client,
+    };
+    account_init(&client->account, post_release);
+    list_init(&client->unsent_link);
+    list_append(&commons->clients, &client->link);
+
+    socklen_t size = sizeof client->peer;
+    const int r = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client->peer, &size) < 0
+                      ? negative_errno()
+                      : events_watch(commons->events, &client->source, POLLIN);
+    if (r < 0)
+        client_close(client);
+    return r;
+}

@@ -1,0 +1,72 @@
+/*
+ * One client's connection: reading its requests, sending its replies, and taking it down. A client
+ * is closed when its connection ends, and freed when the pool and every errand have let go of its
+ * account. All of this is for the control thread.
+ */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "daemon/control/shelf.h"
+#include "daemon/jobs/pool.h"
+#include "proto/wire.h"
+
+struct client;
+
+/* What all clients share. */
+struct commons {
+    struct events *events;
+    struct mailbox mailbox;
+    struct errands errands;
+    struct pool pool;
+    /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
+    void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
+
+    struct list clients;
+    struct list unsent; /* Those with replies queued since their last flush. */
+    uint64_t last_client_id;
+    uint64_t started_ns;
+};
+
+struct client {
+    struct account account;
+    struct commons *commons;
+    uint64_t id;
+    struct ucred peer;
+    char name[64]; /* Printable. */
+    bool greeted;
+    bool closed;
+    struct shelf shelf;
+    unsigned loading; /* Requests that an errand is working on. */
+
+    /* The rest is client.c's. */
+    struct source source;
+    struct wire_reader reader;
+    struct wire_writer writer;
+    unsigned unflushed; /* Requests answered since the writer was last empty. */
+    struct list link, unsent_link;
+    struct letter released;
+};
+
+/* Takes `fd`, a non-blocking socket. */
+int client_accept(struct commons *commons, int fd);
+
+/* Stops the client's jobs and ends its connection. Harmless the second time. */
+void client_close(struct client *client);
+
+/* Logs why, tells the client as the answer to request `id` if it is listening, and closes it. */
+void client_expel(struct client *client, uint64_t id, int status, const struct error *error);
+
+/* Queue a reply. One to a closed client is dropped. `error` is read only if `status` is not 0. */
+void client_send(struct client *client, uint64_t id, Wsd__Reply *reply);
+void client_send_status(struct client *client, uint64_t id, int status, const struct error *error);
+
+/* Sends the first reply of a connection at once, with descriptors that stay the caller's. */
+void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, const int *fds,
+                     unsigned fd_count);
+
+/* Whether it may run code of its own in the daemon, and see other users' clients. */
+bool client_is_trusted(const struct client *client);
+
+/* Sends what has been queued, for every client. Once per turn of the loop, to save system calls. */
+void clients_flush(struct commons *commons);

@@ -1,0 +1,39 @@
+#include "daemon/control/detach.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "daemon/control/seats.h"
+
+void detach_from_inheritance(void)
+{
+    closefrom(STDERR_FILENO + 1);
+    seats_allow_all_cpus();
+    umask(077);
+}
+
+int detach_from_parent(const char *socket_path, struct error *error)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s.log", socket_path);
+    CLEANUP(closep)
+    const int log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW, 0600);
+    if (log < 0)
+        return fail_errno(error, "cannot create %s: %m", path);
+    CLEANUP(closep) const int nothing = open("/dev/null", O_RDONLY);
+    if (nothing < 0 || chdir("/") < 0)
+        return fail_errno(error, "cannot detach: %m");
+
+    const pid_t child = fork();
+    if (child < 0)
+        return fail_errno(error, "cannot fork: %m");
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    setsid();
+    dup2(nothing, STDIN_FILENO);
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+    return 0;
+}

@@ -1,0 +1,22 @@
+/* The socket that the daemon listens on: one that systemd passed, or one that it binds itself. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "proto/error.h"
+
+struct listener {
+    int fd; /* Non-blocking. */
+    struct sockaddr_un address;
+    struct stat file; /* What the daemon created there; zeroed if it is not its to remove. */
+};
+
+/*
+ * Takes the socket that systemd passed; else binds `path`, or the user's socket given NULL. A socket
+ * that nobody listens on is replaced. -EADDRINUSE: a daemon is there. -EEXIST: some other file is.
+ */
+int listener_open(struct listener *listener, const char *path, struct error *error);
+
+/* Harmless the second time. */
+void listener_close(struct listener *listener);

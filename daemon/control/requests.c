@@ -1,0 +1,121 @@
+#include "daemon/control/requests.h"
+
+#include "proto/text.h"
+
+static int check_hello(const Wsd__Request *request, struct error *error)
+{
+    if (request->body_case != WSD__REQUEST__BODY_HELLO)
+        return fail(error, -EPROTO, "the first request must be Hello");
+    const Wsd__Hello *hello = request->hello;
+    if (hello->min_version > WIRE_VERSION || hello->max_version < WIRE_VERSION)
+        return fail(error, -EPROTONOSUPPORT,
+                    "%.64s speaks protocol %u to %u, and " DAEMON_SOFTWARE
+                    " speaks %d; upgrade the older one",
+                    hello->software ? hello->software : "the client", hello->min_version,
+                    hello->max_version, WIRE_VERSION);
+    return 0;
+}
+
+static void greet(struct client *client, const Wsd__Request *request)
+{
+    struct error error;
+    const int r = check_hello(request, &error);
+    if (r < 0) {
+        client_expel(client, request->id, r, &error);
+        return;
+    }
+    const Wsd__Hello *hello = request->hello;
+    client->greeted = true;
+    text_printable(client->name, sizeof client->name, wire_string(hello->name));
+
+    /* A client that can't have a ring, for whatever reason, still has the socket. */
+    const bool wants_ring =
+        hello->features & WSD__FEATURE__FEATURE_RING && hello->ring_layout == LAYOUT_VERSION;
+    CLEANUP(closep)
+    const int channel = wants_ring ? account_open_channel(&client->account, &error) : -1;
+
+    const struct pool *pool = &client->commons->pool;
+    Wsd__Welcome welcome = WSD__WELCOME__INIT;
+    WIRE_SET(&welcome, version, WIRE_VERSION);
+    WIRE_SET(&welcome, features, channel < 0 ? 0 : WSD__FEATURE__FEATURE_RING);
+    WIRE_SET(&welcome, workers, pool->seat_count);
+    welcome.software = DAEMON_SOFTWARE;
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    reply.body_case = WSD__REPLY__BODY_WELCOME;
+    reply.welcome = &welcome;
+    client_send_fds(client, request->id, &reply, (const int[]){ pool->board_fd, channel },
+                    channel < 0 ? 0 : 2);
+}
+
+static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *request, int fd,
+                      struct error *error)
+{
+    if (fd < 0)
+        return fail(error, -EBADF, "AddBuffer needs a descriptor, and an fd_count of 1");
+    Wsd__Buffer buffer = WSD__BUFFER__INIT;
+    const int r = account_add_buffer(&client->account, fd, request->size, request->read_only,
+                                     &buffer.id, error);
+    if (r < 0)
+        return r;
+    buffer.has_id = true;
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    reply.body_case = WSD__REPLY__BODY_BUFFER;
+    reply.buffer = &buffer;
+    client_send(client, id, &reply);
+    return 0;
+}
+
+static int remove_buffer(struct client *client, uint64_t id, const Wsd__RemoveBuffer *request,
+                         struct error *error)
+{
+    const int r = account_remove_buffer(&client->account, request->id, error);
+    if (r == 0)
+        client_send_status(client, id, 0, NULL);
+    return r;
+}
+
+static int answer_doorbell(struct client *client, const Wsd__Doorbell *request, struct error *error)
+{
+    if (!client->account.channel)
+        return fail(error, -EINVAL, "this client has no ring");
+    /* Nobody waits for a reply to this, so a failure has to end the connection. */
+    if (pool_answer_doorbell(&client->commons->pool, &client->account,
+                             request->has_seat ? request->seat : NO_SEAT) < 0)
+        client_expel(client, 0, fail_memory(error), error);
+    return 0;
+}
+
+static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
+                    struct error *error)
+{
+    switch (request->body_case) {
+    case WSD__REQUEST__BODY_HELLO:
+        return fail(error, -EPROTO, "Hello was sent twice");
+    case WSD__REQUEST__BODY_ADD_BUFFER:
+        return add_buffer(client, request->id, request->add_buffer, *fd, error);
+    case WSD__REQUEST__BODY_REMOVE_BUFFER:
+        return remove_buffer(client, request->id, request->remove_buffer, error);
+    case WSD__REQUEST__BODY_LOAD_MODULE:
+        return request_load_module(client, request->id, request->load_module, fd, error);
+    case WSD__REQUEST__BODY_SUBMIT:
+        return request_submit(client, request->id, request->submit, error);
+    case WSD__REQUEST__BODY_GET_STATUS:
+        return request_status(client, request->id, error);
+    case WSD__REQUEST__BODY_DOORBELL:
+        return answer_doorbell(client, request->doorbell, error);
+    default:
+        return fail(error, -EOPNOTSUPP, DAEMON_SOFTWARE " does not know this kind of request");
+    }
+}
+
+void request_handle(struct client *client, const Wsd__Request *request, int *fd)
+{
+    if (!client->greeted) {
+        greet(client, request);
+        return;
+    }
+    struct error error;
+    const int r = dispatch(client, request, fd, &error);
+    if (r < 0)
+        client_send_status(client, request->id, r, &error);
+}

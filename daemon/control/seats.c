@@ -1,0 +1,36 @@
+#include "daemon/control/seats.h"
+
+#include <sched.h>
+#include <string.h>
+
+#include "daemon/control/log.h"
+
+#define MAX_CPUS 8192
+
+int seats_start(struct pool *pool, uint32_t count, uint32_t spin_ns, struct error *error)
+{
+    cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof allowed, allowed) < 0)
+        return fail_errno(error, "cannot learn the allowed CPUs: %m");
+    int cpus[SCHEDULER_MAX_SEATS];
+    uint32_t cpu_count = 0;
+    for (int cpu = 0; cpu < MAX_CPUS && cpu_count < SCHEDULER_MAX_SEATS; cpu++)
+        if (CPU_ISSET_S((size_t)cpu, sizeof allowed, allowed))
+            cpus[cpu_count++] = cpu;
+
+    int r = pool_init(pool, count ? count : cpu_count, spin_ns, error);
+    if (r < 0)
+        return r;
+    if (count > cpu_count)
+        log_line("workers are not pinned: there are %u of them for %u CPUs", count, cpu_count);
+    else if ((r = pool_pin(pool, cpus)) < 0)
+        log_line("workers are not pinned: the system refused (%s)", strerror(-r));
+    return 0;
+}
+
+void seats_allow_all_cpus(void)
+{
+    cpu_set_t all[MAX_CPUS / CPU_SETSIZE];
+    memset(all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, all);
+}

@@ -1,0 +1,28 @@
+/*
+ * The modules that one client has loaded. Each is the client's own copy, so no two clients share a
+ * module's globals. Loading and unloading run the module's code, so they are for errands.
+ */
+#pragma once
+
+#include "daemon/control/errand.h"
+#include "proto/image.h"
+#include "proto/module.h"
+
+struct shelf_item {
+    struct image image;
+    struct module module;
+    struct shelf_item *next;
+};
+
+struct shelf {
+    struct shelf_item *first;
+    uint64_t count;
+};
+
+/* Takes `image`, tries it in a child process, and loads it. Blocks. */
+int shelf_item_new(struct image *image, struct shelf_item **out, struct error *error);
+
+void shelf_add(struct shelf *shelf, struct shelf_item *item);
+
+/* Empties the shelf, and unloads its modules in an errand. None of their callbacks may be running. */
+void shelf_clear(struct shelf *shelf, struct errands *errands);

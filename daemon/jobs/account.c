@@ -1,0 +1,127 @@
+#include "daemon/jobs/account.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "proto/memfd.h"
+
+struct buffer *buffer_ref(struct buffer *buffer)
+{
+    atomic_fetch_add(&buffer->references, 1);
+    return buffer;
+}
+
+void buffer_unref(struct buffer *buffer)
+{
+    if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1)
+        return;
+    if (buffer->data)
+        munmap(buffer->data, buffer->size);
+    free(buffer);
+}
+
+static void release_buffer(void *buffer)
+{
+    buffer_unref(buffer);
+}
+
+void account_init(struct account *account, void (*release)(struct account *account))
+{
+    *account = (struct account){ .references = 1, .release = release };
+    pthread_mutex_init(&account->lock, NULL);
+}
+
+void account_deinit(struct account *account)
+{
+    table_clear(&account->buffers, release_buffer);
+    table_clear(&account->callbacks, NULL);
+    if (account->channel)
+        munmap(account->channel, sizeof *account->channel);
+    pthread_mutex_destroy(&account->lock);
+}
+
+struct account *account_ref(struct account *account)
+{
+    atomic_fetch_add(&account->references, 1);
+    return account;
+}
+
+void account_unref(struct account *account)
+{
+    if (atomic_fetch_sub(&account->references, 1) == 1)
+        account->release(account);
+}
+
+int account_open_channel(struct account *account, struct error *error)
+{
+    CLEANUP(closep) int fd = memfd_new("wsd-channel", sizeof *account->channel, error);
+    if (fd < 0)
+        return fd;
+    void *channel;
+    const int r = memfd_map(fd, sizeof *account->channel, PROT_READ | PROT_WRITE, &channel, error);
+    if (r < 0)
+        return r;
+    account->channel = channel;
+    return take_fd(&fd);
+}
+
+static int check_file(int fd, uint64_t size, bool readonly, struct error *error)
+{
+    /* The seals first: only once it can't shrink does its size mean anything. */
+    const int seals = fcntl(fd, F_GET_SEALS);
+    if (!readonly && (seals < 0 || !(seals & F_SEAL_SHRINK)))
+        return fail(error, -EINVAL, "a writable buffer must be a memfd with F_SEAL_SHRINK");
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(error, -EINVAL, "a buffer must be a regular file");
+    if (size == 0 || size > (uint64_t)status.st_size || size > PTRDIFF_MAX)
+        return fail(error, -EINVAL, "cannot map %" PRIu64 " bytes of a file that has %" PRIu64,
+                    size, (uint64_t)status.st_size);
+    return 0;
+}
+
+int account_add_buffer(struct account *account, int fd, uint64_t size, bool readonly, uint64_t *id,
+                       struct error *error)
+{
+    int r = check_file(fd, size, readonly, error);
+    if (r < 0)
+        return r;
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return fail_memory(error);
+    *buffer = (struct buffer){ .references = 1, .readonly = readonly, .size = size };
+
+    r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &buffer->data, error);
+    if (r == 0) {
+        pthread_mutex_lock(&account->lock);
+        r = table_add(&account->buffers, buffer, id) < 0 ? fail_memory(error) : 0;
+        pthread_mutex_unlock(&account->lock);
+    }
+    if (r < 0)
+        buffer_unref(buffer);
+    else
+        account->mapped_bytes += size;
+    return r;
+}
+
+int account_remove_buffer(struct account *account, uint64_t id, struct error *error)
+{
+    pthread_mutex_lock(&account->lock);
+    struct buffer *buffer = table_remove(&account->buffers, id);
+    pthread_mutex_unlock(&account->lock);
+    if (!buffer)
+        return fail(error, -EINVAL, "this client has no buffer %" PRIu64, id);
+    account->mapped_bytes -= buffer->size;
+    buffer_unref(buffer);
+    return 0;
+}
+
+int account_add_callback(struct account *account, ws_entry *entry, uint64_t *id)
+{
+    pthread_mutex_lock(&account->lock);
+    const int r = table_add(&account->callbacks, entry, id);
+    pthread_mutex_unlock(&account->lock);
+    return r;
+}

@@ -1,0 +1,15 @@
+/* The daemon's side of the board, on which clients read what the seats are doing. */
+#pragma once
+
+#include "daemon/sched/scheduler.h"
+#include "proto/layout.h"
+
+/* Returns a descriptor that can only be mapped for reading; or -errno. */
+int board_new(uint32_t seat_count, uint32_t spin_ns, struct board **out, struct error *error);
+void board_free(struct board *board);
+
+/* Records that seat i is pinned to cpus[i]. Until then, CPUs are dealt to the seats in turn. */
+void board_place(struct board *board, const int *cpus);
+
+/* For the seat's worker. Returns the seat's bell. */
+const _Atomic uint32_t *board_announce(struct board *board, uint32_t seat, enum seat_state state);

@@ -1,0 +1,10 @@
+/*
+ * Counting the busy clients. Once they are as many as the seats, no CPU is spare: the board says so,
+ * workers stop spinning, and loops are not split for a helper that could only displace another job.
+ */
+#pragma once
+
+#include "daemon/jobs/pool.h"
+
+/* For the worker of `seat`, whose view it may replace. Cheap unless a census is due. */
+void census_take_if_due(struct pool *pool, uint32_t seat, uint64_t now);
