@@ -15,8 +15,22 @@ MODULE_FLAGS = -module -shared -avoid-version
 bin_PROGRAMS =
 noinst_LTLIBRARIES =
 wsinclude_HEADERS =
-CLEANFILES =
-EXTRA_DIST = LICENSE
+TEMPLATES =
+CLEANFILES = $(TEMPLATES)
+EXTRA_DIST = LICENSE $(TEMPLATES:=.in)
 
 include proto/Makefile.am
 include daemon/Makefile.am
+include libclient/Makefile.am
+include wsctl/Makefile.am
+include systemd/Makefile.am
+
+$(TEMPLATES): %: %.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
+		-e 's|@prefix[@]|$(prefix)|' -e 's|@bindir[@]|$(bindir)|' \
+		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
+		-e 's|@moduledir[@]|$(moduledir)|' -e 's|@PC_RPATH[@]|$(PC_RPATH)|' \
+		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(moduledir)'

@@ -8,8 +8,8 @@ daemon_sched_libsched_la_SOURCES = \
 	daemon/sched/worker.c
 EXTRA_DIST += daemon/sched/README.md
 
-bin_PROGRAMS += wsd
-wsd_SOURCES = \
+bin_PROGRAMS += daemon/wsd
+daemon_wsd_SOURCES = \
 	daemon/jobs/account.c daemon/jobs/account.h \
 	daemon/jobs/board.c daemon/jobs/board.h \
 	daemon/jobs/census.c daemon/jobs/census.h \
@@ -37,4 +37,4 @@ wsd_SOURCES = \
 	daemon/control/seats.c daemon/control/seats.h \
 	daemon/control/server.c daemon/control/server.h \
 	daemon/control/shelf.c daemon/control/shelf.h
-wsd_LDADD = daemon/sched/libsched.la proto/libproto.la $(URING_LIBS) $(SYSTEMD_LIBS)
+daemon_wsd_LDADD = daemon/sched/libsched.la proto/libproto.la $(URING_LIBS) $(SYSTEMD_LIBS)

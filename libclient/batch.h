@@ -1,0 +1,11 @@
+/* Starting jobs over the socket: those of a client without a ring, and those that got no slot. */
+#pragma once
+
+#include "libclient/call.h"
+
+/*
+ * Sends the orders whose calls have no slot, in as many frames as it takes. They need their tickets
+ * already. On failure, those from *started on were not started.
+ */
+int batch_send(struct link *link, const struct order *orders, size_t count, size_t *started,
+               struct error *error);

@@ -1,0 +1,215 @@
+#include "libclient/heap.h"
+
+#include <search.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "proto/memfd.h"
+#include "proto/util.h"
+
+#define LEAST_ORDER       6  /* A cache line. */
+#define FIRST_ARENA_ORDER 24 /* 16 MiB. */
+#define MAX_SIZE          ((size_t)PTRDIFF_MAX / 2)
+
+static uint8_t order_for(size_t size)
+{
+    return size <= 1U << LEAST_ORDER ? LEAST_ORDER : (uint8_t)(64 - __builtin_clzll(size - 1));
+}
+
+/* Regions that overlap are equal, so a region of one byte finds the one that has it. */
+static int compare_regions(const void *left, const void *right)
+{
+    const struct region *a = left, *b = right;
+    if ((uintptr_t)a->data + (a->size - 1) < (uintptr_t)b->data)
+        return -1;
+    return (uintptr_t)b->data + (b->size - 1) < (uintptr_t)a->data;
+}
+
+static void region_free(void *pointer)
+{
+    struct region *region = pointer;
+    buddy_deinit(&region->root, free);
+    munmap(region->data, region->size);
+    free(region);
+}
+
+static int register_region(struct heap *heap, struct region *region, int fd, struct error *error)
+{
+    Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
+    WIRE_SET(&add, size, region->size);
+    WIRE_SET(&add, read_only, region->readonly);
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = WSD__REQUEST__BODY_ADD_BUFFER;
+    request.add_buffer = &add;
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    const int r = link_call(heap->link, &request, fd, WSD__REPLY__BODY_BUFFER, &reply, error);
+    if (r == 0)
+        region->id = reply->buffer->id;
+    return r;
+}
+
+static void remove_region(struct heap *heap, struct region *region)
+{
+    Wsd__RemoveBuffer remove = WSD__REMOVE_BUFFER__INIT;
+    WIRE_SET(&remove, id, region->id);
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = WSD__REQUEST__BODY_REMOVE_BUFFER;
+    request.remove_buffer = &remove;
+    struct error ignored; /* A daemon that is gone has let go already. */
+    if (region->id)
+        link_call(heap->link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL, &ignored);
+
+    tdelete(region, &heap->regions, compare_regions);
+    list_unlink(&region->link);
+    region_free(region);
+}
+
+static int add_region(struct heap *heap, int fd, size_t size, bool readonly, struct region **out,
+                      struct error *error)
+{
+    void *data;
+    int r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
+    if (r < 0)
+        return r;
+    struct region *region = malloc(sizeof *region);
+    if (!region) {
+        munmap(data, size);
+        return fail_memory(error);
+    }
+    *region = (struct region){ .data = data, .size = size, .readonly = readonly };
+    buddy_init(&region->root, order_for(size));
+    list_init(&region->link);
+
+    r = tsearch(region, &heap->regions, compare_regions) ? register_region(heap, region, fd, error)
+                                                         : fail_memory(error);
+    if (r < 0)
+        remove_region(heap, region);
+    else
+        *out = region;
+    return r;
+}
+
+static int find_room(struct heap *heap, uint8_t order, struct region **out, struct error *error)
+{
+    size_t total = 0;
+    list_for_each(node, &heap->arenas) {
+        *out = CONTAINER_OF(node, struct region, link);
+        if ((*out)->root.free_order >= order)
+            return 0;
+        total += (*out)->size;
+    }
+    const size_t size = (size_t)1 << MAX(MAX(order, FIRST_ARENA_ORDER), order_for(total / 2));
+    CLEANUP(closep) const int fd = memfd_new("wsd-buffers", size, error);
+    const int r = fd < 0 ? fd : add_region(heap, fd, size, false, out, error);
+    if (r == 0)
+        list_append(&heap->arenas, &(*out)->link);
+    return r;
+}
+
+/* One empty arena is kept, so that a loop that allocates and frees doesn't make one each time. */
+static void remove_if_unused(struct heap *heap, struct region *region)
+{
+    if (!buddy_is_empty(&region->root))
+        return;
+    if (region->readonly) {
+        remove_region(heap, region);
+        return;
+    }
+    list_for_each(node, &heap->arenas) {
+        struct region *other = CONTAINER_OF(node, struct region, link);
+        if (other != region && buddy_is_empty(&other->root)) {
+            remove_region(heap, other);
+            return;
+        }
+    }
+}
+
+static int carve(struct heap *heap, struct region *region, size_t size, void **out,
+                 struct error *error)
+{
+    struct allocation *allocation = malloc(sizeof *allocation);
+    struct block *block = allocation ? buddy_take(&region->root, order_for(size), allocation) : NULL;
+    if (!block) {
+        free(allocation);
+        remove_if_unused(heap, region);
+        return fail_memory(error);
+    }
+    *allocation = (struct allocation){ region, block, size, 1, false };
+    *out = region->data + block->offset;
+    return 0;
+}
+
+void heap_init(struct heap *heap, struct link *link)
+{
+    *heap = (struct heap){ .link = link };
+    list_init(&heap->arenas);
+}
+
+void heap_deinit(struct heap *heap)
+{
+    tdestroy(heap->regions, region_free);
+}
+
+int heap_alloc(struct heap *heap, size_t size, void **out, struct error *error)
+{
+    if (size > MAX_SIZE)
+        return fail(error, -ENOMEM, "%zu bytes are more than any buffer can have", size);
+    struct region *arena = NULL;
+    const int r = find_room(heap, order_for(size), &arena, error);
+    return r < 0 ? r : carve(heap, arena, size, out, error);
+}
+
+int heap_map_file(struct heap *heap, int fd, size_t size, void **out, struct error *error)
+{
+    struct region *file = NULL;
+    const int r = add_region(heap, fd, size, true, &file, error);
+    return r < 0 ? r : carve(heap, file, size, out, error);
+}
+
+static struct allocation *find(struct heap *heap, const void *address)
+{
+    const struct region byte = { .data = (char *)address, .size = 1 };
+    struct region *const *found = tfind(&byte, &heap->regions, compare_regions);
+    struct allocation *allocation =
+        found ? buddy_owner_at(&(*found)->root, (uint64_t)(byte.data - (*found)->data)) : NULL;
+    return allocation && !allocation->freed ? allocation : NULL;
+}
+
+void heap_free(struct heap *heap, const void *data)
+{
+    struct allocation *allocation = find(heap, data);
+    if (!allocation || data != allocation->region->data + allocation->block->offset)
+        return;
+    allocation->freed = true;
+    heap_let_go(heap, allocation);
+}
+
+struct allocation *heap_hold(struct heap *heap, const void *address)
+{
+    struct allocation *allocation = find(heap, address);
+    if (allocation)
+        allocation->holders++;
+    return allocation;
+}
+
+/* Zeroes a block that was freed into one of `free_size` bytes, giving up its pages if it can. */
+static void wipe(const struct region *arena, size_t offset, size_t size, size_t free_size)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    if (free_size < page || madvise(arena->data + offset / page * page, MAX(size, page), MADV_REMOVE))
+        memset(arena->data + offset, 0, size);
+}
+
+void heap_let_go(struct heap *heap, struct allocation *allocation)
+{
+    if (--allocation->holders)
+        return;
+    struct region *region = allocation->region;
+    const size_t offset = allocation->block->offset;
+    const size_t size = (size_t)1 << allocation->block->order;
+    const size_t free_size = (size_t)1 << buddy_give_back(allocation->block);
+    free(allocation);
+    if (!region->readonly)
+        wipe(region, offset, size, free_size);
+    remove_if_unused(heap, region);
+}

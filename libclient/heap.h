@@ -1,0 +1,49 @@
+/*
+ * A client's shared memory. Buffers are carved out of arenas: sparse memfds, each as large as all
+ * before it, so there are few. Free space is always zero, and its pages go back to the kernel. A
+ * mapped file is a region that holds one buffer. Not thread-safe.
+ */
+#pragma once
+
+#include "libclient/buddy.h"
+#include "libclient/link.h"
+#include "proto/list.h"
+
+/* One mapping, which the daemon knows by `id`. */
+struct region {
+    char *data;
+    size_t size;
+    uint64_t id;
+    bool readonly;
+    struct block root;
+    struct list link; /* In heap.arenas, unless it is a file. */
+};
+
+struct allocation {
+    struct region *region;
+    struct block *block;
+    size_t size;
+    uint64_t holders; /* The user until it frees it, and each job that uses it. */
+    bool freed;
+};
+
+struct heap {
+    struct link *link;
+    void *regions; /* A tsearch() tree, by address. */
+    struct list arenas;
+};
+
+void heap_init(struct heap *heap, struct link *link);
+
+/* Unmaps everything, without telling the daemon. */
+void heap_deinit(struct heap *heap);
+
+int heap_alloc(struct heap *heap, size_t size, void **out, struct error *error);
+int heap_map_file(struct heap *heap, int fd, size_t size, void **out, struct error *error);
+
+/* Does nothing unless `data` is the start of a buffer that has not been freed. */
+void heap_free(struct heap *heap, const void *data);
+
+/* The buffer whose block has `address`, kept from reuse until heap_let_go(); or NULL. */
+struct allocation *heap_hold(struct heap *heap, const void *address);
+void heap_let_go(struct heap *heap, struct allocation *allocation);

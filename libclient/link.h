@@ -1,0 +1,58 @@
+/*
+ * The socket to the daemon, shared by any number of threads. The library has no thread of its own,
+ * so one of those that wait does the reading, and hands each reply to the ticket with its id.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "proto/dial.h"
+#include "proto/table.h"
+
+struct ticket {
+    uint64_t id; /* 0 unless it is registered. */
+    /* Set once, under the link's lock; may be read without it. */
+    _Atomic(Wsd__Reply *) reply;
+};
+
+struct link {
+    int socket;
+    pthread_mutex_t send_lock;
+
+    pthread_mutex_t lock; /* For all that follows. */
+    struct wire_reader reader;
+    struct table tickets; /* Those that still lack their reply. */
+    bool has_reader;
+    unsigned followers;    /* Threads asleep on `turn`, */
+    _Atomic uint32_t turn; /* which changes whenever the reader has had one. */
+    bool ended;
+    struct error why_ended;
+};
+
+/* Takes the socket and the reader of `dial`. */
+void link_init(struct link *link, struct dial *dial);
+void link_deinit(struct link *link);
+
+/* Gives a zeroed ticket its id. -EAGAIN: `most` are waiting already. */
+int link_expect(struct link *link, struct ticket *ticket, uint32_t most);
+
+/* Frees the ticket's reply, or sees that it will be dropped. Harmless for a zeroed ticket. */
+void link_forget(struct link *link, struct ticket *ticket);
+
+/* Sends `fd` along unless it is -1. */
+int link_send(struct link *link, Wsd__Request *request, int fd, struct error *error);
+
+/* Waits for the ticket's reply. Returns 0, -ETIMEDOUT, -EINTR or -ECONNRESET. */
+int link_await(struct link *link, const struct ticket *ticket, uint64_t deadline_ns,
+               struct error *error);
+
+/* Hands out the replies that have come, without waiting. */
+void link_drain(struct link *link);
+
+/* Sends a request and waits for its reply, which is a failure unless it has the body `expected`. */
+int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__BodyCase expected,
+              Wsd__Reply **out, struct error *error);
+
+/* -ECONNRESET if the daemon has closed the connection. */
+int link_check(const struct link *link, struct error *error);

@@ -1,0 +1,10 @@
+/*
+ * From a module's path or name to callbacks. The daemon and the caller load the same sealed copy of
+ * the file, so both run the same code whatever happens to the file afterwards.
+ */
+#pragma once
+
+#include "libclient/handle.h"
+
+/* Unloads every module that the client has resolved. */
+void modules_forget(ws_client *client);

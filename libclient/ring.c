@@ -1,0 +1,173 @@
+#include "libclient/ring.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "proto/futex.h"
+#include "proto/memfd.h"
+
+/* Nothing wakes a futex when the other process dies, so a sleeper looks at the socket this often. */
+#define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
+
+int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct error *error)
+{
+    *ring = (struct ring){ .link = link, .seat_count = seat_count };
+    CLEANUP(closep) const int board_fd = wire_take_fd(&link->reader);
+    CLEANUP(closep) const int channel_fd = wire_take_fd(&link->reader);
+    void *board = NULL, *channel = NULL;
+    int r = memfd_map(board_fd, board_size(seat_count), PROT_READ, &board, error);
+    if (r == 0)
+        r = memfd_map(channel_fd, sizeof *ring->channel, PROT_READ | PROT_WRITE, &channel, error);
+    ring->board = board;
+    ring->channel = channel;
+    if (r < 0)
+        return r;
+
+    ring->woken = calloc(seat_count, sizeof *ring->woken);
+    if (!ring->woken)
+        return fail_memory(error);
+    for (; ring->free_count < CHANNEL_SLOTS; ring->free_count++)
+        ring->free_slots[ring->free_count] = (uint16_t)(CHANNEL_SLOTS - 1 - ring->free_count);
+    return 0;
+}
+
+void ring_deinit(struct ring *ring)
+{
+    if (ring->board)
+        munmap((void *)ring->board, board_size(ring->seat_count));
+    if (ring->channel)
+        munmap(ring->channel, sizeof *ring->channel);
+    free((void *)ring->woken);
+}
+
+struct slot *ring_take_slot(struct ring *ring)
+{
+    return ring->free_count ? &ring->channel->slots[ring->free_slots[--ring->free_count]] : NULL;
+}
+
+void ring_return_slot(struct ring *ring, struct slot *slot)
+{
+    ring->free_slots[ring->free_count++] = (uint16_t)(slot - ring->channel->slots);
+}
+
+uint32_t ring_home_seat(const struct ring *ring)
+{
+    const size_t cpu = (size_t)sched_getcpu();
+    return cpu < COUNT_OF(ring->board->seat_of_cpu) ? ring->board->seat_of_cpu[cpu] : NO_SEAT;
+}
+
+void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
+{
+    const struct job_spec *spec = offer->spec;
+    memcpy(&slot->spec, spec,
+           offsetof(struct job_spec, ranges) + spec->range_count * sizeof *spec->ranges);
+    if (spec->args_size)
+        memcpy(slot->args, offer->args, spec->args_size);
+    slot->helping = offer->helping;
+    slot->expected_ns = (uint32_t)MIN(offer->expected_ns, UINT32_MAX);
+    /* Relaxed: the exchange below publishes them with the rest. */
+    atomic_store_explicit(&slot->stop, 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->caller_seat, offer->caller_seat, memory_order_relaxed);
+    atomic_store_explicit(&slot->waiter_seat, NO_SEAT, memory_order_relaxed);
+    atomic_store_explicit(&slot->claims, offer->units_taken, memory_order_relaxed);
+
+    if (atomic_exchange(&slot->state, SLOT_LISTED | SLOT_OFFERED) & SLOT_LISTED)
+        return; /* The entry of a job that was withdrawn is still to be read, and serves this one. */
+    const uint32_t number = atomic_fetch_add_explicit(&ring->tail, 1, memory_order_relaxed);
+    atomic_store(&ring->channel->ring[number % CHANNEL_SLOTS],
+                 ring_entry(number, (uint32_t)(slot - ring->channel->slots)));
+}
+
+/* If the daemon is gone, whoever waits for the job finds that out. */
+static void ring_doorbell(struct ring *ring, uint32_t seat)
+{
+    Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
+    if (seat != NO_SEAT)
+        WIRE_SET(&doorbell, seat, seat);
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = WSD__REQUEST__BODY_DOORBELL;
+    request.doorbell = &doorbell;
+    struct error ignored;
+    int r;
+    /* Nothing else would start the job, so a passing lack of memory must not lose this. */
+    while ((r = link_send(ring->link, &request, -1, &ignored)) == -ENOMEM || r == -ENOBUFS)
+        sched_yield();
+}
+
+static bool was_woken(const struct ring *ring, uint32_t seat, uint32_t state)
+{
+    return atomic_load_explicit(&ring->woken[seat], memory_order_relaxed) == state;
+}
+
+void ring_wake(struct ring *ring, uint32_t seat)
+{
+    if (seat >= ring->seat_count)
+        return;
+    const _Atomic uint32_t *bell = &ring->board->seats[seat].state;
+    const uint32_t state = atomic_load(bell);
+    if ((state & BOARD_STATE_MASK) != BOARD_ASLEEP || was_woken(ring, seat, state))
+        return;
+    if (futex_wake(bell) <= 0 && atomic_load(bell) == state)
+        ring_doorbell(ring, seat);
+    atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
+}
+
+void ring_notify(struct ring *ring, uint32_t spared)
+{
+    _Atomic uint32_t *watched = &ring->channel->watched;
+    if (!atomic_load(watched) && !atomic_exchange(watched, 1)) {
+        ring_doorbell(ring, NO_SEAT);
+        return;
+    }
+    if (!atomic_load(&ring->board->asleep))
+        return;
+
+    uint32_t sleeper = NO_SEAT;
+    for (uint32_t seat = 0; seat < ring->seat_count; seat++) {
+        const uint32_t state = seat == spared ? BOARD_BUSY : atomic_load(&ring->board->seats[seat].state);
+        if ((state & BOARD_STATE_MASK) == BOARD_BUSY)
+            continue;
+        if ((state & BOARD_STATE_MASK) == BOARD_SEARCHING || was_woken(ring, seat, state))
+            return;
+        /* The lowest, but for the one that would have to take this thread's CPU. */
+        if (sleeper == NO_SEAT || sleeper == ring_home_seat(ring))
+            sleeper = seat;
+    }
+    ring_wake(ring, sleeper);
+}
+
+bool slot_withdraw(struct slot *slot)
+{
+    /* Read first, to leave the line with a worker that is about to write it. */
+    return atomic_load(&slot->state) & SLOT_OFFERED &&
+           atomic_fetch_and(&slot->state, ~(uint32_t)SLOT_OFFERED) & SLOT_OFFERED;
+}
+
+bool slot_spin(const struct slot *slot, uint64_t ns)
+{
+    const uint64_t start = now_ns();
+    while (!slot_is_done(slot))
+        if (now_ns() - start >= ns)
+            return false;
+    return true;
+}
+
+int ring_await(struct ring *ring, struct slot *slot, uint64_t deadline_ns, struct error *error)
+{
+    int r = 0;
+    while (r == 0 && !slot_is_done(slot)) {
+        atomic_store_explicit(&slot->waiter_seat, ring_home_seat(ring), memory_order_relaxed);
+        /* The worker sets its bit in the same word, so one of the two sees the other's. */
+        const uint32_t state = atomic_fetch_or(&slot->state, SLOT_WAITED) | SLOT_WAITED;
+        if (state & SLOT_DONE)
+            break;
+        const uint64_t look_ns = now_ns() + LIVENESS_INTERVAL_NS;
+        r = futex_wait(&slot->state, state, MIN(deadline_ns, look_ns));
+        if (r < 0 && link_check(ring->link, error) < 0)
+            r = -ECONNRESET;
+        else if (r == -ETIMEDOUT && look_ns < deadline_ns)
+            r = 0;
+    }
+    return slot_is_done(slot) ? 0 : r;
+}

@@ -1,0 +1,9 @@
+# Under the prefix, where systemd looks for both /usr and /usr/local.
+systemunitdir = $(prefix)/lib/systemd/system
+userunitdir = $(prefix)/lib/systemd/user
+
+dist_systemunit_DATA = systemd/system/wsd.socket
+dist_userunit_DATA = systemd/user/wsd.socket
+systemunit_DATA = systemd/system/wsd.service
+userunit_DATA = systemd/user/wsd.service
+TEMPLATES += $(systemunit_DATA) $(userunit_DATA)
