@@ -24,6 +24,7 @@ include daemon/Makefile.am
 include libclient/Makefile.am
 include wsctl/Makefile.am
 include systemd/Makefile.am
+include bench/Makefile.am
 
 $(TEMPLATES): %: %.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
