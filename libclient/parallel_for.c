@@ -43,6 +43,7 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
         .args = caller->order.args,
         .expected_ns = forecast_ns(&call->callback->forecast.high, call->indices),
         .caller_seat = keeps_cpu ? caller->spared : NO_SEAT,
+        .waiter_seat = keeps_cpu ? NO_SEAT : caller->spared,
         .helping = helping,
         .units_taken = caller->front.taken,
     };
@@ -84,15 +85,11 @@ static int run_chunk(struct caller *caller)
 {
     struct span_end *front = &caller->front;
     const uint32_t first = front->taken;
-    uint32_t units;
-    if (caller->offered) {
-        units = span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT, front,
-                           span_next_chunk(&caller->span, caller->pace, front->left));
-    } else {
-        /* Alone, there is nobody to taper off for. */
-        units = MIN(span_next_chunk(&caller->span, caller->pace, UINT32_MAX), front->left);
+    uint32_t units = span_next_chunk(&caller->span, caller->pace, front->left, caller->offered);
+    if (caller->offered)
+        units = span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT, front, units);
+    else
         *front = (struct span_end){ front->taken + units, front->left - units };
-    }
     if (!units)
         return 0;
 

@@ -69,7 +69,7 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
     /* Relaxed: the exchange below publishes them with the rest. */
     atomic_store_explicit(&slot->stop, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->caller_seat, offer->caller_seat, memory_order_relaxed);
-    atomic_store_explicit(&slot->waiter_seat, NO_SEAT, memory_order_relaxed);
+    atomic_store_explicit(&slot->waiter_seat, offer->waiter_seat, memory_order_relaxed);
     atomic_store_explicit(&slot->claims, offer->units_taken, memory_order_relaxed);
 
     if (atomic_exchange(&slot->state, SLOT_LISTED | SLOT_OFFERED) & SLOT_LISTED)

@@ -37,6 +37,7 @@ struct offer {
     const void *args;
     uint64_t expected_ns;
     uint32_t caller_seat;  /* The seat to leave asleep, or NO_SEAT. */
+    uint32_t waiter_seat;  /* The seat on whose CPU the caller is about to sleep, or NO_SEAT. */
     bool helping;          /* Whether the caller goes on claiming units, */
     uint32_t units_taken;  /* after these. */
 };

@@ -103,6 +103,7 @@ static void start_in_ring(ws_client *client, const struct order *orders, size_t 
             .args = orders[i].args,
             .expected_ns = forecast_ns(&call->callback->forecast.high, call->indices),
             .caller_seat = NO_SEAT,
+            .waiter_seat = NO_SEAT,
         };
         ring_offer(&client->ring, call->slot, &offer);
         offered = true;

@@ -63,15 +63,20 @@ static inline bool pace_exceeds(struct pace pace, uint32_t units, uint64_t ns)
     return !pace.units || units * MIN(pace.ns, SECOND) > ns * pace.units;
 }
 
-/* Chunks start at one unit and grow to the target; towards the end they shrink to share it out. */
-static inline uint32_t span_next_chunk(const struct span *span, struct pace pace, uint32_t left)
+/*
+ * Chunks start at one unit and grow to the target. If the `left` units are shared with other threads,
+ * the chunks shrink again towards the end, so that all finish together.
+ */
+static inline uint32_t span_next_chunk(const struct span *span, struct pace pace, uint32_t left,
+                                       bool shared)
 {
     if (span->fixed || !pace.units)
         return 1;
     const uint64_t target = CHUNK_TARGET_NS * pace.units / pace.ns;
     const uint64_t least = target / (CHUNK_TARGET_NS / CHUNK_LEAST_NS);
     uint64_t units = MIN(target, (uint64_t)CHUNK_GROWTH * pace.units);
-    units = MIN(units, MAX(least, left / 3));
+    if (shared)
+        units = MIN(units, MAX(least, left / 3));
     return (uint32_t)MAX(1, MIN(units, left));
 }
 

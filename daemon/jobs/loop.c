@@ -10,6 +10,9 @@
 #define SPLIT_NS         (3 * MICROSECOND)
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
 
+/* Long enough for a piece that is not worth splitting to end. */
+#define LINGER_NS (2 * SPLIT_NS)
+
 /* A shorter chunk tells more about the clock and the cache than about the loop. */
 #define TRUSTED_PACE_NS (2 * MICROSECOND)
 
@@ -61,28 +64,29 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
     return wanted;
 }
 
-/* How many units to offer to thieves now. */
-static uint32_t units_to_share(const struct piece *piece, const struct seat *seat, uint64_t now)
+/* How many other seats could take work from this one. The caller's is in use. */
+static uint32_t count_thieves(const struct loop *loop, const struct seat *seat)
+{
+    const uint32_t seats = loop->pool->seat_count, caller = caller_seat(loop);
+    return seats - 1 - (caller < seats && caller != seat_index(seat));
+}
+
+static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 {
     const struct loop *loop = piece->loop;
-    const uint32_t seats = loop->pool->seat_count;
-    const uint32_t caller = caller_seat(loop);
-    const uint32_t thieves = seats - 1 - (caller < seats && caller != seat_index(seat));
-    if (!thieves || !seat_is_bare(seat))
-        return 0;
-
     const bool trusted = piece->pace.ns >= TRUSTED_PACE_NS || !loop->expected.units;
-    if (!pace_exceeds(trusted ? piece->pace : loop->expected, piece->rest.left,
-                      board_is_crowded(loop->pool->board, now) ? CROWDED_SPLIT_NS : SPLIT_NS))
-        return 0;
-    /* What the root keeps, it shares with a caller that helps. */
-    return piece->rest.left / (piece->claims && caller != NO_SEAT && thieves == 1 ? 3 : 2);
+    return piece->rest.left > 1 &&
+           pace_exceeds(trusted ? piece->pace : loop->expected, piece->rest.left,
+                        board_is_crowded(loop->pool->board, now) ? CROWDED_SPLIT_NS : SPLIT_NS);
 }
 
 /* Splitting is optional, so running out of memory only forgoes it. */
-static void split(struct piece *piece, struct seat *seat, uint32_t units)
+static void split(struct piece *piece, struct seat *seat, uint32_t thieves)
 {
     struct loop *loop = piece->loop;
+    /* What the root keeps, it shares with a caller that helps. */
+    const bool three_ways = piece->claims && thieves == 1 && caller_seat(loop) != NO_SEAT;
+    const uint32_t units = divide_up(piece->rest.left - 1, three_ways ? 3 : 2);
     struct piece *part = malloc(sizeof *part);
     if (!part)
         return;
@@ -107,12 +111,12 @@ static bool has_more(struct piece *piece)
 }
 
 /* Returns how many units it ran, which is 0 if the caller took the last. */
-static uint32_t run_chunk(struct piece *piece)
+static uint32_t run_chunk(struct piece *piece, bool shared)
 {
     struct loop *loop = piece->loop;
     uint32_t first;
     const uint32_t units =
-        take_units(piece, span_next_chunk(&loop->span, piece->pace, piece->rest.left), &first);
+        take_units(piece, span_next_chunk(&loop->span, piece->pace, piece->rest.left, shared), &first);
     const int value =
         units ? span_run(&loop->span, loop->job.entry, &loop->job.task, first, units) : 0;
     if (value) {
@@ -123,19 +127,37 @@ static uint32_t run_chunk(struct piece *piece)
     return units;
 }
 
-static void end_piece(struct piece *piece)
+/*
+ * For the worker on the CPU where the job's waiter sleeps, which can wake it far more cheaply than
+ * any other: waits a moment for a last piece that has nothing left to share, so as to end after it.
+ */
+static void linger(const struct loop *loop, uint64_t now)
+{
+    while (atomic_load_explicit(&loop->pieces, memory_order_relaxed) == 2 &&
+           now_ns() - now < LINGER_NS)
+        continue;
+}
+
+static void end_piece(struct piece *piece, struct seat *seat, uint64_t now)
 {
     struct loop *loop = piece->loop;
+    struct pool *pool = loop->pool;
     if (piece != &loop->root)
         free(piece);
+    const uint32_t waiter =
+        loop->slot ? atomic_load_explicit(&loop->slot->waiter_seat, memory_order_relaxed) : NO_SEAT;
+    const bool has_waiter_here = waiter == seat_index(seat);
+    if (has_waiter_here && seat_is_bare(seat))
+        linger(loop, now);
     if (atomic_fetch_sub(&loop->pieces, 1) > 1)
         return;
+
     /* The waiter is about to want its CPU back. */
-    if (loop->slot)
-        scheduler_vacate(loop->pool->scheduler,
-                         atomic_load_explicit(&loop->slot->waiter_seat, memory_order_relaxed));
+    scheduler_vacate(pool->scheduler, waiter);
     job_end(&loop->job);
     free(loop);
+    if (has_waiter_here)
+        seat_yield_cpu(seat);
 }
 
 static void charge(struct loop *loop, const struct seat *seat, uint64_t chunks, uint64_t ns)
@@ -152,15 +174,16 @@ static uint64_t run_slice(struct piece *piece, struct seat *seat)
 {
     uint64_t now = now_ns(), chunks = 0, ns = 0;
     while (ns < SLICE_NS && has_more(piece)) {
-        const uint32_t shared = units_to_share(piece, seat, now);
-        if (shared) {
-            split(piece, seat, shared);
+        const uint32_t thieves = count_thieves(piece->loop, seat);
+        const bool shares = thieves && is_worth_sharing(piece, now);
+        if (shares && seat_is_bare(seat)) {
+            split(piece, seat, thieves);
             now = now_ns();
             if (!piece->rest.left)
                 break;
         }
         const uint64_t start = now;
-        const uint32_t units = run_chunk(piece);
+        const uint32_t units = run_chunk(piece, shares || piece->claims);
         if (!units)
             break;
         now = now_ns();
@@ -178,7 +201,7 @@ static void run_piece(struct task *task, struct seat *seat)
     for (;;) {
         const uint64_t now = run_slice(piece, seat);
         if (!has_more(piece)) {
-            end_piece(piece);
+            end_piece(piece, seat, now);
             return;
         }
         census_take_if_due(piece->loop->pool, seat_index(seat), now);

@@ -8,25 +8,53 @@
 
 static_assert(NO_SEAT == SCHEDULER_ANY_SEAT, "clients' hints go to the scheduler as they are");
 
-/* Takes from the rings in turn, so that no client's backlog holds up another. */
+/* How often a worker takes the next job whoever waits for it, so that none is passed over for long. */
+#define IMPARTIAL_INTERVAL_NS MILLISECOND
+
+/*
+ * Goes through the rings in turn, so that no client's backlog holds up another. A job whose waiter
+ * sleeps on another seat's CPU comes last: waking a thread there costs several times more than here.
+ */
+static struct account *choose_ring(struct pool_seat *seat, uint32_t index)
+{
+    const uint32_t count = seat->view ? seat->view->count : 0;
+    uint32_t chosen = count;
+    for (uint32_t i = 0, ring = seat->next_ring; i < count; i++, ring++) {
+        if (ring >= count)
+            ring = 0;
+        const struct account *account = seat->view->accounts[ring];
+        if (!ring_has_entry(account))
+            continue;
+        const uint32_t waiter = ring_next_waiter_seat(account);
+        if (waiter == index || waiter == NO_SEAT) {
+            chosen = ring;
+            break;
+        }
+        if (chosen < count)
+            continue;
+        chosen = ring;
+        const uint64_t now = now_ns();
+        if (now >= seat->impartial_ns) {
+            seat->impartial_ns = now + IMPARTIAL_INTERVAL_NS;
+            break;
+        }
+    }
+    if (chosen == count)
+        return NULL;
+    seat->next_ring = chosen + 1;
+    return seat->view->accounts[chosen];
+}
+
 static struct task *take(void *context, uint32_t index)
 {
     struct pool *pool = context;
-    struct pool_seat *seat = &pool->seats[index];
-    watch_refresh(&pool->watch, &seat->view);
-
-    const uint32_t count = seat->view ? seat->view->count : 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (++seat->next_ring >= count)
-            seat->next_ring = 0;
-        struct account *account = seat->view->accounts[seat->next_ring];
-        if (ring_has_entry(account)) {
-            struct task *task = ring_take(pool, account);
-            census_take_if_due(pool, index, now_ns());
-            return task;
-        }
-    }
-    return NULL;
+    watch_refresh(&pool->watch, &pool->seats[index].view);
+    struct account *account = choose_ring(&pool->seats[index], index);
+    if (!account)
+        return NULL;
+    struct task *task = ring_take(pool, account);
+    census_take_if_due(pool, index, now_ns());
+    return task;
 }
 
 static bool has_work(void *context, uint32_t index)

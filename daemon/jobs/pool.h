@@ -11,6 +11,7 @@ struct pool_seat {
     /* The worker's own. */
     struct watch_view *view;
     uint32_t next_ring;
+    uint64_t impartial_ns;
 };
 
 struct pool {

@@ -21,6 +21,7 @@ struct seat {
     _Atomic uint64_t sleeps;
     /* The worker's own. */
     uint32_t random;
+    uint64_t may_yield_ns;
     bool inbound_first;
     bool lacks_waitv;
     /* The creator's. */

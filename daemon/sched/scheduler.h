@@ -82,6 +82,9 @@ bool seat_is_bare(const struct seat *seat);
 /* Offers a task to thieves, without waking the seat `spared` for it. Fails only with -ENOMEM. */
 int seat_push(struct seat *seat, struct task *task, uint32_t spared);
 
+/* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
+void seat_yield_cpu(struct seat *seat);
+
 /* Whether work is waiting in the inbound queue or outside. */
 bool seat_has_waiters(struct seat *seat);
 

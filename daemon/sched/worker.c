@@ -1,10 +1,15 @@
 /* A worker's life: where it looks for its next task, and what a running task may ask of its seat. */
+#include <sched.h>
 #include <time.h>
 
 #include "daemon/sched/internal.h"
 
 /* Victims tried between two looks at outside work, so that a large pool answers as fast. */
 #define STEALS_PER_ROUND 4
+
+/* A yield this long went to a thread that had more to do than ask for the next job. */
+#define LONG_YIELD_NS  500000
+#define YIELD_PAUSE_NS 250000000
 
 static uint64_t clock_ns(void)
 {
@@ -118,6 +123,18 @@ int seat_push(struct seat *seat, struct task *task, uint32_t spared)
     if (r == 0)
         sleep_notify(seat->scheduler, spared);
     return r;
+}
+
+/* Beside a busy thread, each yield would give up a whole time slice. So a long one stops them. */
+void seat_yield_cpu(struct seat *seat)
+{
+    const uint64_t start = clock_ns();
+    if (start < seat->may_yield_ns)
+        return;
+    sched_yield();
+    const uint64_t took = clock_ns() - start;
+    if (took > LONG_YIELD_NS)
+        seat->may_yield_ns = start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
 }
 
 bool seat_has_waiters(struct seat *seat)
