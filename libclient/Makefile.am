@@ -20,7 +20,7 @@ libclient_libwsclient_la_LDFLAGS = -version-info 1:0:0 -no-undefined \
 EXTRA_libclient_libwsclient_la_DEPENDENCIES = libclient/libwsclient.map
 EXTRA_DIST += libclient/libwsclient.map
 
-wsinclude_HEADERS += libclient/ws/client.h
+wsinclude_HEADERS += libclient/include/ws/client.h
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libclient/wsclient.pc

@@ -71,26 +71,41 @@ static uint32_t count_thieves(const struct loop *loop, const struct seat *seat)
     return seats - 1 - (caller < seats && caller != seat_index(seat));
 }
 
-static bool is_worth_sharing(const struct piece *piece, uint64_t now)
+static struct pace best_pace(const struct piece *piece)
 {
-    const struct loop *loop = piece->loop;
-    const bool trusted = piece->pace.ns >= TRUSTED_PACE_NS || !loop->expected.units;
-    return piece->rest.left > 1 &&
-           pace_exceeds(trusted ? piece->pace : loop->expected, piece->rest.left,
-                        board_is_crowded(loop->pool->board, now) ? CROWDED_SPLIT_NS : SPLIT_NS);
+    const struct pace expected = piece->loop->expected;
+    return piece->pace.ns >= TRUSTED_PACE_NS || !expected.units ? piece->pace : expected;
 }
 
-/* Splitting is optional, so running out of memory only forgoes it. */
-static void split(struct piece *piece, struct seat *seat, uint32_t thieves)
+static bool is_worth_sharing(const struct piece *piece, uint64_t now)
+{
+    const bool crowded = board_is_crowded(piece->loop->pool->board, now);
+    return piece->rest.left > 1 &&
+           pace_exceeds(best_pace(piece), piece->rest.left, crowded ? CROWDED_SPLIT_NS : SPLIT_NS);
+}
+
+/*
+ * Whether to hold back no units during the next chunk, because that may be long and nobody could get
+ * at them. The root of a helped loop leaves them to the caller, unless there are few for the seats.
+ */
+static bool should_share_all(const struct piece *piece)
+{
+    return pace_exceeds(best_pace(piece), 1, CHUNK_TARGET_NS) &&
+           (!piece->claims || piece->rest.left < 2 * piece->loop->pool->seat_count);
+}
+
+/* Offers the upper half to thieves. Splitting is optional, so a lack of memory only forgoes it. */
+static bool split(struct piece *piece, struct seat *seat, uint32_t thieves)
 {
     struct loop *loop = piece->loop;
-    /* What the root keeps, it shares with a caller that helps. */
-    const bool three_ways = piece->claims && thieves == 1 && caller_seat(loop) != NO_SEAT;
-    const uint32_t units = divide_up(piece->rest.left - 1, three_ways ? 3 : 2);
     struct piece *part = malloc(sizeof *part);
     if (!part)
-        return;
+        return false;
     *part = (struct piece){ .task.run = run_piece, .loop = loop, .pace = piece->pace };
+
+    /* What the root keeps, it shares with a caller that helps. */
+    const bool three_ways = piece->claims && thieves == 1 && caller_seat(loop) != NO_SEAT;
+    const uint32_t units = (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2);
     if (piece->claims) {
         part->rest.left = take_units(piece, units, &part->first);
     } else {
@@ -99,14 +114,43 @@ static void split(struct piece *piece, struct seat *seat, uint32_t thieves)
         part->rest.left = units;
     }
     atomic_fetch_add(&loop->pieces, 1);
-    if (seat_push(seat, &part->task, caller_seat(loop)) < 0)
-        scheduler_submit(loop->pool->scheduler, &part->task);
+    if (seat_push(seat, &part->task, caller_seat(loop)) == 0)
+        return true;
+    scheduler_submit(loop->pool->scheduler, &part->task);
+    return false;
 }
 
-static bool has_more(struct piece *piece)
+/*
+ * Takes back the last part that it split off, unless thieves have them all. A part that adjoins the
+ * piece becomes one with it again, so that a loop has few pieces however often it gives way.
+ */
+static bool take_back(struct piece *piece, struct seat *seat)
+{
+    struct task *task = seat_pop(seat);
+    if (!task)
+        return false;
+    struct piece *part = CONTAINER_OF(task, struct piece, task);
+    if (!piece->rest.left) {
+        piece->claims = false;
+        piece->first = part->first;
+    }
+    if (piece->claims || piece->first + piece->rest.left != part->first) {
+        scheduler_submit(piece->loop->pool->scheduler, task);
+        return true;
+    }
+    piece->rest.left += part->rest.left;
+    free(part);
+    atomic_fetch_sub(&piece->loop->pieces, 1);
+    return true;
+}
+
+static bool has_more(struct piece *piece, struct seat *seat)
 {
     struct loop *loop = piece->loop;
-    return piece->rest.left && job_goes_on(&loop->job) &&
+    while (!piece->rest.left)
+        if (!take_back(piece, seat))
+            return false;
+    return job_goes_on(&loop->job) &&
            !(loop->slot && atomic_load_explicit(&loop->slot->stop, memory_order_relaxed));
 }
 
@@ -147,7 +191,7 @@ static void end_piece(struct piece *piece, struct seat *seat, uint64_t now)
     const uint32_t waiter =
         loop->slot ? atomic_load_explicit(&loop->slot->waiter_seat, memory_order_relaxed) : NO_SEAT;
     const bool has_waiter_here = waiter == seat_index(seat);
-    if (has_waiter_here && seat_is_bare(seat))
+    if (has_waiter_here)
         linger(loop, now);
     if (atomic_fetch_sub(&loop->pieces, 1) > 1)
         return;
@@ -173,19 +217,18 @@ static void charge(struct loop *loop, const struct seat *seat, uint64_t chunks, 
 static uint64_t run_slice(struct piece *piece, struct seat *seat)
 {
     uint64_t now = now_ns(), chunks = 0, ns = 0;
-    while (ns < SLICE_NS && has_more(piece)) {
+    while (ns < SLICE_NS && has_more(piece, seat)) {
         const uint32_t thieves = count_thieves(piece->loop, seat);
         const bool shares = thieves && is_worth_sharing(piece, now);
-        if (shares && seat_is_bare(seat)) {
-            split(piece, seat, thieves);
+        if (shares && (seat_is_bare(seat) || should_share_all(piece))) {
+            while (split(piece, seat, thieves) && piece->rest.left > 1 && should_share_all(piece))
+                continue;
             now = now_ns();
-            if (!piece->rest.left)
-                break;
         }
-        const uint64_t start = now;
-        const uint32_t units = run_chunk(piece, shares || piece->claims);
+        const uint32_t units = piece->rest.left ? run_chunk(piece, shares || piece->claims) : 0;
         if (!units)
-            break;
+            continue;
+        const uint64_t start = now;
         now = now_ns();
         piece->pace = pace_of(units, now - start);
         ns += now - start;
@@ -195,21 +238,25 @@ static uint64_t run_slice(struct piece *piece, struct seat *seat)
     return now;
 }
 
+/* The seat's deque is empty at the start, so all that is ever in it was split from this piece. */
 static void run_piece(struct task *task, struct seat *seat)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
-    for (;;) {
-        const uint64_t now = run_slice(piece, seat);
-        if (!has_more(piece)) {
-            end_piece(piece, seat, now);
-            return;
-        }
-        census_take_if_due(piece->loop->pool, seat_index(seat), now);
-        if (seat_has_waiters(seat)) {
-            seat_give_way(seat, task);
-            return;
-        }
+    struct pool *pool = piece->loop->pool;
+    uint64_t now = run_slice(piece, seat);
+    bool more;
+    while ((more = has_more(piece, seat))) {
+        census_take_if_due(pool, seat_index(seat), now);
+        if (seat_has_waiters(seat))
+            break;
+        now = run_slice(piece, seat);
     }
+    while (take_back(piece, seat))
+        continue;
+    if (more)
+        seat_give_way(seat, task);
+    else
+        end_piece(piece, seat, now);
 }
 
 int loop_new(struct pool *pool, struct account *account, const struct job_spec *spec,

@@ -1,7 +1,7 @@
 /*
  * A parallel loop in the pool. It starts as one piece that has every unit. A worker runs its piece
- * chunk by chunk, and splits off half for thieves only when its deque is bare, so the number of
- * splits follows the number of idle workers and not the size of the loop.
+ * chunk by chunk, and splits off half for thieves when its deque is bare, so the number of splits
+ * follows the number of idle workers and not the size of the loop.
  */
 #pragma once
 

@@ -82,11 +82,14 @@ bool seat_is_bare(const struct seat *seat);
 /* Offers a task to thieves, without waking the seat `spared` for it. Fails only with -ENOMEM. */
 int seat_push(struct seat *seat, struct task *task, uint32_t spared);
 
+/* Takes back the task that was pushed last. NULL: thieves have them all. */
+struct task *seat_pop(struct seat *seat);
+
 /* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
 void seat_yield_cpu(struct seat *seat);
 
 /* Whether work is waiting in the inbound queue or outside. */
 bool seat_has_waiters(struct seat *seat);
 
-/* Sends `task` and the seat's whole deque to the back of the inbound queue. */
+/* Sends `task` to the back of the inbound queue, and has the seat look outside first. */
 void seat_give_way(struct seat *seat, struct task *task);

@@ -125,6 +125,11 @@ int seat_push(struct seat *seat, struct task *task, uint32_t spared)
     return r;
 }
 
+struct task *seat_pop(struct seat *seat)
+{
+    return deque_pop(&seat->deque);
+}
+
 /* Beside a busy thread, each yield would give up a whole time slice. So a long one stops them. */
 void seat_yield_cpu(struct seat *seat)
 {
@@ -146,9 +151,6 @@ bool seat_has_waiters(struct seat *seat)
 
 void seat_give_way(struct seat *seat, struct task *task)
 {
-    do
-        inbound_push(&seat->scheduler->inbound, task);
-    while ((task = deque_pop(&seat->deque)));
     seat->inbound_first = false;
-    scheduler_notify(seat->scheduler);
+    scheduler_submit(seat->scheduler, task);
 }
