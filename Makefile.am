@@ -4,10 +4,10 @@ ACLOCAL_AMFLAGS = -I m4
 moduledir = $(pkglibdir)/modules
 wsincludedir = $(includedir)/ws
 
-AM_CPPFLAGS = -include config.h -I$(srcdir)/proto -I$(srcdir)/libclient \
+AM_CPPFLAGS = -include config.h -I$(srcdir)/proto/include -I$(srcdir)/libclient/include \
 	-DBINDIR='"$(bindir)"' -DMODULEDIR='"$(moduledir)"' \
 	$(PROTOBUF_C_CFLAGS) $(URING_CFLAGS) $(SYSTEMD_CFLAGS) $(JANSSON_CFLAGS) \
-	$(EXAMPLES_CFLAGS) $(TESTS_CFLAGS)
+	$(ZLIB_CFLAGS) $(PNG_CFLAGS) $(TESTS_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++20 -pthread $(WARNINGS)
 MODULE_FLAGS = -module -shared -avoid-version
@@ -24,6 +24,7 @@ include daemon/Makefile.am
 include libclient/Makefile.am
 include wsctl/Makefile.am
 include systemd/Makefile.am
+include examples/Makefile.am
 include bench/Makefile.am
 
 $(TEMPLATES): %: %.in Makefile

@@ -25,7 +25,8 @@ AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is needed, from protobuf-c'
 AC_SEARCH_LIBS([dlopen], [dl])
 
 # Each optional part is built if what it needs is there.
-PKG_CHECK_MODULES([EXAMPLES], [zlib libpng], [examples=yes], [examples=no])
+PKG_CHECK_MODULES([ZLIB], [zlib], [examples=yes], [examples=no])
+PKG_CHECK_MODULES([PNG], [libpng], [], [examples=no])
 AM_CONDITIONAL([EXAMPLES], [test $examples = yes])
 PKG_CHECK_MODULES([TESTS], [cunit libseccomp], [tests=$examples], [tests=no])
 AM_CONDITIONAL([TESTS], [test $tests = yes])

@@ -1,0 +1,93 @@
+#!/bin/bash
+# Usage: demo.sh PREFIX [FILE...]
+# Several processes share one private daemon: first to compress files, then to simulate heat.
+set -euo pipefail
+export LC_ALL=C
+
+prefix=$1
+shift
+examples=$prefix/libexec/wsd/examples
+processes=4
+
+for file in "$@"; do
+    [[ -f $file && -r $file ]] || { printf 'demo: %q is not a readable file\n' "$file" >&2; exit 1; }
+done
+files=("$@")
+if ((${#files[@]} == 0)); then
+    mapfile -d '' files < <(find /usr/bin -type f -readable -size +256k -size -32768k -printf '%s %p\0' |
+        sort -znr | sed -zn '1,8s/^[0-9]* //p')
+fi
+
+work=$(mktemp -d)
+clean_up() {
+    local running
+    mapfile -t running < <(jobs -pr)
+    ((${#running[@]} == 0)) || kill "${running[@]}"
+    wait
+    rm -rf "$work"
+}
+trap clean_up EXIT
+
+# Runs "$@" NUMBER in each of the processes, and sets `seconds` to how long they all took.
+run_together() {
+    local start=$EPOCHREALTIME pids=() number pid
+    for ((number = 0; number < processes; number++)); do
+        "$@" "$number" &
+        pids+=($!)
+    done
+    for pid in "${pids[@]}"; do
+        wait "$pid"
+    done
+    seconds=$(awk "BEGIN { printf \"%.2f\", $EPOCHREALTIME - $start }")
+}
+
+compress_share() {
+    local i share=()
+    for ((i = $1; i < ${#files[@]}; i += processes)); do
+        share+=("$work/$i")
+    done
+    ((${#share[@]} == 0)) || exec "$examples/wsgzip" "${share[@]}"
+}
+
+simulate() {
+    exec "$examples/$1" -s 5000 "$work/$1-$2.png"
+}
+
+# The daemon's first line says that it is listening.
+export WSD_SOCKET=$work/socket
+mkfifo "$work/log"
+"$prefix/bin/wsd" 2>"$work/log" &
+exec 3<"$work/log"
+line=
+until [[ $line == *" listening at "* ]]; do
+    read -r line <&3
+    echo "$line"
+done
+
+echo
+echo "1. Up to $processes wsgzip processes compress ${#files[@]} file(s) on the one pool."
+for i in "${!files[@]}"; do
+    ln -s "$(realpath -- "${files[i]}")" "$work/$i"
+done
+run_together compress_share
+for i in "${!files[@]}"; do
+    gzip -dc "$work/$i.gz" | cmp - "$work/$i"
+    printf '%12d -> %12d bytes  %q\n' "$(stat -Lc %s "$work/$i")" "$(stat -c %s "$work/$i.gz")" \
+        "${files[i]}"
+done
+echo "   That took $seconds s, and gzip reads every file back byte for byte."
+
+echo
+echo "2. $processes heat processes run 5000 short loops each."
+run_together simulate heat
+echo "   on wsd:          $seconds s"
+run_together simulate heat-openmp
+echo "   on stock OpenMP: $seconds s"
+for picture in "$work"/heat-*.png; do
+    cmp "$work/heat-0.png" "$picture"
+done
+cp "$work/heat-0.png" "$prefix/heat.png"
+echo "   All drew the same picture: $prefix/heat.png"
+
+echo
+"$prefix/bin/wsctl" status
