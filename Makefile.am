@@ -26,6 +26,7 @@ include wsctl/Makefile.am
 include systemd/Makefile.am
 include examples/Makefile.am
 include bench/Makefile.am
+include tests/Makefile.am
 
 $(TEMPLATES): %: %.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \

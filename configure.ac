@@ -29,7 +29,7 @@ PKG_CHECK_MODULES([ZLIB], [zlib], [examples=yes], [examples=no])
 PKG_CHECK_MODULES([PNG], [libpng], [], [examples=no])
 AM_CONDITIONAL([EXAMPLES], [test $examples = yes])
 PKG_CHECK_MODULES([TESTS], [cunit libseccomp], [tests=$examples], [tests=no])
-AM_CONDITIONAL([TESTS], [test $tests = yes])
+AM_CONDITIONAL([HAVE_TESTS], [test $tests = yes])
 AC_OPENMP
 AM_CONDITIONAL([OPENMP], [test -n "$OPENMP_CFLAGS"])
 

@@ -3,8 +3,9 @@
 #include <ws/module.h>
 
 /*
- * Each item waits for the last, through a zero that the compiler cannot see. A single chain keeps its
- * speed when something else runs on the core's other hardware thread, which makes runs comparable.
+ * Each item waits for the last, through a zero that the compiler cannot see. A single chain keeps
+ * its speed when something else runs on the core's other hardware thread, which makes runs
+ * comparable.
  */
 __attribute__((noinline)) void body(uint64_t *items, int64_t begin, int64_t end)
 {

@@ -1,4 +1,5 @@
-/* The loop body that every pool runs, from one shared object, so that all run the same machine code. */
+/* The loop body that every pool runs, from one shared object, so that all run the same machine
+ * code. */
 #pragma once
 
 #include <stdint.h>

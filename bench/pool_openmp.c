@@ -1,4 +1,5 @@
-/* OpenMP at its cheapest: a static schedule, and one call per thread. Variants are in the environment. */
+/* OpenMP at its cheapest: a static schedule, and one call per thread. Variants are in the
+ * environment. */
 #include <omp.h>
 
 #include "bench/body.h"

@@ -31,6 +31,7 @@ static inline void forecast_learn(struct forecast *forecast, uint64_t indices, u
     const float cost = (float)ns / (float)indices;
     const float low = atomic_load_explicit(&forecast->low, memory_order_relaxed);
     const float high = atomic_load_explicit(&forecast->high, memory_order_relaxed);
-    atomic_store_explicit(&forecast->low, low > 0 ? MIN(cost, 2 * low) : cost, memory_order_relaxed);
+    atomic_store_explicit(&forecast->low, low > 0 ? MIN(cost, 2 * low) : cost,
+                          memory_order_relaxed);
     atomic_store_explicit(&forecast->high, MAX(cost, high / 2), memory_order_relaxed);
 }

@@ -91,7 +91,8 @@ static int await(ws_future *future, int timeout_ms, struct error *error)
     pthread_mutex_unlock(&client->lock);
 
     const uint64_t now = now_ns();
-    const uint64_t deadline = timeout_ms < 0 ? NO_DEADLINE : now + (uint64_t)timeout_ms * MILLISECOND;
+    const uint64_t deadline =
+        timeout_ms < 0 ? NO_DEADLINE : now + (uint64_t)timeout_ms * MILLISECOND;
     const uint64_t spin_ns = timeout_ms ? call_spin_ns(client, call, now) : 0;
     const int r =
         spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(client, call, deadline, error);

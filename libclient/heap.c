@@ -128,7 +128,8 @@ static int carve(struct heap *heap, struct region *region, size_t size, void **o
                  struct error *error)
 {
     struct allocation *allocation = malloc(sizeof *allocation);
-    struct block *block = allocation ? buddy_take(&region->root, order_for(size), allocation) : NULL;
+    struct block *block =
+        allocation ? buddy_take(&region->root, order_for(size), allocation) : NULL;
     if (!block) {
         free(allocation);
         remove_if_unused(heap, region);
@@ -196,7 +197,8 @@ struct allocation *heap_hold(struct heap *heap, const void *address)
 static void wipe(const struct region *arena, size_t offset, size_t size, size_t free_size)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    if (free_size < page || madvise(arena->data + offset / page * page, MAX(size, page), MADV_REMOVE))
+    if (free_size < page ||
+        madvise(arena->data + offset / page * page, MAX(size, page), MADV_REMOVE))
         memset(arena->data + offset, 0, size);
 }
 

@@ -1,6 +1,6 @@
 /*
- * A loop that its caller waits for. The caller runs it from the front, in place of the worker on its
- * CPU, and offers it to the pool, which runs it from the back. A loop that is cheaper than the
+ * A loop that its caller waits for. The caller runs it from the front, in place of the worker on
+ * its CPU, and offers it to the pool, which runs it from the back. A loop that is cheaper than the
  * hand-off is never offered; and when no CPU is spare, one that is not is left to the pool.
  */
 #include <string.h>
@@ -115,7 +115,8 @@ static bool should_step_aside(const struct caller *caller)
            pace_exceeds(caller->pace, caller->front.left, CROWDED_CHEAP_NS);
 }
 
-/* Runs chunks, and offers the rest once they have taken `alone_ns`. Returns a callback's failure. */
+/* Runs chunks, and offers the rest once they have taken `alone_ns`. Returns a callback's failure.
+ */
 static int run_chunks(struct caller *caller, uint64_t alone_ns)
 {
     const _Atomic uint32_t *stop = &caller->call.slot->stop;
@@ -148,7 +149,8 @@ static int help(struct caller *caller, const ws_job *job, uint64_t alone_ns, str
     if (caller->offered && (left_some || !slot_withdraw(call->slot))) {
         /* Otherwise the pool is in its last chunk, which was sized to end with the caller's. */
         const uint64_t spin_ns = caller->client->ring.board->spin_ns;
-        r = await(caller, left_some ? 0 : MIN(spin_ns, is_crowded(caller) ? CROWDED_SPIN_NS : spin_ns),
+        r = await(caller,
+                  left_some ? 0 : MIN(spin_ns, is_crowded(caller) ? CROWDED_SPIN_NS : spin_ns),
                   error);
     } else if (!value) {
         forecast_learn(&call->callback->forecast, call->indices, caller->cpu_ns);

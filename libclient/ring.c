@@ -7,7 +7,8 @@
 #include "proto/futex.h"
 #include "proto/memfd.h"
 
-/* Nothing wakes a futex when the other process dies, so a sleeper looks at the socket this often. */
+/* Nothing wakes a futex when the other process dies, so a sleeper looks at the socket this often.
+ */
 #define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
 
 int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct error *error)
@@ -73,7 +74,8 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
     atomic_store_explicit(&slot->claims, offer->units_taken, memory_order_relaxed);
 
     if (atomic_exchange(&slot->state, SLOT_LISTED | SLOT_OFFERED) & SLOT_LISTED)
-        return; /* The entry of a job that was withdrawn is still to be read, and serves this one. */
+        return; /* The entry of a job that was withdrawn is still to be read, and serves this one.
+                 */
     const uint32_t number = atomic_fetch_add_explicit(&ring->tail, 1, memory_order_relaxed);
     atomic_store(&ring->channel->ring[number % CHANNEL_SLOTS],
                  ring_entry(number, (uint32_t)(slot - ring->channel->slots)));
@@ -125,7 +127,8 @@ void ring_notify(struct ring *ring, uint32_t spared)
 
     uint32_t sleeper = NO_SEAT;
     for (uint32_t seat = 0; seat < ring->seat_count; seat++) {
-        const uint32_t state = seat == spared ? BOARD_BUSY : atomic_load(&ring->board->seats[seat].state);
+        const uint32_t state =
+            seat == spared ? BOARD_BUSY : atomic_load(&ring->board->seats[seat].state);
         if ((state & BOARD_STATE_MASK) == BOARD_BUSY)
             continue;
         if ((state & BOARD_STATE_MASK) == BOARD_SEARCHING || was_woken(ring, seat, state))

@@ -36,10 +36,10 @@ struct offer {
     const struct job_spec *spec;
     const void *args;
     uint64_t expected_ns;
-    uint32_t caller_seat;  /* The seat to leave asleep, or NO_SEAT. */
-    uint32_t waiter_seat;  /* The seat on whose CPU the caller is about to sleep, or NO_SEAT. */
-    bool helping;          /* Whether the caller goes on claiming units, */
-    uint32_t units_taken;  /* after these. */
+    uint32_t caller_seat; /* The seat to leave asleep, or NO_SEAT. */
+    uint32_t waiter_seat; /* The seat on whose CPU the caller is about to sleep, or NO_SEAT. */
+    bool helping;         /* Whether the caller goes on claiming units, */
+    uint32_t units_taken; /* after these. */
 };
 
 /* P1. Follow it, or the last of several, with ring_notify(). */

@@ -76,8 +76,9 @@ static int start_over_socket(ws_client *client, const struct order *orders, size
     size_t first = 0, started;
     while (first < count && orders[first].call->slot)
         first++;
-    const int r =
-        first < count ? batch_send(&client->link, orders + first, count - first, &started, error) : 0;
+    const int r = first < count
+                      ? batch_send(&client->link, orders + first, count - first, &started, error)
+                      : 0;
     if (r == 0)
         return 0;
 
@@ -119,7 +120,8 @@ int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_futu
     if (r < 0 || count == 0)
         return r;
     if (count > MAX_QUEUED)
-        return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", count, MAX_QUEUED);
+        return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", count,
+                    MAX_QUEUED);
     CLEANUP(freep) struct order *orders = malloc(count * sizeof *orders);
     if (!orders)
         return fail_memory(error);

@@ -36,7 +36,7 @@ static int start(const char *path, char *const *argv, char *const *envp, int fd,
 }
 
 int child_run(const char *path, char *const *argv, char *const *envp, int fd, int *status,
-                   struct error *output)
+              struct error *output)
 {
     /* Not a pipe, whose end would wait for any process that another thread forks meanwhile. */
     CLEANUP(closep) const int printed = memfd_create("wsd-output", MFD_CLOEXEC);

@@ -1,4 +1,5 @@
-/* Runs the wsd program to its end, for the library to start a daemon or the daemon to try a module. */
+/* Runs the wsd program to its end, for the library to start a daemon or the daemon to try a module.
+ */
 #pragma once
 
 #include "proto/error.h"
@@ -8,8 +9,8 @@
 
 /*
  * The child has a session of its own, default signals, and `fd` unless that is -1. *status is as
- * from waitpid(), or 0 if something else in this process reaped the child. *output gets the start of
- * what it printed, or else why it could not be run.
+ * from waitpid(), or 0 if something else in this process reaped the child. *output gets the start
+ * of what it printed, or else why it could not be run.
  */
 int child_run(const char *path, char *const *argv, char *const *envp, int fd, int *status,
-                   struct error *output);
+              struct error *output);

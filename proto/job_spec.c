@@ -35,8 +35,8 @@ int job_spec_check_range(const struct job_spec *spec, const ws_entry *entry, siz
 
     if (offset > buffer_size || range->size > buffer_size - offset)
         return fail(error, -EINVAL,
-                    "range %zu runs past the end of its buffer: %" PRIu64 " bytes at offset %" PRIu64
-                    ", in a buffer of %" PRIu64,
+                    "range %zu runs past the end of its buffer: %" PRIu64
+                    " bytes at offset %" PRIu64 ", in a buffer of %" PRIu64,
                     index, range->size, offset, buffer_size);
     if (readonly && !wanted->readonly)
         return fail(error, -EINVAL,

@@ -51,8 +51,8 @@ static int check_entry(const struct module *module, size_t index, struct error *
                         "callback '%s' has an .align that is not a power of two up to %d",
                         entry->name, MAX_ALIGN);
         if (i >= entry->range_count && (range->item_size || range->align || range->readonly))
-            return fail(error, -ENOEXEC, "callback '%s' describes more ranges than its .range_count",
-                        entry->name);
+            return fail(error, -ENOEXEC,
+                        "callback '%s' describes more ranges than its .range_count", entry->name);
     }
     for (size_t i = 0; i < index; i++)
         if (strcmp(module->entries[i].name, entry->name) == 0)

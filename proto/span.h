@@ -3,7 +3,8 @@
  *
  * A loop's indices are grouped into units, the least that a chunk may be, so that everything else
  * counts in 32 bits and cannot overflow. How many units make the next chunk follows from how long
- * the last one took. Nothing is carried over from an earlier job, whose cost may have been far less.
+ * the last one took. Nothing is carried over from an earlier job, whose cost may have been far
+ * less.
  */
 #pragma once
 
@@ -64,8 +65,8 @@ static inline bool pace_exceeds(struct pace pace, uint32_t units, uint64_t ns)
 }
 
 /*
- * Chunks start at one unit and grow to the target. If the `left` units are shared with other threads,
- * the chunks shrink again towards the end, so that all finish together.
+ * Chunks start at one unit and grow to the target. If the `left` units are shared with other
+ * threads, the chunks shrink again towards the end, so that all finish together.
  */
 static inline uint32_t span_next_chunk(const struct span *span, struct pace pace, uint32_t left,
                                        bool shared)

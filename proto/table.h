@@ -8,7 +8,7 @@
 
 struct table {
     struct table_place *places;
-    uint32_t length;     /* Places ever used. */
+    uint32_t length; /* Places ever used. */
     uint32_t capacity;
     uint32_t first_free; /* Index + 1, or 0. */
     uint32_t count;      /* Items held. */

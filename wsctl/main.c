@@ -10,13 +10,13 @@
 
 #define EXIT_USAGE 2
 
-static const char usage[] =
-    "Usage: wsctl [--socket PATH] status [--json]\n"
-    "Shows the workers and the clients of a running wsd. Starts nothing.\n"
-    "\n"
-    "  --socket PATH  the daemon to ask (default: $WSD_SOCKET, else the user's, else the system's)\n"
-    "  --json         print one JSON object in place of tables\n"
-    "  --help, --version\n";
+static const char usage[] = "Usage: wsctl [--socket PATH] status [--json]\n"
+                            "Shows the workers and the clients of a running wsd. Starts nothing.\n"
+                            "\n"
+                            "  --socket PATH  the daemon to ask (default: $WSD_SOCKET, else the "
+                            "user's, else the system's)\n"
+                            "  --json         print one JSON object in place of tables\n"
+                            "  --help, --version\n";
 
 static int complain(int exit_status, const struct error *error)
 {
@@ -91,5 +91,6 @@ int main(int argc, char **argv)
         error_format(&error, "unexpected argument '%s'; try 'wsctl --help'", stray);
         return complain(EXIT_USAGE, &error);
     }
-    return show_status(socket_path, json, &error) < 0 ? complain(EXIT_FAILURE, &error) : EXIT_SUCCESS;
+    return show_status(socket_path, json, &error) < 0 ? complain(EXIT_FAILURE, &error)
+                                                      : EXIT_SUCCESS;
 }

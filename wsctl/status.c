@@ -103,9 +103,11 @@ int status_print_json(const Wsd__Status *status)
     json_auto_t *root = daemon_json(status);
     int r = root ? 0 : -1;
     for (size_t i = 0; r == 0 && i < status->n_workers; i++)
-        r = json_array_append_new(json_object_get(root, "workers"), worker_json(status->workers[i]));
+        r = json_array_append_new(json_object_get(root, "workers"),
+                                  worker_json(status->workers[i]));
     for (size_t i = 0; r == 0 && i < status->n_clients; i++)
-        r = json_array_append_new(json_object_get(root, "clients"), client_json(status->clients[i]));
+        r = json_array_append_new(json_object_get(root, "clients"),
+                                  client_json(status->clients[i]));
     if (r == 0)
         r = json_dumpf(root, stdout, JSON_INDENT(2));
     putchar('\n');

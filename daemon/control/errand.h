@@ -1,4 +1,5 @@
-/* Slow work that the control thread must not wait for. Each errand gets a thread, a few at a time. */
+/* Slow work that the control thread must not wait for. Each errand gets a thread, a few at a time.
+ */
 #pragma once
 
 #include <stdbool.h>

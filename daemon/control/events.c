@@ -10,7 +10,8 @@
 
 struct events {
     struct poller *poller;
-    /* The kernel knows a source by an id that changes with each watch, so stale reports find none. */
+    /* The kernel knows a source by an id that changes with each watch, so stale reports find none.
+     */
     struct table sources;
 };
 

@@ -13,8 +13,9 @@ struct listener {
 };
 
 /*
- * Takes the socket that systemd passed; else binds `path`, or the user's socket given NULL. A socket
- * that nobody listens on is replaced. -EADDRINUSE: a daemon is there. -EEXIST: some other file is.
+ * Takes the socket that systemd passed; else binds `path`, or the user's socket given NULL. A
+ * socket that nobody listens on is replaced. -EADDRINUSE: a daemon is there. -EEXIST: some other
+ * file is.
  */
 int listener_open(struct listener *listener, const char *path, struct error *error);
 

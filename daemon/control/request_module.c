@@ -1,4 +1,5 @@
-/* LoadModule: an errand copies, tries and loads the module, and then its callbacks get their ids. */
+/* LoadModule: an errand copies, tries and loads the module, and then its callbacks get their ids.
+ */
 #include <string.h>
 
 #include "daemon/control/requests.h"

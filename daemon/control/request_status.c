@@ -54,7 +54,7 @@ int request_status(struct client *client, uint64_t id, struct error *error)
     struct commons *commons = client->commons;
     const uint32_t seats = commons->pool.seat_count;
     size_t room = 1;
-    list_for_each (node, &commons->clients)
+    list_for_each(node, &commons->clients)
         room++;
 
     CLEANUP(freep) Wsd__WorkerStatus *workers = calloc(seats, sizeof *workers);
@@ -73,7 +73,7 @@ int request_status(struct client *client, uint64_t id, struct error *error)
     status.clients = client_list;
     for (uint32_t i = 0; i < seats; i++)
         describe_worker(worker_list[status.n_workers++] = &workers[i], &commons->pool, i);
-    list_for_each (node, &commons->clients) {
+    list_for_each(node, &commons->clients) {
         struct client *other = CONTAINER_OF(node, struct client, link);
         if (!is_shown(other, client))
             continue;

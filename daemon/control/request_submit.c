@@ -61,7 +61,8 @@ static int admit(struct client *client, const Wsd__Job *job, struct receipt **ou
     struct receipt *receipt = malloc(sizeof *receipt);
     if (!receipt)
         return fail_memory(error);
-    *receipt = (struct receipt){ .letter.deliver = send_completion, .client = client, .job_id = job->id };
+    *receipt =
+        (struct receipt){ .letter.deliver = send_completion, .client = client, .job_id = job->id };
     const int r = loop_new(&client->commons->pool, &client->account, &spec, job->args.data,
                            (struct job_origin){ post_completion, receipt }, &receipt->loop, error);
     if (r < 0)

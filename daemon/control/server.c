@@ -56,7 +56,8 @@ static int watch_signals(struct server *server, struct error *error)
     sigaddset(&set, SIGINT);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (server->signals.fd < 0 || events_watch(server->commons.events, &server->signals, POLLIN) < 0)
+    if (server->signals.fd < 0 ||
+        events_watch(server->commons.events, &server->signals, POLLIN) < 0)
         return fail_errno(error, "cannot watch for signals: %m");
     return 0;
 }
@@ -87,8 +88,9 @@ static int serve(struct server *server, uint64_t idle_exit_ns, struct error *err
             server->idle_since_ns = 0;
         else if (!server->idle_since_ns)
             server->idle_since_ns = now;
-        const uint64_t exit_ns =
-            idle_exit_ns && server->idle_since_ns ? server->idle_since_ns + idle_exit_ns : NO_DEADLINE;
+        const uint64_t exit_ns = idle_exit_ns && server->idle_since_ns
+                                     ? server->idle_since_ns + idle_exit_ns
+                                     : NO_DEADLINE;
         if (now >= exit_ns)
             break;
         if (now >= server->accept_again_ns) {
@@ -105,7 +107,7 @@ static int serve(struct server *server, uint64_t idle_exit_ns, struct error *err
 /* Returns whether every job and errand ended in time. */
 static bool see_clients_off(struct commons *commons)
 {
-    list_for_each (node, &commons->clients)
+    list_for_each(node, &commons->clients)
         client_close(CONTAINER_OF(node, struct client, link));
     const uint64_t deadline = now_ns() + STOP_GRACE_S * SECOND;
     while (!list_is_empty(&commons->clients) || !errands_are_done(&commons->errands))

@@ -12,4 +12,5 @@ struct server_options {
 };
 
 /* Closes `listener` as it stops. If callbacks won't return, it ends the process instead. */
-int server_run(struct listener *listener, const struct server_options *options, struct error *error);
+int server_run(struct listener *listener, const struct server_options *options,
+               struct error *error);

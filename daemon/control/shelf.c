@@ -63,7 +63,8 @@ void shelf_clear(struct shelf *shelf, struct errands *errands)
 {
     struct unloading *unloading = shelf->first ? malloc(sizeof *unloading) : NULL;
     if (unloading) {
-        *unloading = (struct unloading){ { .run = unload, .finish = finish_unloading }, shelf->first };
+        *unloading =
+            (struct unloading){ { .run = unload, .finish = finish_unloading }, shelf->first };
         errands_add(errands, &unloading->errand);
     } else {
         free_items(&shelf->first);

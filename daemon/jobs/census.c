@@ -46,8 +46,9 @@ void census_take_if_due(struct pool *pool, uint32_t seat, uint64_t now)
         atomic_store_explicit(&pool->board->crowded_until, now + CROWD_HOLD_NS,
                               memory_order_relaxed);
     const uint32_t spin_ns = pool->board->spin_ns;
-    scheduler_set_spin(pool->scheduler,
-                       board_is_crowded(pool->board, now) ? MIN(spin_ns, CROWDED_SPIN_NS) : spin_ns);
+    scheduler_set_spin(pool->scheduler, board_is_crowded(pool->board, now)
+                                            ? MIN(spin_ns, CROWDED_SPIN_NS)
+                                            : spin_ns);
 
     if (count - busy > RINGS_ALWAYS_WATCHED)
         watch_prune(&pool->watch, stop_watching_if_idle, &now);

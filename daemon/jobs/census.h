@@ -1,6 +1,7 @@
 /*
- * Counting the busy clients. Once they are as many as the seats, no CPU is spare: the board says so,
- * workers stop spinning, and loops are not split for a helper that could only displace another job.
+ * Counting the busy clients. Once they are as many as the seats, no CPU is spare: the board says
+ * so, workers stop spinning, and loops are not split for a helper that could only displace another
+ * job.
  */
 #pragma once
 

@@ -11,10 +11,10 @@ static int hold_range(struct job *job, const struct job_spec *spec, size_t index
     if (range->size && !(buffer = table_find(&job->account->buffers, range->buffer)))
         return fail(error, -EINVAL, "range %zu names buffer %" PRIu64 ", which this client lacks",
                     index, range->buffer);
-    const int r = buffer ? job_spec_check_range(spec, job->entry, index, 0, buffer->size,
-                                                buffer->readonly, error)
-                         : job_spec_check_range(spec, job->entry, index, range->offset, 0, false,
-                                                error);
+    const int r =
+        buffer ? job_spec_check_range(spec, job->entry, index, 0, buffer->size, buffer->readonly,
+                                      error)
+               : job_spec_check_range(spec, job->entry, index, range->offset, 0, false, error);
     if (r < 0)
         return r;
     job->buffers[index] = buffer ? buffer_ref(buffer) : NULL;
@@ -60,7 +60,8 @@ int job_admit(struct job *job, struct account *account, const struct job_spec *s
     };
     int r = 0;
     if (atomic_fetch_add(&account->jobs_active, 1) >= JOB_MAX_ACTIVE)
-        r = fail(error, -EAGAIN, "this client has %d jobs queued, which is the limit; wait for some",
+        r = fail(error, -EAGAIN,
+                 "this client has %d jobs queued, which is the limit; wait for some",
                  JOB_MAX_ACTIVE);
     if (r == 0) {
         pthread_mutex_lock(&account->lock);

@@ -24,7 +24,7 @@ struct job {
     const ws_entry *entry;
     ws_task task;
     /* By any worker; relaxed, since whatever finds the job's end orders them before job_end(). */
-    _Atomic int value;     /* The first that a callback returned other than 0. */
+    _Atomic int value;      /* The first that a callback returned other than 0. */
     _Atomic bool cut_short; /* Because the account was closed. */
     _Atomic uint64_t cpu_ns;
 

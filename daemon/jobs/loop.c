@@ -6,7 +6,8 @@
 /* How long a piece runs before it lets waiting work go first. */
 #define SLICE_NS MILLISECOND
 
-/* The least work that is worth splitting; and in a crowd, where a thief leaves other work undone. */
+/* The least work that is worth splitting; and in a crowd, where a thief leaves other work undone.
+ */
 #define SPLIT_NS         (3 * MICROSECOND)
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
 
@@ -85,8 +86,9 @@ static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 }
 
 /*
- * Whether to hold back no units during the next chunk, because that may be long and nobody could get
- * at them. The root of a helped loop leaves them to the caller, unless there are few for the seats.
+ * Whether to hold back no units during the next chunk, because that may be long and nobody could
+ * get at them. The root of a helped loop leaves them to the caller, unless there are few for the
+ * seats.
  */
 static bool should_share_all(const struct piece *piece)
 {
@@ -159,8 +161,8 @@ static uint32_t run_chunk(struct piece *piece, bool shared)
 {
     struct loop *loop = piece->loop;
     uint32_t first;
-    const uint32_t units =
-        take_units(piece, span_next_chunk(&loop->span, piece->pace, piece->rest.left, shared), &first);
+    const uint32_t units = take_units(
+        piece, span_next_chunk(&loop->span, piece->pace, piece->rest.left, shared), &first);
     const int value =
         units ? span_run(&loop->span, loop->job.entry, &loop->job.task, first, units) : 0;
     if (value) {

@@ -8,12 +8,14 @@
 
 static_assert(NO_SEAT == SCHEDULER_ANY_SEAT, "clients' hints go to the scheduler as they are");
 
-/* How often a worker takes the next job whoever waits for it, so that none is passed over for long. */
+/* How often a worker takes the next job whoever waits for it, so that none is passed over for long.
+ */
 #define IMPARTIAL_INTERVAL_NS MILLISECOND
 
 /*
  * Goes through the rings in turn, so that no client's backlog holds up another. A job whose waiter
- * sleeps on another seat's CPU comes last: waking a thread there costs several times more than here.
+ * sleeps on another seat's CPU comes last: waking a thread there costs several times more than
+ * here.
  */
 static struct account *choose_ring(struct pool_seat *seat, uint32_t index)
 {
@@ -121,7 +123,8 @@ int pool_pin(struct pool *pool, const int *cpus)
 int pool_answer_doorbell(struct pool *pool, struct account *account, uint32_t seat)
 {
     const int r = watch_add(&pool->watch, account);
-    /* Both: the seat that the client saw asleep may have been busy since before the ring was added. */
+    /* Both: the seat that the client saw asleep may have been busy since before the ring was added.
+     */
     scheduler_wake(pool->scheduler, seat);
     scheduler_notify(pool->scheduler);
     return r;

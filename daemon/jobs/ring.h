@@ -15,8 +15,10 @@ static inline bool ring_has_entry(const struct account *account)
 static inline uint32_t ring_next_waiter_seat(const struct account *account)
 {
     const struct channel *channel = account->channel;
-    const uint64_t entry = atomic_load(&channel->ring[atomic_load(&account->ring_head) % CHANNEL_SLOTS]);
-    return atomic_load_explicit(&channel->slots[ring_entry_slot(entry)].waiter_seat, memory_order_relaxed);
+    const uint64_t entry =
+        atomic_load(&channel->ring[atomic_load(&account->ring_head) % CHANNEL_SLOTS]);
+    return atomic_load_explicit(&channel->slots[ring_entry_slot(entry)].waiter_seat,
+                                memory_order_relaxed);
 }
 
 /* Takes one entry. NULL: another worker was first, or the job was withdrawn or is refused. */

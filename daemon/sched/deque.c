@@ -7,7 +7,8 @@
 
 struct deque_array {
     int64_t capacity; /* A power of two. */
-    /* A thief may still be reading an outgrown array, so all are kept. Together they are smaller. */
+    /* A thief may still be reading an outgrown array, so all are kept. Together they are smaller.
+     */
     struct deque_array *outgrown;
     /* Relaxed throughout: the store to `bottom` publishes them. */
     _Atomic(void *) items[];
@@ -71,7 +72,8 @@ int deque_push(struct deque *deque, void *item)
         array = larger;
     }
     array_set(array, bottom, item);
-    /* Hands the item to the load in deque_steal(). Sequentially consistent because it is step P1. */
+    /* Hands the item to the load in deque_steal(). Sequentially consistent because it is step P1.
+     */
     atomic_store(&deque->bottom, bottom + 1);
     return 0;
 }

@@ -1,6 +1,7 @@
 /*
  * A work-stealing scheduler: a seat per CPU, each with a worker thread and a deque. It knows
- * nothing of what its tasks are, or where they come from. README.md argues that it loses no wake-up.
+ * nothing of what its tasks are, or where they come from. README.md argues that it loses no
+ * wake-up.
  */
 #pragma once
 

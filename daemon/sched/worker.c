@@ -1,4 +1,5 @@
-/* A worker's life: where it looks for its next task, and what a running task may ask of its seat. */
+/* A worker's life: where it looks for its next task, and what a running task may ask of its seat.
+ */
 #include <sched.h>
 #include <time.h>
 
@@ -139,7 +140,8 @@ void seat_yield_cpu(struct seat *seat)
     sched_yield();
     const uint64_t took = clock_ns() - start;
     if (took > LONG_YIELD_NS)
-        seat->may_yield_ns = start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
+        seat->may_yield_ns =
+            start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
 }
 
 bool seat_has_waiters(struct seat *seat)

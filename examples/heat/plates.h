@@ -1,4 +1,5 @@
-/* What heat needs of a pool. It is built once on wsd and once on OpenMP. Failures end the program. */
+/* What heat needs of a pool. It is built once on wsd and once on OpenMP. Failures end the program.
+ */
 #pragma once
 
 #include <stdint.h>

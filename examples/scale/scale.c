@@ -9,4 +9,8 @@ static int scale(ws_task *task, int64_t begin, int64_t end)
     return 0;
 }
 
-WS_MODULE({ .name = "scale", .loop = scale, .args_size = sizeof(float), .range_count = 1, .ranges = { { .item_size = sizeof(float) } } });
+WS_MODULE({ .name = "scale",
+            .loop = scale,
+            .args_size = sizeof(float),
+            .range_count = 1,
+            .ranges = { { .item_size = sizeof(float) } } });

@@ -1,6 +1,7 @@
 /*
- * What wsgzip and its module agree on. A file is deflated in blocks, each primed with the input just
- * before it and ended on a byte boundary, so that written one after another they are a single stream.
+ * What wsgzip and its module agree on. A file is deflated in blocks, each primed with the input
+ * just before it and ended on a byte boundary, so that written one after another they are a single
+ * stream.
  */
 #pragma once
 

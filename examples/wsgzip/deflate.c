@@ -57,5 +57,6 @@ WS_MODULE({
     .args_size = sizeof(struct deflate_args),
     .range_count = 2,
     .ranges = { { .readonly = true },
-                { .item_size = sizeof(struct packed_block), .align = _Alignof(struct packed_block) } },
+                { .item_size = sizeof(struct packed_block),
+                  .align = _Alignof(struct packed_block) } },
 });

@@ -41,9 +41,9 @@ static const char *start_batch(struct stream *stream, struct batch *batch)
         return NULL;
     const struct deflate_args args = { stream->next_block, stream->gzip->level };
     const ws_range ranges[] = { stream->file, WS_RANGE(batch->blocks, batch->count) };
-    const ws_job job = WS_JOB(.callback = stream->gzip->deflate, .end = (int64_t)batch->count,
-                              .ranges = ranges, .range_count = 2, .args = &args,
-                              .args_size = sizeof args);
+    const ws_job job =
+        WS_JOB(.callback = stream->gzip->deflate, .end = (int64_t)batch->count, .ranges = ranges,
+               .range_count = 2, .args = &args, .args_size = sizeof args);
     stream->next_block += batch->count;
     return ws_submit(stream->gzip->client, &job, &batch->future) ? ws_last_error() : NULL;
 }
@@ -96,7 +96,10 @@ static const char *write_blocks(struct stream *stream)
 
 static const char *write_header(struct stream *stream, time_t modified)
 {
-    enum { DEFLATE = 8, UNIX = 3 };
+    enum {
+        DEFLATE = 8,
+        UNIX = 3
+    };
     uint8_t header[10] = { 0x1f, 0x8b, DEFLATE, [9] = UNIX };
     const uint32_t time = htole32(modified == (uint32_t)modified ? (uint32_t)modified : 0);
     memcpy(&header[4], &time, sizeof time);
@@ -106,7 +109,8 @@ static const char *write_header(struct stream *stream, time_t modified)
 /* The size is modulo 2^32, as the format has it. */
 static const char *write_trailer(struct stream *stream)
 {
-    const uint32_t trailer[] = { htole32((uint32_t)stream->crc), htole32((uint32_t)stream->file.size) };
+    const uint32_t trailer[] = { htole32((uint32_t)stream->crc),
+                                 htole32((uint32_t)stream->file.size) };
     const char *failure = put(stream, trailer, sizeof trailer);
     return !failure && fflush(stream->output) ? strerror(errno) : failure;
 }

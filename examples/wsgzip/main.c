@@ -12,12 +12,13 @@
 
 #include "gzip.h"
 
-static const char usage[] = "Usage: wsgzip [-c] [-f] [-1 ... -9] FILE...\n"
-                            "Compresses each FILE to FILE.gz on wsd's pool, and keeps the original.\n"
-                            "\n"
-                            "  -c        write to standard output\n"
-                            "  -f        replace an existing FILE.gz, or write to a terminal\n"
-                            "  -1 ... -9 faster ... smaller (default: 6)\n";
+static const char usage[] =
+    "Usage: wsgzip [-c] [-f] [-1 ... -9] FILE...\n"
+    "Compresses each FILE to FILE.gz on wsd's pool, and keeps the original.\n"
+    "\n"
+    "  -c        write to standard output\n"
+    "  -f        replace an existing FILE.gz, or write to a terminal\n"
+    "  -1 ... -9 faster ... smaller (default: 6)\n";
 
 static bool to_stdout, force;
 

@@ -1,0 +1,60 @@
+EXTRA_DIST += tests/installcheck.sh tests/run.sh.in
+
+if HAVE_TESTS
+SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \
+	daemon autostart wsctl examples long
+check_PROGRAMS = \
+	tests/test_deque tests/test_scheduler tests/test_loops tests/test_bad_jobs \
+	tests/test_futures tests/test_buffers tests/test_modules tests/test_protocol \
+	tests/test_daemon tests/test_autostart tests/test_wsctl tests/test_examples \
+	tests/test_long
+check_LTLIBRARIES = tests/modules/callbacks.la tests/support/libsupport.la
+check_SCRIPTS = tests/run.sh
+CLEANFILES += $(check_SCRIPTS)
+
+# Each suite is the one file of its name, linked with these.
+LDADD = tests/support/libsupport.la daemon/sched/libsched.la proto/libproto.la \
+	libclient/libwsclient.la $(TESTS_LIBS) $(PNG_LIBS)
+AM_CPPFLAGS += \
+	-DTOP_BUILDDIR='"$(abs_top_builddir)"' -DTOP_SRCDIR='"$(abs_top_srcdir)"' \
+	-DTEST_CC='"$(CC) $(CFLAGS)"' -DTEST_CXX='"$(CXX) $(CFLAGS)"'
+
+# Linked against the build tree, with no wrapper script in between.
+tests_test_deque_LDFLAGS = -no-install
+tests_test_scheduler_LDFLAGS = -no-install
+tests_test_loops_LDFLAGS = -no-install
+tests_test_bad_jobs_LDFLAGS = -no-install
+tests_test_futures_LDFLAGS = -no-install
+tests_test_buffers_LDFLAGS = -no-install
+tests_test_modules_LDFLAGS = -no-install
+tests_test_protocol_LDFLAGS = -no-install
+tests_test_daemon_LDFLAGS = -no-install
+tests_test_autostart_LDFLAGS = -no-install
+tests_test_wsctl_LDFLAGS = -no-install
+tests_test_examples_LDFLAGS = -no-install
+tests_test_long_LDFLAGS = -no-install
+
+tests_support_libsupport_la_SOURCES = \
+	tests/support/daemon.c tests/support/daemon.h \
+	tests/support/fixture.c tests/support/fixture.h \
+	tests/support/process.c tests/support/process.h \
+	tests/support/raw.c tests/support/raw.h \
+	tests/support/test.c tests/support/test.h
+
+# Without an -rpath, libtool would make no shared object of what is not installed.
+tests_modules_callbacks_la_SOURCES = tests/modules/callbacks.c tests/modules/callbacks.h
+tests_modules_callbacks_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
+
+tests/run.sh: tests/run.sh.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) tests && $(SED) 's|@SUITES[@]|$(SUITES)|' $< >$@ && chmod +x $@
+
+.PHONY: check-programs
+check-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_SCRIPTS)
+
+check-local: $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_SCRIPTS)
+	tests/run.sh
+
+installcheck-local:
+	$(srcdir)/tests/installcheck.sh '$(prefix)'
+endif

@@ -1,0 +1,101 @@
+#include "tests/support/daemon.h"
+
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "proto/dial.h"
+#include "proto/paths.h"
+
+/* The same on every architecture, and newer than some versions of libseccomp. */
+#define FUTEX_WAITV_NUMBER 449
+
+int notices_open(void)
+{
+    const char *path = test_format("%s/notices", test_folder());
+    unlink(path);
+    struct sockaddr_un address;
+    CHECK_EQ(paths_address(path, &address, &(struct error){ 0 }), 0);
+    const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    CHECK_EQ(bind(fd, (struct sockaddr *)&address, sizeof address), 0);
+    test_setenv("NOTIFY_SOCKET", path);
+    return fd;
+}
+
+void notices_expect(int notices, const char *message)
+{
+    char received[256] = { 0 };
+    CHECK_EQ(wire_wait(notices, now_ns() + 60 * SECOND), 0);
+    CHECK(recv(notices, received, sizeof received - 1, 0) > 0);
+    CHECK_HAS(received, message);
+}
+
+static int refuse(int call, int refusal)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int r = seccomp_rule_add(filter, SCMP_ACT_ERRNO((uint32_t)refusal), call, 0);
+    if (r == 0)
+        r = seccomp_load(filter);
+    seccomp_release(filter);
+    return r;
+}
+
+static _Noreturn void become_daemon(const struct daemon_options *options, const char *command)
+{
+    const char *loop = getenv("WSD_TEST_LOOP");
+    if (loop && strcmp(loop, "epoll") == 0 &&
+        (refuse(SCMP_SYS(io_uring_setup), EPERM) || refuse(FUTEX_WAITV_NUMBER, ENOSYS)))
+        _exit(126);
+    if (options->refused &&
+        refuse(seccomp_syscall_resolve_name(options->refused), options->refusal))
+        _exit(126);
+    execlp("bash", "bash", "-c", command, NULL);
+    _exit(127);
+}
+
+struct daemon daemon_start_with(const struct daemon_options *options)
+{
+    struct daemon daemon = {
+        .socket = test_format("%s/socket", test_folder()),
+        .log = test_format("%s/log", test_folder()),
+    };
+    const char *command = test_format(
+        "exec %s " WSD " --socket %s %s %s 2>%s", options->launcher ? options->launcher : "",
+        daemon.socket, options->workers ? test_format("--workers %u", options->workers) : "",
+        options->arguments ? options->arguments : "", daemon.log);
+    CLEANUP(closep) const int notices = notices_open();
+    daemon.pid = process_fork();
+    if (daemon.pid == 0)
+        become_daemon(options, command);
+    notices_expect(notices, "READY=1");
+    return daemon;
+}
+
+void daemon_stop(const struct daemon *daemon)
+{
+    CHECK_EQ(kill(daemon->pid, SIGTERM), 0);
+    const int status = process_wait(daemon->pid);
+    const char *log = file_read(daemon->log);
+    if (status != 0 || strstr(log, "still running"))
+        test_fail(__FILE__, __LINE__, "the daemon gave %d, and logged:\n%s", status, log);
+}
+
+static void free_reply(void *reply)
+{
+    wsd__reply__free_unpacked(reply, NULL);
+}
+
+const Wsd__Status *daemon_status(const char *socket)
+{
+    Wsd__GetStatus get = WSD__GET_STATUS__INIT;
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = WSD__REQUEST__BODY_GET_STATUS;
+    request.get_status = &get;
+    CLEANUP(dial_close) struct dial dial;
+    struct error error;
+    Wsd__Reply *reply;
+    if (dial_open(&dial, socket, 0, &error) < 0 || dial_call(&dial, &request, &reply, &error) < 0)
+        test_fail(__FILE__, __LINE__, "%s", error.text);
+    test_defer(free_reply, reply);
+    return reply->daemon_status;
+}

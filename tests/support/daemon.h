@@ -1,0 +1,39 @@
+/*
+ * The real daemon, on a socket in the test's folder. With WSD_TEST_LOOP=epoll it runs as in a
+ * container, with io_uring and futex_waitv refused.
+ */
+#pragma once
+
+#include "proto/wsd.pb-c.h"
+#include "tests/support/process.h"
+
+#define WSD   BUILT("daemon/wsd")
+#define WSCTL BUILT("wsctl/wsctl")
+
+struct daemon {
+    pid_t pid;
+    const char *socket;
+    const char *log;
+};
+
+struct daemon_options {
+    unsigned workers;
+    const char *arguments; /* More of them, for the shell. */
+    const char *launcher;  /* Shell words that go before the program. */
+    const char *refused;   /* A system call that fails, */
+    int refusal;           /* with this errno. */
+};
+
+/* Returns once it has said that it is ready. */
+#define daemon_start(...) daemon_start_with(&(const struct daemon_options){ __VA_ARGS__ })
+struct daemon daemon_start_with(const struct daemon_options *options);
+
+/* Sends SIGTERM, and checks for a clean exit, which also means that no sanitizer complained. */
+void daemon_stop(const struct daemon *daemon);
+
+/* Lasts until the test ends. */
+const Wsd__Status *daemon_status(const char *socket);
+
+/* A socket for sd_notify(), named in $NOTIFY_SOCKET; and the wait for a message on it. */
+int notices_open(void);
+void notices_expect(int notices, const char *message);

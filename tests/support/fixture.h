@@ -1,0 +1,47 @@
+/* A daemon with a client on it, and jobs for the callbacks of tests/modules/callbacks.c. */
+#pragma once
+
+#include <ws/client.h>
+
+#include "tests/modules/callbacks.h"
+#include "tests/support/daemon.h"
+
+#define CALLBACKS BUILT("tests/modules/.libs/callbacks.so")
+
+/* The worker counts at which results must be the same. */
+#define for_each_pool_size(workers)                                                                \
+    for (unsigned(workers) = 1; (workers) <= 8; (workers) *= (workers) == 2 ? 4 : 2)
+
+#define CHECK_FAILS(call, status, words) (CHECK_EQ(call, status), CHECK_HAS(ws_last_error(), words))
+
+struct fixture {
+    struct daemon daemon;
+    ws_client *client;
+    ws_callback_id tally_id;
+    struct tally *tally;
+    ws_range tally_range;
+};
+
+/* A client of a daemon that runs already. It is for the caller to disconnect. */
+struct fixture fixture_join(const struct daemon *daemon);
+
+/* Starts a daemon too. Closing checks that the client still works, and stops the daemon. */
+struct fixture fixture_open(unsigned workers);
+void fixture_close(struct fixture *fixture);
+
+ws_callback_id fixture_resolve(const struct fixture *fixture, const char *name);
+void *fixture_alloc(const struct fixture *fixture, size_t size);
+
+/* Clears the tally, and returns a job that counts into it. The fixture must stay where it is. */
+ws_job fixture_job(struct fixture *fixture, int64_t begin, int64_t end);
+
+/* Starts a job of one index that stays in its callback until fixture_open_gate(). */
+ws_future *fixture_submit_gated(struct fixture *fixture);
+void fixture_open_gate(const struct fixture *fixture);
+
+/* Connects, adds up [0, 1000000) and disconnects. It does not check, so any process may call it. */
+bool sum_is_right(const char *socket);
+
+/* What $WSD_MODE allows. */
+bool mode_has_ring(void);
+bool mode_lets_caller_help(void);

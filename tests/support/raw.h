@@ -1,0 +1,35 @@
+/* A client that speaks wsd.proto itself, and so can say what libwsclient never would. */
+#pragma once
+
+#include "proto/dial.h"
+#include "tests/support/fixture.h"
+
+/* A request with the given body, for the rest of the enclosing block. */
+#define REQUEST(CASE, field, body)                                                                 \
+    (&(Wsd__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&wsd__request__descriptor),                  \
+                      .body_case = WSD__REQUEST__BODY_##CASE,                                      \
+                      .field = (body) })
+
+#define CHECK_REFUSED(reply, expected, words)                                                      \
+    raw_check_refused((reply), (expected), (words), __FILE__, __LINE__)
+
+/* Connected, and closed when the test ends. The second has also said Hello. */
+struct dial *raw_connect(const char *socket);
+struct dial *raw_greet(const char *socket, uint64_t features);
+
+void raw_send(struct dial *raw, Wsd__Request *request, int fd);
+void raw_send_bytes(struct dial *raw, const void *bytes, size_t size);
+
+/* Replies last until the test ends. NULL: the daemon has closed the connection. */
+const Wsd__Reply *raw_receive(struct dial *raw);
+const Wsd__Reply *raw_call(struct dial *raw, Wsd__Request *request, int fd);
+void raw_check_refused(const Wsd__Reply *reply, int status, const char *words, const char *file,
+                       int line);
+
+const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool read_only);
+
+/* Gives the daemon a new tally, mapped until the test ends. */
+struct tally *raw_add_tally(struct dial *raw, uint64_t *buffer_id);
+uint64_t raw_resolve(struct dial *raw, const char *name);
+
+void *raw_map(int fd, size_t size);

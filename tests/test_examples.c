@@ -1,0 +1,136 @@
+/* The example programs, checked against gzip and against each other. */
+#include <png.h>
+
+#include "tests/support/daemon.h"
+
+#define WSGZIP BUILT("examples/wsgzip/wsgzip")
+#define HEAT   BUILT("examples/heat/heat")
+
+static struct daemon start(void)
+{
+    const struct daemon daemon = daemon_start(.workers = 2);
+    test_setenv("WSD_SOCKET", daemon.socket);
+    return daemon;
+}
+
+TEST(gzip_reads_back_what_wsgzip_wrote)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, "mkdir in; cd in; : >empty; echo >one; seq 1500000 >'name with spaces';"
+                   "cp " WSD " ./-program; head -c 3000000 /dev/urandom >noise; chmod 640 noise;"
+                   "for n in 131071 131072 131073; do head -c $n name* >$n; done;"
+                   "files=(*); " WSGZIP " -- \"${files[@]}\";"
+                   "for f in \"${files[@]}\"; do gzip -dc <\"$f.gz\" | cmp - \"./$f\"; done;"
+                   "[ $(ls -A | wc -l) = 16 ]; [ $(stat -c %%a noise.gz) = 640 ]");
+    /* Blocks cost next to nothing in size. */
+    CHECK(SHELL_NUMBER("wc -c <in/name*.gz") <
+          SHELL_NUMBER("gzip <in/name*spaces | wc -c") * 101 / 100);
+    CHECK_SHELL(0,
+                "cd in; " WSGZIP " -c1 noise empty 131073 | gzip -d | cmp - <(cat noise 131073)");
+    daemon_stop(&daemon);
+}
+
+TEST(wsgzip_loses_nothing_and_goes_on_after_a_failure)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(1, "echo new >a; echo old >a.gz; echo b >b; mkfifo pipe; " WSGZIP
+                   " a $'no\\e' . pipe b");
+    CHECK_HAS(shell_output(), "a: its .gz file exists");
+    CHECK_HAS(shell_output(), "no?: No such file");
+    CHECK_EQ(count_occurrences(shell_output(), "not a regular file"), 2);
+    CHECK_SHELL(0, "grep -q old a.gz; gzip -t b.gz; " WSGZIP " -f a; gzip -dc a.gz | cmp - a");
+
+    CHECK_SHELL(1, WSGZIP " -c a >/dev/full");
+    CHECK_HAS(shell_output(), "No space left on device");
+    daemon_stop(&daemon);
+    CHECK_SHELL(1, WSGZIP " -f a");
+    CHECK_HAS(shell_output(), "cannot connect");
+}
+
+TEST(wsgzip_leaves_no_part_of_a_file_on_a_full_disk)
+{
+    if (shell("mkdir disk; unshare -rm mount -t tmpfs none disk") != 0)
+        test_skip("this user cannot mount a small disk");
+    const struct daemon daemon = start();
+    file_write("fill.sh",
+               "mount -t tmpfs -o size=3m none disk; cd disk; echo old >a.gz;"
+               "head -c 2000000 /dev/urandom >a; " WSGZIP " -f a || { ls -A; cat a.gz; }");
+    CHECK_SHELL(0, "unshare -rm bash -e fill.sh");
+    CHECK_HAS(shell_output(), "a: No space left on device\na\na.gz\nold\n");
+    CHECK(!strstr(shell_output(), ".wsgzip-"));
+    daemon_stop(&daemon);
+}
+
+TEST(heat_draws_a_plate_that_is_warm_at_its_heaters)
+{
+    enum {
+        SIZE = 40
+    };
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, HEAT " -n %d -s 500 plate.png", SIZE);
+    png_image image = { .version = PNG_IMAGE_VERSION };
+    png_byte pixels[SIZE][SIZE];
+    CHECK(png_image_begin_read_from_file(&image, "plate.png"));
+    CHECK(image.width == SIZE && image.height == SIZE);
+    image.format = PNG_FORMAT_GRAY;
+    CHECK(png_image_finish_read(&image, NULL, pixels, 0, NULL));
+    CHECK(pixels[SIZE - 1][SIZE / 2] == 255 && pixels[0][SIZE / 2] == 0);
+    CHECK(pixels[SIZE - 3][SIZE / 2] > pixels[SIZE / 2][SIZE / 2] &&
+          pixels[SIZE / 2][SIZE / 2] > 0);
+
+    CHECK_SHELL(1, HEAT " -s 1 /dev/full");
+    CHECK_HAS(shell_output(), "No space left on device");
+    CHECK_SHELL(2, HEAT " -n 2 plate.png");
+    daemon_stop(&daemon);
+}
+
+TEST(heat_draws_the_same_picture_on_openmp)
+{
+    if (access(HEAT "-openmp", X_OK) != 0)
+        test_skip("it was built without OpenMP");
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, HEAT " -s 301 a.png; " HEAT "-openmp -s 301 b.png; cmp a.png b.png");
+    daemon_stop(&daemon);
+}
+
+TEST(the_readme_shows_the_scale_example)
+{
+    const char *readme = file_read(SOURCE("README.md"));
+    CHECK(strstr(readme, file_read(SOURCE("examples/scale/scale.c"))));
+    CHECK(strstr(readme, file_read(SOURCE("examples/scale/main.c"))));
+}
+
+TEST(the_scale_example_runs_as_c_and_as_cxx)
+{
+    const struct daemon daemon = start();
+    const char *compilers[] = { TEST_CC " -std=c11", TEST_CXX " -std=c++20 -xc++" };
+    for (size_t i = 0; i < COUNT_OF(compilers); i++) {
+        CHECK_SHELL(
+            0,
+            "compile() { %s -Wall -Wextra -Wpedantic -Werror -I" SOURCE(
+                "proto/include") " -I" SOURCE("libclient/include") " \"$@\"; }; lib=" BUILT("libcli"
+                                                                                            "ent/"
+                                                                                            ".libs") ";"
+                                                                                                     "compile -shared -fPIC " SOURCE(
+                                                                                                         "examples/scale/scale.c") " -o scale.so;"
+                                                                                                                                   "compile " SOURCE(
+                                                                                                                                       "examples/scale/main.c") " -L$lib -Wl,-rpath,$lib -lwsclient;"
+                                                                                                                                                                "cd /; $OLDPWD/a.out; WSD_MODE=offload $OLDPWD/a.out",
+            compilers[i]);
+        CHECK(strcmp(shell_output(), "1999998\n1999998\n") == 0);
+    }
+    daemon_stop(&daemon);
+}
+
+TEST(the_library_exports_exactly_what_its_header_declares)
+{
+    CHECK_SHELL(
+        0,
+        "diff <(nm -D --defined-only " BUILT(
+            "libclient/.libs/libwsclient.so") " | sed -n 's/.* [^A] //p' | sort) <(sed -n "
+                                              "'s/^[a-z][a-z ]* "
+                                              "\\*\\?\\(ws_[a-z_]*\\)(.*/\\1@@WSCLIENT_1/"
+                                              "p' " SOURCE("libclient/include/ws/client.h") " | "
+                                                                                            "sort"
+                                                                                            ")");
+}

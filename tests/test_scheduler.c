@@ -1,0 +1,152 @@
+/* The scheduler, alone. No wait here has a time-out, so a lost wake-up is a hang. */
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "daemon/sched/scheduler.h"
+#include "tests/support/test.h"
+
+#define SEATS 4
+
+/* An outside that has room for one task. */
+static _Atomic(struct task *) offered;
+static _Atomic uint32_t bells[SEATS];
+
+static sem_t done;
+static pthread_barrier_t all_seats;
+static _Atomic uint64_t leaves;
+
+static struct task *take(void *context, uint32_t seat)
+{
+    (void)context, (void)seat;
+    return offered ? atomic_exchange(&offered, NULL) : NULL;
+}
+
+static bool has_work(void *context, uint32_t seat)
+{
+    (void)context, (void)seat;
+    return offered;
+}
+
+static const _Atomic uint32_t *announce(void *context, uint32_t seat, enum seat_state state)
+{
+    (void)context;
+    bells[seat] = state;
+    return &bells[seat];
+}
+
+static void rest(void *context, uint32_t seat)
+{
+    (void)context, (void)seat;
+}
+
+static struct scheduler *start(uint32_t seats, uint32_t spin_ns)
+{
+    struct scheduler *scheduler = NULL;
+    sem_init(&done, 0, 0);
+    CHECK_EQ(scheduler_new(seats, spin_ns,
+                           &(struct outside){ NULL, take, has_work, announce, rest }, &scheduler),
+             0);
+    return scheduler;
+}
+
+static struct seat_report report(const struct scheduler *scheduler, uint32_t seat)
+{
+    struct seat_report out;
+    scheduler_report(scheduler, seat, &out);
+    return out;
+}
+
+static void post(struct task *task, struct seat *seat)
+{
+    (void)task, (void)seat;
+    sem_post(&done);
+}
+
+TEST(no_wake_up_is_lost_without_spinning)
+{
+    for (uint32_t seats = 1; seats <= SEATS; seats *= 2) {
+        struct scheduler *scheduler = start(seats, 0);
+        uint64_t seed = seats;
+        for (int i = 0; i < (test_is_quick() ? 3000 : 20000); i++) {
+            struct task task = { .run = post };
+            if (i % 2) {
+                scheduler_submit(scheduler, &task);
+            } else {
+                offered = &task;
+                scheduler_notify(scheduler);
+            }
+            /* Spinning here lets the next task meet the worker on its way to sleep. */
+            if (test_random(&seed, 2) || (sched_yield(), sem_trywait(&done)))
+                sem_wait(&done);
+            for (const uint64_t until = now_ns() + test_random(&seed, 2000); now_ns() < until;)
+                continue;
+        }
+        CHECK(report(scheduler, 0).sleeps > 0);
+        scheduler_free(scheduler);
+    }
+}
+
+static void meet(struct task *task, struct seat *seat)
+{
+    pthread_barrier_wait(&all_seats);
+    post(task, seat);
+}
+
+static void push_and_meet(struct task *tasks, struct seat *seat)
+{
+    for (int i = 1; i < SEATS; i++)
+        seat_push(seat, &tasks[i], SCHEDULER_ANY_SEAT);
+    meet(tasks, seat);
+}
+
+/* The pusher blocks, so each task needs a seat to be woken for it, and to steal it. */
+TEST(every_sleeper_is_woken_for_a_task_that_needs_it)
+{
+    const uint64_t rounds = test_is_quick() ? 300 : 3000;
+    struct scheduler *scheduler = start(SEATS, 0);
+    pthread_barrier_init(&all_seats, NULL, SEATS);
+    for (uint64_t round = 0; round < rounds; round++) {
+        struct task tasks[SEATS];
+        for (int i = 0; i < SEATS; i++)
+            tasks[i].run = i ? meet : push_and_meet;
+        scheduler_submit(scheduler, tasks);
+        for (int i = 0; i < SEATS; i++)
+            sem_wait(&done);
+    }
+    uint64_t steals = 0;
+    for (uint32_t seat = 0; seat < SEATS; seat++)
+        steals += report(scheduler, seat).steals;
+    CHECK_EQ(steals, rounds * (SEATS - 1));
+    scheduler_free(scheduler);
+    pthread_barrier_destroy(&all_seats);
+}
+
+#define TREE_LEAVES ((size_t)65536)
+static struct task tree[2 * TREE_LEAVES];
+
+static void branch(struct task *task, struct seat *seat)
+{
+    const size_t index = (size_t)(task - tree);
+    leaves += index >= TREE_LEAVES;
+    for (size_t child = 2 * index; index < TREE_LEAVES && child < 2 * index + 2; child++) {
+        tree[child].run = branch;
+        seat_push(seat, &tree[child], SCHEDULER_ANY_SEAT);
+    }
+}
+
+TEST(stopping_runs_what_is_left)
+{
+    struct scheduler *scheduler = start(SEATS, 1000);
+    tree[1].run = branch;
+    scheduler_submit(scheduler, &tree[1]);
+    scheduler_free(scheduler);
+    CHECK_EQ(leaves, TREE_LEAVES);
+}
+
+TEST(spinning_ends_in_sleep)
+{
+    struct scheduler *scheduler = start(SEATS, 2 * MILLISECOND);
+    for (uint32_t seat = 0; seat < SEATS; seat++)
+        CHECK_SOON(report(scheduler, seat).state == SEAT_ASLEEP && bells[seat] == SEAT_ASLEEP);
+    scheduler_free(scheduler);
+}
