@@ -17,7 +17,9 @@ noinst_LTLIBRARIES =
 wsinclude_HEADERS =
 TEMPLATES =
 CLEANFILES = $(TEMPLATES)
-EXTRA_DIST = LICENSE $(TEMPLATES:=.in)
+EXTRA_DIST = LICENSE run $(TEMPLATES:=.in)
+dist_doc_DATA = README.md \
+	docs/architecture.md docs/commands.md docs/library.md docs/performance.md docs/protocol.md
 
 include proto/Makefile.am
 include daemon/Makefile.am

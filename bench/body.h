@@ -1,5 +1,4 @@
-/* The loop body that every pool runs, from one shared object, so that all run the same machine
- * code. */
+/* The loop body, in one shared object so that every pool runs the same machine code. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +9,11 @@
 #define BODY_INCREMENT  UINT64_C(1442695040888963407)
 
 #ifdef __cplusplus
-extern "C"
+extern "C" {
 #endif
-    __attribute__((visibility("default"))) void
-    body(uint64_t *items, int64_t begin, int64_t end);
+
+__attribute__((visibility("default"))) void body(uint64_t *items, int64_t begin, int64_t end);
+
+#ifdef __cplusplus
+}
+#endif

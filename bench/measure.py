@@ -85,7 +85,8 @@ def microseconds_per_loop(rig: Rig, pool: Pool, items: int, processes: int,
     with ExitStack() as stack:
         runners = [stack.enter_context(start_runner(rig, pool, items)) for _ in range(processes)]
         release(runners, seconds)
-        return 1e6 / sum(map(loops_per_second, runners))
+        throughput = sum(map(loops_per_second, runners))
+    return 1e6 / throughput
 
 
 def system_calls_per_100_loops(rig: Rig, pool: Pool, items: int) -> float | None:

@@ -1,5 +1,4 @@
-/* OpenMP at its cheapest: a static schedule, and one call per thread. Variants are in the
- * environment. */
+/* OpenMP at its cheapest: one call per thread. Its variants are set in the environment. */
 #include <omp.h>
 
 #include "bench/body.h"

@@ -24,8 +24,7 @@ static int read_mode(struct mode *mode, struct error *error)
     return 0;
 }
 
-/* The daemon will serve other programs too, so it gets next to nothing of this one's environment.
- */
+/* The daemon will serve other programs too, so it gets little of this one's environment. */
 static int start_daemon(struct error *error)
 {
     static const char *const kept[] = { "XDG_RUNTIME_DIR", "WSD_MODULE_DIR", "LD_LIBRARY_PATH" };

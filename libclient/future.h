@@ -24,8 +24,7 @@ void future_settle(ws_future *future, int status, const struct error *error);
 /* Frees a future whose job has ended or never started. */
 void future_destroy(ws_future *future);
 
-/* Looks at up to `most` of the futures that the user has freed, and destroys those that are over.
- */
+/* Looks at up to `most` futures that the user has freed, and destroys those that are over. */
 void futures_reap(ws_client *client, size_t most);
 
 /* For a client that is disconnecting: settles every future, and cuts it loose. */

@@ -115,8 +115,7 @@ static bool should_step_aside(const struct caller *caller)
            pace_exceeds(caller->pace, caller->front.left, CROWDED_CHEAP_NS);
 }
 
-/* Runs chunks, and offers the rest once they have taken `alone_ns`. Returns a callback's failure.
- */
+/* Runs chunks, and offers the rest once they have taken `alone_ns`. Returns any failure. */
 static int run_chunks(struct caller *caller, uint64_t alone_ns)
 {
     const _Atomic uint32_t *stop = &caller->call.slot->stop;

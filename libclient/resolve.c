@@ -51,8 +51,7 @@ static int copy_from_path(struct image *image, const char *module, struct error 
     return image_copy_path(image, path, error);
 }
 
-/* The daemon has its own copy of an installed module. Without one here, the caller just can't help.
- */
+/* The daemon has its own copy of an installed module. Without one here, the caller can't help. */
 static void copy_installed(struct image *image, const char *module)
 {
     char path[PATH_MAX];

@@ -7,8 +7,7 @@
 #include "proto/futex.h"
 #include "proto/memfd.h"
 
-/* Nothing wakes a futex when the other process dies, so a sleeper looks at the socket this often.
- */
+/* No futex wakes when the other process dies, so a sleeper looks at the socket this often. */
 #define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
 
 int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct error *error)
@@ -74,8 +73,7 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
     atomic_store_explicit(&slot->claims, offer->units_taken, memory_order_relaxed);
 
     if (atomic_exchange(&slot->state, SLOT_LISTED | SLOT_OFFERED) & SLOT_LISTED)
-        return; /* The entry of a job that was withdrawn is still to be read, and serves this one.
-                 */
+        return; /* A withdrawn job's entry is still to be read, and will serve. */
     const uint32_t number = atomic_fetch_add_explicit(&ring->tail, 1, memory_order_relaxed);
     atomic_store(&ring->channel->ring[number % CHANNEL_SLOTS],
                  ring_entry(number, (uint32_t)(slot - ring->channel->slots)));

@@ -1,5 +1,4 @@
-/* Runs the wsd program to its end, for the library to start a daemon or the daemon to try a module.
- */
+/* Runs the wsd program to its end: to start a daemon, or for the daemon to try a module. */
 #pragma once
 
 #include "proto/error.h"

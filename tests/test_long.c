@@ -91,8 +91,7 @@ TEST(a_million_jobs_lose_no_wake_up_without_spinning)
     CHECK(sleeps > 0);
 }
 
-/* Time on a CPU, or times run, of the daemon's own threads. A sanitizer adds one, with the main's
- * name. */
+/* A column of schedstat, summed over the daemon's own threads and not a sanitizer's. */
 static int64_t scheduler_count(pid_t pid, int column)
 {
     return SHELL_NUMBER(

@@ -1,5 +1,4 @@
-/* Finding and loading modules, and refusing those that are broken. They are compiled on the spot.
- */
+/* Finding and loading modules, and refusing broken ones. They are compiled on the spot. */
 #include <sys/stat.h>
 
 #include "tests/support/fixture.h"

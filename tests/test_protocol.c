@@ -259,9 +259,10 @@ TEST(a_client_that_scribbles_on_its_slots_harms_only_itself)
     CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
     struct channel *channel = raw_map(channel_fd, sizeof *channel);
     uint64_t buffer, seed = 1;
-    const struct tally *tally = raw_add_tally(raw, &buffer);
-    const struct job_spec spec = { raw_resolve(raw, "increment"), 0, sizeof *tally / 4,
-                                   .range_count = 1, .ranges = { { buffer, 0, sizeof *tally } } };
+    raw_add_tally(raw, &buffer);
+    const struct job_spec spec = { raw_resolve(raw, "increment"), 0, sizeof(struct tally) / 4,
+                                   .range_count = 1,
+                                   .ranges = { { buffer, 0, sizeof(struct tally) } } };
     for (uint32_t i = 0; i < CHANNEL_SLOTS; i++) {
         struct slot *slot = &channel->slots[i];
         slot->spec = spec;

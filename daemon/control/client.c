@@ -21,8 +21,7 @@ bool client_is_trusted(const struct client *client)
     return client->peer.uid == 0 || client->peer.uid == geteuid();
 }
 
-/* Shut down as well, because io_uring or a child being spawned may hold the socket a while longer.
- */
+/* Shut down as well, because io_uring or a child being spawned may still hold the socket. */
 static void hang_up(struct client *client)
 {
     if (client->source.fd < 0)

@@ -18,8 +18,8 @@ int detach_from_parent(const char *socket_path, struct error *error)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.log", socket_path);
-    CLEANUP(closep)
-    const int log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW, 0600);
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW;
+    CLEANUP(closep) const int log = open(path, flags, 0600);
     if (log < 0)
         return fail_errno(error, "cannot create %s: %m", path);
     CLEANUP(closep) const int nothing = open("/dev/null", O_RDONLY);

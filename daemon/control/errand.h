@@ -1,5 +1,4 @@
-/* Slow work that the control thread must not wait for. Each errand gets a thread, a few at a time.
- */
+/* Slow work that the control thread must not wait for: a thread each, a few at a time. */
 #pragma once
 
 #include <stdbool.h>

@@ -10,8 +10,7 @@
 
 struct events {
     struct poller *poller;
-    /* The kernel knows a source by an id that changes with each watch, so stale reports find none.
-     */
+    /* Each watch has a new id in the kernel, so that a stale report finds no source. */
     struct table sources;
 };
 

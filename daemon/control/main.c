@@ -97,8 +97,7 @@ static void parse_options(int argc, char **argv, struct options *options)
 
 static void prepare_descriptors(void)
 {
-    /* Were a standard stream closed, the log or a callback's output would go to a client's socket.
-     */
+    /* Were a standard stream closed, output meant for it would go to a client's socket. */
     int fd;
     while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
         continue;

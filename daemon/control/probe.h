@@ -6,8 +6,7 @@
 
 #include "proto/error.h"
 
-/* The only argument of the child. Private: the daemon runs the very file that it was started from.
- */
+/* The child's only argument. Private: the daemon runs the very file that it started from. */
 #define PROBE_ARGUMENT "--probe-module"
 
 /* Blocks for as long as the trial takes. -ENOEXEC: the image behind `fd` won't load. */

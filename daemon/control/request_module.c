@@ -1,5 +1,4 @@
-/* LoadModule: an errand copies, tries and loads the module, and then its callbacks get their ids.
- */
+/* LoadModule: an errand copies, tries and loads the module, and then its callbacks get ids. */
 #include <string.h>
 
 #include "daemon/control/requests.h"

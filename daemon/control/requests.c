@@ -31,8 +31,9 @@ static void greet(struct client *client, const Wsd__Request *request)
     /* A client that can't have a ring, for whatever reason, still has the socket. */
     const bool wants_ring =
         hello->features & WSD__FEATURE__FEATURE_RING && hello->ring_layout == LAYOUT_VERSION;
-    CLEANUP(closep)
-    const int channel = wants_ring ? account_open_channel(&client->account, &error) : -1;
+    CLEANUP(closep) int channel = -1;
+    if (wants_ring)
+        channel = account_open_channel(&client->account, &error);
 
     const struct pool *pool = &client->commons->pool;
     Wsd__Welcome welcome = WSD__WELCOME__INIT;

@@ -24,6 +24,5 @@ int shelf_item_new(struct image *image, struct shelf_item **out, struct error *e
 
 void shelf_add(struct shelf *shelf, struct shelf_item *item);
 
-/* Empties the shelf, and unloads its modules in an errand. None of their callbacks may be running.
- */
+/* Empties the shelf, and unloads its modules in an errand. None of their code may be running. */
 void shelf_clear(struct shelf *shelf, struct errands *errands);

@@ -6,8 +6,7 @@
 /* How long a piece runs before it lets waiting work go first. */
 #define SLICE_NS MILLISECOND
 
-/* The least work that is worth splitting; and in a crowd, where a thief leaves other work undone.
- */
+/* The least work worth splitting; and in a crowd, where a thief leaves other work undone. */
 #define SPLIT_NS         (3 * MICROSECOND)
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
 

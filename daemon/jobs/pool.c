@@ -8,8 +8,7 @@
 
 static_assert(NO_SEAT == SCHEDULER_ANY_SEAT, "clients' hints go to the scheduler as they are");
 
-/* How often a worker takes the next job whoever waits for it, so that none is passed over for long.
- */
+/* How often a worker takes the next job wherever its waiter is, so that none is starved. */
 #define IMPARTIAL_INTERVAL_NS MILLISECOND
 
 /*
@@ -123,8 +122,7 @@ int pool_pin(struct pool *pool, const int *cpus)
 int pool_answer_doorbell(struct pool *pool, struct account *account, uint32_t seat)
 {
     const int r = watch_add(&pool->watch, account);
-    /* Both: the seat that the client saw asleep may have been busy since before the ring was added.
-     */
+    /* Both: the client may have named no seat, or one that has gone to other work since. */
     scheduler_wake(pool->scheduler, seat);
     scheduler_notify(pool->scheduler);
     return r;

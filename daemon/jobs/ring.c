@@ -12,8 +12,7 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
     slot->cpu_ns = outcome->cpu_ns;
     if (outcome->status)
         slot->error = *outcome->error;
-    /* Hands over the outcome and all that the callbacks wrote. The account keeps the slot mapped.
-     */
+    /* Hands over the outcome and what the callbacks wrote. The account keeps the slot mapped. */
     if (atomic_fetch_or(&slot->state, SLOT_DONE) & SLOT_WAITED)
         futex_wake(&slot->state);
 }

@@ -7,8 +7,7 @@
 
 struct deque_array {
     int64_t capacity; /* A power of two. */
-    /* A thief may still be reading an outgrown array, so all are kept. Together they are smaller.
-     */
+    /* Kept, since a thief may still be reading one. Together they are smaller than this. */
     struct deque_array *outgrown;
     /* Relaxed throughout: the store to `bottom` publishes them. */
     _Atomic(void *) items[];
@@ -72,8 +71,7 @@ int deque_push(struct deque *deque, void *item)
         array = larger;
     }
     array_set(array, bottom, item);
-    /* Hands the item to the load in deque_steal(). Sequentially consistent because it is step P1.
-     */
+    /* Hands the item to the load in deque_steal(). Sequentially consistent, as step P1. */
     atomic_store(&deque->bottom, bottom + 1);
     return 0;
 }

@@ -70,4 +70,4 @@ void sleep_end_search(struct seat *seat);
 void sleep_until_woken(struct seat *seat);
 
 /* worker.c */
-void *worker_main(void *seat);
+void *worker_main(void *argument); /* The seat. */

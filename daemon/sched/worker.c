@@ -1,5 +1,4 @@
-/* A worker's life: where it looks for its next task, and what a running task may ask of its seat.
- */
+/* A worker's life: where it looks for its next task, and what a task may ask of its seat. */
 #include <sched.h>
 #include <time.h>
 

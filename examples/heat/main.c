@@ -51,8 +51,7 @@ static void draw(const float *plate, int32_t size, const char *path)
         for (int colour = 0; colour < 3; colour++)
             pixels[3 * i + colour] = (png_byte)MIN(MAX(glow - 255 * colour, 0), 255);
     }
-    /* Not png_image_write_to_file(), which on failure removes even a file that it did not create.
-     */
+    /* Not png_image_write_to_file(), which on failure removes even a file that it found. */
     FILE *file = fopen(path, "w");
     if (!file || !png_image_write_to_stdio(&image, file, 0, pixels, 0, NULL) || fclose(file) != 0)
         err(EXIT_FAILURE, "cannot write the picture");

@@ -1,5 +1,4 @@
-/* What heat needs of a pool. It is built once on wsd and once on OpenMP. Failures end the program.
- */
+/* What heat needs of a pool, which is wsd or OpenMP. A failure ends the program. */
 #pragma once
 
 #include <stdint.h>

@@ -30,8 +30,7 @@ static int tally(ws_task *task, int64_t begin, int64_t end)
     return result;
 }
 
-/* With no atomics, so that ThreadSanitizer sees whether the pool orders one job's writes and the
- * next's. */
+/* No atomics, so that ThreadSanitizer sees whether the pool orders its jobs' writes. */
 static int increment(ws_task *task, int64_t begin, int64_t end)
 {
     uint32_t *items = ws_task_range(task, 0).data;

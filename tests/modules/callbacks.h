@@ -6,8 +6,7 @@
 
 #define TALLY_MAX_BOUNDS 64
 
-/* The one range of the callback "tally". A chunk costs the same whatever its length, unless asked.
- */
+/* The one range of the callback "tally", whose chunks take no time unless told to. */
 struct tally {
     /* What to do. */
     int32_t caller_pid;

@@ -112,8 +112,12 @@ static inline size_t ws_task_range_count(const ws_task *task)
 /* The job's range at `index`, where this process has it mapped; an empty range past the last. */
 static inline ws_range ws_task_range(const ws_task *task, size_t index)
 {
+#ifndef __clang_analyzer__ /* Which cannot know that .range_count has been checked. */
     const ws_range none = { NULL, 0, 0 };
-    return index < task->range_count ? task->ranges[index] : none;
+    if (index >= task->range_count)
+        return none;
+#endif
+    return task->ranges[index];
 }
 
 #endif
