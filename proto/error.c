@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static void write_text(struct error *error, const char *tail, const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void write_text(struct error *error, const char *tail,
+                                                             const char *format, va_list arguments)
 {
     const int saved_errno = errno;
     vsnprintf(error->text, sizeof error->text, format, arguments);

@@ -250,31 +250,49 @@ TEST(the_ring_meets_the_same_validator_and_the_board_is_read_only)
     check_others_unharmed(&daemon);
 }
 
-/* The job is valid, so the daemon runs it while every word that it reads again keeps changing. */
+static void scribble(struct slot *slot, bool all_over, uint64_t *seed)
+{
+    for (int i = 0; i < 3000; i++) {
+        slot->claims = test_random(seed, 200) << test_random(seed, 64);
+        slot->caller_seat = slot->waiter_seat = (uint32_t)test_random(seed, 8) - 2;
+    }
+    for (size_t i = 0; all_over && i < sizeof *slot; i++)
+        ((uint8_t *)slot)[i] = (uint8_t)test_random(seed, 256);
+}
+
+/* The jobs are valid, so the daemon runs them while the words that it reads again keep changing. */
 TEST(a_client_that_scribbles_on_its_slots_harms_only_itself)
 {
+    enum {
+        ITEMS = 1024,
+        SIZE = sizeof(uint32_t) * ITEMS * CHANNEL_SLOTS
+    };
     const struct daemon daemon = daemon_start(.workers = 4);
     struct dial *raw = raw_greet(daemon.socket, WSD__FEATURE__FEATURE_RING);
     closep(&(int){ wire_take_fd(&raw->reader) });
     CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
     struct channel *channel = raw_map(channel_fd, sizeof *channel);
-    uint64_t buffer, seed = 1;
-    raw_add_tally(raw, &buffer);
-    const struct job_spec spec = { raw_resolve(raw, "increment"), 0, sizeof(struct tally) / 4,
-                                   .range_count = 1,
-                                   .ranges = { { buffer, 0, sizeof(struct tally) } } };
-    for (uint32_t i = 0; i < CHANNEL_SLOTS; i++) {
+    CLEANUP(closep) const int items_fd = memfd_new("items", SIZE, &(struct error){ 0 });
+    const uint32_t *items = raw_map(items_fd, SIZE);
+    const struct range_ref all = { raw_add_buffer(raw, items_fd, SIZE, false)->buffer->id, 0,
+                                   SIZE };
+    const uint64_t increment = raw_resolve(raw, "increment"), echo = raw_resolve(raw, "echo");
+
+    uint64_t seed = 1;
+    for (int64_t i = 0; i < CHANNEL_SLOTS; i++) {
         struct slot *slot = &channel->slots[i];
-        slot->spec = spec;
-        slot->helping = i % 2;
-        offer_by_hand(raw, channel, i);
-        for (int j = 0; j < 3000; j++) {
-            slot->claims = test_random(&seed, 200) << test_random(&seed, 64);
-            slot->caller_seat = slot->waiter_seat = (uint32_t)test_random(&seed, 8) - 2;
-        }
-        for (size_t j = 0; i % 4 == 0 && j < sizeof *slot; j++)
-            ((uint8_t *)slot)[j] = (uint8_t)test_random(&seed, 256);
+        const bool all_over = i % 4 == 0;
+        slot->spec = (struct job_spec){ all_over ? echo : increment, i * ITEMS, (i + 1) * ITEMS,
+                                        .range_count = !all_over, .ranges = { all } };
+        slot->helping = true;
+        offer_by_hand(raw, channel, (uint32_t)i);
+        scribble(slot, all_over, &seed);
     }
-    CHECK_SOON(daemon_status(daemon.socket)->clients[0]->jobs_done >= 3 * CHANNEL_SLOTS / 4);
+    for (int i = 0; i < CHANNEL_SLOTS; i++)
+        if (i % 4)
+            CHECK_SOON(channel->slots[i].state & SLOT_DONE);
+    /* Indices may have been lost, but none ran twice or outside its job. */
+    for (int i = 0; i < ITEMS * CHANNEL_SLOTS; i++)
+        CHECK(items[i] <= (i / ITEMS % 4 != 0));
     check_others_unharmed(&daemon);
 }
