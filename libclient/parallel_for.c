@@ -80,21 +80,23 @@ static void make_task(struct caller *caller, const ws_job *job)
     };
 }
 
-/* Returns the callback's value, or 0 if the pool took the last units. */
-static int run_chunk(struct caller *caller)
+/* Returns how many units it took, which is 0 if the pool took the last. */
+static uint32_t take_chunk(struct caller *caller)
 {
     struct span_end *front = &caller->front;
-    const uint32_t first = front->taken;
-    uint32_t units = span_next_chunk(&caller->span, caller->pace, front->left, caller->offered);
+    const uint32_t units =
+        span_next_chunk(&caller->span, caller->pace, front->left, caller->offered);
     if (caller->offered)
-        units = span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT, front, units);
-    else
-        *front = (struct span_end){ front->taken + units, front->left - units };
-    if (!units)
-        return 0;
+        return span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT, front, units);
+    *front = (struct span_end){ front->taken + units, front->left - units };
+    return units;
+}
 
-    const int value =
-        span_run(&caller->span, &caller->call.callback->entry, &caller->task, first, units);
+/* Runs the `units` that it took last, and returns the callback's value. */
+static int run_chunk(struct caller *caller, uint32_t units)
+{
+    const int value = span_run(&caller->span, &caller->call.callback->entry, &caller->task,
+                               caller->front.taken - units, units);
     const uint64_t start = caller->now;
     caller->now = now_ns();
     caller->pace = pace_of(units, caller->now - start);
@@ -120,15 +122,15 @@ static int run_chunks(struct caller *caller, uint64_t alone_ns)
 {
     const _Atomic uint32_t *stop = &caller->call.slot->stop;
     int value = 0;
-    while (caller->front.left && !value) {
-        if (!caller->offered && caller->cpu_ns >= alone_ns && caller->front.left > 1) {
+    for (uint32_t units; caller->front.left && (units = take_chunk(caller));) {
+        if (!caller->offered && caller->front.left && caller->cpu_ns >= alone_ns) {
             offer(caller, true, true);
             caller->now = now_ns();
         }
-        if (caller->offered &&
-            (atomic_load_explicit(stop, memory_order_relaxed) || should_step_aside(caller)))
+        value = run_chunk(caller, units);
+        if (value || (caller->offered && (atomic_load_explicit(stop, memory_order_relaxed) ||
+                                          should_step_aside(caller))))
             break;
-        value = run_chunk(caller);
     }
     return value;
 }

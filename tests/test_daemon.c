@@ -164,7 +164,7 @@ TEST(bad_options_are_named)
 TEST(killed_clients_leave_nothing_behind)
 {
     const struct daemon daemon = daemon_start(.workers = 2);
-    const unsigned files = count_open_files(daemon.pid),
+    const unsigned files = raw_count_daemon_files(&daemon),
                    mappings = count_shared_mappings(daemon.pid);
     uint64_t seed = 1;
     for (int i = 0; i < 60; i++) {

@@ -129,7 +129,7 @@ TEST(too_many_queued_jobs_are_refused_until_some_end)
     ws_future *gate = fixture_submit_gated(&f), *last;
     const ws_callback_id echo = fixture_resolve(&f, "echo");
     for (int i = 0; i < BATCH; i++)
-        jobs[i] = WS_JOB(.callback = echo, .end = 1);
+        jobs[i] = WS_JOB(.callback = echo, .end = 1, .flags = WS_OFFLOAD);
     int r, queued = 0;
     while ((r = ws_submit_batch(f.client, jobs, BATCH, NULL)) == 0 && queued < 2 * LIMIT)
         queued += BATCH;

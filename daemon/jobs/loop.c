@@ -292,6 +292,9 @@ void loop_attach_slot(struct loop *loop, struct slot *slot)
 {
     loop->slot = slot;
     loop->root.claims = slot->helping;
+    /* Claiming nothing tells it how much the caller has left. */
+    if (loop->root.claims)
+        span_claim(&loop->span, &slot->claims, SPAN_BACK, &loop->root.rest, 0);
     const uint32_t expected_ns = slot->expected_ns;
     if (expected_ns)
         loop->expected = pace_of(loop->span.units, expected_ns);

@@ -142,3 +142,9 @@ uint64_t raw_resolve(struct dial *raw, const char *name)
             return reply->module->callbacks[i]->id;
     test_fail(__FILE__, __LINE__, "there is no callback '%s'", name);
 }
+
+unsigned raw_count_daemon_files(const struct daemon *daemon)
+{
+    raw_greet(daemon->socket, 0);
+    return count_open_files(daemon->pid);
+}

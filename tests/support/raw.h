@@ -32,4 +32,7 @@ const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool r
 struct tally *raw_add_tally(struct dial *raw, uint64_t *buffer_id);
 uint64_t raw_resolve(struct dial *raw, const char *name);
 
+/* Once the daemon has finished starting, and with one more connection, which stays open. */
+unsigned raw_count_daemon_files(const struct daemon *daemon);
+
 void *raw_map(int fd, size_t size);
