@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "proto/futex.h"
 
@@ -22,6 +23,7 @@ void link_init(struct link *link, struct dial *dial)
 
 void link_deinit(struct link *link)
 {
+    shutdown(link->socket, SHUT_RDWR); /* A forked child may hold it too. */
     closep(&link->socket);
     wire_reader_deinit(&link->reader);
     table_clear(&link->tickets, NULL);
@@ -58,6 +60,8 @@ int link_send(struct link *link, Wsd__Request *request, int fd, struct error *er
         return fail_memory(error);
     pthread_mutex_lock(&link->send_lock);
     const int r = wire_flush(&writer, link->socket, &fd, fd >= 0);
+    if (r < 0 && writer.bytes.start) /* Nothing can follow half a frame. */
+        shutdown(link->socket, SHUT_WR);
     pthread_mutex_unlock(&link->send_lock);
     if (r == -ECONNRESET)
         return fail_gone(error);
@@ -78,21 +82,33 @@ static void hand_out(struct link *link, Wsd__Reply *reply)
     wire_reply_freep(&reply);
 }
 
-/* Needs the lock, and does not block. */
+/*
+ * Needs the lock, and does not block. A stream that cannot be read has not ended until the daemon
+ * closes it, because only that says that no callback is running. So it is asked to.
+ */
 static void receive(struct link *link)
 {
+    if (link->spoilt) {
+        char skipped[4096];
+        const ssize_t size = recv(link->socket, skipped, sizeof skipped, MSG_DONTWAIT);
+        link->ended = size == 0 || (size < 0 && errno != EAGAIN);
+        return;
+    }
     struct error error;
     Wsd__Reply *reply;
     int r = wire_receive(&link->reader, link->socket, &error);
     while (r == 0 && (r = wire_next_reply(&link->reader, &reply, &error)) == 0)
         hand_out(link, reply);
-    if (r == -EAGAIN)
-        return;
-    link->ended = true;
-    if (r != -ECONNRESET)
+
+    if (r == -ECONNRESET) {
+        link->ended = true;
+        if (!link->why_ended.text[0])
+            fail_gone(&link->why_ended);
+    } else if (r != -EAGAIN) {
+        link->spoilt = true;
         error_format(&link->why_ended, "cannot read from the daemon: %s", error.text);
-    else if (!link->why_ended.text[0])
-        fail_gone(&link->why_ended);
+        shutdown(link->socket, SHUT_WR);
+    }
 }
 
 /* These two need the lock, and drop it while they wait. */

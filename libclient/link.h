@@ -26,6 +26,7 @@ struct link {
     bool has_reader;
     unsigned followers;    /* Threads asleep on `turn`, */
     _Atomic uint32_t turn; /* which changes whenever the reader has had one. */
+    bool spoilt;
     bool ended;
     struct error why_ended;
 };

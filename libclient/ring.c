@@ -74,9 +74,12 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
 
     if (atomic_exchange(&slot->state, SLOT_LISTED | SLOT_OFFERED) & SLOT_LISTED)
         return; /* A withdrawn job's entry is still to be read, and will serve. */
-    const uint32_t number = atomic_fetch_add_explicit(&ring->tail, 1, memory_order_relaxed);
+    const uint32_t number = atomic_fetch_add(&ring->tail, 1);
     atomic_store(&ring->channel->ring[number % CHANNEL_SLOTS],
                  ring_entry(number, (uint32_t)(slot - ring->channel->slots)));
+    /* Later entries were out of reach until now, and their threads' wake-ups may be spent. */
+    if (atomic_load(&ring->tail) != number + 1)
+        ring_notify(ring, NO_SEAT);
 }
 
 /* If the daemon is gone, whoever waits for the job finds that out. */
@@ -104,11 +107,11 @@ void ring_wake(struct ring *ring, uint32_t seat)
 {
     if (seat >= ring->seat_count)
         return;
-    const _Atomic uint32_t *bell = &ring->board->seats[seat].state;
-    const uint32_t state = atomic_load(bell);
+    const _Atomic uint32_t *shown = &ring->board->seats[seat].state;
+    const uint32_t state = atomic_load(shown);
     if ((state & BOARD_STATE_MASK) != BOARD_ASLEEP || was_woken(ring, seat, state))
         return;
-    if (futex_wake(bell) <= 0 && atomic_load(bell) == state)
+    if (futex_wake(&ring->channel->bells[seat]) <= 0 && atomic_load(shown) == state)
         ring_doorbell(ring, seat);
     atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
 }

@@ -12,7 +12,7 @@ struct ring {
     const struct board *board;
     struct channel *channel; /* NULL if the client has only the socket. */
     uint32_t seat_count;
-    /* The number of the next entry. Relaxed: the entries themselves publish. */
+    /* The number of the next entry. */
     _Atomic uint32_t tail;
     /* Each seat's state when this client last woke it. Relaxed: a stale one costs a second wake. */
     _Atomic uint32_t *woken;

@@ -20,6 +20,7 @@
 
 #define CHANNEL_SLOTS  1024
 #define SLOT_ARGS_SIZE 512
+#define MAX_SEATS      4096
 #define NO_SEAT        UINT32_MAX
 
 /* How long one count of the competing clients stays good. */
@@ -34,7 +35,7 @@ enum board_state {
 };
 
 struct board_seat {
-    /* Written by the seat's worker. A futex wake here ends its sleep, if the kernel allows. */
+    /* Written by the seat's worker. */
     alignas(CACHE_LINE) _Atomic uint32_t state;
 };
 
@@ -107,6 +108,9 @@ struct channel {
     _Atomic uint64_t calls; /* Blocking calls under way. */
     _Atomic uint64_t caller_jobs;
     _Atomic uint64_t caller_cpu_ns;
+
+    /* Futexes, one per seat, that nobody need write. A wake here may end the seat's sleep. */
+    alignas(CACHE_LINE) _Atomic uint32_t bells[MAX_SEATS];
 
     /* By the client. Entry number n is at n % CHANNEL_SLOTS. */
     alignas(CACHE_LINE) _Atomic uint64_t ring[CHANNEL_SLOTS];

@@ -232,3 +232,23 @@ TEST(waiters_get_an_error_when_the_daemon_is_stopped_politely)
 {
     check_waiters_survive(SIGTERM, 0);
 }
+
+TEST(disconnecting_cancels_while_a_forked_child_and_anothers_callback_go_on)
+{
+    struct fixture f = fixture_open(2), user = fixture_join(&f.daemon);
+    const ws_job endless = fixture_job(&user, 0, INT32_MAX);
+    user.tally->ns_per_index = MILLISECOND;
+    CHECK_EQ(ws_submit(user.client, &endless, NULL), 0);
+    ws_future *future = fixture_submit_gated(&f);
+    if (process_fork() == 0)
+        _exit(pause());
+
+    ws_disconnect(user.client);
+    CHECK_SOON(daemon_status(f.daemon.socket)->n_clients == 1);
+    const char *maps = file_read(test_format("/proc/%d/maps", f.daemon.pid));
+    CHECK_EQ(count_occurrences(maps, "wsd-buffers"), 1);
+    fixture_open_gate(&f);
+    CHECK_EQ(ws_wait(future, -1), 0);
+    ws_future_free(future);
+    fixture_close(&f);
+}

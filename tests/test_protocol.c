@@ -244,7 +244,10 @@ TEST(the_ring_meets_the_same_validator_and_the_board_is_read_only)
         offer_by_hand(raw, channel, i);
         CHECK_SOON(channel->slots[i].state & SLOT_DONE);
         CHECK_EQ(channel->slots[i].status, -EINVAL);
-        CHECK_HAS(channel->slots[i].error.text, cases[i].words);
+        const char *text = channel->slots[i].error.text;
+        CHECK_HAS(text, cases[i].words);
+        for (size_t j = strlen(text); j < ERROR_TEXT_SIZE; j++)
+            CHECK_EQ(text[j], 0); /* Nothing else of the daemon's memory. */
     }
     CHECK_EQ(tally->entered, 0);
     check_others_unharmed(&daemon);

@@ -9,7 +9,7 @@
 
 /* An outside that has room for one task. */
 static _Atomic(struct task *) offered;
-static _Atomic uint32_t bells[SEATS];
+static _Atomic uint32_t announced[SEATS];
 
 static sem_t done;
 static pthread_barrier_t all_seats;
@@ -27,16 +27,16 @@ static bool has_work(void *context, uint32_t seat)
     return offered;
 }
 
-static const _Atomic uint32_t *announce(void *context, uint32_t seat, enum seat_state state)
+static void announce(void *context, uint32_t seat, enum seat_state state)
 {
     (void)context;
-    bells[seat] = state;
-    return &bells[seat];
+    announced[seat] = state;
 }
 
-static void rest(void *context, uint32_t seat)
+static uint32_t rest(void *context, uint32_t seat, struct bell bells[static SCHEDULER_MAX_BELLS])
 {
-    (void)context, (void)seat;
+    (void)context, (void)seat, (void)bells;
+    return 0;
 }
 
 static struct scheduler *start(uint32_t seats, uint32_t spin_ns)
@@ -147,6 +147,6 @@ TEST(spinning_ends_in_sleep)
 {
     struct scheduler *scheduler = start(SEATS, 2 * MILLISECOND);
     for (uint32_t seat = 0; seat < SEATS; seat++)
-        CHECK_SOON(report(scheduler, seat).state == SEAT_ASLEEP && bells[seat] == SEAT_ASLEEP);
+        CHECK_SOON(report(scheduler, seat).state == SEAT_ASLEEP && announced[seat] == SEAT_ASLEEP);
     scheduler_free(scheduler);
 }

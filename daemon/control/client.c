@@ -21,29 +21,38 @@ bool client_is_trusted(const struct client *client)
     return client->peer.uid == 0 || client->peer.uid == geteuid();
 }
 
-/* Shut down as well, because io_uring or a child being spawned may still hold the socket. */
-static void hang_up(struct client *client)
+/* To the client, the end of the stream means that none of its callbacks is running. */
+static void hang_up(struct letter *letter)
 {
-    if (client->source.fd < 0)
-        return;
+    struct client *client = CONTAINER_OF(letter, struct client, drained);
+    /* Shut down as well, because io_uring or a child being spawned may still hold the socket. */
     shutdown(client->source.fd, SHUT_RDWR);
     close(take_fd(&client->source.fd));
+    wire_reader_deinit(&client->reader);
+    wire_writer_deinit(&client->writer);
+    account_remove_buffers(&client->account);
+    client->greeted = false;
 }
 
 static void free_client(struct letter *letter)
 {
     struct client *client = CONTAINER_OF(letter, struct client, released);
-    hang_up(client);
     list_unlink(&client->link);
-    wire_reader_deinit(&client->reader);
-    wire_writer_deinit(&client->writer);
     account_deinit(&client->account);
     shelf_clear(&client->shelf, &client->commons->errands);
     free(client);
 }
 
-/* On any thread. The letter follows those of all the client's jobs. */
-static void post_release(struct account *account)
+/* These two are called on any thread. */
+
+static void post_drained(struct account *account)
+{
+    struct client *client = CONTAINER_OF(account, struct client, account);
+    mailbox_post(&client->commons->mailbox, &client->drained);
+}
+
+/* The letter follows all others that concern the client. */
+static void post_released(struct account *account)
 {
     struct client *client = CONTAINER_OF(account, struct client, account);
     mailbox_post(&client->commons->mailbox, &client->released);
@@ -56,9 +65,7 @@ void client_close(struct client *client)
     client->closed = true;
     list_unlink(&client->unsent_link);
     events_watch(client->commons->events, &client->source, 0);
-    /* To the client, the end of the stream means that none of its callbacks is running. */
-    if (!pool_close_account(&client->commons->pool, &client->account))
-        hang_up(client);
+    pool_close_account(&client->commons->pool, &client->account);
     account_unref(&client->account);
 }
 
@@ -185,9 +192,11 @@ int client_accept(struct commons *commons, int fd)
         .commons = commons,
         .id = ++commons->last_client_id,
         .source = { .fd = fd, .ready = on_ready },
+        .drained.deliver = hang_up,
         .released.deliver = free_client,
     };
-    account_init(&client->account, post_release);
+    static const struct account_hooks hooks = { post_drained, post_released };
+    account_init(&client->account, &hooks);
     list_init(&client->unsent_link);
     list_append(&commons->clients, &client->link);
 

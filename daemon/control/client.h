@@ -34,7 +34,7 @@ struct client {
     uint64_t id;
     struct ucred peer;
     char name[64]; /* Printable. */
-    bool greeted;
+    bool greeted;  /* From its Hello until the daemon hangs up. */
     bool closed;
     struct shelf shelf;
     unsigned loading; /* Requests that an errand is working on. */
@@ -45,7 +45,7 @@ struct client {
     struct wire_writer writer;
     unsigned unflushed; /* Requests answered since the writer was last empty. */
     struct list link, unsent_link;
-    struct letter released;
+    struct letter drained, released;
 };
 
 /* Takes `fd`, a non-blocking socket. */

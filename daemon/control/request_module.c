@@ -31,7 +31,9 @@ static void load(struct errand *errand)
     struct error *error = &loading->error;
     struct image image = IMAGE_INIT, sent = IMAGE_INIT;
     int r;
-    if (loading->installed_path[0]) {
+    if (atomic_load(&loading->client->account.closed)) {
+        r = fail(error, -ECONNRESET, "the client has gone");
+    } else if (loading->installed_path[0]) {
         r = image_copy_path(&image, loading->installed_path, error);
         loading->same_code = r == 0 && loading->fd >= 0 &&
                              image_copy(&sent, loading->fd, error) == 0 &&

@@ -27,15 +27,15 @@ static void release_buffer(void *buffer)
     buffer_unref(buffer);
 }
 
-void account_init(struct account *account, void (*release)(struct account *account))
+void account_init(struct account *account, const struct account_hooks *hooks)
 {
-    *account = (struct account){ .references = 1, .release = release };
+    *account = (struct account){ .references = 1, .hooks = hooks };
     pthread_mutex_init(&account->lock, NULL);
 }
 
 void account_deinit(struct account *account)
 {
-    table_clear(&account->buffers, release_buffer);
+    account_remove_buffers(account);
     table_clear(&account->callbacks, NULL);
     if (account->channel)
         munmap(account->channel, sizeof *account->channel);
@@ -51,7 +51,27 @@ struct account *account_ref(struct account *account)
 void account_unref(struct account *account)
 {
     if (atomic_fetch_sub(&account->references, 1) == 1)
-        account->release(account);
+        account->hooks->released(account);
+}
+
+uint64_t account_begin_job(struct account *account)
+{
+    return atomic_fetch_add(&account->jobs_active, 1);
+}
+
+/* Found empty after it was found closed: any job that begins later will find it closed too. */
+void account_end_job(struct account *account)
+{
+    if (atomic_fetch_sub(&account->jobs_active, 1) == 1 && atomic_load(&account->closed) &&
+        atomic_load(&account->jobs_active) == 0 && !atomic_exchange(&account->drained, true))
+        account->hooks->drained(account);
+}
+
+void account_close(struct account *account)
+{
+    account_begin_job(account);
+    atomic_store(&account->closed, true);
+    account_end_job(account);
 }
 
 int account_open_channel(struct account *account, struct error *error)
@@ -116,6 +136,16 @@ int account_remove_buffer(struct account *account, uint64_t id, struct error *er
     account->mapped_bytes -= buffer->size;
     buffer_unref(buffer);
     return 0;
+}
+
+void account_remove_buffers(struct account *account)
+{
+    pthread_mutex_lock(&account->lock);
+    struct table buffers = account->buffers;
+    account->buffers = (struct table){ 0 };
+    pthread_mutex_unlock(&account->lock);
+    table_clear(&buffers, release_buffer);
+    account->mapped_bytes = 0;
 }
 
 int account_add_callback(struct account *account, ws_entry *entry, uint64_t *id)

@@ -16,12 +16,22 @@ struct buffer {
     size_t size;
 };
 
+struct account;
+
+/* Each is called once, in this order, by whichever thread brings it about. */
+struct account_hooks {
+    /* The account is closed, and none of its callbacks is running or will run. */
+    void (*drained)(struct account *account);
+    /* The last reference has gone. A worker in another client's callback may hold one for long. */
+    void (*released)(struct account *account);
+};
+
 struct account {
     _Atomic uint32_t references;
-    /* Called by the thread that drops the last reference. */
-    void (*release)(struct account *account);
+    const struct account_hooks *hooks;
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
+    _Atomic bool drained;
     /* NULL for a client that uses only the socket. Constant once the account is watched. */
     struct channel *channel;
 
@@ -41,10 +51,17 @@ struct account {
 };
 
 /* The caller gets the first reference. */
-void account_init(struct account *account, void (*release)(struct account *account));
+void account_init(struct account *account, const struct account_hooks *hooks);
 void account_deinit(struct account *account);
 struct account *account_ref(struct account *account);
 void account_unref(struct account *account);
+
+/* Bracket each job. The first returns how many were active before. */
+uint64_t account_begin_job(struct account *account);
+void account_end_job(struct account *account);
+
+/* Has every job stop at its next chunk. */
+void account_close(struct account *account);
 
 /* Gives the account a channel, and returns a descriptor for the client to map; or -errno. */
 int account_open_channel(struct account *account, struct error *error);
@@ -53,6 +70,7 @@ int account_open_channel(struct account *account, struct error *error);
 int account_add_buffer(struct account *account, int fd, uint64_t size, bool readonly, uint64_t *id,
                        struct error *error);
 int account_remove_buffer(struct account *account, uint64_t id, struct error *error);
+void account_remove_buffers(struct account *account);
 int account_add_callback(struct account *account, ws_entry *entry, uint64_t *id);
 
 struct buffer *buffer_ref(struct buffer *buffer);

@@ -45,7 +45,7 @@ void board_place(struct board *board, const int *cpus)
             board->seat_of_cpu[cpus[seat]] = seat;
 }
 
-const _Atomic uint32_t *board_announce(struct board *board, uint32_t seat, enum seat_state state)
+void board_announce(struct board *board, uint32_t seat, enum seat_state state)
 {
     static const uint32_t shown[] = {
         [SEAT_BUSY] = BOARD_BUSY,
@@ -60,5 +60,4 @@ const _Atomic uint32_t *board_announce(struct board *board, uint32_t seat, enum 
         atomic_fetch_add(&board->asleep, 1);
     else if ((before & BOARD_STATE_MASK) == BOARD_ASLEEP)
         atomic_fetch_sub(&board->asleep, 1);
-    return word;
 }

@@ -11,5 +11,5 @@ void board_free(struct board *board);
 /* Records that seat i is pinned to cpus[i]. Until then, CPUs are dealt to the seats in turn. */
 void board_place(struct board *board, const int *cpus);
 
-/* For the seat's worker. Returns the seat's bell. */
-const _Atomic uint32_t *board_announce(struct board *board, uint32_t seat, enum seat_state state);
+/* For the seat's worker. */
+void board_announce(struct board *board, uint32_t seat, enum seat_state state);

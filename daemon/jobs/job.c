@@ -59,7 +59,7 @@ int job_admit(struct job *job, struct account *account, const struct job_spec *s
         .task = { .struct_size = sizeof job->task, .ranges = job->ranges },
     };
     int r = 0;
-    if (atomic_fetch_add(&account->jobs_active, 1) >= JOB_MAX_ACTIVE)
+    if (account_begin_job(account) >= JOB_MAX_ACTIVE)
         r = fail(error, -EAGAIN,
                  "this client has %d jobs queued, which is the limit; wait for some",
                  JOB_MAX_ACTIVE);
@@ -85,7 +85,7 @@ static void let_go(struct job *job)
 
 void job_discard(struct job *job)
 {
-    atomic_fetch_sub(&job->account->jobs_active, 1);
+    account_end_job(job->account);
     let_go(job);
 }
 
@@ -104,7 +104,7 @@ void job_end(struct job *job)
 
     /* Counted first, so that a client which has seen the end finds it in the status. */
     atomic_fetch_add_explicit(&job->account->jobs_done, 1, memory_order_relaxed);
-    atomic_fetch_sub(&job->account->jobs_active, 1);
+    account_end_job(job->account);
     job->origin.ended(job->origin.context, &outcome);
     let_go(job);
 }

@@ -6,10 +6,30 @@
 #include "daemon/jobs/census.h"
 #include "daemon/jobs/ring.h"
 
-static_assert(NO_SEAT == SCHEDULER_ANY_SEAT, "clients' hints go to the scheduler as they are");
+static_assert(NO_SEAT == SCHEDULER_ANY_SEAT && MAX_SEATS == SCHEDULER_MAX_SEATS,
+              "seats have the same numbers in the scheduler and in channels");
 
 /* How often a worker takes the next job wherever its waiter is, so that none is starved. */
 #define IMPARTIAL_INTERVAL_NS MILLISECOND
+
+/* The next ring from *cursor on that has a job for a waiter at `seat`; or for any, given NO_SEAT.
+ */
+static struct account *next_ring(const struct watch_view *view, uint32_t *cursor, uint32_t seat)
+{
+    for (uint32_t i = 0, ring = *cursor; i < view->count; i++, ring++) {
+        if (ring >= view->count)
+            ring = 0;
+        struct account *account = view->accounts[ring];
+        if (!ring_has_entry(account))
+            continue;
+        const uint32_t waiter = ring_next_waiter_seat(account);
+        if (seat == NO_SEAT || waiter == seat || waiter == NO_SEAT) {
+            *cursor = ring + 1;
+            return account;
+        }
+    }
+    return NULL;
+}
 
 /*
  * Goes through the rings in turn, so that no client's backlog holds up another. A job whose waiter
@@ -18,43 +38,29 @@ static_assert(NO_SEAT == SCHEDULER_ANY_SEAT, "clients' hints go to the scheduler
  */
 static struct account *choose_ring(struct pool_seat *seat, uint32_t index)
 {
-    const uint32_t count = seat->view ? seat->view->count : 0;
-    uint32_t chosen = count;
-    for (uint32_t i = 0, ring = seat->next_ring; i < count; i++, ring++) {
-        if (ring >= count)
-            ring = 0;
-        const struct account *account = seat->view->accounts[ring];
-        if (!ring_has_entry(account))
-            continue;
-        const uint32_t waiter = ring_next_waiter_seat(account);
-        if (waiter == index || waiter == NO_SEAT) {
-            chosen = ring;
-            break;
-        }
-        if (chosen < count)
-            continue;
-        chosen = ring;
-        const uint64_t now = now_ns();
-        if (now >= seat->impartial_ns) {
-            seat->impartial_ns = now + IMPARTIAL_INTERVAL_NS;
-            break;
-        }
-    }
-    if (chosen == count)
-        return NULL;
-    seat->next_ring = chosen + 1;
-    return seat->view->accounts[chosen];
+    struct account *account = NULL;
+    if (seat->view && !seat->owes_turn)
+        account = next_ring(seat->view, &seat->next_near_ring, index);
+    if (seat->view && !account)
+        account = next_ring(seat->view, &seat->next_ring, NO_SEAT);
+    return account;
 }
 
 static struct task *take(void *context, uint32_t index)
 {
     struct pool *pool = context;
-    watch_refresh(&pool->watch, &pool->seats[index].view);
-    struct account *account = choose_ring(&pool->seats[index], index);
+    struct pool_seat *seat = &pool->seats[index];
+    watch_refresh(&pool->watch, &seat->view);
+    struct account *account = choose_ring(seat, index);
     if (!account)
         return NULL;
     struct task *task = ring_take(pool, account);
-    census_take_if_due(pool, index, now_ns());
+
+    const uint64_t now = now_ns();
+    if (seat->owes_turn)
+        seat->impartial_ns = now + IMPARTIAL_INTERVAL_NS;
+    seat->owes_turn = now >= seat->impartial_ns;
+    census_take_if_due(pool, index, now);
     return task;
 }
 
@@ -69,16 +75,25 @@ static bool has_work(void *context, uint32_t index)
     return false;
 }
 
-static const _Atomic uint32_t *announce(void *context, uint32_t index, enum seat_state state)
+static void announce(void *context, uint32_t index, enum seat_state state)
 {
     const struct pool *pool = context;
-    return board_announce(pool->board, index, state);
+    board_announce(pool->board, index, state);
 }
 
-static void rest(void *context, uint32_t index)
+/* The rings watched last get the bells. Clients of the others find no sleeper, and use the
+ * doorbell. */
+static uint32_t rest(void *context, uint32_t index, struct bell bells[static SCHEDULER_MAX_BELLS])
 {
     struct pool *pool = context;
+    const struct watch_view *view = pool->seats[index].view;
+    const uint32_t count = view ? MIN(view->count, SCHEDULER_MAX_BELLS) : 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const _Atomic uint32_t *word = &view->accounts[view->count - 1 - i]->channel->bells[index];
+        bells[i] = (struct bell){ word, atomic_load(word) };
+    }
     watch_release(&pool->watch, &pool->seats[index].view);
+    return count;
 }
 
 int pool_init(struct pool *pool, uint32_t seat_count, uint32_t spin_ns, struct error *error)
@@ -134,12 +149,10 @@ static bool is_closed(struct account *account, void *context)
     return atomic_load(&account->closed);
 }
 
-bool pool_close_account(struct pool *pool, struct account *account)
+void pool_close_account(struct pool *pool, struct account *account)
 {
-    /* A job that is counted after the load below reads `closed` later still, and runs nothing. */
-    atomic_store(&account->closed, true);
+    account_close(account);
     /* Should this run out of memory, the next client to close takes this one with it. */
     if (account->channel)
         watch_prune(&pool->watch, is_closed, NULL);
-    return atomic_load(&account->jobs_active) > 0;
 }

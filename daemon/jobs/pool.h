@@ -10,8 +10,9 @@ struct pool_seat {
     _Atomic uint64_t cpu_ns;
     /* The worker's own. */
     struct watch_view *view;
-    uint32_t next_ring;
-    uint64_t impartial_ns;
+    uint32_t next_ring, next_near_ring;
+    uint64_t impartial_ns; /* When it next owes */
+    bool owes_turn;        /* a turn to any ring, wherever its waiter is. */
 };
 
 struct pool {
@@ -37,5 +38,5 @@ int pool_pin(struct pool *pool, const int *cpus);
 /* Has the workers poll the account's ring, and wakes `seat` for it; or any, given NO_SEAT. */
 int pool_answer_doorbell(struct pool *pool, struct account *account, uint32_t seat);
 
-/* Stops the account's jobs and lets go of its ring. Returns whether a callback may still run. */
-bool pool_close_account(struct pool *pool, struct account *account);
+/* Stops the account's jobs and lets go of its ring. */
+void pool_close_account(struct pool *pool, struct account *account);

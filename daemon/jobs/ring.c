@@ -10,8 +10,8 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
     struct slot *slot = context;
     slot->status = outcome->status;
     slot->cpu_ns = outcome->cpu_ns;
-    if (outcome->status)
-        slot->error = *outcome->error;
+    if (outcome->status) /* The text alone: the rest of the struct is the worker's old stack. */
+        memcpy(slot->error.text, outcome->error->text, strlen(outcome->error->text) + 1);
     /* Hands over the outcome and what the callbacks wrote. The account keeps the slot mapped. */
     if (atomic_fetch_or(&slot->state, SLOT_DONE) & SLOT_WAITED)
         futex_wake(&slot->state);

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #define SCHEDULER_MAX_SEATS 4096
+#define SCHEDULER_MAX_BELLS 31
 #define SCHEDULER_ANY_SEAT  UINT32_MAX
 
 struct scheduler;
@@ -27,16 +28,24 @@ enum seat_state {
     SEAT_ASLEEP,
 };
 
+/* A futex in shared memory, whose wake ends a seat's sleep. */
+struct bell {
+    const _Atomic uint32_t *word;
+    uint32_t value;
+};
+
 /* A source of work that workers poll. Each call is made by the worker of `seat`. */
 struct outside {
     void *context;
     struct task *(*take)(void *context, uint32_t seat);
     /* Whether `take` may have something. Must read with sequential consistency. */
     bool (*has_work)(void *context, uint32_t seat);
-    /* The seat's state has changed. Returns its bell: a futex whose wake ends the seat's sleep. */
-    const _Atomic uint32_t *(*announce)(void *context, uint32_t seat, enum seat_state state);
-    /* The seat will make no call for a long time, and should let go of what it holds. */
-    void (*rest)(void *context, uint32_t seat);
+    void (*announce)(void *context, uint32_t seat, enum seat_state state);
+    /*
+     * The seat is going to sleep, and should let go of what it holds. Returns how many `bells` it
+     * has filled in, which may be unmapped at any time after.
+     */
+    uint32_t (*rest)(void *context, uint32_t seat, struct bell bells[static SCHEDULER_MAX_BELLS]);
 };
 
 struct seat_report {

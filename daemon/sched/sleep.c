@@ -58,10 +58,10 @@ void scheduler_notify(struct scheduler *scheduler)
     sleep_notify(scheduler, SCHEDULER_ANY_SEAT);
 }
 
-static const _Atomic uint32_t *announce(struct seat *seat, enum seat_state state)
+static void announce(struct seat *seat, enum seat_state state)
 {
     const struct outside *outside = &seat->scheduler->outside;
-    return outside->announce(outside->context, seat->index, state);
+    outside->announce(outside->context, seat->index, state);
 }
 
 void sleep_begin_search(struct seat *seat)
@@ -100,17 +100,19 @@ static bool has_reason_to_wake(struct seat *seat)
 }
 
 /* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */
-static bool wait_on_state_and_bell(struct seat *seat, const _Atomic uint32_t *bell)
+static bool wait_on_state_and_bells(struct seat *seat, const struct bell *bells, uint32_t count)
 {
 #if defined(SYS_futex_waitv) && defined(FUTEX_32)
-    const struct futex_waitv futexes[] = {
+    struct futex_waitv futexes[1 + SCHEDULER_MAX_BELLS] = {
         { SEAT_ASLEEP, (uintptr_t)&seat->state, FUTEX_32 | FUTEX_PRIVATE_FLAG, 0 },
-        { atomic_load(bell), (uintptr_t)bell, FUTEX_32, 0 },
     };
-    return syscall(SYS_futex_waitv, futexes, 2, 0, NULL, 0) >= 0 || errno == EAGAIN ||
-           errno == EINTR;
+    for (uint32_t i = 0; i < count; i++)
+        futexes[1 + i] =
+            (struct futex_waitv){ bells[i].value, (uintptr_t)bells[i].word, FUTEX_32, 0 };
+    return syscall(SYS_futex_waitv, futexes, 1 + count, 0, NULL, 0) >= 0 || errno == EAGAIN ||
+           errno == EINTR || errno == EFAULT;
 #else
-    (void)seat, (void)bell;
+    (void)seat, (void)bells, (void)count;
     return false;
 #endif
 }
@@ -122,12 +124,15 @@ void sleep_until_woken(struct seat *seat)
 
     atomic_store(&seat->state, SEAT_ASLEEP); /* S1 */
     atomic_fetch_or(sleepers, bit_of(seat->index));
-    const _Atomic uint32_t *bell = announce(seat, SEAT_ASLEEP);
+    announce(seat, SEAT_ASLEEP);
 
     if (!has_reason_to_wake(seat)) { /* S2 */
-        scheduler->outside.rest(scheduler->outside.context, seat->index);
+        struct bell bells[SCHEDULER_MAX_BELLS];
+        const uint32_t count =
+            scheduler->outside.rest(scheduler->outside.context, seat->index, bells);
         count_one(&seat->sleeps);
-        seat->lacks_waitv = seat->lacks_waitv || !wait_on_state_and_bell(seat, bell); /* S3 */
+        if (!seat->lacks_waitv) /* S3 */
+            seat->lacks_waitv = !wait_on_state_and_bells(seat, bells, count);
         if (seat->lacks_waitv)
             syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
     }

@@ -102,7 +102,8 @@ void *worker_main(void *argument)
         atomic_store_explicit(&seat->vacate, false, memory_order_relaxed);
         task->run(task, seat);
     }
-    seat->scheduler->outside.rest(seat->scheduler->outside.context, seat->index);
+    struct bell unused[SCHEDULER_MAX_BELLS];
+    seat->scheduler->outside.rest(seat->scheduler->outside.context, seat->index, unused);
     return NULL;
 }
 
