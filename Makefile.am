@@ -18,7 +18,7 @@ wsinclude_HEADERS =
 TEMPLATES =
 CLEANFILES = $(TEMPLATES)
 EXTRA_DIST = LICENSE run $(TEMPLATES:=.in)
-dist_doc_DATA = README.md \
+nobase_dist_doc_DATA = README.md \
 	docs/architecture.md docs/commands.md docs/library.md docs/performance.md docs/protocol.md
 
 include proto/Makefile.am

@@ -28,6 +28,14 @@ clean_up() {
 }
 trap clean_up EXIT
 
+# The files are reached through links, so that the output stays out of their folders.
+links=()
+for i in "${!files[@]}"; do
+    mkdir "$work/$i"
+    name=${files[i]##*/}
+    links+=("$work/$i/${name:0:200}")
+done
+
 # Runs "$@" NUMBER in each of the processes, and sets `seconds` to how long they all took.
 run_together() {
     local start=$EPOCHREALTIME pids=() number pid
@@ -44,7 +52,7 @@ run_together() {
 compress_share() {
     local i share=()
     for ((i = $1; i < ${#files[@]}; i += processes)); do
-        share+=("$work/$i")
+        share+=("${links[i]}")
     done
     ((${#share[@]} == 0)) || exec "$examples/wsgzip" "${share[@]}"
 }
@@ -67,12 +75,12 @@ done
 echo
 echo "1. Up to $processes wsgzip processes compress ${#files[@]} file(s) on the one pool."
 for i in "${!files[@]}"; do
-    ln -s "$(realpath -- "${files[i]}")" "$work/$i"
+    ln -s "$(realpath -- "${files[i]}")" "${links[i]}"
 done
 run_together compress_share
 for i in "${!files[@]}"; do
-    gzip -dc "$work/$i.gz" | cmp - "$work/$i"
-    printf '%12d -> %12d bytes  %q\n' "$(stat -Lc %s "$work/$i")" "$(stat -c %s "$work/$i.gz")" \
+    gzip -dc "${links[i]}.gz" | cmp - "${links[i]}"
+    printf '%12d -> %12d bytes  %q\n' "$(stat -Lc %s "${links[i]}")" "$(stat -c %s "${links[i]}.gz")" \
         "${files[i]}"
 done
 echo "   That took $seconds s, and gzip reads every file back byte for byte."

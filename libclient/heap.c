@@ -37,7 +37,7 @@ static int register_region(struct heap *heap, struct region *region, int fd, str
 {
     Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
     WIRE_SET(&add, size, region->size);
-    WIRE_SET(&add, read_only, region->readonly);
+    WIRE_SET(&add, readonly, region->readonly);
     Wsd__Request request = WSD__REQUEST__INIT;
     request.body_case = WSD__REQUEST__BODY_ADD_BUFFER;
     request.add_buffer = &add;

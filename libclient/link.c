@@ -10,7 +10,7 @@ static int fail_gone(struct error *error)
 {
     return fail(error, -ECONNRESET,
                 "the daemon closed the connection: it was stopped or killed, or a callback crashed "
-                "it; see its log, and connect again");
+                "it; connect again");
 }
 
 void link_init(struct link *link, struct dial *dial)

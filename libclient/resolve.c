@@ -82,7 +82,7 @@ static void read_description(struct callback *callback, const Wsd__Callback *des
     for (size_t i = 0; i < MIN(description->n_ranges, WS_MAX_RANGES); i++) {
         const Wsd__RangeSpec *range = description->ranges[i];
         callback->entry.ranges[i] =
-            (ws_range_spec){ range->item_size, range->align, range->read_only != 0 };
+            (ws_range_spec){ range->item_size, range->align, range->readonly != 0 };
     }
 }
 

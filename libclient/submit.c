@@ -116,6 +116,8 @@ static void start_in_ring(ws_client *client, const struct order *orders, size_t 
 int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_future **out)
 {
     struct error *error = thread_error();
+    for (size_t i = 0; out && i < count; i++)
+        out[i] = NULL;
     int r = handle_check(client, error);
     if (r < 0 || count == 0)
         return r;

@@ -42,6 +42,43 @@ static int check_elf(const struct image *image, struct error *error)
     return 0;
 }
 
+/*
+ * g++ marks inline variables and the like as unique in the process. The loader would then give
+ * every later module the first one's copy, and never unload that. As weak symbols they stay the
+ * module's.
+ */
+static void weaken_unique_symbols(const struct image *image)
+{
+    const ElfW(Ehdr) *header = image->data;
+    char *bytes = image->data;
+    for (size_t i = 0; i < header->e_shnum && header->e_shentsize == sizeof(ElfW(Shdr)); i++) {
+        ElfW(Shdr) section;
+        memcpy(&section, bytes + header->e_shoff + i * sizeof section, sizeof section);
+        if (section.sh_type != SHT_DYNSYM || !holds(image, section.sh_offset, section.sh_size))
+            continue;
+        for (size_t j = 0; j < section.sh_size / sizeof(ElfW(Sym)); j++) {
+            uint8_t *info = (uint8_t *)bytes + section.sh_offset + j * sizeof(ElfW(Sym)) +
+                            offsetof(ElfW(Sym), st_info);
+            if (ELF64_ST_BIND(*info) == STB_GNU_UNIQUE)
+                *info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(*info));
+        }
+        return; /* There is only one. */
+    }
+}
+
+static int prepare(int fd, size_t size, struct error *error)
+{
+    struct image draft = { .size = size };
+    int r = memfd_map(fd, size, PROT_READ | PROT_WRITE, &draft.data, error);
+    if (r < 0)
+        return r;
+    r = check_elf(&draft, error);
+    if (r == 0)
+        weaken_unique_symbols(&draft);
+    munmap(draft.data, size);
+    return r;
+}
+
 static int copy_bytes(int to, int from, size_t size, struct error *error)
 {
     char block[16384];
@@ -71,6 +108,8 @@ int image_copy(struct image *image, int fd, struct error *error)
     const size_t size = (size_t)status.st_size;
     CLEANUP(image_deinit) struct image copy = { memfd_new("wsd-module", size, error), NULL, size };
     int r = copy.fd < 0 ? copy.fd : copy_bytes(copy.fd, fd, size, error);
+    if (r == 0)
+        r = prepare(copy.fd, size, error);
     if (r < 0)
         return r;
     if (fcntl(copy.fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SEAL) < 0)
@@ -81,9 +120,6 @@ int image_copy(struct image *image, int fd, struct error *error)
     if (data == MAP_FAILED)
         return fail_errno(error, "cannot map its copy: %m");
     copy.data = data;
-    r = check_elf(&copy, error);
-    if (r < 0)
-        return r;
     *image = copy;
     copy = IMAGE_INIT;
     return 0;

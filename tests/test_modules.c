@@ -13,7 +13,8 @@
 static void compile(const char *path, const char *flags, const char *source)
 {
     file_write("module.c", test_format("#include <stdlib.h>\n#include <ws/module.h>\n%s", source));
-    CHECK_SHELL(0, "cc -shared -fPIC -I" SOURCE("proto/include") " module.c -o %s %s", path, flags);
+    CHECK_SHELL(0, "%s -shared -fPIC -I" SOURCE("proto/include") " module.c -o %s %s",
+                strstr(source, "inline") ? "c++ -std=c++20 -xc++" : "cc", path, flags);
 }
 
 /* What the module's "f" returns, both in the pool and, if it may help, in the caller. */
@@ -94,6 +95,16 @@ TEST(a_module_that_cannot_be_unloaded_is_not_taken_for_the_next)
         struct fixture user = fixture_join(&f.daemon);
         CHECK_EQ(value_of(&user, resolve(&user, "./a.so")), value);
         ws_disconnect(user.client);
+    }
+    fixture_close(&f);
+}
+
+TEST(cxx_modules_do_not_share_their_inline_variables)
+{
+    struct fixture f = fixture_open(1);
+    for (int value = 1; value <= 2; value++) {
+        compile("a.so", test_format("-DVALUE=v -DV=%d", value), "inline int v = V;" PLAIN);
+        CHECK_EQ(value_of(&f, resolve(&f, "./a.so")), value);
     }
     fixture_close(&f);
 }

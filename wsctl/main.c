@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     }
     const char *stray = argv[optind + (strcmp(argv[optind], "status") == 0)];
     if (stray) {
-        error_format(&error, "unexpected argument '%s'; try 'wsctl --help'", stray);
+        error_format(&error, "unknown command or argument '%s'; try 'wsctl --help'", stray);
         return complain(EXIT_USAGE, &error);
     }
     return show_status(socket_path, json, &error) < 0 ? complain(EXIT_FAILURE, &error)

@@ -7,6 +7,8 @@
 
 #include "daemon/control/seats.h"
 
+#define MAX_OLD_LOG_SIZE (1 << 20)
+
 void detach_from_inheritance(void)
 {
     closefrom(STDERR_FILENO + 1);
@@ -18,7 +20,10 @@ int detach_from_parent(const char *socket_path, struct error *error)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.log", socket_path);
-    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW;
+    /* The last daemon's words may say why it died, so they are kept unless there are too many. */
+    struct stat status;
+    const bool is_long = stat(path, &status) == 0 && status.st_size > MAX_OLD_LOG_SIZE;
+    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | (is_long ? O_TRUNC : 0);
     CLEANUP(closep) const int log = open(path, flags, 0600);
     if (log < 0)
         return fail_errno(error, "cannot create %s: %m", path);

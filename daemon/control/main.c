@@ -102,6 +102,7 @@ static void prepare_descriptors(void)
     while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
         continue;
     closep(&fd);
+    setlinebuf(stdout); /* For callbacks that print. */
 
     /* Each client takes one, and so does each module. */
     struct rlimit limit;

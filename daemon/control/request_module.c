@@ -61,7 +61,7 @@ static void describe(struct description *out, const ws_entry *entry, uint64_t id
         wsd__range_spec__init(range);
         WIRE_SET(range, item_size, entry->ranges[i].item_size);
         WIRE_SET(range, align, entry->ranges[i].align);
-        WIRE_SET(range, read_only, entry->ranges[i].readonly != 0);
+        WIRE_SET(range, readonly, entry->ranges[i].readonly != 0);
     }
 }
 
@@ -115,8 +115,8 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
 {
     if (!request->installed && !client_is_trusted(client))
         return fail(error, -EPERM,
-                    "user %u may use installed modules only; install this one, or run a daemon as "
-                    "that user",
+                    "user %u may only name modules that are in the daemon's folder, " MODULEDIR
+                    "; put this one there, or start a daemon as that user with `wsd`",
                     client->peer.uid);
     if (!request->installed && *fd < 0)
         return fail(error, -EBADF, "LoadModule needs a descriptor, and an fd_count of 1");

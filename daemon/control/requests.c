@@ -54,7 +54,7 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
     if (fd < 0)
         return fail(error, -EBADF, "AddBuffer needs a descriptor, and an fd_count of 1");
     Wsd__Buffer buffer = WSD__BUFFER__INIT;
-    const int r = account_add_buffer(&client->account, fd, request->size, request->read_only,
+    const int r = account_add_buffer(&client->account, fd, request->size, request->readonly,
                                      &buffer.id, error);
     if (r < 0)
         return r;

@@ -114,7 +114,9 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
     *buffer = (struct buffer){ .references = 1, .readonly = readonly, .size = size };
 
     r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &buffer->data, error);
-    if (r == 0) {
+    if (r < 0) {
+        error_prefix(error, "the daemon ");
+    } else {
         pthread_mutex_lock(&account->lock);
         r = table_add(&account->buffers, buffer, id) < 0 ? fail_memory(error) : 0;
         pthread_mutex_unlock(&account->lock);

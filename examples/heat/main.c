@@ -54,7 +54,7 @@ static void draw(const float *plate, int32_t size, const char *path)
     /* Not png_image_write_to_file(), which on failure removes even a file that it found. */
     FILE *file = fopen(path, "w");
     if (!file || !png_image_write_to_stdio(&image, file, 0, pixels, 0, NULL) || fclose(file) != 0)
-        err(EXIT_FAILURE, "cannot write the picture");
+        err(EXIT_FAILURE, "cannot write %s", path);
     free(pixels);
 }
 

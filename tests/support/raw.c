@@ -96,11 +96,11 @@ void raw_check_refused(const Wsd__Reply *reply, int status, const char *words, c
     test_check_has(reply->message, words, file, line);
 }
 
-const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool read_only)
+const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool readonly)
 {
     Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
     WIRE_SET(&add, size, size);
-    WIRE_SET(&add, read_only, read_only);
+    WIRE_SET(&add, readonly, readonly);
     return raw_call(raw, REQUEST(ADD_BUFFER, add_buffer, &add), fd);
 }
 

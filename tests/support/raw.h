@@ -26,7 +26,7 @@ const Wsd__Reply *raw_call(struct dial *raw, Wsd__Request *request, int fd);
 void raw_check_refused(const Wsd__Reply *reply, int status, const char *words, const char *file,
                        int line);
 
-const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool read_only);
+const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool readonly);
 
 /* Gives the daemon a new tally, mapped until the test ends. */
 struct tally *raw_add_tally(struct dial *raw, uint64_t *buffer_id);

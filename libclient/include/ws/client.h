@@ -97,7 +97,7 @@ void *ws_alloc(ws_client *client, size_t size);
  */
 int ws_map_file(ws_client *client, int fd, ws_range *out);
 
-/* Frees a buffer or unmaps a file, once the jobs that use it have ended. Accepts NULL. */
+/* Frees a buffer or unmaps a file, once the jobs that use it have ended. Ignores other pointers. */
 void ws_free(ws_client *client, void *data);
 
 /*
