@@ -106,22 +106,20 @@ int image_copy(struct image *image, int fd, struct error *error)
         return fail(error, -ENOEXEC, "it is over the limit of %u MiB", IMAGE_MAX_SIZE >> 20);
 
     const size_t size = (size_t)status.st_size;
-    CLEANUP(image_deinit) struct image copy = { memfd_new("wsd-module", size, error), NULL, size };
-    int r = copy.fd < 0 ? copy.fd : copy_bytes(copy.fd, fd, size, error);
+    CLEANUP(closep) int copy = memfd_new("wsd-module", size, error);
+    int r = copy < 0 ? copy : copy_bytes(copy, fd, size, error);
     if (r == 0)
-        r = prepare(copy.fd, size, error);
+        r = prepare(copy, size, error);
     if (r < 0)
         return r;
-    if (fcntl(copy.fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SEAL) < 0)
+    if (fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SEAL) < 0)
         return fail_errno(error, "cannot seal its copy: %m");
 
     /* Private, since kernels before 6.7 refuse any shared mapping of a write-sealed memfd. */
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, copy.fd, 0);
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, copy, 0);
     if (data == MAP_FAILED)
         return fail_errno(error, "cannot map its copy: %m");
-    copy.data = data;
-    *image = copy;
-    copy = IMAGE_INIT;
+    *image = (struct image){ take_fd(&copy), data, size };
     return 0;
 }
 
