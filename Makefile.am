@@ -19,12 +19,14 @@ TEMPLATES =
 CLEANFILES = $(TEMPLATES)
 EXTRA_DIST = LICENSE run $(TEMPLATES:=.in)
 nobase_dist_doc_DATA = README.md \
-	docs/architecture.md docs/commands.md docs/library.md docs/performance.md docs/protocol.md
+	docs/architecture.md docs/commands.md docs/guide.md \
+	docs/library.md docs/performance.md docs/protocol.md
 
 include proto/Makefile.am
 include daemon/Makefile.am
 include libclient/Makefile.am
 include wsctl/Makefile.am
+include modules/Makefile.am
 include systemd/Makefile.am
 include examples/Makefile.am
 include bench/Makefile.am
@@ -36,6 +38,3 @@ $(TEMPLATES): %: %.in Makefile
 		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
 		-e 's|@moduledir[@]|$(moduledir)|' -e 's|@PC_RPATH[@]|$(PC_RPATH)|' \
 		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
-
-install-data-local:
-	$(MKDIR_P) '$(DESTDIR)$(moduledir)'

@@ -28,8 +28,9 @@ AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([ZLIB], [zlib], [examples=yes], [examples=no])
 PKG_CHECK_MODULES([PNG], [libpng], [], [examples=no])
 AM_CONDITIONAL([EXAMPLES], [test $examples = yes])
-PKG_CHECK_MODULES([TESTS], [cunit libseccomp], [tests=$examples], [tests=no])
+PKG_CHECK_MODULES([TESTS], [cunit libseccomp nettle], [tests=$examples], [tests=no])
 AM_CONDITIONAL([HAVE_TESTS], [test $tests = yes])
+PKG_CHECK_MODULES([NETTLE], [nettle], [], [:])
 AC_OPENMP
 AM_CONDITIONAL([OPENMP], [test -n "$OPENMP_CFLAGS"])
 
@@ -37,7 +38,7 @@ AC_ARG_ENABLE([bench],
   [AS_HELP_STRING([--enable-bench], [build the comparison with OpenMP, oneTBB and pthreadpool])],
   [], [enable_bench=no])
 AS_IF([test $enable_bench = yes], [
-  PKG_CHECK_MODULES([TBB], [tbb])
+  PKG_CHECK_MODULES([TBB], [tbb nettle])
   AC_CHECK_HEADER([pthreadpool.h], [], [AC_MSG_ERROR([--enable-bench needs pthreadpool])])
   AC_CHECK_PROGS([CLANG], [clang])
   AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([--enable-bench needs clang, for LLVM's OpenMP])])

@@ -5,6 +5,7 @@ daemon_sched_libsched_la_SOURCES = \
 	daemon/sched/internal.h \
 	daemon/sched/scheduler.c daemon/sched/scheduler.h \
 	daemon/sched/sleep.c \
+	daemon/sched/staff.c \
 	daemon/sched/worker.c
 EXTRA_DIST += daemon/sched/README.md
 
@@ -13,10 +14,17 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/account.c daemon/jobs/account.h \
 	daemon/jobs/board.c daemon/jobs/board.h \
 	daemon/jobs/census.c daemon/jobs/census.h \
+	daemon/jobs/follow_up.c daemon/jobs/follow_up.h \
+	daemon/jobs/fork.c daemon/jobs/fork.h \
+	daemon/jobs/graph.c daemon/jobs/graph.h \
 	daemon/jobs/job.c daemon/jobs/job.h \
 	daemon/jobs/loop.c daemon/jobs/loop.h \
+	daemon/jobs/nested_loop.c daemon/jobs/nested_loop.h \
 	daemon/jobs/pool.c daemon/jobs/pool.h \
+	daemon/jobs/promise.c daemon/jobs/promise.h \
 	daemon/jobs/ring.c daemon/jobs/ring.h \
+	daemon/jobs/start.c daemon/jobs/start.h \
+	daemon/jobs/strand.c daemon/jobs/strand.h \
 	daemon/jobs/watch.c daemon/jobs/watch.h \
 	daemon/control/client.c daemon/control/client.h \
 	daemon/control/detach.c daemon/control/detach.h \
@@ -36,5 +44,6 @@ daemon_wsd_SOURCES = \
 	daemon/control/requests.c daemon/control/requests.h \
 	daemon/control/seats.c daemon/control/seats.h \
 	daemon/control/server.c daemon/control/server.h \
-	daemon/control/shelf.c daemon/control/shelf.h
+	daemon/control/shelf.c daemon/control/shelf.h \
+	daemon/control/timers.c daemon/control/timers.h
 daemon_wsd_LDADD = daemon/sched/libsched.la proto/libproto.la $(URING_LIBS) $(SYSTEMD_LIBS)

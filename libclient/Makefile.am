@@ -5,15 +5,23 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/buffers.c \
 	libclient/call.c libclient/call.h \
 	libclient/connect.c \
+	libclient/copy.c libclient/copy.h \
+	libclient/foreach.c \
 	libclient/forecast.h \
 	libclient/future.c libclient/future.h \
 	libclient/handle.c libclient/handle.h \
 	libclient/heap.c libclient/heap.h \
+	libclient/inline.c libclient/inline.h \
 	libclient/link.c libclient/link.h \
+	libclient/notices.c libclient/notices.h \
 	libclient/parallel_for.c \
+	libclient/prepare.c \
 	libclient/resolve.c libclient/resolve.h \
 	libclient/ring.c libclient/ring.h \
-	libclient/submit.c
+	libclient/serial.c libclient/serial.h \
+	libclient/stream_io.h \
+	libclient/submit.c libclient/submit.h \
+	libclient/wait.c
 libclient_libwsclient_la_LIBADD = proto/libproto.la
 libclient_libwsclient_la_LDFLAGS = -version-info 1:0:0 -no-undefined \
 	-Wl,--version-script=$(srcdir)/libclient/libwsclient.map

@@ -1,8 +1,11 @@
 #include "libclient/batch.h"
 
-/* Bounds on what protobuf makes of a job without its arguments, and of a range, with every tag. */
-#define JOB_WIRE_SIZE   96
+#include "libclient/future.h"
+
+/* Bounds on what protobuf makes of a job without its arguments, of a range and of a name. */
+#define JOB_WIRE_SIZE   160
 #define RANGE_WIRE_SIZE 40
+#define NAME_WIRE_SIZE  10
 
 /* A Job message with what it points to. */
 struct message {
@@ -11,17 +14,24 @@ struct message {
     Wsd__Range *range_pointers[WS_MAX_RANGES];
 };
 
-static void describe(struct message *out, const struct order *order)
+static void describe(struct message *out, const struct order *order, uint64_t *names)
 {
     const struct job_spec *spec = &order->spec;
     Wsd__Job *job = &out->job;
     wsd__job__init(job);
-    WIRE_SET(job, id, order->call->ticket.id);
+    WIRE_SET(job, id, order->ticket->id);
     WIRE_SET(job, callback, spec->callback);
     WIRE_SET(job, begin, spec->begin);
     WIRE_SET(job, end, spec->end);
     WIRE_SET(job, min_grain, spec->min_grain);
     WIRE_SET(job, flags, spec->flags);
+    WIRE_SET(job, result_size, spec->result_size);
+    WIRE_SET(job, max_workers, spec->max_workers);
+    WIRE_SET(job, timeout_ms, order->timeout_ms);
+    WIRE_SET(job, name, spec->name);
+    WIRE_SET(job, stream, spec->stream);
+    for (job->after = names; job->n_after < order->after_count; job->n_after++)
+        names[job->n_after] = order->after[job->n_after]->name;
     if (spec->args_size)
         WIRE_SET(job, args, ((ProtobufCBinaryData){ spec->args_size, (uint8_t *)order->args }));
     job->ranges = out->range_pointers;
@@ -36,18 +46,20 @@ static void describe(struct message *out, const struct order *order)
 }
 
 /* Puts as many of the orders in `submit` as one frame holds, and returns how many it has passed. */
-static size_t fill_frame(Wsd__Submit *submit, struct message *messages, const struct order *orders,
-                         size_t count)
+static size_t fill_frame(Wsd__Submit *submit, struct message *messages, uint64_t *names,
+                         const struct order *orders, size_t count)
 {
     size_t size = JOB_WIRE_SIZE, i = 0;
     for (submit->n_jobs = 0; i < count && submit->n_jobs < WIRE_MAX_BATCH; i++) {
-        if (orders[i].call->slot)
+        if (!orders[i].ticket)
             continue;
         const struct job_spec *spec = &orders[i].spec;
-        size += JOB_WIRE_SIZE + spec->args_size + spec->range_count * RANGE_WIRE_SIZE;
+        size += JOB_WIRE_SIZE + spec->args_size + spec->range_count * RANGE_WIRE_SIZE +
+                orders[i].after_count * NAME_WIRE_SIZE;
         if (size > WIRE_MAX_REQUEST_SIZE)
             break;
-        describe(&messages[submit->n_jobs], &orders[i]);
+        describe(&messages[submit->n_jobs], &orders[i], names);
+        names += orders[i].after_count;
         submit->jobs[submit->n_jobs] = &messages[submit->n_jobs].job;
         submit->n_jobs++;
     }
@@ -61,7 +73,11 @@ int batch_send(struct link *link, const struct order *orders, size_t count, size
     const size_t room = MIN(count, WIRE_MAX_BATCH);
     CLEANUP(freep) struct message *messages = malloc(room * sizeof *messages);
     CLEANUP(freep) Wsd__Job **jobs = malloc(room * sizeof(Wsd__Job *));
-    if (!messages || !jobs)
+    size_t name_count = 1;
+    for (size_t i = 0; i < count && name_count < WIRE_MAX_REQUEST_SIZE / NAME_WIRE_SIZE; i++)
+        name_count += orders[i].after_count;
+    CLEANUP(freep) uint64_t *names = malloc(name_count * sizeof *names);
+    if (!messages || !jobs || !names)
         return fail_memory(error);
 
     Wsd__Submit submit = WSD__SUBMIT__INIT;
@@ -70,7 +86,8 @@ int batch_send(struct link *link, const struct order *orders, size_t count, size
     request.body_case = WSD__REQUEST__BODY_SUBMIT;
     request.submit = &submit;
     while (*started < count) {
-        const size_t passed = fill_frame(&submit, messages, orders + *started, count - *started);
+        const size_t passed =
+            fill_frame(&submit, messages, names, orders + *started, count - *started);
         const int r = submit.n_jobs
                           ? link_call(link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error)
                           : 0;

@@ -4,8 +4,8 @@
 #include "libclient/call.h"
 
 /*
- * Sends the orders whose calls have no slot, in as many frames as it takes. They need their tickets
- * already. On failure, those from *started on were not started.
+ * Sends the orders that have tickets, which must be registered, in as many frames as it takes. On
+ * failure, those from *started on were not started.
  */
 int batch_send(struct link *link, const struct order *orders, size_t count, size_t *started,
                struct error *error);

@@ -1,39 +1,72 @@
 /*
  * A job from the client's side, between its check and its outcome: the buffers that it keeps from
- * reuse, and the slot or else the ticket by which its end will be known.
+ * reuse, the slot or else the ticket by which its end will be known, and where its results go.
  */
 #pragma once
 
 #include "libclient/handle.h"
 
 struct call {
-    struct callback *callback;
+    struct callback *callback; /* NULL if it has none. */
+    const struct routine *routine;
     uint64_t indices;
+    void *result;
+    size_t result_size;
+    struct copy *copies; /* Of its WS_COPY_OUT ranges. */
     struct slot *slot;
     struct ticket ticket;
     uint32_t held_count;
     struct allocation *held[WS_MAX_RANGES];
 };
 
-/* What is sent to start a call. */
+/* What is sent to start a call. It borrows from the user's job. */
 struct order {
     struct call *call;
+    struct ticket *ticket; /* NULL if it goes by the ring. */
+    const void *args;
+    ws_future *const *after;
+    size_t after_count;
+    uint64_t timeout_ms;
     struct job_spec spec;
-    const void *args; /* Still the user's. */
+    ws_range ranges[WS_MAX_RANGES]; /* As a callback in this process sees them. */
 };
 
-/* These need the client's lock. A call gets a slot if one is free and its arguments fit. */
-int call_prepare(ws_client *client, const ws_job *job, struct call *call, struct order *order,
-                 struct error *error);
+/* Zeroed, it is a loop or a task. */
+struct purpose {
+    bool is_foreach;
+    uint64_t stream; /* For a batch. */
+};
+
+/* Checks what can be checked of a job by itself. */
+int job_check_struct(const ws_job *job, struct error *error);
+
+/* These four need the client's lock. A call gets a slot if one is free and the job fits. */
+int call_prepare(ws_client *client, const ws_job *job, const struct purpose *purpose,
+                 struct call *call, struct order *order, struct error *error);
+
+/* Once the job is over: lets go of all but its copies. */
 void call_release(ws_client *client, struct call *call);
+
+/* Writes the result and the copies to the user's memory, the first time. */
+void call_deliver(ws_client *client, struct call *call, const void *result);
+void call_destroy(ws_client *client, struct call *call);
 
 bool call_has_ended(const struct call *call);
 
 /* Sleeps until the job has ended. Returns 0, -ETIMEDOUT, -EINTR or -ECONNRESET. */
 int call_await(ws_client *client, struct call *call, uint64_t deadline_ns, struct error *error);
 
-/* The result of a job that has ended. Adds `caller_ns` to the pool's time, for the forecast. */
-int call_outcome(const struct call *call, uint64_t caller_ns, struct error *error);
+struct outcome {
+    const void *result; /* Until the call is released. */
+    uint64_t cpu_ns;
+};
+
+/* The status of a job that has ended. Adds `caller_ns` to the pool's time, for the forecast. */
+int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *out,
+                 struct error *error);
+
+/* What the whole job should cost, or 0 if that is unknown. */
+uint64_t call_expected_ns(const struct call *call, bool at_most);
 
 /* How long a thread that will wait for this job had better spin than sleep. */
 uint64_t call_spin_ns(const ws_client *client, const struct call *call, uint64_t now);

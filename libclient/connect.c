@@ -11,6 +11,7 @@
 
 struct mode {
     bool may_help;
+    bool is_inline;
     uint64_t features;
 };
 
@@ -18,9 +19,11 @@ static int read_mode(struct mode *mode, struct error *error)
 {
     const char *name = paths_getenv("WSD_MODE");
     const bool socket = name && strcmp(name, "socket") == 0;
-    if (name && !socket && strcmp(name, "offload") != 0)
-        return fail(error, -EINVAL, "WSD_MODE is '%s'; it may be offload, socket, or unset", name);
-    *mode = (struct mode){ .may_help = !name, .features = socket ? 0 : WSD__FEATURE__FEATURE_RING };
+    const bool is_inline = name && strcmp(name, "inline") == 0;
+    if (name && !socket && !is_inline && strcmp(name, "offload") != 0)
+        return fail(error, -EINVAL, "WSD_MODE is '%s'; it may be offload, socket, inline, or unset",
+                    name);
+    *mode = (struct mode){ !name, is_inline, socket ? 0 : WSD__FEATURE__FEATURE_RING };
     return 0;
 }
 
@@ -68,7 +71,7 @@ int ws_connect(const char *socket_path, ws_client **out)
     struct mode mode;
     CLEANUP(dial_close) struct dial dial = { .socket = -1 };
     int r = read_mode(&mode, error);
-    if (r == 0)
+    if (r == 0 && !mode.is_inline)
         r = reach_daemon(&dial, socket_path, mode.features, error);
     if (r < 0)
         return r;
@@ -76,12 +79,13 @@ int ws_connect(const char *socket_path, ws_client **out)
     ws_client *client = handle_new();
     if (!client)
         return fail_memory(error);
-    const Wsd__Welcome *welcome = dial.greeting->welcome;
-    const bool has_ring = welcome->features & WSD__FEATURE__FEATURE_RING;
-    client->workers = welcome->workers;
+    const Wsd__Welcome *welcome = mode.is_inline ? NULL : dial.greeting->welcome;
+    const bool has_ring = welcome && welcome->features & WSD__FEATURE__FEATURE_RING;
+    client->workers = welcome ? welcome->workers : 1;
+    client->is_inline = mode.is_inline;
     client->may_help = mode.may_help && has_ring;
     link_init(&client->link, &dial);
-    heap_init(&client->heap, &client->link);
+    heap_init(&client->heap, mode.is_inline ? NULL : &client->link);
     r = has_ring ? ring_init(&client->ring, &client->link, client->workers, error) : 0;
     if (r < 0)
         ws_disconnect(client);

@@ -2,37 +2,106 @@
 
 #include <string.h>
 
+#include "libclient/copy.h"
+
+#define LARGE_RESULT_SIZE 4096
+
 static ws_future *future_at(struct list *link)
 {
     return CONTAINER_OF(link, ws_future, link);
 }
 
+static void post_notice(struct ticket *ticket)
+{
+    ws_future *future = CONTAINER_OF(ticket, ws_future, call.ticket);
+    notices_post(&future->client->notices, &future->notice);
+}
+
+int future_new(ws_client *client, ws_future **out, struct error *error)
+{
+    if (client->names.count == JOB_MAX_PLACE)
+        return fail(error, -EAGAIN, "the client has %d futures, which is the limit; free some",
+                    JOB_MAX_PLACE);
+    ws_future *future = calloc(1, sizeof *future);
+    if (!future || table_add(&client->names, future, &future->name) < 0) {
+        free(future);
+        return fail_memory(error);
+    }
+    future->client = client;
+    list_init(&future->notice.link);
+    list_append(&client->futures, &future->link);
+    *out = future;
+    return 0;
+}
+
+void future_want_notice(ws_future *future)
+{
+    future->notifies = true;
+    future->call.ticket.on_reply = post_notice;
+}
+
 void future_settle(ws_future *future, int status, const struct error *error)
 {
+    ws_client *client = future->client;
     if (!future->settled) {
         future->settled = true;
         future->status = status;
         future->message = status ? strdup(error->text) : NULL;
+        if (future->notifies)
+            notices_post(&client->notices, &future->notice);
     }
-    if (!future->waiters)
-        call_release(future->client, &future->call);
+    if (future->waiters)
+        return;
+    link_forget(&client->link, &future->shadow);
+    (future->status ? call_destroy : call_release)(client, &future->call);
 }
 
-static bool settle_if_ended(ws_future *future)
+static int keep_outcome(ws_future *future, struct error *error)
+{
+    struct outcome outcome = { 0 };
+    const int status = call_outcome(&future->call, 0, &outcome, error);
+    future->cpu_ns = outcome.cpu_ns;
+    if (status || !future->call.result)
+        return status;
+    future->result = malloc(future->call.result_size);
+    if (!future->result)
+        return fail_memory(error);
+    memcpy(future->result, outcome.result, future->call.result_size);
+    return 0;
+}
+
+bool future_settle_if_ended(ws_future *future)
 {
     if (!future->settled && !call_has_ended(&future->call))
         return false;
     struct error error;
-    future_settle(future, future->settled ? 0 : call_outcome(&future->call, 0, &error), &error);
+    future_settle(future, future->settled ? 0 : keep_outcome(future, &error), &error);
     return true;
+}
+
+static void withdraw_notice(ws_future *future)
+{
+    if (future->notifies)
+        notices_withdraw(&future->client->notices, &future->notice);
 }
 
 void future_destroy(ws_future *future)
 {
-    if (future->client)
-        call_release(future->client, &future->call);
+    ws_client *client = future->client;
+    /* A small result can stay in the daemon until its name's place is reused. */
+    if (client && !client->is_inline && future->settled &&
+        future->call.result_size > LARGE_RESULT_SIZE)
+        future_ask(future, WSD__REQUEST__BODY_FORGET, WSD__REPLY__BODY__NOT_SET, NULL,
+                   &(struct error){ 0 });
+    if (client) {
+        call_destroy(client, &future->call);
+        link_forget(&client->link, &future->shadow);
+        withdraw_notice(future);
+        table_remove(&client->names, future->name);
+    }
     list_unlink(&future->link);
     free(future->message);
+    free(future->result);
     free(future);
 }
 
@@ -45,7 +114,7 @@ void futures_reap(ws_client *client, size_t most)
         if (future == first_kept)
             return;
         list_unlink(&future->link);
-        if (settle_if_ended(future)) {
+        if (future_settle_if_ended(future)) {
             future_destroy(future);
         } else {
             list_append(&client->orphans, &future->link);
@@ -57,10 +126,14 @@ void futures_reap(ws_client *client, size_t most)
 /* Its buffers must not be wiped as it lets go of them, since its job may still be reading. */
 static void abandon(ws_future *future)
 {
+    const bool has_lost_copies = future->call.copies;
     future->call.held_count = 0;
-    if (!settle_if_ended(future))
-        future_settle(future, -ECANCELED,
-                      &(struct error){ "the client disconnected before the job ended" });
+    copies_forget(&future->call.copies);
+    if (!future_settle_if_ended(future) || (has_lost_copies && !future->status)) {
+        future->settled = false;
+        future_settle(future, -ECANCELED, &(struct error){ "the client disconnected first" });
+    }
+    withdraw_notice(future);
     list_unlink(&future->link);
     future->client = NULL;
 }
@@ -68,7 +141,7 @@ static void abandon(ws_future *future)
 void futures_abandon(ws_client *client)
 {
     if (!list_is_empty(&client->futures))
-        link_drain(&client->link);
+        link_drain(&client->link, &(struct error){ 0 });
     list_for_each(node, &client->futures)
         abandon(future_at(node));
     list_for_each(node, &client->orphans) {
@@ -77,56 +150,68 @@ void futures_abandon(ws_client *client)
     }
 }
 
-static int report(const ws_future *future, struct error *error)
+int future_report(const ws_future *future, struct error *error)
 {
     return future->status ? fail(error, future->status, "%s", wire_string(future->message)) : 0;
 }
 
-/* Needs the client's lock, and drops it while it waits. */
-static int await(ws_future *future, int timeout_ms, struct error *error)
+int future_ask(const ws_future *future, Wsd__Request__BodyCase kind, Wsd__Reply__BodyCase expected,
+               Wsd__Reply **out, struct error *error)
 {
-    ws_client *client = future->client;
-    struct call *call = &future->call;
-    future->waiters++;
-    pthread_mutex_unlock(&client->lock);
-
-    const uint64_t now = now_ns();
-    const uint64_t deadline =
-        timeout_ms < 0 ? NO_DEADLINE : now + (uint64_t)timeout_ms * MILLISECOND;
-    const uint64_t spin_ns = timeout_ms ? call_spin_ns(client, call, now) : 0;
-    const int r =
-        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(client, call, deadline, error);
-
-    pthread_mutex_lock(&client->lock);
-    future->waiters--;
-    if (!settle_if_ended(future) && r == -ECONNRESET)
-        future_settle(future, r, error);
-    return r;
+    Wsd__JobName name = WSD__JOB_NAME__INIT;
+    WIRE_SET(&name, name, future->name);
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = kind;
+    request.cancel = &name; /* The bodies are a union. */
+    return link_call(&future->client->link, &request, -1, expected, out, error);
 }
 
-int ws_wait(ws_future *future, int timeout_ms)
+/* Returns 1 if it has ended, 0 if not, or a failure. */
+static int look_at(ws_future *future, struct error *error)
 {
-    struct error *error = thread_error();
     if (!future)
         return fail(error, -EINVAL, "the future is NULL");
     ws_client *client = future->client;
-    if (!client)
-        return report(future, error);
-    int r = handle_check(client, error);
+    int r = client ? handle_check(client, error) : 1;
+    if (r == 0) {
+        pthread_mutex_lock(&client->lock);
+        r = future_settle_if_ended(future);
+        pthread_mutex_unlock(&client->lock);
+    }
+    return r;
+}
+
+int ws_cancel(ws_future *future)
+{
+    struct error *error = thread_error();
+    int r = look_at(future, error);
+    if (r == 0)
+        r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, error);
+    return r > 0 || r == -ECONNRESET ? 0 : r;
+}
+
+int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
+{
+    struct error *error = thread_error();
+    int r =
+        done && total ? look_at(future, error) : fail(error, -EINVAL, "`done` or `total` is NULL");
     if (r < 0)
         return r;
-
-    pthread_mutex_lock(&client->lock);
-    if (!settle_if_ended(future))
-        r = await(future, timeout_ms, error);
-    if (future->settled)
-        r = report(future, error);
-    else if (r == -ETIMEDOUT)
-        error_format(error, "the job did not end in %d ms, and goes on", timeout_ms);
-    else
-        error_format(error, "a signal ended the wait, and the job goes on");
-    pthread_mutex_unlock(&client->lock);
+    *total = future->call.indices;
+    *done = r > 0 && future->status == 0 ? *total : 0;
+    if (*done == *total || !future->client || future->client->is_inline)
+        return 0;
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    r = future_ask(future, WSD__REQUEST__BODY_GET_PROGRESS, WSD__REPLY__BODY_PROGRESS, &reply,
+                   error);
+    if (r == 0)
+        *done = reply->progress->done;
     return r;
+}
+
+void *ws_future_data(const ws_future *future)
+{
+    return future ? future->user_data : NULL;
 }
 
 void ws_future_free(ws_future *future)
@@ -140,7 +225,9 @@ void ws_future_free(ws_future *future)
     } else if (handle_check(client, &ignored) == 0) {
         pthread_mutex_lock(&client->lock);
         list_unlink(&future->link);
-        if (settle_if_ended(future))
+        withdraw_notice(future);
+        future->call.result = NULL;
+        if (future_settle_if_ended(future))
             future_destroy(future);
         else
             list_append(&client->orphans, &future->link);

@@ -9,17 +9,38 @@
 /* Under its client's lock, for as long as it has one. */
 struct ws_future {
     ws_client *client; /* NULL once that has disconnected. */
+    uint64_t name;     /* Its job's, in the daemon. Constant. */
+    void *user_data;
     struct list link;
-    struct call call; /* Released once it has settled and nobody is waiting. */
+    bool notifies;
+    struct notice notice;
+    /* For ws_wait_any() on a job in the ring: that of an empty job which comes after it. */
+    struct ticket shadow;
     unsigned waiters;
+
     bool settled;
+    bool never_started;
     int status;
     char *message;
+    void *result;
+    uint64_t cpu_ns;
+
+    struct call call; /* Released once it has settled and nobody is waiting. */
 };
+
+/* The status of a settled future, with its words. */
+int future_report(const ws_future *future, struct error *error);
+
+/* Sends a request whose body is the future's name. */
+int future_ask(const ws_future *future, Wsd__Request__BodyCase request,
+               Wsd__Reply__BodyCase expected, Wsd__Reply **out, struct error *error);
 
 /* These need the client's lock. */
 
+int future_new(ws_client *client, ws_future **out, struct error *error);
+void future_want_notice(ws_future *future); /* After call_prepare(). */
 void future_settle(ws_future *future, int status, const struct error *error);
+bool future_settle_if_ended(ws_future *future);
 
 /* Frees a future whose job has ended or never started. */
 void future_destroy(ws_future *future);

@@ -34,6 +34,7 @@ ws_client *handle_new(void)
     client->forks = atomic_load(&fork_count);
     pthread_mutex_init(&client->resolve_lock, NULL);
     pthread_mutex_init(&client->lock, NULL);
+    notices_init(&client->notices);
     list_init(&client->futures);
     list_init(&client->orphans);
     return client;
@@ -41,7 +42,9 @@ ws_client *handle_new(void)
 
 void handle_free(ws_client *client)
 {
+    notices_deinit(&client->notices);
     table_clear(&client->callbacks, NULL);
+    table_clear(&client->names, NULL);
     pthread_mutex_destroy(&client->resolve_lock);
     pthread_mutex_destroy(&client->lock);
     free(client);

@@ -5,13 +5,14 @@
 
 #include "libclient/forecast.h"
 #include "libclient/heap.h"
+#include "libclient/notices.h"
 #include "libclient/ring.h"
 
 /* Constant but for its forecast, and kept until the client disconnects. */
 struct callback {
     ws_callback_id id;
     uint64_t daemon_id;
-    ws_entry entry; /* As the daemon describes it. `loop` is NULL unless the caller may run it. */
+    struct routine routine; /* It has its functions only if the caller may run them. */
     struct forecast forecast;
 };
 
@@ -20,13 +21,16 @@ struct ws_client {
     uint32_t forks;  /* How many fork() calls lay behind the process that connected. */
     uint32_t workers;
     bool may_help;
+    bool is_inline; /* Then it has no daemon, and its link no socket. */
     struct link link;
+    struct notices notices;
 
     pthread_mutex_t resolve_lock; /* Taken before `lock`. */
     struct known_module *modules;
 
     pthread_mutex_t lock; /* For what follows. Taken before the link's. */
     struct table callbacks;
+    struct table names; /* Of futures. */
     struct heap heap;
     struct list futures; /* Those that the user holds. */
     struct list orphans; /* Those that the user has freed, whose jobs were not seen to end. */

@@ -25,11 +25,16 @@ static int compare_regions(const void *left, const void *right)
     return (uintptr_t)b->data + (b->size - 1) < (uintptr_t)a->data;
 }
 
+static void unmap(const struct region *region)
+{
+    munmap(region->data - region->guard_size, region->size + 2 * region->guard_size);
+}
+
 static void region_free(void *pointer)
 {
     struct region *region = pointer;
     buddy_deinit(&region->root, free);
-    munmap(region->data, region->size);
+    unmap(region);
     free(region);
 }
 
@@ -64,29 +69,58 @@ static void remove_region(struct heap *heap, struct region *region)
     region_free(region);
 }
 
-static int add_region(struct heap *heap, int fd, size_t size, bool readonly, struct region **out,
+/* Takes the mapping in `model`. */
+static int add_region(struct heap *heap, struct region model, int fd, struct region **out,
                       struct error *error)
 {
-    void *data;
-    int r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
-    if (r < 0)
-        return r;
     struct region *region = malloc(sizeof *region);
     if (!region) {
-        munmap(data, size);
+        unmap(&model);
         return fail_memory(error);
     }
-    *region = (struct region){ .data = data, .size = size, .readonly = readonly };
-    buddy_init(&region->root, order_for(size));
+    *region = model;
+    buddy_init(&region->root, order_for(region->size));
     list_init(&region->link);
 
-    r = tsearch(region, &heap->regions, compare_regions) ? register_region(heap, region, fd, error)
-                                                         : fail_memory(error);
+    int r = tsearch(region, &heap->regions, compare_regions) ? 0 : fail_memory(error);
+    if (r == 0 && heap->link)
+        r = register_region(heap, region, fd, error);
     if (r < 0)
         remove_region(heap, region);
     else
         *out = region;
     return r;
+}
+
+static int add_shared(struct heap *heap, int fd, size_t size, bool readonly, struct region **out,
+                      struct error *error)
+{
+    void *data;
+    const int r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
+    return r < 0 ? r
+                 : add_region(heap,
+                              (struct region){ .data = data, .size = size, .readonly = readonly },
+                              fd, out, error);
+}
+
+static int add_guarded(struct heap *heap, size_t size, struct region **out, struct error *error)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    struct region region = { .size = divide_up(MAX(size, 1), page) * page, .guard_size = page };
+    char *mapping =
+        mmap(NULL, region.size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
+        return fail_errno(error, "cannot map %zu bytes: %m", size);
+    region.data = mapping + page;
+    if (mprotect(region.data, region.size, PROT_READ | PROT_WRITE) == 0)
+        return add_region(heap, region, -1, out, error);
+    unmap(&region);
+    return fail(error, -ENOMEM, "cannot map %zu bytes", size);
+}
+
+static bool is_arena(const struct region *region)
+{
+    return !list_is_empty(&region->link);
 }
 
 static int find_room(struct heap *heap, uint8_t order, struct region **out, struct error *error)
@@ -100,7 +134,7 @@ static int find_room(struct heap *heap, uint8_t order, struct region **out, stru
     }
     const size_t size = (size_t)1 << MAX(MAX(order, FIRST_ARENA_ORDER), order_for(total / 2));
     CLEANUP(closep) const int fd = memfd_new("wsd-buffers", size, error);
-    const int r = fd < 0 ? fd : add_region(heap, fd, size, false, out, error);
+    const int r = fd < 0 ? fd : add_shared(heap, fd, size, false, out, error);
     if (r == 0)
         list_append(&heap->arenas, &(*out)->link);
     return r;
@@ -111,7 +145,7 @@ static void remove_if_unused(struct heap *heap, struct region *region)
 {
     if (!buddy_is_empty(&region->root))
         return;
-    if (region->readonly) {
+    if (!is_arena(region)) {
         remove_region(heap, region);
         return;
     }
@@ -129,14 +163,19 @@ static int carve(struct heap *heap, struct region *region, size_t size, void **o
 {
     struct allocation *allocation = malloc(sizeof *allocation);
     struct block *block =
-        allocation ? buddy_take(&region->root, order_for(size), allocation) : NULL;
+        allocation ? buddy_take(&region->root,
+                                is_arena(region) ? order_for(size) : region->root.order, allocation)
+                   : NULL;
     if (!block) {
         free(allocation);
         remove_if_unused(heap, region);
         return fail_memory(error);
     }
-    *allocation = (struct allocation){ region, block, size, 1, false };
-    *out = region->data + block->offset;
+    const size_t offset = region->guard_size
+                              ? (region->size - MAX(size, 1)) >> LEAST_ORDER << LEAST_ORDER
+                              : block->offset;
+    *allocation = (struct allocation){ region, block, offset, size, 1, false };
+    *out = region->data + offset;
     return 0;
 }
 
@@ -155,15 +194,16 @@ int heap_alloc(struct heap *heap, size_t size, void **out, struct error *error)
 {
     if (size > MAX_SIZE)
         return fail(error, -ENOMEM, "%zu bytes are more than any buffer can have", size);
-    struct region *arena = NULL;
-    const int r = find_room(heap, order_for(size), &arena, error);
-    return r < 0 ? r : carve(heap, arena, size, out, error);
+    struct region *region = NULL;
+    const int r = heap->link ? find_room(heap, order_for(size), &region, error)
+                             : add_guarded(heap, size, &region, error);
+    return r < 0 ? r : carve(heap, region, size, out, error);
 }
 
 int heap_map_file(struct heap *heap, int fd, size_t size, void **out, struct error *error)
 {
     struct region *file = NULL;
-    const int r = add_region(heap, fd, size, true, &file, error);
+    const int r = add_shared(heap, fd, size, true, &file, error);
     return r < 0 ? r : carve(heap, file, size, out, error);
 }
 
@@ -179,7 +219,7 @@ static struct allocation *find(struct heap *heap, const void *address)
 void heap_free(struct heap *heap, const void *data)
 {
     struct allocation *allocation = find(heap, data);
-    if (!allocation || data != allocation->region->data + allocation->block->offset)
+    if (!allocation || data != allocation->region->data + allocation->offset)
         return;
     allocation->freed = true;
     heap_let_go(heap, allocation);
@@ -211,7 +251,7 @@ void heap_let_go(struct heap *heap, struct allocation *allocation)
     const size_t size = (size_t)1 << allocation->block->order;
     const size_t free_size = (size_t)1 << buddy_give_back(allocation->block);
     free(allocation);
-    if (!region->readonly)
+    if (is_arena(region))
         wipe(region, offset, size, free_size);
     remove_if_unused(heap, region);
 }

@@ -1,7 +1,8 @@
 /*
  * A client's shared memory. Buffers are carved out of arenas: sparse memfds, each as large as all
  * before it, so there are few. Free space is always zero, and its pages go back to the kernel. A
- * mapped file is a region that holds one buffer. Not thread-safe.
+ * mapped file is a region that holds one buffer. So is every buffer in WSD_MODE=inline, where it
+ * ends at a guard page and starts after one. Not thread-safe.
  */
 #pragma once
 
@@ -15,21 +16,22 @@ struct region {
     size_t size;
     uint64_t id;
     bool readonly;
+    size_t guard_size; /* Mapped on each side, and inaccessible. */
     struct block root;
-    struct list link; /* In heap.arenas, unless it is a file. */
+    struct list link; /* In heap.arenas, unless it holds one buffer. */
 };
 
 struct allocation {
     struct region *region;
     struct block *block;
-    size_t size;
+    size_t offset, size;
     uint64_t holders; /* The user until it frees it, and each job that uses it. */
     bool freed;
 };
 
 struct heap {
-    struct link *link;
-    void *regions; /* A tsearch() tree, by address. */
+    struct link *link; /* NULL if there is no daemon. */
+    void *regions;     /* A tsearch() tree, by address. */
     struct list arenas;
 };
 

@@ -74,6 +74,8 @@ static void hand_out(struct link *link, Wsd__Reply *reply)
     struct ticket *ticket = table_remove(&link->tickets, reply->id);
     if (ticket) {
         atomic_store(&ticket->reply, reply);
+        if (ticket->on_reply)
+            ticket->on_reply(ticket);
         return;
     }
     if (reply->id == 0 && reply->status < 0)
@@ -139,14 +141,15 @@ static int follow(struct link *link, uint64_t deadline_ns)
     return r;
 }
 
-int link_await(struct link *link, const struct ticket *ticket, uint64_t deadline_ns,
-               struct error *error)
+int link_await(struct link *link, bool (*is_over)(const void *context), const void *context,
+               uint64_t deadline_ns, struct error *error)
 {
     int r = 0;
+    bool over;
     pthread_mutex_lock(&link->lock);
-    while (r == 0 && !atomic_load(&ticket->reply) && !link->ended)
+    while (!(over = is_over(context)) && r == 0 && !link->ended)
         r = link->has_reader ? follow(link, deadline_ns) : lead(link, deadline_ns);
-    if (atomic_load(&ticket->reply))
+    if (over)
         r = 0;
     else if (link->ended)
         r = fail(error, -ECONNRESET, "%s", link->why_ended.text);
@@ -156,10 +159,10 @@ int link_await(struct link *link, const struct ticket *ticket, uint64_t deadline
     return r;
 }
 
-void link_drain(struct link *link)
+int link_drain(struct link *link, struct error *error)
 {
-    struct error ignored;
-    link_await(link, &(const struct ticket){ 0 }, 0, &ignored);
+    const int r = link_await(link, ticket_is_answered, &(const struct ticket){ 0 }, 0, error);
+    return r == -ECONNRESET ? r : 0;
 }
 
 int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__BodyCase expected,
@@ -171,7 +174,7 @@ int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__Body
     WIRE_SET(request, id, ticket.id);
     int r = link_send(link, request, fd, error);
     if (r == 0)
-        while ((r = link_await(link, &ticket, NO_DEADLINE, error)) == -EINTR)
+        while ((r = link_await(link, ticket_is_answered, &ticket, NO_DEADLINE, error)) == -EINTR)
             continue;
 
     const Wsd__Reply *reply = atomic_load(&ticket.reply);

@@ -14,6 +14,8 @@ struct ticket {
     uint64_t id; /* 0 unless it is registered. */
     /* Set once, under the link's lock; may be read without it. */
     _Atomic(Wsd__Reply *) reply;
+    /* Unless NULL, called just after that, still under the lock. */
+    void (*on_reply)(struct ticket *ticket);
 };
 
 struct link {
@@ -44,12 +46,17 @@ void link_forget(struct link *link, struct ticket *ticket);
 /* Sends `fd` along unless it is -1. */
 int link_send(struct link *link, Wsd__Request *request, int fd, struct error *error);
 
-/* Waits for the ticket's reply. Returns 0, -ETIMEDOUT, -EINTR or -ECONNRESET. */
-int link_await(struct link *link, const struct ticket *ticket, uint64_t deadline_ns,
-               struct error *error);
+static inline bool ticket_is_answered(const void *ticket)
+{
+    return atomic_load(&((const struct ticket *)ticket)->reply);
+}
 
-/* Hands out the replies that have come, without waiting. */
-void link_drain(struct link *link);
+/* Hands out replies until is_over(context). Returns 0, -ETIMEDOUT, -EINTR or -ECONNRESET. */
+int link_await(struct link *link, bool (*is_over)(const void *context), const void *context,
+               uint64_t deadline_ns, struct error *error);
+
+/* Hands out the replies that have come, without waiting. Returns 0 or -ECONNRESET. */
+int link_drain(struct link *link, struct error *error);
 
 /* Sends a request and waits for its reply, which is a failure unless it has the body `expected`. */
 int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__BodyCase expected,

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "libclient/batch.h"
+#include "libclient/inline.h"
+#include "libclient/serial.h"
 #include "proto/span.h"
 
 /* A loop that costs less is not worth offering; and in a crowd, where the hand-off is a sleep. */
@@ -27,9 +29,11 @@ struct caller {
     struct span_end front;
     struct pace pace;
     uint64_t cpu_ns;
-    ws_task task;
-    ws_range ranges[WS_MAX_RANGES];
+    const void *result; /* Once the job has succeeded. */
+    struct work work;
+    struct serial serial;
     alignas(16) uint8_t args[SLOT_ARGS_SIZE];
+    alignas(16) uint8_t accumulator[SLOT_RESULT_SIZE];
 };
 
 static void offer(struct caller *caller, bool helping, bool keeps_cpu)
@@ -41,7 +45,7 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
     const struct offer offer = {
         .spec = &caller->order.spec,
         .args = caller->order.args,
-        .expected_ns = forecast_ns(&call->callback->forecast.high, call->indices),
+        .expected_ns = call_expected_ns(call, true),
         .caller_seat = keeps_cpu ? caller->spared : NO_SEAT,
         .waiter_seat = keeps_cpu ? NO_SEAT : caller->spared,
         .helping = helping,
@@ -62,22 +66,27 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
     int r;
     while ((r = call_await(caller->client, &caller->call, NO_DEADLINE, error)) == -EINTR)
         continue;
-    return r < 0 ? r : call_outcome(&caller->call, caller->cpu_ns, error);
+    struct outcome outcome = { 0 };
+    if (r == 0)
+        r = call_outcome(&caller->call, caller->cpu_ns, &outcome, error);
+    caller->result = outcome.result;
+    return r;
 }
 
-static void make_task(struct caller *caller, const ws_job *job)
+/* The caller's chunks are a prefix of the loop, so one accumulator serves for them all. */
+static void begin_helping(struct caller *caller)
 {
-    for (size_t i = 0; i < job->range_count; i++)
-        caller->ranges[i] = job->ranges[i].size ? job->ranges[i] : (ws_range){ 0 };
-    if (job->args_size)
-        caller->order.args = memcpy(caller->args, job->args, job->args_size);
-    caller->task = (ws_task){
-        .struct_size = sizeof caller->task,
-        .args = job->args_size ? caller->args : NULL,
-        .args_size = job->args_size,
-        .ranges = caller->ranges,
-        .range_count = job->range_count,
-    };
+    const struct job_spec *spec = &caller->order.spec;
+    if (spec->args_size)
+        caller->order.args = memcpy(caller->args, caller->order.args, spec->args_size);
+    work_init(&caller->work, caller->call.routine, spec, caller->args, caller->order.ranges);
+    serial_init(&caller->serial, &caller->work);
+    if (caller->call.result_size) {
+        caller->serial.frame.task.result = memset(caller->accumulator, 0, caller->call.result_size);
+        work_init_accumulator(&caller->work, caller->accumulator);
+    }
+    caller->span = span_of(spec, caller->client->workers);
+    caller->front.left = caller->span.units;
 }
 
 /* Returns how many units it took, which is 0 if the pool took the last. */
@@ -92,18 +101,18 @@ static uint32_t take_chunk(struct caller *caller)
     return units;
 }
 
-/* Runs the `units` that it took last, and returns the callback's value. */
-static int run_chunk(struct caller *caller, uint32_t units)
+/* Runs the `units` that it took last. */
+static void run_chunk(struct caller *caller, uint32_t units)
 {
-    const int value = span_run(&caller->span, &caller->call.callback->entry, &caller->task,
-                               caller->front.taken - units, units);
+    serial_returned(&caller->serial,
+                    span_run(&caller->span, &caller->call.routine->entry,
+                             &caller->serial.frame.task, caller->front.taken - units, units));
     const uint64_t start = caller->now;
     caller->now = now_ns();
     caller->pace = pace_of(units, caller->now - start);
     caller->cpu_ns += caller->now - start;
     atomic_store_explicit(&caller->client->ring.channel->last_call_ns, caller->now,
                           memory_order_relaxed);
-    return value;
 }
 
 static bool is_crowded(const struct caller *caller)
@@ -117,73 +126,88 @@ static bool should_step_aside(const struct caller *caller)
            pace_exceeds(caller->pace, caller->front.left, CROWDED_CHEAP_NS);
 }
 
-/* Runs chunks, and offers the rest once they have taken `alone_ns`. Returns any failure. */
-static int run_chunks(struct caller *caller, uint64_t alone_ns)
+/* Runs chunks, and offers the rest once they have taken `alone_ns`. */
+static void run_chunks(struct caller *caller, uint64_t alone_ns)
 {
-    const _Atomic uint32_t *stop = &caller->call.slot->stop;
-    int value = 0;
     for (uint32_t units; caller->front.left && (units = take_chunk(caller));) {
         if (!caller->offered && caller->front.left && caller->cpu_ns >= alone_ns) {
             offer(caller, true, true);
+            caller->serial.stop = &caller->call.slot->stop;
             caller->now = now_ns();
         }
-        value = run_chunk(caller, units);
-        if (value || (caller->offered && (atomic_load_explicit(stop, memory_order_relaxed) ||
-                                          should_step_aside(caller))))
+        run_chunk(caller, units);
+        if (!serial_goes_on(&caller->serial) || (caller->offered && should_step_aside(caller)))
             break;
     }
-    return value;
 }
 
-static int help(struct caller *caller, const ws_job *job, uint64_t alone_ns, struct error *error)
+/* Returns the status of the pool's part, and leaves the result NULL if it had none. */
+static int await_pools_part(struct caller *caller, bool failed, struct error *error)
 {
     struct call *call = &caller->call;
-    make_task(caller, job);
-    caller->span = span_of(&caller->order.spec, caller->client->workers);
-    caller->front.left = caller->span.units;
-    const int value = run_chunks(caller, alone_ns);
-
-    if (value && caller->offered)
+    if (failed && caller->offered)
         atomic_store_explicit(&call->slot->stop, 1, memory_order_relaxed);
-    const bool left_some = caller->front.left && !value;
-    int r = 0;
-    if (caller->offered && (left_some || !slot_withdraw(call->slot))) {
-        /* Otherwise the pool is in its last chunk, which was sized to end with the caller's. */
+    if (caller->offered && caller->front.left && !failed)
+        return await(caller, 0, error);
+    if (caller->offered && !slot_withdraw(call->slot)) {
+        /* The pool is in its last chunk, which was sized to end with the caller's. */
         const uint64_t spin_ns = caller->client->ring.board->spin_ns;
-        r = await(caller,
-                  left_some ? 0 : MIN(spin_ns, is_crowded(caller) ? CROWDED_SPIN_NS : spin_ns),
-                  error);
-    } else if (!value) {
-        forecast_learn(&call->callback->forecast, call->indices, caller->cpu_ns);
+        return await(caller, is_crowded(caller) ? MIN(spin_ns, CROWDED_SPIN_NS) : spin_ns, error);
     }
-    return value && r != -ECONNRESET ? job_status_of(value, &call->callback->entry, error) : r;
+    if (!failed)
+        forecast_learn(&call->callback->forecast, call->indices, caller->cpu_ns);
+    return 0;
 }
 
-static int run_in_ring(struct caller *caller, const ws_job *job, struct error *error)
+static int help(struct caller *caller, uint64_t alone_ns, struct error *error)
 {
-    const struct callback *callback = caller->call.callback;
+    struct work *work = &caller->work;
+    begin_helping(caller);
+    run_chunks(caller, alone_ns);
+    frame_leave(&caller->serial.frame);
+    int r = await_pools_part(caller, work_status(work), error);
+    if (work_status(work) && r != -ECONNRESET)
+        r = work_describe(work, error);
+
+    if (r == 0 && caller->call.result_size && caller->result)
+        work->routine->entry.combine(&work->view, caller->accumulator, caller->result);
+    caller->result = caller->accumulator;
+    work_deinit(work);
+    return r;
+}
+
+/* A deterministic tree has no place for a prefix whose length depends on timing. */
+static bool may_help(const struct caller *caller)
+{
+    const struct job_spec *spec = &caller->order.spec;
+    const struct routine *routine = caller->call.routine;
+    return routine->entry.loop && !routine->entry.nested && !spec->max_workers &&
+           !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0)));
+}
+
+static int run_in_ring(struct caller *caller, struct error *error)
+{
     const bool crowded = is_crowded(caller);
     const uint64_t cheap_ns = crowded ? CROWDED_CHEAP_NS : CHEAP_NS;
     /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
-    const uint64_t expected_ns = forecast_ns(
-        crowded ? &callback->forecast.low : &callback->forecast.high, caller->call.indices);
+    const uint64_t expected_ns = call_expected_ns(&caller->call, !crowded);
     const bool cheap = expected_ns && expected_ns < cheap_ns;
 
-    if (callback->entry.loop && !(job->flags & WS_OFFLOAD) && (cheap || !crowded))
-        return help(caller, job, cheap ? 2 * cheap_ns : 0, error);
+    if (may_help(caller) && (cheap || !crowded))
+        return help(caller, cheap ? 2 * cheap_ns : 0, error);
     const uint64_t spin_ns = call_spin_ns(caller->client, &caller->call, caller->now);
     offer(caller, false, spin_ns > 0);
     return await(caller, spin_ns, error);
 }
 
 /* Tells the daemon's census that this client is busy, and its status what the caller has run. */
-static int run_counted(struct caller *caller, const ws_job *job, struct error *error)
+static int run_counted(struct caller *caller, struct error *error)
 {
     struct channel *channel = caller->client->ring.channel;
     caller->now = now_ns();
     atomic_store_explicit(&channel->last_call_ns, caller->now, memory_order_relaxed);
     atomic_fetch_add_explicit(&channel->calls, 1, memory_order_relaxed);
-    const int r = run_in_ring(caller, job, error);
+    const int r = run_in_ring(caller, error);
     atomic_fetch_sub_explicit(&channel->calls, 1, memory_order_relaxed);
     if (caller->front.taken) {
         atomic_fetch_add_explicit(&channel->caller_jobs, 1, memory_order_relaxed);
@@ -206,8 +230,8 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
 {
     struct error *error = thread_error();
     int r = handle_check(client, error);
-    if (r < 0)
-        return r;
+    if (r < 0 || client->is_inline)
+        return r < 0 ? r : inline_call(client, job, NULL, error);
 
     /* Not zeroed as a whole, which would cost a short loop more than its check does. */
     struct caller caller;
@@ -216,17 +240,20 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     caller.front = (struct span_end){ 0 };
     caller.pace = (struct pace){ 0 };
     caller.cpu_ns = 0;
+    caller.result = NULL;
 
     pthread_mutex_lock(&client->lock);
-    r = call_prepare(client, job, &caller.call, &caller.order, error);
+    r = call_prepare(client, job, &(struct purpose){ 0 }, &caller.call, &caller.order, error);
     pthread_mutex_unlock(&client->lock);
     if (r < 0)
         return r;
-    if (caller.call.indices)
-        r = caller.call.slot ? run_counted(&caller, job, error) : run_over_socket(&caller, error);
+    if (caller.call.indices || caller.call.result_size || job->after_count)
+        r = caller.call.slot ? run_counted(&caller, error) : run_over_socket(&caller, error);
 
     pthread_mutex_lock(&client->lock);
-    call_release(client, &caller.call);
+    if (r == 0)
+        call_deliver(client, &caller.call, caller.result);
+    call_destroy(client, &caller.call);
     pthread_mutex_unlock(&client->lock);
     return r;
 }

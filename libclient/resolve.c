@@ -51,13 +51,11 @@ static int copy_from_path(struct image *image, const char *module, struct error 
     return image_copy_path(image, path, error);
 }
 
-/* The daemon has its own copy of an installed module. Without one here, the caller can't help. */
-static void copy_installed(struct image *image, const char *module)
+static int copy_installed(struct image *image, const char *module, struct error *error)
 {
     char path[PATH_MAX];
-    struct error ignored;
-    if (paths_installed_module(module, path, &ignored) == 0)
-        image_copy_path(image, path, &ignored);
+    const int r = paths_installed_module(module, path, error);
+    return r < 0 ? r : image_copy_path(image, path, error);
 }
 
 static int load_in_daemon(ws_client *client, struct known_module *module, const char *installed,
@@ -76,37 +74,50 @@ static int load_in_daemon(ws_client *client, struct known_module *module, const 
 static void read_description(struct callback *callback, const Wsd__Callback *description)
 {
     callback->daemon_id = description->id;
-    callback->entry.name = wire_string(description->name);
-    callback->entry.args_size = description->args_size;
-    callback->entry.range_count = description->range_count;
+    callback->routine.kind = description->kind;
+    callback->routine.reduces = description->reduces;
+    ws_entry *entry = &callback->routine.entry;
+    entry->name = wire_string(description->name);
+    entry->args_size = description->args_size;
+    entry->range_count = description->range_count;
+    entry->result_size = description->result_size;
     for (size_t i = 0; i < MIN(description->n_ranges, WS_MAX_RANGES); i++) {
         const Wsd__RangeSpec *range = description->ranges[i];
-        callback->entry.ranges[i] =
-            (ws_range_spec){ range->item_size, range->align, range->readonly != 0 };
+        entry->ranges[i] = (ws_range_spec){ range->item_size, range->align, range->readonly != 0 };
     }
 }
 
-static int add_callbacks(ws_client *client, struct known_module *module, struct error *error)
+static int make_callbacks(struct known_module *module, size_t count, struct error *error)
 {
-    const Wsd__Module *description = module->description->module;
-    module->callbacks = calloc(description->n_callbacks, sizeof *module->callbacks);
+    module->callbacks = calloc(count, sizeof *module->callbacks);
     if (!module->callbacks)
         return fail_memory(error);
-    module->callback_count = description->n_callbacks;
+    module->callback_count = count;
+    for (size_t i = 0; i < count; i++) {
+        if (module->description)
+            read_description(&module->callbacks[i], module->description->module->callbacks[i]);
+        if (module->code.routine_count == count)
+            module->callbacks[i].routine = module->code.routines[i];
+    }
+    return 0;
+}
+
+static int load(ws_client *client, struct known_module *module, const char *installed,
+                struct error *error)
+{
+    int r = client->is_inline ? module_load(&module->code, module->image.fd, error)
+                              : load_in_daemon(client, module, installed, error);
+    if (r < 0 || client->is_inline)
+        return r < 0 ? r : make_callbacks(module, module->code.routine_count, error);
 
     /* A module that loads in the daemon but not here still works, without the caller's help. */
+    const Wsd__Module *description = module->description->module;
     struct error ignored;
     if (!description->same_code)
         image_deinit(&module->image);
     else if (client->may_help && module->image.fd >= 0)
         module_load(&module->code, module->image.fd, &ignored);
-
-    for (size_t i = 0; i < module->callback_count; i++) {
-        read_description(&module->callbacks[i], description->callbacks[i]);
-        if (module->code.entry_count == module->callback_count)
-            module->callbacks[i].entry.loop = module->code.entries[i].loop;
-    }
-    return 0;
+    return make_callbacks(module, description->n_callbacks, error);
 }
 
 /* Needs the resolve lock. */
@@ -118,21 +129,18 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
         return fail_memory(error);
     module->image = IMAGE_INIT;
     const bool installed = !strchr(name, '/');
-    int r = 0;
-    if (installed)
-        copy_installed(&module->image, name);
-    else if ((r = copy_from_path(&module->image, name, error)) < 0)
+    int r = (installed ? copy_installed : copy_from_path)(&module->image, name, error);
+    /* The daemon has its own copy of an installed module. Only helping needs one here. */
+    if (r < 0 && (!installed || client->is_inline))
         return r;
 
     for (*out = client->modules; *out; *out = (*out)->next)
         if (image_equals(&(*out)->image, &module->image))
             return 0;
 
-    r = load_in_daemon(client, module, installed ? name : NULL, error);
+    r = load(client, module, installed ? name : NULL, error);
     if (r == -ENOENT && installed)
         error_prefix(error, "a name without a slash means an installed module: ");
-    if (r == 0)
-        r = add_callbacks(client, module, error);
     if (r < 0)
         return r;
     module->next = client->modules;
@@ -147,7 +155,7 @@ static int find_callback(ws_client *client, struct known_module *module, const c
 {
     for (size_t i = 0; i < module->callback_count; i++) {
         struct callback *callback = &module->callbacks[i];
-        if (strcmp(callback->entry.name, name) != 0)
+        if (strcmp(callback->routine.entry.name, name) != 0)
             continue;
         uint64_t index = 0;
         pthread_mutex_lock(&client->lock);
@@ -159,7 +167,7 @@ static int find_callback(ws_client *client, struct known_module *module, const c
     }
     error->text[0] = '\0';
     for (size_t i = module->callback_count; i-- > 0;)
-        error_prefix(error, " '%s'", module->callbacks[i].entry.name);
+        error_prefix(error, " '%s'", module->callbacks[i].routine.entry.name);
     error_prefix(error, "it has no callback '%s', only", name);
     return -ENOENT;
 }

@@ -3,19 +3,23 @@ proto_libproto_la_SOURCES = \
 	proto/child.c proto/child.h \
 	proto/dial.c proto/dial.h \
 	proto/error.c proto/error.h \
+	proto/frame.c proto/frame.h \
 	proto/futex.h \
 	proto/image.c proto/image.h \
 	proto/job_spec.c proto/job_spec.h \
+	proto/lane.h \
 	proto/layout.h \
 	proto/list.h \
 	proto/memfd.c proto/memfd.h \
 	proto/module.c proto/module.h \
 	proto/paths.c proto/paths.h \
+	proto/records.h \
 	proto/span.h \
 	proto/table.c proto/table.h \
 	proto/text.c proto/text.h \
 	proto/util.h \
-	proto/wire.c proto/wire.h
+	proto/wire.c proto/wire.h \
+	proto/work.c proto/work.h
 nodist_proto_libproto_la_SOURCES = proto/wsd.pb-c.c proto/wsd.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 

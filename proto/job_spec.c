@@ -1,11 +1,71 @@
 #include "proto/job_spec.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
-int job_spec_check(const struct job_spec *spec, const ws_entry *entry, struct error *error)
+const struct routine *routine_without_callback(const struct job_spec *spec)
 {
-    if (spec->flags & ~(uint64_t)(JOB_OFFLOAD | JOB_FIXED_SPLIT))
+    static const struct routine join = { .entry.name = "(none)", .kind = KIND_JOIN };
+    static const struct routine batch = {
+        .entry = { .name = "(batch)",
+                   .range_count = 2,
+                   .result_size = 2 * sizeof(uint64_t),
+                   .ranges = { { .align = 8, .readonly = true }, { .align = 8 } } },
+        .kind = KIND_BATCH,
+    };
+    return spec->stream ? &batch : &join;
+}
+
+static int check_kind(const struct job_spec *spec, const struct routine *routine,
+                      uint64_t after_count, struct error *error)
+{
+    const char *name = routine->entry.name;
+    const uint64_t splits = spec->flags & (JOB_FIXED_SPLIT | JOB_DETERMINISTIC);
+    if (routine->kind == KIND_JOIN && !after_count)
+        return fail(error, -EINVAL, "the job has no callback; get one from ws_resolve()");
+    if (spec->stream && (routine->kind != KIND_BATCH || after_count || spec->begin < 0))
+        return fail(error, -EINVAL, "a batch has a callback, an `after` or a negative index");
+    if (splits && routine->kind != KIND_LOOP)
+        return fail(error, -EINVAL,
+                    "WS_FIXED_SPLIT and WS_DETERMINISTIC are for loops, unlike '%s'", name);
+    if (splits == (JOB_FIXED_SPLIT | JOB_DETERMINISTIC))
+        return fail(error, -EINVAL,
+                    "WS_FIXED_SPLIT depends on the pool's size, so it cannot be "
+                    "WS_DETERMINISTIC");
+    if (after_count > JOB_MAX_AFTER)
+        return fail(error, -EINVAL, "after_count is %" PRIu64 ", over the limit of %d", after_count,
+                    JOB_MAX_AFTER);
+    return 0;
+}
+
+static int check_result(const struct job_spec *spec, const struct routine *routine,
+                        struct error *error)
+{
+    const ws_entry *entry = &routine->entry;
+    const uint64_t size = job_spec_result_size(spec, routine);
+    if (size > JOB_MAX_RESULT_SIZE)
+        return fail(error, -EINVAL, "result_size is %" PRIu64 ", over the limit of %d; use a range",
+                    size, JOB_MAX_RESULT_SIZE);
+    if (spec->result_size && routine->kind != KIND_TASK && routine->kind != KIND_BATCH &&
+        !routine->reduces)
+        return fail(error, -EINVAL, "callback '%s' has no result, since it has no .combine",
+                    entry->name);
+    if (size < entry->result_size || (routine->reduces && !size))
+        return fail(error, -EINVAL,
+                    "callback '%s' needs a result_size of at least %" PRIu64 ", but it is %" PRIu64,
+                    entry->name, MAX(entry->result_size, 1), size);
+    return 0;
+}
+
+int job_spec_check(const struct job_spec *spec, const struct routine *routine, uint64_t after_count,
+                   struct error *error)
+{
+    const ws_entry *entry = &routine->entry;
+    if (spec->flags & ~(uint64_t)(JOB_OFFLOAD | JOB_FIXED_SPLIT | JOB_DETERMINISTIC))
         return fail(error, -EINVAL, "the job has unknown flags: %#" PRIx64, spec->flags);
+    const int r = check_kind(spec, routine, after_count, error);
+    if (r < 0)
+        return r;
     if (spec->min_grain < 0)
         return fail(error, -EINVAL, "min_grain is negative: %" PRId64, spec->min_grain);
     if (spec->args_size > JOB_MAX_ARGS_SIZE)
@@ -23,12 +83,13 @@ int job_spec_check(const struct job_spec *spec, const ws_entry *entry, struct er
         return fail(error, -EINVAL,
                     "callback '%s' has a range_count of %" PRIu64 ", but the job's is %" PRIu64,
                     entry->name, entry->range_count, spec->range_count);
-    return 0;
+    return check_result(spec, routine, error);
 }
 
-int job_spec_check_range(const struct job_spec *spec, const ws_entry *entry, size_t index,
+int job_spec_check_range(const struct job_spec *spec, const struct routine *routine, size_t index,
                          uint64_t start, uint64_t buffer_size, bool readonly, struct error *error)
 {
+    const ws_entry *entry = &routine->entry;
     const struct range_ref *range = &spec->ranges[index];
     const ws_range_spec *wanted = &entry->ranges[index];
     const uint64_t offset = range->offset - start;
@@ -48,7 +109,7 @@ int job_spec_check_range(const struct job_spec *spec, const ws_entry *entry, siz
         return fail(error, -EINVAL, "range %zu is not aligned to the %u bytes that '%s' needs",
                     index, wanted->align, entry->name);
 
-    if (!wanted->item_size || spec->end <= spec->begin)
+    if (!wanted->item_size || routine->kind != KIND_LOOP || spec->end <= spec->begin)
         return 0;
     const uint64_t items = range->size / wanted->item_size;
     if (spec->begin < 0 || (uint64_t)spec->end > items)
@@ -57,14 +118,4 @@ int job_spec_check_range(const struct job_spec *spec, const ws_entry *entry, siz
                     "the indices [%" PRId64 ", %" PRId64 ")",
                     index, items, wanted->item_size, spec->begin, spec->end);
     return 0;
-}
-
-int job_status_of(int value, const ws_entry *entry, struct error *error)
-{
-    /* Passed on as it is, a negative value would read as one of wsd's own errors. */
-    if (value < 0)
-        return fail(error, -EREMOTEIO,
-                    "callback '%s' returned %d; report a failure with a positive value",
-                    entry->name, value);
-    return fail(error, value, "callback '%s' returned %d", entry->name, value);
 }

@@ -11,8 +11,29 @@
 
 #define JOB_OFFLOAD       0x1U
 #define JOB_FIXED_SPLIT   0x2U
-#define JOB_MAX_ARGS_SIZE 65536
-#define JOB_MAX_ACTIVE    262144 /* Per client. */
+#define JOB_DETERMINISTIC 0x4U
+
+#define JOB_MAX_ARGS_SIZE   65536
+#define JOB_MAX_RESULT_SIZE 4194304
+#define JOB_MAX_AFTER       65536
+#define JOB_MAX_ACTIVE      262144  /* Per client. */
+#define JOB_MAX_PLACE       4194304 /* The low half of a name. */
+
+enum routine_kind {
+    KIND_LOOP,
+    KIND_EACH, /* Its job is a stream, which has what a foreach's batches share. */
+    KIND_TASK,
+    /* These two have no callback of their own. */
+    KIND_JOIN,
+    KIND_BATCH,
+};
+
+/* A callback. One that the library knows only from the daemon's description has no functions. */
+struct routine {
+    ws_entry entry;
+    enum routine_kind kind;
+    bool reduces;
+};
 
 struct range_ref {
     uint64_t buffer;
@@ -27,16 +48,27 @@ struct job_spec {
     int64_t min_grain;
     uint64_t flags;
     uint64_t args_size;
+    uint64_t result_size;
+    uint64_t max_workers;
+    uint64_t name;   /* Or 0. */
+    uint64_t stream; /* A batch's: the name of its foreach. */
     uint64_t range_count;
     struct range_ref ranges[WS_MAX_RANGES];
 };
 
+/* For a spec whose callback is 0. */
+const struct routine *routine_without_callback(const struct job_spec *spec);
+
+static inline uint64_t job_spec_result_size(const struct job_spec *spec,
+                                            const struct routine *routine)
+{
+    return spec->result_size ? spec->result_size : routine->entry.result_size;
+}
+
 /* Checks all but the ranges themselves. Once it passes, the spec's counts are within limits. */
-int job_spec_check(const struct job_spec *spec, const ws_entry *entry, struct error *error);
+int job_spec_check(const struct job_spec *spec, const struct routine *routine, uint64_t after_count,
+                   struct error *error);
 
 /* Checks range `index`, which lies in the buffer of `buffer_size` bytes that begins at `start`. */
-int job_spec_check_range(const struct job_spec *spec, const ws_entry *entry, size_t index,
+int job_spec_check_range(const struct job_spec *spec, const struct routine *routine, size_t index,
                          uint64_t start, uint64_t buffer_size, bool readonly, struct error *error);
-
-/* The job's status, and its words, for a callback that returned `value`, which is not 0. */
-int job_status_of(int value, const ws_entry *entry, struct error *error);

@@ -18,10 +18,11 @@
 
 #define LAYOUT_VERSION 1
 
-#define CHANNEL_SLOTS  1024
-#define SLOT_ARGS_SIZE 512
-#define MAX_SEATS      4096
-#define NO_SEAT        UINT32_MAX
+#define CHANNEL_SLOTS    1024
+#define SLOT_ARGS_SIZE   512
+#define SLOT_RESULT_SIZE 512
+#define MAX_SEATS        4096
+#define NO_SEAT          UINT32_MAX
 
 /* How long one count of the competing clients stays good. */
 #define CROWD_HOLD_NS (10 * MILLISECOND)
@@ -95,7 +96,8 @@ struct slot {
     struct job_spec spec;
     union {
         alignas(16) uint8_t args[SLOT_ARGS_SIZE];
-        struct error error; /* By the daemon, if the status is negative. */
+        uint8_t result[SLOT_RESULT_SIZE]; /* By the daemon, if the status is 0. */
+        struct error error;               /* By the daemon, if it is not. */
     };
 };
 

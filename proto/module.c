@@ -10,8 +10,8 @@
 #define MAX_ALIGN 4096
 #define PATH_SIZE 192
 
-/* The size of an entry in the first ABI, which had nothing after the ranges. */
-#define LEAST_ENTRY_SIZE (offsetof(ws_entry, ranges) + WS_MAX_RANGES * sizeof(ws_range_spec))
+/* The size of an entry in the first ABI, which ended with .nested. */
+#define LEAST_ENTRY_SIZE (offsetof(ws_entry, nested) + sizeof(uint64_t))
 
 /*
  * dlopen() goes by name, and descriptors are reused, so it would hand back an earlier module that
@@ -32,14 +32,29 @@ static int make_unique_path(char out[static PATH_SIZE], int fd, struct error *er
     return 0;
 }
 
+static int check_functions(const ws_entry *entry, struct error *error)
+{
+    if (!!entry->loop + !!entry->each + !!entry->task != 1)
+        return fail(error, -ENOEXEC, "callback '%s' needs exactly one of .loop, .each and .task",
+                    entry->name);
+    if (entry->task && (entry->combine || entry->init))
+        return fail(error, -ENOEXEC, "callback '%s' is a .task, which has nothing to .combine",
+                    entry->name);
+    if (!entry->task && !entry->combine && (entry->init || entry->result_size))
+        return fail(error, -ENOEXEC, "callback '%s' has a result, so it needs a .combine",
+                    entry->name);
+    return 0;
+}
+
 static int check_entry(const struct module *module, size_t index, struct error *error)
 {
-    const ws_entry *entry = &module->entries[index];
+    const ws_entry *entry = &module->routines[index].entry;
     if (!entry->name || !entry->name[0] || strlen(entry->name) > MODULE_MAX_NAME_LENGTH)
         return fail(error, -ENOEXEC, "entry %zu needs a .name of 1 to %d bytes", index,
                     MODULE_MAX_NAME_LENGTH);
-    if (!entry->loop)
-        return fail(error, -ENOEXEC, "callback '%s' has no .loop", entry->name);
+    const int r = check_functions(entry, error);
+    if (r < 0)
+        return r;
     if (entry->range_count != WS_ANY && entry->range_count > WS_MAX_RANGES)
         return fail(error, -ENOEXEC, "callback '%s' has a .range_count over the limit of %d",
                     entry->name, WS_MAX_RANGES);
@@ -55,7 +70,7 @@ static int check_entry(const struct module *module, size_t index, struct error *
                         "callback '%s' describes more ranges than its .range_count", entry->name);
     }
     for (size_t i = 0; i < index; i++)
-        if (strcmp(module->entries[i].name, entry->name) == 0)
+        if (strcmp(module->routines[i].entry.name, entry->name) == 0)
             return fail(error, -ENOEXEC, "two callbacks are named '%s'", entry->name);
     return 0;
 }
@@ -75,16 +90,21 @@ static int read_entries(struct module *module, struct error *error)
         return fail(error, -ENOEXEC, "its ws_module is not a WS_MODULE of 1 to %d callbacks",
                     MODULE_MAX_ENTRIES);
 
-    module->entries = calloc(info->entry_count, sizeof *module->entries);
-    if (!module->entries)
+    module->routines = calloc(info->entry_count, sizeof *module->routines);
+    if (!module->routines)
         return fail_memory(error);
-    module->entry_count = info->entry_count;
-    for (size_t i = 0; i < module->entry_count; i++) {
-        memcpy(&module->entries[i], (const char *)info->entries + i * info->entry_size,
+    module->routine_count = info->entry_count;
+    for (size_t i = 0; i < module->routine_count; i++) {
+        memcpy(&module->routines[i].entry, (const char *)info->entries + i * info->entry_size,
                MIN(info->entry_size, sizeof(ws_entry)));
         const int r = check_entry(module, i, error);
         if (r < 0)
             return r;
+        struct routine *routine = &module->routines[i];
+        routine->kind = routine->entry.loop   ? KIND_LOOP
+                        : routine->entry.each ? KIND_EACH
+                                              : KIND_TASK;
+        routine->reduces = routine->entry.combine;
     }
     return 0;
 }
@@ -115,6 +135,6 @@ void module_unload(struct module *module)
 {
     if (module->handle)
         dlclose(module->handle);
-    free(module->entries);
+    free(module->routines);
     *module = (struct module){ 0 };
 }

@@ -1,17 +1,15 @@
 /* A module loaded into this process, with its entries checked and widened to today's ws_entry. */
 #pragma once
 
-#include <ws/module.h>
-
-#include "proto/error.h"
+#include "proto/job_spec.h"
 
 #define MODULE_MAX_ENTRIES     4096
 #define MODULE_MAX_NAME_LENGTH 127
 
 struct module {
     void *handle;
-    ws_entry *entries;
-    size_t entry_count;
+    struct routine *routines;
+    size_t routine_count;
 };
 
 /*

@@ -13,7 +13,8 @@
 #include "proto/job_spec.h"
 #include "proto/util.h"
 
-#define SPAN_MAX_UNITS (UINT32_C(1) << 30)
+#define SPAN_MAX_UNITS           (UINT32_C(1) << 30)
+#define SPAN_DETERMINISTIC_UNITS 256 /* Documented, so it can never change. */
 
 #define CHUNK_TARGET_NS (40 * MICROSECOND) /* What a chunk should take, */
 #define CHUNK_LEAST_NS  600                /* and the least, where a loop tapers off at its end. */
@@ -27,16 +28,28 @@ struct span {
     bool fixed; /* Each unit is a chunk of its own. */
 };
 
+/* Has at most `most_units`. */
+static inline struct span span_between(int64_t begin, int64_t end, int64_t min_grain,
+                                       uint64_t most_units)
+{
+    struct span span = { .begin = begin, .grain = 1 };
+    if (end <= begin)
+        return span;
+    span.length = (uint64_t)end - (uint64_t)begin;
+    span.grain = MAX(divide_up(span.length, most_units), (uint64_t)MAX(min_grain, 1));
+    span.units = (uint32_t)divide_up(span.length, span.grain);
+    return span;
+}
+
 static inline struct span span_of(const struct job_spec *spec, uint32_t workers)
 {
-    struct span span = { .begin = spec->begin, .grain = 1, .fixed = spec->flags & JOB_FIXED_SPLIT };
-    if (spec->end <= spec->begin)
-        return span;
-    span.length = (uint64_t)spec->end - (uint64_t)spec->begin;
-    span.grain = span.fixed ? divide_up(span.length, UINT64_C(4) * workers)
-                            : divide_up(span.length, SPAN_MAX_UNITS);
-    span.grain = MAX(span.grain, (uint64_t)spec->min_grain);
-    span.units = (uint32_t)divide_up(span.length, span.grain);
+    uint64_t most_units = SPAN_MAX_UNITS;
+    if (spec->flags & JOB_FIXED_SPLIT)
+        most_units = UINT64_C(4) * workers;
+    if (spec->flags & JOB_DETERMINISTIC)
+        most_units = SPAN_DETERMINISTIC_UNITS;
+    struct span span = span_between(spec->begin, spec->end, spec->min_grain, most_units);
+    span.fixed = most_units != SPAN_MAX_UNITS;
     return span;
 }
 

@@ -52,6 +52,13 @@ static inline uint64_t now_ns(void)
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
+/* Saturates, so that any number of milliseconds will do. */
+static inline uint64_t deadline_after(uint64_t ms)
+{
+    const uint64_t now = now_ns();
+    return ms < (NO_DEADLINE - now) / MILLISECOND ? now + ms * MILLISECOND : NO_DEADLINE;
+}
+
 static inline struct timespec timespec_of(uint64_t ns)
 {
     return (struct timespec){ .tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND) };

@@ -215,7 +215,7 @@ int wire_queue(struct wire_writer *writer, const ProtobufCMessage *message)
 int wire_flush(struct wire_writer *writer, int socket, const int *fds, unsigned fd_count)
 {
     struct wire_bytes *bytes = &writer->bytes;
-    while (wire_has_unsent(writer)) {
+    while (wire_unsent(writer)) {
         union control control = { .space = { 0 } };
         struct iovec unsent = { bytes->data + bytes->start, bytes->end - bytes->start };
         struct msghdr message = { .msg_iov = &unsent, .msg_iovlen = 1 };

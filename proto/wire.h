@@ -59,9 +59,9 @@ int wire_queue(struct wire_writer *writer, const ProtobufCMessage *message);
  */
 int wire_flush(struct wire_writer *writer, int socket, const int *fds, unsigned fd_count);
 
-static inline bool wire_has_unsent(const struct wire_writer *writer)
+static inline size_t wire_unsent(const struct wire_writer *writer)
 {
-    return writer->bytes.start < writer->bytes.end;
+    return writer->bytes.end - writer->bytes.start;
 }
 
 static inline void wire_reply_freep(Wsd__Reply **reply)

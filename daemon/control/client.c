@@ -74,13 +74,18 @@ void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
     if (client->closed)
         return;
     WIRE_SET(reply, id, id);
-    client->unflushed += reply->body_case != WSD__REPLY__BODY_COMPLETION;
+    const size_t unsent = wire_unsent(&client->writer);
     if (wire_queue(&client->writer, &reply->base) < 0) {
         log_line("dropping client %" PRIu64 ": out of memory", client->id);
         client_close(client);
-    } else if (list_is_empty(&client->unsent_link)) {
-        list_append(&client->commons->unsent, &client->unsent_link);
+        return;
     }
+    const bool is_answer = reply->body_case != WSD__REPLY__BODY_COMPLETION;
+    client->unflushed += is_answer;
+    client->after_answer =
+        is_answer ? 0 : client->after_answer + wire_unsent(&client->writer) - unsent;
+    if (list_is_empty(&client->unsent_link))
+        list_append(&client->commons->unsent, &client->unsent_link);
 }
 
 void client_send_status(struct client *client, uint64_t id, int status, const struct error *error)
@@ -139,9 +144,9 @@ static void flush(struct client *client)
 {
     list_unlink(&client->unsent_link);
     const int r = wire_flush(&client->writer, client->source.fd, NULL, 0);
-    if (r == 0)
+    if (wire_unsent(&client->writer) <= client->after_answer)
         client->unflushed = 0;
-    else if (r != -EAGAIN)
+    if (r < 0 && r != -EAGAIN)
         client_close(client);
 }
 
@@ -157,7 +162,7 @@ static void serve(struct client *client)
     } while (!client->closed && was_paused && !is_paused(client));
 
     const uint32_t wanted =
-        (is_paused(client) ? 0 : POLLIN) | (wire_has_unsent(&client->writer) ? POLLOUT : 0);
+        (is_paused(client) ? 0 : POLLIN) | (wire_unsent(&client->writer) ? POLLOUT : 0);
     if (!client->closed && events_watch(client->commons->events, &client->source, wanted) < 0)
         client_close(client);
 }

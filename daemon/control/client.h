@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "daemon/control/shelf.h"
+#include "daemon/control/timers.h"
 #include "daemon/jobs/pool.h"
 #include "proto/wire.h"
 
@@ -18,6 +19,7 @@ struct commons {
     struct events *events;
     struct mailbox mailbox;
     struct errands errands;
+    struct timers timers;
     struct pool pool;
     /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
     void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
@@ -43,7 +45,8 @@ struct client {
     struct source source;
     struct wire_reader reader;
     struct wire_writer writer;
-    unsigned unflushed; /* Requests answered since the writer was last empty. */
+    unsigned unflushed;  /* Answers queued since all answers were last sent. */
+    size_t after_answer; /* Bytes queued since the last of them. */
     struct list link, unsent_link;
     struct letter drained, released;
 };

@@ -18,6 +18,8 @@
 
 #define DEFAULT_SPIN_US       200
 #define MAX_SPIN_US           1000000
+#define DEFAULT_STACK_MIB     64
+#define MAX_STACK_MIB         2047
 #define AUTOSTART_IDLE_EXIT_S 300
 
 static const char usage[] =
@@ -27,6 +29,7 @@ static const char usage[] =
     "  --socket PATH        listen here (default: $WSD_SOCKET, else the user's socket)\n"
     "  --workers N          the size of the pool (default: one per allowed CPU)\n"
     "  --spin-us N          microseconds that an idle worker looks for work (default: 200)\n"
+    "  --stack-mib N        the size of each worker's stack (default: 64)\n"
     "  --idle-exit SECONDS  exit after this long without clients (default: 0, never)\n"
     "  --autostart          as libwsclient starts it: in the background, on every CPU and\n"
     "                       with --idle-exit 300, unless a daemon is there already\n"
@@ -53,10 +56,15 @@ static uint32_t parse_number(const char *option, uint32_t least, uint32_t most)
 static void parse_options(int argc, char **argv, struct options *options)
 {
     static const struct option known[] = {
-        { "socket", required_argument, NULL, 's' },  { "workers", required_argument, NULL, 'w' },
-        { "spin-us", required_argument, NULL, 'p' }, { "idle-exit", required_argument, NULL, 'i' },
-        { "autostart", no_argument, NULL, 'a' },     { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },       { 0 },
+        { "socket", required_argument, NULL, 's' },
+        { "workers", required_argument, NULL, 'w' },
+        { "spin-us", required_argument, NULL, 'p' },
+        { "idle-exit", required_argument, NULL, 'i' },
+        { "stack-mib", required_argument, NULL, 'k' },
+        { "autostart", no_argument, NULL, 'a' },
+        { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },
+        { 0 },
     };
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         switch (option) {
@@ -64,10 +72,14 @@ static void parse_options(int argc, char **argv, struct options *options)
             options->socket_path = optarg;
             break;
         case 'w':
-            options->server.workers = parse_number("workers", 1, SCHEDULER_MAX_SEATS);
+            options->server.pool.seat_count = parse_number("workers", 1, SCHEDULER_MAX_SEATS);
             break;
         case 'p':
-            options->server.spin_ns = parse_number("spin-us", 0, MAX_SPIN_US) * MICROSECOND;
+            options->server.pool.spin_ns = parse_number("spin-us", 0, MAX_SPIN_US) * MICROSECOND;
+            break;
+        case 'k':
+            options->server.pool.stack_size = (size_t)parse_number("stack-mib", 1, MAX_STACK_MIB)
+                                              << 20;
             break;
         case 'i':
             options->server.idle_exit_ns = parse_number("idle-exit", 0, INT32_MAX) * SECOND;
@@ -114,7 +126,8 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], PROBE_ARGUMENT) == 0)
         probe_main();
-    struct options options = { .server.spin_ns = DEFAULT_SPIN_US * MICROSECOND };
+    struct options options = { .server.pool.spin_ns = DEFAULT_SPIN_US * MICROSECOND,
+                               .server.pool.stack_size = (size_t)DEFAULT_STACK_MIB << 20 };
     parse_options(argc, argv, &options);
     if (options.autostart)
         detach_from_inheritance();

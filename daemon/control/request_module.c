@@ -4,6 +4,10 @@
 #include "daemon/control/requests.h"
 #include "proto/paths.h"
 
+static_assert((int)KIND_EACH == WSD__CALLBACK_KIND__CALLBACK_KIND_EACH &&
+                  (int)KIND_TASK == WSD__CALLBACK_KIND__CALLBACK_KIND_TASK,
+              "kinds go on the wire as they are");
+
 struct loading {
     struct errand errand;
     struct client *client; /* Whose account it holds. */
@@ -46,13 +50,18 @@ static void load(struct errand *errand)
     loading->result = r < 0 ? r : shelf_item_new(&image, &loading->item, error);
 }
 
-static void describe(struct description *out, const ws_entry *entry, uint64_t id)
+static void describe(struct description *out, const struct routine *routine, uint64_t id)
 {
+    const ws_entry *entry = &routine->entry;
     Wsd__Callback *callback = &out->callback;
     wsd__callback__init(callback);
     WIRE_SET(callback, id, id);
     WIRE_SET(callback, args_size, entry->args_size);
     WIRE_SET(callback, range_count, entry->range_count);
+    WIRE_SET(callback, kind, routine->kind);
+    WIRE_SET(callback, result_size, entry->result_size);
+    WIRE_SET(callback, reduces, routine->reduces);
+    WIRE_SET(callback, nested, entry->nested != 0);
     callback->name = (char *)entry->name;
     callback->ranges = out->range_pointers;
     callback->n_ranges = MIN(entry->range_count, WS_MAX_RANGES);
@@ -68,16 +77,16 @@ static void describe(struct description *out, const ws_entry *entry, uint64_t id
 static int publish_callbacks(struct loading *loading)
 {
     const struct module *module = &loading->item->module;
-    const size_t count = module->entry_count;
+    const size_t count = module->routine_count;
     CLEANUP(freep) struct description *descriptions = calloc(count, sizeof *descriptions);
     CLEANUP(freep) Wsd__Callback **callbacks = calloc(count, sizeof(Wsd__Callback *));
     if (!descriptions || !callbacks)
         return fail_memory(&loading->error);
     for (size_t i = 0; i < count; i++) {
         uint64_t id;
-        if (account_add_callback(&loading->client->account, &module->entries[i], &id) < 0)
+        if (account_add_callback(&loading->client->account, &module->routines[i], &id) < 0)
             return fail_memory(&loading->error);
-        describe(&descriptions[i], &module->entries[i], id);
+        describe(&descriptions[i], &module->routines[i], id);
         callbacks[i] = &descriptions[i].callback;
     }
 

@@ -1,75 +1,121 @@
-/* Submit: jobs that come over the socket, and their completions. */
+/* Submit: jobs that come over the socket, their time limits, and their completions. */
 #include <string.h>
 
 #include "daemon/control/requests.h"
-#include "daemon/jobs/loop.h"
+#include "daemon/jobs/graph.h"
+#include "daemon/jobs/start.h"
 
 /* One job, from its admission until its completion is queued. */
 struct receipt {
     struct letter letter;
     struct client *client;
     uint64_t job_id;
-    struct loop *loop; /* Until it starts. */
+    struct job *job; /* Whose memory it holds. */
+    struct timer timeout;
     /* By the worker that ends the job. */
     int status;
     uint64_t cpu_ns;
     char *message;
+    ProtobufCBinaryData result;
 };
+
+static void receipt_free(struct receipt *receipt)
+{
+    timers_remove(&receipt->client->commons->timers, &receipt->timeout);
+    if (receipt->job)
+        job_unref(receipt->job);
+    free(receipt->message);
+    free(receipt->result.data);
+    free(receipt);
+}
 
 static void send_completion(struct letter *letter)
 {
     struct receipt *receipt = CONTAINER_OF(letter, struct receipt, letter);
     Wsd__Completion completion = WSD__COMPLETION__INIT;
     WIRE_SET(&completion, cpu_ns, receipt->cpu_ns);
+    if (receipt->result.data)
+        WIRE_SET(&completion, result, receipt->result);
     Wsd__Reply reply = WSD__REPLY__INIT;
     reply.body_case = WSD__REPLY__BODY_COMPLETION;
     reply.completion = &completion;
     char message[ERROR_TEXT_SIZE];
     if (receipt->status)
-        wire_set_failure(&reply, receipt->status, wire_string(receipt->message), message);
+        wire_set_failure(&reply, receipt->status,
+                         receipt->message ? receipt->message : "the daemon is out of memory",
+                         message);
     client_send(receipt->client, receipt->job_id, &reply);
-    free(receipt->message);
-    free(receipt);
+    receipt_free(receipt);
 }
 
 static void post_completion(void *context, const struct job_outcome *outcome)
 {
     struct receipt *receipt = context;
+    const ws_range result = outcome->result;
     receipt->status = outcome->status;
     receipt->cpu_ns = outcome->cpu_ns;
     receipt->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    if (result.size && (receipt->result.data = malloc(result.size)))
+        memcpy(receipt->result.data, result.data, receipt->result.len = result.size);
+    else if (result.size)
+        receipt->status = -ENOMEM;
     mailbox_post(&receipt->client->commons->mailbox, &receipt->letter);
 }
 
-static int admit(struct client *client, const Wsd__Job *job, struct receipt **out,
-                 struct error *error)
+static void time_out(struct timer *timer)
 {
-    struct job_spec spec = {
+    graph_cancel(CONTAINER_OF(timer, struct receipt, timeout)->job, -ETIME);
+}
+
+static void read_spec(struct job_spec *spec, const Wsd__Job *job)
+{
+    *spec = (struct job_spec){
         .callback = job->callback,
         .begin = job->begin,
         .end = job->end,
         .min_grain = job->min_grain,
         .flags = job->flags,
         .args_size = job->args.len,
+        .result_size = job->result_size,
+        .max_workers = job->max_workers,
+        .name = job->name,
+        .stream = job->stream,
         .range_count = job->n_ranges,
     };
     for (size_t i = 0; i < MIN(job->n_ranges, WS_MAX_RANGES); i++) {
         const Wsd__Range *range = job->ranges[i];
-        spec.ranges[i] = (struct range_ref){ range->buffer, range->offset, range->size };
+        spec->ranges[i] = (struct range_ref){ range->buffer, range->offset, range->size };
     }
+}
 
+static int admit(struct client *client, const Wsd__Job *job, struct receipt **out,
+                 struct error *error)
+{
     struct receipt *receipt = malloc(sizeof *receipt);
     if (!receipt)
         return fail_memory(error);
-    *receipt =
-        (struct receipt){ .letter.deliver = send_completion, .client = client, .job_id = job->id };
-    const int r = loop_new(&client->commons->pool, &client->account, &spec, job->args.data,
-                           (struct job_origin){ post_completion, receipt }, &receipt->loop, error);
-    if (r < 0)
-        free(receipt);
-    else
-        *out = receipt;
-    return r;
+    *receipt = (struct receipt){
+        .letter.deliver = send_completion,
+        .client = client,
+        .job_id = job->id,
+        .timeout = { deadline_after(job->timeout_ms), time_out, 0 },
+    };
+    struct job_spec spec;
+    read_spec(&spec, job);
+    const struct job_request request = {
+        &spec, job->args.data, job->after, job->n_after, start_job, post_completion, receipt,
+    };
+    const int r =
+        job->timeout_ms && timers_add(&client->commons->timers, &receipt->timeout) < 0
+            ? fail_memory(error)
+            : job_admit(&client->commons->pool, &client->account, &request, &receipt->job, error);
+    if (r < 0) {
+        receipt_free(receipt);
+        return r;
+    }
+    job_ref(receipt->job);
+    *out = receipt;
+    return 0;
 }
 
 int request_submit(struct client *client, uint64_t id, const Wsd__Submit *request,
@@ -87,13 +133,14 @@ int request_submit(struct client *client, uint64_t id, const Wsd__Submit *reques
         if (request->n_jobs > 1)
             error_prefix(error, "job %zu: ", i);
         while (i--) {
-            loop_discard(receipts[i]->loop);
-            free(receipts[i]);
+            job_discard(receipts[i]->job);
+            receipt_free(receipts[i]);
         }
         return r;
     }
     for (size_t i = 0; i < request->n_jobs; i++)
-        scheduler_submit(client->commons->pool.scheduler, loop_task(receipts[i]->loop));
+        if (graph_launch(receipts[i]->job))
+            scheduler_submit(client->commons->pool.scheduler, &receipts[i]->job->start);
     client_send_status(client, id, 0, NULL);
     return 0;
 }

@@ -1,6 +1,9 @@
 #include "daemon/control/requests.h"
 
+#include "daemon/jobs/graph.h"
 #include "proto/text.h"
+
+#define SPILL_PIECE_SIZE (1U << 20)
 
 static int check_hello(const Wsd__Request *request, struct error *error)
 {
@@ -66,13 +69,44 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
     return 0;
 }
 
-static int remove_buffer(struct client *client, uint64_t id, const Wsd__RemoveBuffer *request,
-                         struct error *error)
+/* For a request whose reply has no body. */
+static int acknowledge(struct client *client, uint64_t id, int result)
 {
-    const int r = account_remove_buffer(&client->account, request->id, error);
-    if (r == 0)
+    if (result == 0)
         client_send_status(client, id, 0, NULL);
-    return r;
+    return result;
+}
+
+static int report_progress(struct client *client, uint64_t id, uint64_t name, struct error *error)
+{
+    Wsd__Progress progress = WSD__PROGRESS__INIT;
+    const int r = graph_progress(&client->account, name, &progress.done, error);
+    if (r < 0)
+        return r;
+    progress.has_done = true;
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    reply.body_case = WSD__REPLY__BODY_PROGRESS;
+    reply.progress = &progress;
+    client_send(client, id, &reply);
+    return 0;
+}
+
+static int read_spill(struct client *client, uint64_t id, const Wsd__ReadSpill *request,
+                      struct error *error)
+{
+    CLEANUP(freep) uint8_t *piece = malloc(SPILL_PIECE_SIZE);
+    Wsd__Spill spill = WSD__SPILL__INIT;
+    WIRE_SET(&spill, data, ((ProtobufCBinaryData){ SPILL_PIECE_SIZE, piece }));
+    const int r = piece ? graph_read_spill(&client->account, request->name, request->offset, piece,
+                                           &spill.data.len, error)
+                        : fail_memory(error);
+    if (r < 0)
+        return r;
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    reply.body_case = WSD__REPLY__BODY_SPILL;
+    reply.spill = &spill;
+    client_send(client, id, &reply);
+    return 0;
 }
 
 static int answer_doorbell(struct client *client, const Wsd__Doorbell *request, struct error *error)
@@ -95,7 +129,9 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_ADD_BUFFER:
         return add_buffer(client, request->id, request->add_buffer, *fd, error);
     case WSD__REQUEST__BODY_REMOVE_BUFFER:
-        return remove_buffer(client, request->id, request->remove_buffer, error);
+        return acknowledge(
+            client, request->id,
+            account_remove_buffer(&client->account, request->remove_buffer->id, error));
     case WSD__REQUEST__BODY_LOAD_MODULE:
         return request_load_module(client, request->id, request->load_module, fd, error);
     case WSD__REQUEST__BODY_SUBMIT:
@@ -104,6 +140,19 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
         return request_status(client, request->id, error);
     case WSD__REQUEST__BODY_DOORBELL:
         return answer_doorbell(client, request->doorbell, error);
+    case WSD__REQUEST__BODY_CANCEL:
+        return acknowledge(client, request->id,
+                           graph_cancel_named(&client->account, request->cancel->name, error));
+    case WSD__REQUEST__BODY_FINISH:
+        return acknowledge(client, request->id,
+                           graph_finish_stream(&client->account, request->finish->name, error));
+    case WSD__REQUEST__BODY_FORGET:
+        graph_forget(&client->account, request->forget->name);
+        return acknowledge(client, request->id, 0);
+    case WSD__REQUEST__BODY_GET_PROGRESS:
+        return report_progress(client, request->id, request->get_progress->name, error);
+    case WSD__REQUEST__BODY_READ_SPILL:
+        return read_spill(client, request->id, request->read_spill, error);
     default:
         return fail(error, -EOPNOTSUPP, DAEMON_SOFTWARE " does not know this kind of request");
     }

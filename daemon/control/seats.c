@@ -7,7 +7,7 @@
 
 #define MAX_CPUS 8192
 
-int seats_start(struct pool *pool, uint32_t count, uint32_t spin_ns, struct error *error)
+int seats_start(struct pool *pool, struct scheduler_options options, struct error *error)
 {
     cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) < 0)
@@ -18,7 +18,8 @@ int seats_start(struct pool *pool, uint32_t count, uint32_t spin_ns, struct erro
         if (CPU_ISSET_S((size_t)cpu, sizeof allowed, allowed))
             cpus[cpu_count++] = cpu;
 
-    int r = pool_init(pool, count ? count : cpu_count, spin_ns, error);
+    const uint32_t count = options.seat_count = options.seat_count ? options.seat_count : cpu_count;
+    int r = pool_init(pool, &options, error);
     if (r < 0)
         return r;
     if (count > cpu_count)

@@ -74,7 +74,7 @@ static int start(struct server *server, const struct server_options *options, st
     if (r == 0)
         r = mailbox_init(&commons->mailbox, commons->events, error);
     if (r == 0)
-        r = seats_start(&commons->pool, options->workers, options->spin_ns, error);
+        r = seats_start(&commons->pool, options->pool, error);
     return r;
 }
 
@@ -97,8 +97,10 @@ static int serve(struct server *server, uint64_t idle_exit_ns, struct error *err
             server->accept_again_ns = NO_DEADLINE;
             r = events_watch(commons->events, &server->connections, POLLIN);
         }
+        const uint64_t timer_ns = timers_run(&commons->timers, now);
         if (r == 0)
-            r = events_run_once(commons->events, MIN(exit_ns, server->accept_again_ns));
+            r = events_run_once(commons->events,
+                                MIN(timer_ns, MIN(exit_ns, server->accept_again_ns)));
         clients_flush(commons);
     }
     return r < 0 ? fail(error, r, "the event loop failed: %s", strerror(-r)) : 0;
@@ -141,6 +143,7 @@ int server_run(struct listener *listener, const struct server_options *options, 
     }
     pool_deinit(&commons->pool);
     mailbox_deinit(&commons->mailbox);
+    timers_deinit(&commons->timers);
     events_free(commons->events);
     closep(&server.signals.fd);
     return r;

@@ -4,11 +4,11 @@
 #include <stdint.h>
 
 #include "daemon/control/listener.h"
+#include "daemon/sched/scheduler.h"
 
 struct server_options {
-    uint32_t workers; /* 0: one per allowed CPU. */
-    uint32_t spin_ns;
-    uint64_t idle_exit_ns; /* 0: never. */
+    struct scheduler_options pool; /* A seat_count of 0 is one per allowed CPU. */
+    uint64_t idle_exit_ns;         /* 0: never. */
 };
 
 /* Closes `listener` as it stops. If callbacks won't return, it ends the process instead. */

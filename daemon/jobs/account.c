@@ -31,12 +31,14 @@ void account_init(struct account *account, const struct account_hooks *hooks)
 {
     *account = (struct account){ .references = 1, .hooks = hooks };
     pthread_mutex_init(&account->lock, NULL);
+    list_init(&account->dormant);
 }
 
 void account_deinit(struct account *account)
 {
     account_remove_buffers(account);
     table_clear(&account->callbacks, NULL);
+    promises_clear(&account->promises);
     if (account->channel)
         munmap(account->channel, sizeof *account->channel);
     pthread_mutex_destroy(&account->lock);
@@ -150,10 +152,10 @@ void account_remove_buffers(struct account *account)
     account->mapped_bytes = 0;
 }
 
-int account_add_callback(struct account *account, ws_entry *entry, uint64_t *id)
+int account_add_callback(struct account *account, struct routine *routine, uint64_t *id)
 {
     pthread_mutex_lock(&account->lock);
-    const int r = table_add(&account->callbacks, entry, id);
+    const int r = table_add(&account->callbacks, routine, id);
     pthread_mutex_unlock(&account->lock);
     return r;
 }

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "daemon/jobs/promise.h"
 #include "proto/layout.h"
 #include "proto/table.h"
 
@@ -39,6 +40,7 @@ struct account {
     _Atomic uint32_t ring_head;
     /* Raised before a job first reads `closed`, and lowered after its last callback. */
     _Atomic uint64_t jobs_active;
+    _Atomic uint64_t jobs_dormant; /* Those of them that wait for no worker. Set under the lock. */
     /* Statistics, by any worker; relaxed. */
     _Atomic uint64_t jobs_done;
     _Atomic uint64_t cpu_ns;
@@ -46,8 +48,11 @@ struct account {
     /* The control thread changes these under the lock, and so may read them without it. */
     pthread_mutex_t lock;
     struct table buffers;   /* Of struct buffer. */
-    struct table callbacks; /* Of ws_entry, which stay their module's. */
+    struct table callbacks; /* Of struct routine, which stay their module's. */
     uint64_t mapped_bytes;
+    /* Under the lock, for any thread. */
+    struct promises promises;
+    struct list dormant; /* Of struct job. */
 };
 
 /* The caller gets the first reference. */
@@ -71,7 +76,7 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
                        struct error *error);
 int account_remove_buffer(struct account *account, uint64_t id, struct error *error);
 void account_remove_buffers(struct account *account);
-int account_add_callback(struct account *account, ws_entry *entry, uint64_t *id);
+int account_add_callback(struct account *account, struct routine *routine, uint64_t *id);
 
 struct buffer *buffer_ref(struct buffer *buffer);
 void buffer_unref(struct buffer *buffer);

@@ -18,7 +18,8 @@ static bool was_busy_within(const struct account *account, uint64_t now, uint64_
     if (atomic_load_explicit(&channel->calls, memory_order_relaxed))
         ns = STALLED_NS;
     /* Either way round: the client may have read the clock since `now`. */
-    return MIN(now - last, last - now) < ns || atomic_load(&account->jobs_active);
+    return MIN(now - last, last - now) < ns ||
+           atomic_load(&account->jobs_active) > atomic_load(&account->jobs_dormant);
 }
 
 static bool stop_watching_if_idle(struct account *account, void *now)
@@ -26,15 +27,15 @@ static bool stop_watching_if_idle(struct account *account, void *now)
     return !was_busy_within(account, *(const uint64_t *)now, STALLED_NS) && ring_unwatch(account);
 }
 
-void census_take_if_due(struct pool *pool, uint32_t seat, uint64_t now)
+void census_take_if_due(struct pool *pool, const struct worker *worker, uint64_t now)
 {
     uint64_t due = atomic_load_explicit(&pool->next_census_ns, memory_order_relaxed);
     if (now < due ||
         !atomic_compare_exchange_strong(&pool->next_census_ns, &due, now + CENSUS_INTERVAL_NS))
         return;
 
-    watch_refresh(&pool->watch, &pool->seats[seat].view);
-    const struct watch_view *view = pool->seats[seat].view;
+    watch_refresh(&pool->watch, &pool->workers[worker->index].view);
+    const struct watch_view *view = pool->workers[worker->index].view;
     const uint32_t count = view ? view->count : 0;
     uint32_t busy = 0;
     for (uint32_t i = 0; i < count; i++)

@@ -7,5 +7,5 @@
 
 #include "daemon/jobs/pool.h"
 
-/* For the worker of `seat`, whose view it may replace. Cheap unless a census is due. */
-void census_take_if_due(struct pool *pool, uint32_t seat, uint64_t now);
+/* May replace the worker's view. Cheap unless a census is due. */
+void census_take_if_due(struct pool *pool, const struct worker *worker, uint64_t now);

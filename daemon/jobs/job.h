@@ -1,51 +1,103 @@
 /*
  * What every kind of job has: its admission, which is the one validator behind the ring and the
- * socket; what it holds while it runs; and its outcome.
+ * socket; what it holds while it runs; and its end.
+ *
+ * A job runs as *strands*: pieces of a loop, stolen children, runs of follow-ups. It begins with
+ * one, and ends with its last. Since each could have a thread, limiting them is what max_workers
+ * does.
  */
 #pragma once
 
-#include "daemon/jobs/account.h"
+#include "daemon/jobs/pool.h"
+#include "proto/span.h"
 
 struct job_outcome {
     int status;
     uint64_t cpu_ns;
     const struct error *error; /* If the status is not 0. */
+    ws_range result;
 };
 
-/* Whom to tell of a job's end. `ended` is called once, on a worker. */
-struct job_origin {
+struct job_request {
+    const struct job_spec *spec; /* The daemon's own copy. */
+    const void *args;
+    const uint64_t *after; /* Names. */
+    size_t after_count;
+    void (*run)(struct task *task, struct worker *worker); /* For job.start. */
+    /* Called once, on a worker. */
     void (*ended)(void *context, const struct job_outcome *outcome);
     void *context;
 };
 
-struct job {
-    struct account *account;
-    struct job_origin origin;
-    const ws_entry *entry;
-    ws_task task;
-    /* By any worker; relaxed, since whatever finds the job's end orders them before job_end(). */
-    _Atomic int value;      /* The first that a callback returned other than 0. */
-    _Atomic bool cut_short; /* Because the account was closed. */
-    _Atomic uint64_t cpu_ns;
+/* That a job comes after another. */
+struct edge {
+    struct list link; /* In the promise's, until that is kept. */
+    struct job *job;
+    struct promise *promise;
+};
 
+struct job {
+    struct task start;
+    _Atomic uint32_t references; /* To the memory alone. */
+    struct pool *pool;
+    struct account *account;
+    const struct routine *routine;
+    void (*ended)(void *context, const struct job_outcome *outcome);
+    void *context;
+    struct work *work; /* Its own; or, in a batch, its stream's. */
+    struct job *stream;
+    int64_t begin, end;
+    struct span span;
+    uint64_t max_strands; /* 0: any number. */
+
+    /* For a job from the ring. */
+    struct slot *slot;
+    bool helped;
+    struct pace expected;
+
+    /* Under the account's lock. */
+    struct promise *promise;
+    struct list dormant; /* In the account's, while its start is held back. */
+    struct edge *edges;
+    size_t edge_count, edges_open;
+    const struct promise *failed_input;
+
+    /* A batch's, by its callback's thread. */
+    size_t output_size;
+    struct records spill;
+
+    /* Each strand's end hands its writes to the last, which ends the job. */
+    _Atomic uint64_t strands;
+    /* By any worker; relaxed. */
+    _Atomic uint64_t cpu_ns;
+    _Atomic uint64_t done; /* Indices. */
+
+    struct work own_work;
     void *args;
+    ws_range *inputs;
+    size_t range_count;
     ws_range ranges[WS_MAX_RANGES];
     struct buffer *buffers[WS_MAX_RANGES];
 };
 
-/*
- * Checks `spec`, which must be the daemon's own copy, and takes hold of what it names. Copies
- * spec->args_size bytes from `args`. On failure there is nothing to undo.
- */
-int job_admit(struct job *job, struct account *account, const struct job_spec *spec,
-              const void *args, struct job_origin origin, struct error *error);
+/* Checks a request, and holds what it names. Follow with graph_launch() or job_discard(). */
+int job_admit(struct pool *pool, struct account *account, const struct job_request *request,
+              struct job **out, struct error *error);
 
-/* Undoes job_admit() for a job that never started. Its origin is not told. */
+/* Undoes job_admit(), in the reverse order if there were several. Nobody is told. */
 void job_discard(struct job *job);
 
-/* Tells the origin, and lets go of everything. No callback of the job may be running. */
-void job_end(struct job *job);
+/* Keep a job's memory past its end, when it is good only for graph_cancel(). */
+struct job *job_ref(struct job *job);
+void job_unref(struct job *job);
 
+/* For a strand that is running. Fails at the job's limit. */
+bool job_add_strand(struct job *job);
+
+/* The last one ends the job, which is then gone. Returns whether this was the last. */
+bool job_end_strand(struct job *job);
+
+/* Notes what a callback returned, which is not 0. */
 void job_fail(struct job *job, int value);
 
 /* Whether to start another callback. Ask only if there is one to start. */

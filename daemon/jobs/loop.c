@@ -1,17 +1,9 @@
 #include "daemon/jobs/loop.h"
 
-#include "daemon/jobs/census.h"
-#include "proto/span.h"
+#include "daemon/jobs/follow_up.h"
 
-/* How long a piece runs before it lets waiting work go first. */
-#define SLICE_NS MILLISECOND
-
-/* The least work worth splitting; and in a crowd, where a thief leaves other work undone. */
-#define SPLIT_NS         (3 * MICROSECOND)
+/* In a crowd a thief leaves other work undone, so less is worth splitting. */
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
-
-/* Long enough for a piece that is not worth splitting to end. */
-#define LINGER_NS (2 * SPLIT_NS)
 
 /* A shorter chunk tells more about the clock and the cache than about the loop. */
 #define TRUSTED_PACE_NS (2 * MICROSECOND)
@@ -19,7 +11,7 @@
 /* Belongs to the worker that runs it. */
 struct piece {
     struct task task;
-    struct loop *loop;
+    struct job *job;
     struct pace pace;
     /*
      * Its units: `rest.left` of them from `first`. The root of a loop whose caller helps owns none:
@@ -28,34 +20,36 @@ struct piece {
     bool claims;
     uint32_t first;
     struct span_end rest;
+    struct strand strand; /* Set up when it first runs, which most pieces never do. */
 };
 
-struct loop {
-    struct job job;
-    struct pool *pool;
-    struct span span;
-    struct slot *slot;    /* NULL for a job from the socket. */
-    struct pace expected; /* The client's forecast, if it made one. */
-    /* Pieces not yet ended. Each end hands its writes to the last, which ends the job. */
-    _Atomic uint32_t pieces;
-    struct piece root;
-};
+static void start_piece(struct task *task, struct worker *worker);
 
-static void run_piece(struct task *task, struct seat *seat);
-
-static uint32_t caller_seat(const struct loop *loop)
+static struct piece *piece_new(struct job *job, struct pace pace)
 {
-    return loop->slot ? atomic_load_explicit(&loop->slot->caller_seat, memory_order_relaxed)
-                      : NO_SEAT;
+    struct piece *piece = malloc(sizeof *piece);
+    if (piece) {
+        memset(piece, 0, offsetof(struct piece, strand));
+        piece->task.run = start_piece;
+        piece->job = job;
+        piece->pace = pace;
+    }
+    return piece;
+}
+
+static uint32_t caller_seat(const struct job *job)
+{
+    return job->slot ? atomic_load_explicit(&job->slot->caller_seat, memory_order_relaxed)
+                     : NO_SEAT;
 }
 
 /* Takes up to `wanted` units: the lowest of its own, or the highest that the caller has not. */
 static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first)
 {
-    struct loop *loop = piece->loop;
+    struct job *job = piece->job;
     if (piece->claims) {
-        wanted = span_claim(&loop->span, &loop->slot->claims, SPAN_BACK, &piece->rest, wanted);
-        *first = loop->span.units - piece->rest.taken;
+        wanted = span_claim(&job->span, &job->slot->claims, SPAN_BACK, &piece->rest, wanted);
+        *first = job->span.units - piece->rest.taken;
     } else {
         *first = piece->first;
         piece->first += wanted;
@@ -65,21 +59,21 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
 }
 
 /* How many other seats could take work from this one. The caller's is in use. */
-static uint32_t count_thieves(const struct loop *loop, const struct seat *seat)
+static uint32_t count_thieves(const struct piece *piece)
 {
-    const uint32_t seats = loop->pool->seat_count, caller = caller_seat(loop);
-    return seats - 1 - (caller < seats && caller != seat_index(seat));
+    const uint32_t seats = piece->job->pool->seat_count, caller = caller_seat(piece->job);
+    return seats - 1 - (caller < seats && caller != piece->strand.worker->seat);
 }
 
 static struct pace best_pace(const struct piece *piece)
 {
-    const struct pace expected = piece->loop->expected;
+    const struct pace expected = piece->job->expected;
     return piece->pace.ns >= TRUSTED_PACE_NS || !expected.units ? piece->pace : expected;
 }
 
 static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 {
-    const bool crowded = board_is_crowded(piece->loop->pool->board, now);
+    const bool crowded = board_is_crowded(piece->job->pool->board, now);
     return piece->rest.left > 1 &&
            pace_exceeds(best_pace(piece), piece->rest.left, crowded ? CROWDED_SPLIT_NS : SPLIT_NS);
 }
@@ -92,21 +86,21 @@ static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 static bool should_share_all(const struct piece *piece)
 {
     return pace_exceeds(best_pace(piece), 1, CHUNK_TARGET_NS) &&
-           (!piece->claims || piece->rest.left < 2 * piece->loop->pool->seat_count);
+           (!piece->claims || piece->rest.left < 2 * piece->job->pool->seat_count);
 }
 
-/* Offers the upper half to thieves. Splitting is optional, so a lack of memory only forgoes it. */
-static bool split(struct piece *piece, struct seat *seat, uint32_t thieves)
+/* Splits off its upper `units`. That is optional, so a lack of memory only forgoes it. */
+static struct task *split(struct piece *piece, uint32_t units)
 {
-    struct loop *loop = piece->loop;
-    struct piece *part = malloc(sizeof *part);
-    if (!part)
-        return false;
-    *part = (struct piece){ .task.run = run_piece, .loop = loop, .pace = piece->pace };
+    struct job *job = piece->job;
+    if (!job_add_strand(job))
+        return NULL;
+    struct piece *part = piece_new(job, piece->pace);
+    if (!part) {
+        job_end_strand(job);
+        return NULL;
+    }
 
-    /* What the root keeps, it shares with a caller that helps. */
-    const bool three_ways = piece->claims && thieves == 1 && caller_seat(loop) != NO_SEAT;
-    const uint32_t units = (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2);
     if (piece->claims) {
         part->rest.left = take_units(piece, units, &part->first);
     } else {
@@ -114,119 +108,101 @@ static bool split(struct piece *piece, struct seat *seat, uint32_t thieves)
         part->first = piece->first + piece->rest.left;
         part->rest.left = units;
     }
-    atomic_fetch_add(&loop->pieces, 1);
-    if (seat_push(seat, &part->task, caller_seat(loop)) == 0)
-        return true;
-    scheduler_submit(loop->pool->scheduler, &part->task);
+    return &part->task;
+}
+
+/* Returns whether thieves have been offered it. */
+static bool split_in_half(struct piece *piece, uint32_t thieves)
+{
+    /* What the root keeps, it shares with a caller that helps. */
+    const bool three_ways = piece->claims && thieves == 1 && caller_seat(piece->job) != NO_SEAT;
+    struct task *part = split(piece, (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2));
+    if (!part || worker_push(piece->strand.worker, part, caller_seat(piece->job)) == 0)
+        return part;
+    scheduler_submit(piece->job->pool->scheduler, part);
     return false;
 }
 
 /*
- * Takes back the last part that it split off, unless thieves have them all. A part that adjoins the
+ * Takes a task that it has popped, if any. A part that adjoins the
  * piece becomes one with it again, so that a loop has few pieces however often it gives way.
  */
-static bool take_back(struct piece *piece, struct seat *seat)
+static bool absorb(struct piece *piece, struct task *task)
 {
-    struct task *task = seat_pop(seat);
     if (!task)
         return false;
-    struct piece *part = CONTAINER_OF(task, struct piece, task);
-    if (!piece->rest.left) {
+    struct piece *part = task->run == start_piece ? CONTAINER_OF(task, struct piece, task) : NULL;
+    if (part && !piece->rest.left) {
         piece->claims = false;
         piece->first = part->first;
     }
-    if (piece->claims || piece->first + piece->rest.left != part->first) {
-        scheduler_submit(piece->loop->pool->scheduler, task);
+    if (!part || piece->claims || piece->first + piece->rest.left != part->first) {
+        scheduler_submit(piece->job->pool->scheduler, task);
         return true;
     }
     piece->rest.left += part->rest.left;
     free(part);
-    atomic_fetch_sub(&piece->loop->pieces, 1);
+    job_end_strand(piece->job);
     return true;
 }
 
-static bool has_more(struct piece *piece, struct seat *seat)
+static bool take_back(struct piece *piece)
 {
-    struct loop *loop = piece->loop;
-    while (!piece->rest.left)
-        if (!take_back(piece, seat))
-            return false;
-    return job_goes_on(&loop->job) &&
-           !(loop->slot && atomic_load_explicit(&loop->slot->stop, memory_order_relaxed));
+    return absorb(piece, worker_pop(piece->strand.worker));
 }
 
-/* Returns how many units it ran, which is 0 if the caller took the last. */
-static uint32_t run_chunk(struct piece *piece, bool shared)
+/* To the inbound queue, since busy workers give way to that and not to a deque. Forks stay. */
+static void let_go(struct strand *strand)
 {
-    struct loop *loop = piece->loop;
+    struct piece *piece = CONTAINER_OF(strand, struct piece, strand);
+    struct task *task;
+    while ((task = worker_pop(strand->worker)) && task->run == start_piece)
+        absorb(piece, task);
+    if (task)
+        worker_push(strand->worker, task, NO_SEAT); /* Into the room that it has just left. */
+    piece->pace = (struct pace){ 0 };               /* If this chunk blocks, the next may well. */
+    if (piece->rest.left && (task = split(piece, piece->rest.left)))
+        scheduler_submit(piece->job->pool->scheduler, task);
+}
+
+static bool has_more(struct piece *piece)
+{
+    while (!piece->rest.left)
+        if (!take_back(piece))
+            return false;
+    return job_goes_on(piece->job);
+}
+
+/* Returns how many units it ran, which is 0 if the caller took the last. Counts their indices. */
+static uint32_t run_chunk(struct piece *piece, bool shared, uint64_t *indices)
+{
+    const struct span *span = &piece->job->span;
+    struct frame *frame = &piece->strand.frame;
     uint32_t first;
-    const uint32_t units = take_units(
-        piece, span_next_chunk(&loop->span, piece->pace, piece->rest.left, shared), &first);
-    const int value =
-        units ? span_run(&loop->span, loop->job.entry, &loop->job.task, first, units) : 0;
-    if (value) {
-        job_fail(&loop->job, value);
-        if (loop->slot)
-            atomic_store_explicit(&loop->slot->stop, 1, memory_order_relaxed);
-    }
+    const uint32_t units =
+        take_units(piece, span_next_chunk(span, piece->pace, piece->rest.left, shared), &first);
+    if (!units || !frame_cover(frame, first, first + units))
+        return 0;
+    strand_returned(&piece->strand,
+                    span_run(span, &piece->job->routine->entry, &frame->task, first, units));
+    *indices += (uint64_t)span_index(span, first + units) - (uint64_t)span_index(span, first);
     return units;
 }
 
-/*
- * For the worker on the CPU where the job's waiter sleeps, which can wake it far more cheaply than
- * any other: waits a moment for a last piece that has nothing left to share, so as to end after it.
- */
-static void linger(const struct loop *loop, uint64_t now)
-{
-    while (atomic_load_explicit(&loop->pieces, memory_order_relaxed) == 2 &&
-           now_ns() - now < LINGER_NS)
-        continue;
-}
-
-static void end_piece(struct piece *piece, struct seat *seat, uint64_t now)
-{
-    struct loop *loop = piece->loop;
-    struct pool *pool = loop->pool;
-    if (piece != &loop->root)
-        free(piece);
-    const uint32_t waiter =
-        loop->slot ? atomic_load_explicit(&loop->slot->waiter_seat, memory_order_relaxed) : NO_SEAT;
-    const bool has_waiter_here = waiter == seat_index(seat);
-    if (has_waiter_here)
-        linger(loop, now);
-    if (atomic_fetch_sub(&loop->pieces, 1) > 1)
-        return;
-
-    /* The waiter is about to want its CPU back. */
-    scheduler_vacate(pool->scheduler, waiter);
-    job_end(&loop->job);
-    free(loop);
-    if (has_waiter_here)
-        seat_yield_cpu(seat);
-}
-
-static void charge(struct loop *loop, const struct seat *seat, uint64_t chunks, uint64_t ns)
-{
-    struct pool_seat *counts = &loop->pool->seats[seat_index(seat)];
-    atomic_fetch_add_explicit(&counts->chunks, chunks, memory_order_relaxed);
-    atomic_fetch_add_explicit(&counts->cpu_ns, ns, memory_order_relaxed);
-    atomic_fetch_add_explicit(&loop->job.cpu_ns, ns, memory_order_relaxed);
-    atomic_fetch_add_explicit(&loop->job.account->cpu_ns, ns, memory_order_relaxed);
-}
-
 /* Returns the time at its end. */
-static uint64_t run_slice(struct piece *piece, struct seat *seat)
+static uint64_t run_slice(struct piece *piece)
 {
-    uint64_t now = now_ns(), chunks = 0, ns = 0;
-    while (ns < SLICE_NS && has_more(piece, seat)) {
-        const uint32_t thieves = count_thieves(piece->loop, seat);
+    uint64_t now = now_ns(), chunks = 0, indices = 0, ns = 0;
+    while (ns < SLICE_NS && has_more(piece)) {
+        const uint32_t thieves = count_thieves(piece);
         const bool shares = thieves && is_worth_sharing(piece, now);
-        if (shares && (seat_is_bare(seat) || should_share_all(piece))) {
-            while (split(piece, seat, thieves) && piece->rest.left > 1 && should_share_all(piece))
+        if (shares && (worker_is_bare(piece->strand.worker) || should_share_all(piece))) {
+            while (split_in_half(piece, thieves) && piece->rest.left > 1 && should_share_all(piece))
                 continue;
             now = now_ns();
         }
-        const uint32_t units = piece->rest.left ? run_chunk(piece, shares || piece->claims) : 0;
+        const uint32_t units =
+            piece->rest.left ? run_chunk(piece, shares || piece->claims, &indices) : 0;
         if (!units)
             continue;
         const uint64_t start = now;
@@ -235,73 +211,55 @@ static uint64_t run_slice(struct piece *piece, struct seat *seat)
         ns += now - start;
         chunks++;
     }
-    charge(piece->loop, seat, chunks, ns);
+    strand_charge(&piece->strand, chunks, ns);
+    atomic_fetch_add_explicit(&piece->job->done, indices, memory_order_relaxed);
     return now;
 }
 
-/* The seat's deque is empty at the start, so all that is ever in it was split from this piece. */
-static void run_piece(struct task *task, struct seat *seat)
+/* The deque holds tasks of one job only: it is emptied before a worker looks for other work. */
+static void run_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
-    struct pool *pool = piece->loop->pool;
-    uint64_t now = run_slice(piece, seat);
+    strand_enter(&piece->strand, worker);
+    uint64_t now = run_slice(piece);
     bool more;
-    while ((more = has_more(piece, seat))) {
-        census_take_if_due(pool, seat_index(seat), now);
-        if (seat_has_waiters(seat))
+    while ((more = has_more(piece))) {
+        follow_ups_queue(&piece->strand);
+        if (strand_must_give_way(&piece->strand, now))
             break;
-        now = run_slice(piece, seat);
+        now = run_slice(piece);
     }
-    while (take_back(piece, seat))
+    while (take_back(piece))
         continue;
-    if (more)
-        seat_give_way(seat, task);
-    else
-        end_piece(piece, seat, now);
-}
-
-int loop_new(struct pool *pool, struct account *account, const struct job_spec *spec,
-             const void *args, struct job_origin origin, struct loop **out, struct error *error)
-{
-    struct loop *loop = malloc(sizeof *loop);
-    if (!loop)
-        return fail_memory(error);
-    const int r = job_admit(&loop->job, account, spec, args, origin, error);
-    if (r < 0) {
-        free(loop);
-        return r;
+    if (more) {
+        worker_give_way(worker, task);
+    } else {
+        strand_end(&piece->strand);
+        free(piece);
     }
-    loop->pool = pool;
-    loop->span = span_of(spec, pool->seat_count);
-    loop->slot = NULL;
-    loop->expected = (struct pace){ 0 };
-    atomic_init(&loop->pieces, 1);
-    loop->root = (struct piece){ .task.run = run_piece, .loop = loop };
-    loop->root.rest.left = loop->span.units;
-    *out = loop;
-    return 0;
 }
 
-void loop_discard(struct loop *loop)
+static void start_piece(struct task *task, struct worker *worker)
 {
-    job_discard(&loop->job);
-    free(loop);
+    struct piece *piece = CONTAINER_OF(task, struct piece, task);
+    strand_init(&piece->strand, piece->job);
+    piece->strand.let_go = let_go;
+    task->run = run_piece;
+    run_piece(task, worker);
 }
 
-void loop_attach_slot(struct loop *loop, struct slot *slot)
+bool loop_run(struct job *job, struct worker *worker)
 {
-    loop->slot = slot;
-    loop->root.claims = slot->helping;
+    struct piece *root = piece_new(job, (struct pace){ 0 });
+    if (!root) {
+        work_fail(job->work, -ENOMEM);
+        return false;
+    }
+    root->rest.left = job->span.units;
+    root->claims = job->helped;
     /* Claiming nothing tells it how much the caller has left. */
-    if (loop->root.claims)
-        span_claim(&loop->span, &slot->claims, SPAN_BACK, &loop->root.rest, 0);
-    const uint32_t expected_ns = slot->expected_ns;
-    if (expected_ns)
-        loop->expected = pace_of(loop->span.units, expected_ns);
-    scheduler_vacate(loop->pool->scheduler, caller_seat(loop));
-}
-
-struct task *loop_task(struct loop *loop)
-{
-    return &loop->root.task;
+    if (root->claims)
+        span_claim(&job->span, &job->slot->claims, SPAN_BACK, &root->rest, 0);
+    start_piece(&root->task, worker);
+    return true;
 }

@@ -6,19 +6,6 @@
 #pragma once
 
 #include "daemon/jobs/job.h"
-#include "daemon/jobs/pool.h"
 
-struct loop;
-
-/* Admits a job, as job_admit() does. Nothing runs until its task does. */
-int loop_new(struct pool *pool, struct account *account, const struct job_spec *spec,
-             const void *args, struct job_origin origin, struct loop **out, struct error *error);
-
-/* Frees a loop whose task was never started. */
-void loop_discard(struct loop *loop);
-
-/* Has a loop that came by the ring heed its slot's hints, and share its units with the caller. */
-void loop_attach_slot(struct loop *loop, struct slot *slot);
-
-/* To be run once. The loop frees itself at its end. */
-struct task *loop_task(struct loop *loop);
+/* Runs the job's first strand; or returns false, with the job failed for lack of memory. */
+bool loop_run(struct job *job, struct worker *worker);

@@ -4,6 +4,7 @@
 
 #include "daemon/jobs/board.h"
 #include "daemon/jobs/census.h"
+#include "daemon/jobs/graph.h"
 #include "daemon/jobs/ring.h"
 
 static_assert(NO_SEAT == SCHEDULER_ANY_SEAT && MAX_SEATS == SCHEDULER_MAX_SEATS,
@@ -12,8 +13,7 @@ static_assert(NO_SEAT == SCHEDULER_ANY_SEAT && MAX_SEATS == SCHEDULER_MAX_SEATS,
 /* How often a worker takes the next job wherever its waiter is, so that none is starved. */
 #define IMPARTIAL_INTERVAL_NS MILLISECOND
 
-/* The next ring from *cursor on that has a job for a waiter at `seat`; or for any, given NO_SEAT.
- */
+/* The next ring from *cursor on with a job for a waiter at `seat`; or any, given NO_SEAT. */
 static struct account *next_ring(const struct watch_view *view, uint32_t *cursor, uint32_t seat)
 {
     for (uint32_t i = 0, ring = *cursor; i < view->count; i++, ring++) {
@@ -36,41 +36,41 @@ static struct account *next_ring(const struct watch_view *view, uint32_t *cursor
  * sleeps on another seat's CPU comes last: waking a thread there costs several times more than
  * here.
  */
-static struct account *choose_ring(struct pool_seat *seat, uint32_t index)
+static struct account *choose_ring(struct pool_worker *own, uint32_t index)
 {
     struct account *account = NULL;
-    if (seat->view && !seat->owes_turn)
-        account = next_ring(seat->view, &seat->next_near_ring, index);
-    if (seat->view && !account)
-        account = next_ring(seat->view, &seat->next_ring, NO_SEAT);
+    if (own->view && !own->owes_turn)
+        account = next_ring(own->view, &own->next_near_ring, index);
+    if (own->view && !account)
+        account = next_ring(own->view, &own->next_ring, NO_SEAT);
     return account;
 }
 
-static struct task *take(void *context, uint32_t index)
+static struct task *take(void *context, const struct worker *worker)
 {
     struct pool *pool = context;
-    struct pool_seat *seat = &pool->seats[index];
-    watch_refresh(&pool->watch, &seat->view);
-    struct account *account = choose_ring(seat, index);
+    struct pool_worker *own = &pool->workers[worker->index];
+    watch_refresh(&pool->watch, &own->view);
+    struct account *account = choose_ring(own, worker->seat);
     if (!account)
         return NULL;
     struct task *task = ring_take(pool, account);
 
     const uint64_t now = now_ns();
-    if (seat->owes_turn)
-        seat->impartial_ns = now + IMPARTIAL_INTERVAL_NS;
-    seat->owes_turn = now >= seat->impartial_ns;
-    census_take_if_due(pool, index, now);
+    if (own->owes_turn)
+        own->impartial_ns = now + IMPARTIAL_INTERVAL_NS;
+    own->owes_turn = now >= own->impartial_ns;
+    census_take_if_due(pool, worker, now);
     return task;
 }
 
-static bool has_work(void *context, uint32_t index)
+static bool has_work(void *context, const struct worker *worker)
 {
     struct pool *pool = context;
-    struct pool_seat *seat = &pool->seats[index];
-    watch_refresh(&pool->watch, &seat->view);
-    for (uint32_t i = 0; seat->view && i < seat->view->count; i++)
-        if (ring_has_entry(seat->view->accounts[i]))
+    struct pool_worker *own = &pool->workers[worker->index];
+    watch_refresh(&pool->watch, &own->view);
+    for (uint32_t i = 0; own->view && i < own->view->count; i++)
+        if (ring_has_entry(own->view->accounts[i]))
             return true;
     return false;
 }
@@ -81,37 +81,46 @@ static void announce(void *context, uint32_t index, enum seat_state state)
     board_announce(pool->board, index, state);
 }
 
-/* The rings watched last get the bells. Clients of the others find no sleeper, and use the
- * doorbell. */
-static uint32_t rest(void *context, uint32_t index, struct bell bells[static SCHEDULER_MAX_BELLS])
+/* The rings watched last get the bells. The others' clients fall back on the doorbell. */
+static uint32_t rest(void *context, const struct worker *worker,
+                     struct bell bells[static SCHEDULER_MAX_BELLS])
 {
     struct pool *pool = context;
-    const struct watch_view *view = pool->seats[index].view;
+    const struct watch_view *view = pool->workers[worker->index].view;
     const uint32_t count = view ? MIN(view->count, SCHEDULER_MAX_BELLS) : 0;
     for (uint32_t i = 0; i < count; i++) {
-        const _Atomic uint32_t *word = &view->accounts[view->count - 1 - i]->channel->bells[index];
+        const _Atomic uint32_t *word =
+            &view->accounts[view->count - 1 - i]->channel->bells[worker->seat];
         bells[i] = (struct bell){ word, atomic_load(word) };
     }
-    watch_release(&pool->watch, &pool->seats[index].view);
+    watch_release(&pool->watch, &pool->workers[worker->index].view);
     return count;
 }
 
-int pool_init(struct pool *pool, uint32_t seat_count, uint32_t spin_ns, struct error *error)
+static void *alloc_lines(size_t size)
 {
+    void *memory = aligned_alloc(CACHE_LINE, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+int pool_init(struct pool *pool, const struct scheduler_options *options, struct error *error)
+{
+    const uint32_t seat_count = options->seat_count;
     *pool = (struct pool){ .seat_count = seat_count };
     watch_init(&pool->watch);
-    pool->board_fd = board_new(seat_count, spin_ns, &pool->board, error);
+    pool->board_fd = board_new(seat_count, options->spin_ns, &pool->board, error);
     if (pool->board_fd < 0)
         return pool->board_fd;
-    pool->seats = aligned_alloc(CACHE_LINE, seat_count * sizeof *pool->seats);
-    if (!pool->seats)
+    pool->seats = alloc_lines(seat_count * sizeof *pool->seats);
+    pool->workers = alloc_lines((seat_count + SCHEDULER_MAX_SPARES) * sizeof *pool->workers);
+    if (!pool->seats || !pool->workers)
         return fail_memory(error);
-    memset(pool->seats, 0, seat_count * sizeof *pool->seats);
 
     const struct outside outside = { pool, take, has_work, announce, rest };
-    const int r = scheduler_new(seat_count, spin_ns, &outside, &pool->scheduler);
+    const int r = scheduler_new(options, &outside, &pool->scheduler);
     if (r < 0)
-        return fail(error, r, "cannot start %u workers: %s", seat_count, strerror(-r));
+        return fail(error, r, "cannot start %u workers with stacks of %zu MiB: %s", seat_count,
+                    options->stack_size >> 20, strerror(-r));
     return 0;
 }
 
@@ -122,6 +131,7 @@ void pool_deinit(struct pool *pool)
     scheduler_free(pool->scheduler);
     watch_deinit(&pool->watch);
     free(pool->seats);
+    free(pool->workers);
     board_free(pool->board);
     closep(&pool->board_fd);
 }
@@ -152,6 +162,7 @@ static bool is_closed(struct account *account, void *context)
 void pool_close_account(struct pool *pool, struct account *account)
 {
     account_close(account);
+    graph_close(account);
     /* Should this run out of memory, the next client to close takes this one with it. */
     if (account->channel)
         watch_prune(&pool->watch, is_closed, NULL);

@@ -5,11 +5,14 @@
 #include "daemon/sched/scheduler.h"
 
 struct pool_seat {
-    /* Statistics, by the seat's worker; relaxed. */
+    /* Statistics, by the seat's workers; relaxed. */
     alignas(CACHE_LINE) _Atomic uint64_t chunks;
     _Atomic uint64_t cpu_ns;
-    /* The worker's own. */
-    struct watch_view *view;
+};
+
+/* A worker's own. */
+struct pool_worker {
+    alignas(CACHE_LINE) struct watch_view *view;
     uint32_t next_ring, next_near_ring;
     uint64_t impartial_ns; /* When it next owes */
     bool owes_turn;        /* a turn to any ring, wherever its waiter is. */
@@ -19,6 +22,7 @@ struct pool {
     struct scheduler *scheduler;
     uint32_t seat_count;
     struct pool_seat *seats;
+    struct pool_worker *workers;
     struct board *board;
     int board_fd;
     struct watch watch;
@@ -29,7 +33,7 @@ struct pool {
 };
 
 /* Starts the workers, unpinned. The pool must not move. Call pool_deinit() even on failure. */
-int pool_init(struct pool *pool, uint32_t seat_count, uint32_t spin_ns, struct error *error);
+int pool_init(struct pool *pool, const struct scheduler_options *options, struct error *error);
 void pool_deinit(struct pool *pool);
 
 /* Pins seat i to cpus[i], or none. Only before there are clients. */

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "daemon/jobs/loop.h"
+#include "daemon/jobs/graph.h"
+#include "daemon/jobs/start.h"
 #include "proto/futex.h"
 
 static void publish_outcome(void *context, const struct job_outcome *outcome)
@@ -12,6 +13,8 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
     slot->cpu_ns = outcome->cpu_ns;
     if (outcome->status) /* The text alone: the rest of the struct is the worker's old stack. */
         memcpy(slot->error.text, outcome->error->text, strlen(outcome->error->text) + 1);
+    else if (outcome->result.size)
+        memcpy(slot->result, outcome->result.data, outcome->result.size);
     /* Hands over the outcome and what the callbacks wrote. The account keeps the slot mapped. */
     if (atomic_fetch_or(&slot->state, SLOT_DONE) & SLOT_WAITED)
         futex_wake(&slot->state);
@@ -27,23 +30,50 @@ static void copy_spec(struct job_spec *spec, const struct slot *slot)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
+static int admit(struct pool *pool, struct account *account, const struct job_spec *spec,
+                 struct slot *slot, struct job **out, struct error *error)
+{
+    if (spec->args_size > SLOT_ARGS_SIZE)
+        return fail(error, -EINVAL, "the job's arguments don't fit in its slot");
+    const struct job_request request = {
+        .spec = spec,
+        .args = slot->args,
+        .run = start_job,
+        .ended = publish_outcome,
+        .context = slot,
+    };
+    const int r = job_admit(pool, account, &request, out, error);
+    if (r < 0 || (*out)->own_work.view.result_size <= SLOT_RESULT_SIZE)
+        return r;
+    job_discard(*out);
+    return fail(error, -EINVAL, "the job's result doesn't fit in its slot");
+}
+
 static struct task *adopt(struct pool *pool, struct account *account, struct slot *slot)
 {
     struct job_spec spec;
     copy_spec(&spec, slot);
-
-    const struct job_origin origin = { publish_outcome, slot };
     struct error error;
-    struct loop *loop = NULL;
-    const int r = spec.args_size > SLOT_ARGS_SIZE
-                      ? fail(&error, -EINVAL, "the job's arguments don't fit in its slot")
-                      : loop_new(pool, account, &spec, slot->args, origin, &loop, &error);
+    struct job *job = NULL;
+    const int r = admit(pool, account, &spec, slot, &job, &error);
     if (r < 0) {
-        publish_outcome(slot, &(struct job_outcome){ .status = r, .error = &error });
+        const struct job_outcome refusal = { .status = r, .error = &error };
+        graph_break_promise(account, spec.name, &refusal);
+        publish_outcome(slot, &refusal);
         return NULL;
     }
-    loop_attach_slot(loop, slot);
-    return loop_task(loop);
+
+    job->slot = slot;
+    if (slot->helping && job->routine->kind == KIND_LOOP) {
+        job->helped = true;
+        job->own_work.locker_count = 1; /* The caller has slot 0. */
+    }
+    const uint32_t expected_ns = slot->expected_ns;
+    if (expected_ns)
+        job->expected = pace_of(job->span.units, expected_ns);
+    scheduler_vacate(pool->scheduler,
+                     atomic_load_explicit(&slot->caller_seat, memory_order_relaxed));
+    return graph_launch(job) ? &job->start : NULL;
 }
 
 struct task *ring_take(struct pool *pool, struct account *account)

@@ -100,11 +100,13 @@ void *deque_pop(struct deque *deque)
     return item;
 }
 
-void *deque_steal(struct deque *deque)
+void *deque_steal(struct deque *deque, const _Atomic uint32_t *word, uint32_t value)
 {
     int64_t top = atomic_load(&deque->top);
     if (atomic_load(&deque->bottom) <= top)
         return NULL;
     void *item = array_get(atomic_load_explicit(&deque->array, memory_order_acquire), top);
+    if (word && atomic_load(word) != value)
+        return NULL;
     return atomic_compare_exchange_strong(&deque->top, &top, top + 1) ? item : NULL;
 }

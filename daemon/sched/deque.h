@@ -26,8 +26,18 @@ void deque_deinit(struct deque *deque);
 int deque_push(struct deque *deque, void *item);
 void *deque_pop(struct deque *deque);
 
-/* The oldest item; NULL if there was none, or another thread took it first. */
-void *deque_steal(struct deque *deque);
+/*
+ * The oldest item; NULL if there was none, or another thread took it first. Given a `word`, also
+ * NULL unless that was seen to be `value` after the item was pushed.
+ */
+void *deque_steal(struct deque *deque, const _Atomic uint32_t *word, uint32_t value);
+
+/* A hint. */
+static inline int64_t deque_depth(const struct deque *deque)
+{
+    return atomic_load_explicit(&deque->bottom, memory_order_relaxed) -
+           atomic_load_explicit(&deque->top, memory_order_relaxed);
+}
 
 /* Sequentially consistent, for steps S2 and H2. */
 static inline bool deque_is_empty(const struct deque *deque)

@@ -2,33 +2,51 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "daemon/sched/deque.h"
 #include "daemon/sched/scheduler.h"
 
-struct seat {
-    struct deque deque;
+#define MAX_WORKERS (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
+#define MAX_CPUS    8192
+
+/* A worker in full. */
+struct thread {
+    struct worker worker; /* First, for thread_of(). */
+    struct scheduler *scheduler;
     /* The seat not to wake for what is in the deque. A hint, by the owner; relaxed. */
     _Atomic uint32_t spared;
 
-    /* An enum seat_state, and a futex. By the worker, and by a waker in step P4. */
-    alignas(SCHED_CACHE_LINE) _Atomic uint32_t state;
-    /* A hint to stop spinning. Set by anyone, cleared by the worker; relaxed. */
-    _Atomic bool vacate;
-
-    /* Statistics, by the worker; relaxed. */
-    alignas(SCHED_CACHE_LINE) _Atomic uint64_t steals;
-    _Atomic uint64_t sleeps;
-    /* The worker's own. */
+    /* Its own; or, while it is a spare, under the staff lock. */
     uint32_t random;
     uint64_t may_yield_ns;
+    int cpu;       /* Where it is pinned, or -1. */
+    unsigned away; /* How many times over it has left its seat. */
     bool inbound_first;
     bool lacks_waitv;
-    /* The creator's. */
-    struct scheduler *scheduler;
-    uint32_t index;
+    bool dismissed;
+
+    struct thread *next; /* Among its seat's guests, or the spares. Under the staff lock. */
+    sem_t called;        /* Posted when a spare is given a seat, or is to end. */
+    pthread_t id;
+
+    struct deque deque;
+};
+
+struct seat {
+    /* An enum seat_state, and a futex. By the holder, and by a waker in step P4. */
+    alignas(SCHED_CACHE_LINE) _Atomic uint32_t state;
+    /* A hint to stop spinning. Set by anyone, cleared by the holder; relaxed. */
+    _Atomic bool vacate;
+
+    /* Statistics, by the seat's workers; relaxed. */
+    alignas(SCHED_CACHE_LINE) _Atomic uint64_t steals;
+    _Atomic uint64_t sleeps;
     int cpu;
-    pthread_t thread;
+    /* Under the staff lock. Guests have returned from a wait, and run beside the holder. */
+    struct thread *holder;
+    bool is_vacant; /* Its holder is waiting, and there was no spare to hand it to. */
+    _Atomic(struct thread *) guests; /* Read without it, to see if there are any. */
 };
 
 /* Work from threads that have no deque, first in, first out. */
@@ -41,33 +59,78 @@ struct inbound {
 struct scheduler {
     struct seat *seats;
     uint32_t seat_count;
-    uint32_t started;
+    size_t stack_size;
     struct outside outside;
     _Atomic uint32_t spin_ns; /* A hint, by anyone; relaxed. */
     _Atomic bool stopping;
 
-    /* A bit per seat, set from step S1 to S4 by its worker. */
+    /* A bit per seat, set from step S1 to S4 by its holder. */
     alignas(SCHED_CACHE_LINE) _Atomic uint64_t sleepers[SCHEDULER_MAX_SEATS / 64];
 
     alignas(SCHED_CACHE_LINE) struct inbound inbound;
+
+    /* Added to under the staff lock, and never taken from. The count publishes the pointers. */
+    alignas(SCHED_CACHE_LINE) _Atomic uint32_t thread_count;
+    /* A bit per thread, set by itself before it pushes, and cleared only with its deque empty. */
+    _Atomic uint64_t victims[MAX_WORKERS / 64];
+    struct thread *threads[MAX_WORKERS];
+
+    pthread_mutex_t staff_lock;
+    struct thread *spares;
+    cpu_set_t allowed_cpus[MAX_CPUS / CPU_SETSIZE];
 };
 
-/* For a counter that has one writer, and so needs no locked instruction. */
-static inline void count_one(_Atomic uint64_t *counter)
+static inline struct thread *thread_of(const struct worker *worker)
 {
-    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
+    return (struct thread *)(void *)worker;
 }
+
+static inline struct seat *seat_of(const struct thread *thread)
+{
+    return &thread->scheduler->seats[thread->worker.seat];
+}
+
+static inline uint64_t bit_of(uint32_t index)
+{
+    return UINT64_C(1) << index % 64;
+}
+
+/* The first thread from `index` on whose deque may have tasks, or NULL. */
+static inline struct thread *next_victim(const struct scheduler *scheduler, uint32_t index)
+{
+    const uint32_t count = atomic_load(&scheduler->thread_count);
+    for (; index < count; index = (index | 63) + 1) {
+        const uint64_t bits = atomic_load(&scheduler->victims[index / 64]) >> index % 64;
+        if (bits)
+            return scheduler->threads[index + (uint32_t)__builtin_ctzll(bits)];
+    }
+    return NULL;
+}
+
+#define for_each_victim(victim, scheduler)                                                         \
+    for (struct thread * (victim) = next_victim(scheduler, 0); (victim);                           \
+         (victim) = next_victim(scheduler, (victim)->worker.index + 1))
 
 /* inbound.c */
 void inbound_push(struct inbound *inbound, struct task *task);
 struct task *inbound_pop(struct inbound *inbound);
 
-/* sleep.c */
+/* sleep.c. All but the first are for a seat's holder. */
 void sleep_notify(struct scheduler *scheduler, uint32_t spared);
-void sleep_begin_search(struct seat *seat);
-void sleep_end_search(struct seat *seat);
-void sleep_until_woken(struct seat *seat);
+void sleep_begin_search(struct thread *thread);
+void sleep_end_search(struct thread *thread);
+void sleep_until_woken(struct thread *thread);
+
+/* staff.c */
+int staff_hire(struct scheduler *scheduler, uint32_t seat); /* Needs the staff lock. */
+int staff_pin(struct thread *thread, int cpu);              /* -1 unpins. */
+void staff_list(struct thread *thread, bool is_victim);
+void staff_dismiss_all(struct scheduler *scheduler);
+/* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */
+bool staff_await_call(struct thread *thread); /* For a spare. */
+bool staff_settle(struct thread *thread);     /* Between tasks, with an empty deque. */
 
 /* worker.c */
-void *worker_main(void *argument); /* The seat. */
+void *worker_main(void *argument); /* The thread. */
+bool worker_has_waiters(struct thread *thread);
+void worker_rest(struct thread *thread);

@@ -1,35 +1,15 @@
 /* The scheduler as a whole: starting, pinning and stopping its workers. */
 #include <errno.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/sched/internal.h"
 
-#define STACK_SIZE (8U << 20)
-#define MAX_CPUS   8192
-
 static void *alloc_lines(size_t size)
 {
     void *memory = aligned_alloc(SCHED_CACHE_LINE, size);
     return memory ? memset(memory, 0, size) : NULL;
-}
-
-static int start_worker(struct seat *seat)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    const int r = pthread_create(&seat->thread, &attributes, worker_main, seat);
-    pthread_attr_destroy(&attributes);
-    if (r != 0)
-        return -r;
-
-    char name[16];
-    snprintf(name, sizeof name, "wsd-seat-%u", seat->index % SCHEDULER_MAX_SEATS);
-    pthread_setname_np(seat->thread, name);
-    return 0;
 }
 
 static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
@@ -38,36 +18,32 @@ static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
     if (!scheduler->seats)
         return -ENOMEM;
     scheduler->seat_count = seat_count;
-    for (uint32_t i = 0; i < seat_count; i++) {
-        struct seat *seat = &scheduler->seats[i];
-        seat->scheduler = scheduler;
-        seat->index = i;
-        seat->random = i * 2654435761U;
-        seat->cpu = -1;
-        if (deque_init(&seat->deque) < 0)
-            return -ENOMEM;
+    int r = 0;
+    pthread_mutex_lock(&scheduler->staff_lock);
+    for (uint32_t i = 0; i < seat_count && r == 0; i++) {
+        scheduler->seats[i].cpu = -1;
+        r = staff_hire(scheduler, i);
     }
-    for (; scheduler->started < seat_count; scheduler->started++) {
-        const int r = start_worker(&scheduler->seats[scheduler->started]);
-        if (r < 0)
-            return r;
-    }
-    return 0;
+    pthread_mutex_unlock(&scheduler->staff_lock);
+    return r;
 }
 
-int scheduler_new(uint32_t seat_count, uint32_t spin_ns, const struct outside *outside,
+int scheduler_new(const struct scheduler_options *options, const struct outside *outside,
                   struct scheduler **out)
 {
-    if (seat_count == 0 || seat_count > SCHEDULER_MAX_SEATS)
+    if (options->seat_count == 0 || options->seat_count > SCHEDULER_MAX_SEATS)
         return -EINVAL;
     struct scheduler *scheduler = alloc_lines(sizeof *scheduler);
     if (!scheduler)
         return -ENOMEM;
     scheduler->outside = *outside;
-    atomic_init(&scheduler->spin_ns, spin_ns);
+    scheduler->stack_size = options->stack_size;
+    atomic_init(&scheduler->spin_ns, options->spin_ns);
     pthread_mutex_init(&scheduler->inbound.lock, NULL);
+    pthread_mutex_init(&scheduler->staff_lock, NULL);
+    sched_getaffinity(0, sizeof scheduler->allowed_cpus, scheduler->allowed_cpus);
 
-    const int r = fill_seats(scheduler, seat_count);
+    const int r = fill_seats(scheduler, options->seat_count);
     if (r < 0) {
         scheduler_free(scheduler);
         return r;
@@ -82,32 +58,23 @@ void scheduler_free(struct scheduler *scheduler)
         return;
     scheduler_set_spin(scheduler, 0);
     atomic_store(&scheduler->stopping, true);
-    for (uint32_t i = 0; i < scheduler->started; i++)
-        scheduler_wake(scheduler, i);
-    for (uint32_t i = 0; i < scheduler->started; i++)
-        pthread_join(scheduler->seats[i].thread, NULL);
     for (uint32_t i = 0; i < scheduler->seat_count; i++)
-        deque_deinit(&scheduler->seats[i].deque);
+        scheduler_wake(scheduler, i);
+    staff_dismiss_all(scheduler);
     pthread_mutex_destroy(&scheduler->inbound.lock);
+    pthread_mutex_destroy(&scheduler->staff_lock);
     free(scheduler->seats);
     free(scheduler);
 }
 
 int scheduler_pin(struct scheduler *scheduler, const int *cpus)
 {
-    cpu_set_t set[MAX_CPUS / CPU_SETSIZE];
     int r = 0;
-    for (uint32_t i = 0; i < scheduler->seat_count && r == 0; i++) {
-        CPU_ZERO_S(sizeof set, set);
-        CPU_SET_S((size_t)cpus[i], sizeof set, set);
-        r = -pthread_setaffinity_np(scheduler->seats[i].thread, sizeof set, set);
-    }
-
-    const bool undo = r < 0 && sched_getaffinity(0, sizeof set, set) == 0;
+    for (uint32_t i = 0; i < scheduler->seat_count && r == 0; i++)
+        r = staff_pin(scheduler->threads[i], cpus[i]);
     for (uint32_t i = 0; i < scheduler->seat_count; i++) {
         scheduler->seats[i].cpu = r < 0 ? -1 : cpus[i];
-        if (undo)
-            pthread_setaffinity_np(scheduler->seats[i].thread, sizeof set, set);
+        staff_pin(scheduler->threads[i], scheduler->seats[i].cpu);
     }
     return r;
 }

@@ -1,24 +1,40 @@
 /*
- * A work-stealing scheduler: a seat per CPU, each with a worker thread and a deque. It knows
- * nothing of what its tasks are, or where they come from. README.md argues that it loses no
- * wake-up.
+ * A work-stealing scheduler: a seat per CPU, each held by a worker, which is a thread with a deque.
+ * It knows nothing of what its tasks are, or where they come from. README.md argues that it loses
+ * no wake-up.
  */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
-#define SCHEDULER_MAX_SEATS 4096
-#define SCHEDULER_MAX_BELLS 31
-#define SCHEDULER_ANY_SEAT  UINT32_MAX
+#define SCHEDULER_MAX_SEATS  4096
+#define SCHEDULER_MAX_SPARES 256
+#define SCHEDULER_MAX_BELLS  31
+#define SCHEDULER_ANY_SEAT   UINT32_MAX
 
 struct scheduler;
-struct seat;
+
+/* How much a worker's deque has for thieves. */
+enum stock {
+    STOCK_LOW,
+    STOCK_ENOUGH, /* A few tasks. */
+    STOCK_AMPLE,  /* And two for every seat. */
+};
+
+/* The part of a worker that its tasks may read. */
+struct worker {
+    uint32_t index; /* Below the number of seats plus SCHEDULER_MAX_SPARES. */
+    uint32_t seat;  /* The one that it holds or last held. Constant during a task. */
+    /* An enum stock. A hint, by it and by them; relaxed. */
+    _Atomic uint32_t stocked;
+};
 
 /* Embedded in whatever is to be run. The scheduler does not touch it after calling `run`. */
 struct task {
-    void (*run)(struct task *task, struct seat *seat);
+    void (*run)(struct task *task, struct worker *worker);
     struct task *next; /* The inbound queue's. */
 };
 
@@ -34,18 +50,25 @@ struct bell {
     uint32_t value;
 };
 
-/* A source of work that workers poll. Each call is made by the worker of `seat`. */
+/* A source of work that workers poll. Each call is made by `worker`, or by the holder of `seat`. */
 struct outside {
     void *context;
-    struct task *(*take)(void *context, uint32_t seat);
+    struct task *(*take)(void *context, const struct worker *worker);
     /* Whether `take` may have something. Must read with sequential consistency. */
-    bool (*has_work)(void *context, uint32_t seat);
+    bool (*has_work)(void *context, const struct worker *worker);
     void (*announce)(void *context, uint32_t seat, enum seat_state state);
     /*
-     * The seat is going to sleep, and should let go of what it holds. Returns how many `bells` it
+     * The worker is going to sleep, and should let go of what it holds. Returns how many `bells` it
      * has filled in, which may be unmapped at any time after.
      */
-    uint32_t (*rest)(void *context, uint32_t seat, struct bell bells[static SCHEDULER_MAX_BELLS]);
+    uint32_t (*rest)(void *context, const struct worker *worker,
+                     struct bell bells[static SCHEDULER_MAX_BELLS]);
+};
+
+struct scheduler_options {
+    uint32_t seat_count;
+    uint32_t spin_ns;
+    size_t stack_size;
 };
 
 struct seat_report {
@@ -56,13 +79,16 @@ struct seat_report {
 };
 
 /* Starts the workers, which inherit the signal mask and may call `outside` before this returns. */
-int scheduler_new(uint32_t seat_count, uint32_t spin_ns, const struct outside *outside,
+int scheduler_new(const struct scheduler_options *options, const struct outside *outside,
                   struct scheduler **out);
 
-/* Runs what is left in the deques and the inbound queue, and ends the workers. Accepts NULL. */
+/*
+ * Runs what is left in the deques and the inbound queue, and ends the workers. No task may be away
+ * from its seat. Accepts NULL.
+ */
 void scheduler_free(struct scheduler *scheduler);
 
-/* Pins seat i to cpus[i]; or fails, and leaves every seat free to run where the caller may. */
+/* Before any task: pins seat i to cpus[i]; or fails, and leaves every seat unpinned. */
 int scheduler_pin(struct scheduler *scheduler, const int *cpus);
 
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out);
@@ -82,24 +108,34 @@ void scheduler_vacate(struct scheduler *scheduler, uint32_t seat);
 /* How long a worker with nothing to do searches before it sleeps. */
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 
-/* These are for a running task, with the seat that it was given. */
-
-uint32_t seat_index(const struct seat *seat);
+/* These are for a running task, with the worker that it was given. */
 
 /* Whether a thief would find nothing here, which is the time to split off some work. */
-bool seat_is_bare(const struct seat *seat);
+bool worker_is_bare(const struct worker *worker);
 
 /* Offers a task to thieves, without waking the seat `spared` for it. Fails only with -ENOMEM. */
-int seat_push(struct seat *seat, struct task *task, uint32_t spared);
+int worker_push(struct worker *worker, struct task *task, uint32_t spared);
 
 /* Takes back the task that was pushed last. NULL: thieves have them all. */
-struct task *seat_pop(struct seat *seat);
+struct task *worker_pop(struct worker *worker);
+
+/* Steals from `victim`, but only a task that it pushed while *word was still `value`. */
+struct task *worker_steal_while(struct worker *worker, struct worker *victim,
+                                const _Atomic uint32_t *word, uint32_t value);
 
 /* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
-void seat_yield_cpu(struct seat *seat);
+void worker_yield_cpu(struct worker *worker);
 
-/* Whether work is waiting in the inbound queue or outside. */
-bool seat_has_waiters(struct seat *seat);
+/* Whether work is waiting in the inbound queue or outside, or the seat has a worker too many. */
+bool worker_should_give_way(struct worker *worker);
 
-/* Sends `task` to the back of the inbound queue, and has the seat look outside first. */
-void seat_give_way(struct seat *seat, struct task *task);
+/* Sends `task` to the back of the inbound queue, and has the worker look outside first. */
+void worker_give_way(struct worker *worker, struct task *task);
+
+/*
+ * Around a wait; they may nest. Leaving hands the seat to another worker, unless there are too many
+ * spares already. Returning never waits: the worker runs on beside the seat's holder, until either
+ * ends its task.
+ */
+void worker_leave_seat(struct worker *worker);
+void worker_return_to_seat(struct worker *worker);

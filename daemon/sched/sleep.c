@@ -9,11 +9,6 @@
 
 #include "daemon/sched/internal.h"
 
-static uint64_t bit_of(uint32_t seat)
-{
-    return UINT64_C(1) << seat % 64;
-}
-
 /* The lowest, so that a light load keeps to the same few CPUs. */
 static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t spared)
 {
@@ -58,45 +53,43 @@ void scheduler_notify(struct scheduler *scheduler)
     sleep_notify(scheduler, SCHEDULER_ANY_SEAT);
 }
 
-static void announce(struct seat *seat, enum seat_state state)
+static void announce(const struct thread *thread, enum seat_state state)
 {
-    const struct outside *outside = &seat->scheduler->outside;
-    outside->announce(outside->context, seat->index, state);
+    const struct outside *outside = &thread->scheduler->outside;
+    outside->announce(outside->context, thread->worker.seat, state);
 }
 
-void sleep_begin_search(struct seat *seat)
+void sleep_begin_search(struct thread *thread)
 {
-    atomic_store(&seat->state, SEAT_SEARCHING);
-    announce(seat, SEAT_SEARCHING);
+    atomic_store(&seat_of(thread)->state, SEAT_SEARCHING);
+    announce(thread, SEAT_SEARCHING);
 }
 
-void sleep_end_search(struct seat *seat)
+void sleep_end_search(struct thread *thread)
 {
-    struct scheduler *scheduler = seat->scheduler;
+    struct scheduler *scheduler = thread->scheduler;
 
-    atomic_store(&seat->state, SEAT_BUSY); /* H1 */
-    announce(seat, SEAT_BUSY);
+    atomic_store(&seat_of(thread)->state, SEAT_BUSY); /* H1 */
+    announce(thread, SEAT_BUSY);
 
     /* H2. Another searcher would inherit the duty, which saves looking everywhere. */
     if (find_sleeper(scheduler, SCHEDULER_ANY_SEAT) == SCHEDULER_ANY_SEAT ||
         has_searcher(scheduler, SCHEDULER_ANY_SEAT))
         return;
-    if (seat_has_waiters(seat))
+    if (worker_has_waiters(thread))
         scheduler_notify(scheduler);
-    for (uint32_t i = 0; i < scheduler->seat_count; i++) {
-        struct seat *other = &scheduler->seats[i];
-        if (!deque_is_empty(&other->deque))
-            sleep_notify(scheduler, atomic_load_explicit(&other->spared, memory_order_relaxed));
-    }
+    for_each_victim(victim, scheduler)
+        if (!deque_is_empty(&victim->deque))
+            sleep_notify(scheduler, atomic_load_explicit(&victim->spared, memory_order_relaxed));
 }
 
-static bool has_reason_to_wake(struct seat *seat)
+static bool has_reason_to_wake(struct thread *thread)
 {
-    const struct scheduler *scheduler = seat->scheduler;
-    for (uint32_t i = 0; i < scheduler->seat_count; i++)
-        if (!deque_is_empty(&scheduler->seats[i].deque))
+    const struct scheduler *scheduler = thread->scheduler;
+    for_each_victim(victim, scheduler)
+        if (!deque_is_empty(&victim->deque))
             return true;
-    return seat_has_waiters(seat) || atomic_load(&scheduler->stopping);
+    return worker_should_give_way(&thread->worker) || atomic_load(&scheduler->stopping);
 }
 
 /* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */
@@ -117,26 +110,27 @@ static bool wait_on_state_and_bells(struct seat *seat, const struct bell *bells,
 #endif
 }
 
-void sleep_until_woken(struct seat *seat)
+void sleep_until_woken(struct thread *thread)
 {
-    struct scheduler *scheduler = seat->scheduler;
-    _Atomic uint64_t *sleepers = &scheduler->sleepers[seat->index / 64];
+    struct scheduler *scheduler = thread->scheduler;
+    struct seat *seat = seat_of(thread);
+    const uint32_t index = thread->worker.seat;
 
     atomic_store(&seat->state, SEAT_ASLEEP); /* S1 */
-    atomic_fetch_or(sleepers, bit_of(seat->index));
-    announce(seat, SEAT_ASLEEP);
+    atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index));
+    announce(thread, SEAT_ASLEEP);
 
-    if (!has_reason_to_wake(seat)) { /* S2 */
+    if (!has_reason_to_wake(thread)) { /* S2 */
         struct bell bells[SCHEDULER_MAX_BELLS];
         const uint32_t count =
-            scheduler->outside.rest(scheduler->outside.context, seat->index, bells);
-        count_one(&seat->sleeps);
-        if (!seat->lacks_waitv) /* S3 */
-            seat->lacks_waitv = !wait_on_state_and_bells(seat, bells, count);
-        if (seat->lacks_waitv)
+            scheduler->outside.rest(scheduler->outside.context, &thread->worker, bells);
+        atomic_fetch_add_explicit(&seat->sleeps, 1, memory_order_relaxed);
+        if (!thread->lacks_waitv) /* S3 */
+            thread->lacks_waitv = !wait_on_state_and_bells(seat, bells, count);
+        if (thread->lacks_waitv)
             syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
     }
 
-    atomic_fetch_and(sleepers, ~bit_of(seat->index)); /* S4 */
-    sleep_begin_search(seat);
+    atomic_fetch_and(&scheduler->sleepers[index / 64], ~bit_of(index)); /* S4 */
+    sleep_begin_search(thread);
 }

@@ -1,4 +1,5 @@
-/* A worker's life: where it looks for its next task, and what a task may ask of its seat. */
+/* A worker's life: where it looks for its next task, and what a task may ask of it. */
+#include <errno.h>
 #include <sched.h>
 #include <time.h>
 
@@ -6,6 +7,8 @@
 
 /* Victims tried between two looks at outside work, so that a large pool answers as fast. */
 #define STEALS_PER_ROUND 4
+
+#define ENOUGH_DEPTH 5
 
 /* A yield this long went to a thread that had more to do than ask for the next job. */
 #define LONG_YIELD_NS  500000
@@ -18,35 +21,58 @@ static uint64_t clock_ns(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static struct seat *random_victim(struct seat *seat)
+static void take_stock(struct thread *thread)
 {
-    const uint32_t count = seat->scheduler->seat_count;
-    seat->random = seat->random * 1664525 + 1013904223;
-    const uint32_t other = (uint32_t)((uint64_t)seat->random * (count - 1) >> 32);
-    return &seat->scheduler->seats[other + (other >= seat->index)];
+    const int64_t depth = deque_depth(&thread->deque);
+    const enum stock stocked = depth < ENOUGH_DEPTH                        ? STOCK_LOW
+                               : depth < 2 * thread->scheduler->seat_count ? STOCK_ENOUGH
+                                                                           : STOCK_AMPLE;
+    /* Read first, so that the line stays shared while nothing changes. */
+    if (atomic_load_explicit(&thread->worker.stocked, memory_order_relaxed) != stocked)
+        atomic_store_explicit(&thread->worker.stocked, stocked, memory_order_relaxed);
 }
 
-static struct task *steal(struct seat *seat)
+static struct task *steal_from(struct thread *thread, struct thread *victim,
+                               const _Atomic uint32_t *word, uint32_t value)
 {
-    for (uint32_t i = 1; i < seat->scheduler->seat_count && i <= STEALS_PER_ROUND; i++) {
-        struct task *task = deque_steal(&random_victim(seat)->deque);
-        if (task) {
-            count_one(&seat->steals);
+    struct task *task = deque_steal(&victim->deque, word, value);
+    /* Also on failure, or a hint left stale by a race would keep the victim from pushing. */
+    if (atomic_load_explicit(&victim->worker.stocked, memory_order_relaxed))
+        take_stock(victim);
+    if (task)
+        atomic_fetch_add_explicit(&seat_of(thread)->steals, 1, memory_order_relaxed);
+    return task;
+}
+
+/* Tries a few neighbours from a random place on. */
+static struct task *steal(struct thread *thread)
+{
+    const struct scheduler *scheduler = thread->scheduler;
+    const uint32_t count = atomic_load(&scheduler->thread_count);
+    thread->random = thread->random * 1664525 + 1013904223;
+    uint32_t index = (uint32_t)((uint64_t)thread->random * count >> 32);
+    for (uint32_t i = 0; i < count && i < STEALS_PER_ROUND; i++) {
+        struct thread *victim = next_victim(scheduler, index);
+        if (!victim)
+            victim = next_victim(scheduler, 0); /* There is always this thread itself. */
+        struct task *task = victim == thread ? NULL : steal_from(thread, victim, NULL, 0);
+        if (task)
             return task;
-        }
+        index = victim->worker.index + 1;
     }
     return NULL;
 }
 
 /* The inbound queue and the outside take turns, so that neither can starve the other. */
-static struct task *take_waiter(struct seat *seat)
+static struct task *take_waiter(struct thread *thread)
 {
-    struct scheduler *scheduler = seat->scheduler;
+    struct scheduler *scheduler = thread->scheduler;
     for (int turn = 0; turn < 2; turn++) {
-        struct task *task = seat->inbound_first
-                                ? inbound_pop(&scheduler->inbound)
-                                : scheduler->outside.take(scheduler->outside.context, seat->index);
-        seat->inbound_first = !seat->inbound_first;
+        struct task *task =
+            thread->inbound_first
+                ? inbound_pop(&scheduler->inbound)
+                : scheduler->outside.take(scheduler->outside.context, &thread->worker);
+        thread->inbound_first = !thread->inbound_first;
         if (task)
             return task;
     }
@@ -54,105 +80,135 @@ static struct task *take_waiter(struct seat *seat)
 }
 
 /* New work comes before stealing: a job that has no worker yet needs one most. */
-static struct task *find_task(struct seat *seat)
+static struct task *find_task(struct thread *thread)
 {
-    struct task *task = take_waiter(seat);
-    return task ? task : steal(seat);
+    struct task *task = take_waiter(thread);
+    return task ? task : steal(thread);
 }
 
-static struct task *spin(struct seat *seat)
+static struct task *spin(struct thread *thread)
 {
+    const struct seat *seat = seat_of(thread);
     const uint64_t start = clock_ns();
     do {
-        struct task *task = find_task(seat);
+        struct task *task = find_task(thread);
         if (task)
             return task;
     } while (!atomic_load_explicit(&seat->vacate, memory_order_relaxed) &&
+             !atomic_load(&seat->guests) &&
              clock_ns() - start <
-                 atomic_load_explicit(&seat->scheduler->spin_ns, memory_order_relaxed));
+                 atomic_load_explicit(&thread->scheduler->spin_ns, memory_order_relaxed));
     return NULL;
 }
 
-/* Returns NULL when the scheduler is stopping and has nothing left for this seat. */
-static struct task *search(struct seat *seat)
+/* Returns NULL when the seat has a guest, or the scheduler is stopping and has nothing left. */
+static struct task *search(struct thread *thread)
 {
+    struct seat *seat = seat_of(thread);
     struct task *task;
-    sleep_begin_search(seat);
-    while (!(task = spin(seat))) {
-        if (atomic_load(&seat->scheduler->stopping))
-            return inbound_pop(&seat->scheduler->inbound);
-        sleep_until_woken(seat);
+    sleep_begin_search(thread);
+    while (!(task = spin(thread)) && !atomic_load(&seat->guests)) {
+        if (atomic_load(&thread->scheduler->stopping)) {
+            task = inbound_pop(&thread->scheduler->inbound);
+            break;
+        }
+        sleep_until_woken(thread);
         atomic_store_explicit(&seat->vacate, false, memory_order_relaxed);
     }
-    sleep_end_search(seat);
+    sleep_end_search(thread);
     return task;
+}
+
+static void run(struct thread *thread, struct task *task)
+{
+    atomic_store_explicit(&seat_of(thread)->vacate, false, memory_order_relaxed);
+    for (; task; task = worker_pop(&thread->worker))
+        task->run(task, &thread->worker);
 }
 
 void *worker_main(void *argument)
 {
-    struct seat *seat = argument;
-    for (;;) {
-        struct task *task = deque_pop(&seat->deque);
+    struct thread *thread = argument;
+    for (bool is_holder = staff_await_call(thread); is_holder;) {
+        struct task *task = find_task(thread);
         if (!task)
-            task = find_task(seat);
-        if (!task)
-            task = search(seat);
-        if (!task)
+            task = search(thread);
+        if (task)
+            run(thread, task);
+        else if (!atomic_load(&seat_of(thread)->guests) &&
+                 atomic_load(&thread->scheduler->stopping))
             break;
-        atomic_store_explicit(&seat->vacate, false, memory_order_relaxed);
-        task->run(task, seat);
+        is_holder = staff_settle(thread);
     }
-    struct bell unused[SCHEDULER_MAX_BELLS];
-    seat->scheduler->outside.rest(seat->scheduler->outside.context, seat->index, unused);
+    worker_rest(thread);
     return NULL;
 }
 
-uint32_t seat_index(const struct seat *seat)
+bool worker_is_bare(const struct worker *worker)
 {
-    return seat->index;
+    return deque_is_empty(&thread_of(worker)->deque);
 }
 
-bool seat_is_bare(const struct seat *seat)
+int worker_push(struct worker *worker, struct task *task, uint32_t spared)
 {
-    return deque_is_empty(&seat->deque);
+    struct thread *thread = thread_of(worker);
+    atomic_store_explicit(&thread->spared, spared, memory_order_relaxed);
+    if (deque_push(&thread->deque, task) < 0) /* P1 */
+        return -ENOMEM;
+    take_stock(thread);
+    sleep_notify(thread->scheduler, spared);
+    return 0;
 }
 
-int seat_push(struct seat *seat, struct task *task, uint32_t spared)
+struct task *worker_pop(struct worker *worker)
 {
-    atomic_store_explicit(&seat->spared, spared, memory_order_relaxed);
-    const int r = deque_push(&seat->deque, task); /* P1 */
-    if (r == 0)
-        sleep_notify(seat->scheduler, spared);
-    return r;
+    struct thread *thread = thread_of(worker);
+    struct task *task = deque_pop(&thread->deque);
+    take_stock(thread);
+    return task;
 }
 
-struct task *seat_pop(struct seat *seat)
+struct task *worker_steal_while(struct worker *worker, struct worker *victim,
+                                const _Atomic uint32_t *word, uint32_t value)
 {
-    return deque_pop(&seat->deque);
+    return steal_from(thread_of(worker), thread_of(victim), word, value);
 }
 
 /* Beside a busy thread, each yield would give up a whole time slice. So a long one stops them. */
-void seat_yield_cpu(struct seat *seat)
+void worker_yield_cpu(struct worker *worker)
 {
+    struct thread *thread = thread_of(worker);
     const uint64_t start = clock_ns();
-    if (start < seat->may_yield_ns)
+    if (start < thread->may_yield_ns)
         return;
     sched_yield();
     const uint64_t took = clock_ns() - start;
     if (took > LONG_YIELD_NS)
-        seat->may_yield_ns =
+        thread->may_yield_ns =
             start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
 }
 
-bool seat_has_waiters(struct seat *seat)
+void worker_rest(struct thread *thread)
 {
-    struct scheduler *scheduler = seat->scheduler;
-    return scheduler->outside.has_work(scheduler->outside.context, seat->index) ||
+    struct bell unused[SCHEDULER_MAX_BELLS];
+    thread->scheduler->outside.rest(thread->scheduler->outside.context, &thread->worker, unused);
+}
+
+bool worker_has_waiters(struct thread *thread)
+{
+    const struct scheduler *scheduler = thread->scheduler;
+    return scheduler->outside.has_work(scheduler->outside.context, &thread->worker) ||
            atomic_load(&scheduler->inbound.head);
 }
 
-void seat_give_way(struct seat *seat, struct task *task)
+bool worker_should_give_way(struct worker *worker)
 {
-    seat->inbound_first = false;
-    scheduler_submit(seat->scheduler, task);
+    return worker_has_waiters(thread_of(worker)) ||
+           atomic_load(&seat_of(thread_of(worker))->guests);
+}
+
+void worker_give_way(struct worker *worker, struct task *task)
+{
+    thread_of(worker)->inbound_first = false;
+    scheduler_submit(thread_of(worker)->scheduler, task);
 }

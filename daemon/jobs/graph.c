@@ -1,0 +1,281 @@
+#include "daemon/jobs/graph.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The static functions need the account's lock. */
+
+static int find_promise(struct account *account, uint64_t name, struct promise **out,
+                        struct error *error)
+{
+    *out = promises_find(&account->promises, name);
+    if (*out && (account->channel || (*out)->state != PROMISE_AWAITED))
+        return 0;
+    if (name && account->channel)
+        return promises_add(&account->promises, name, out, error);
+    return fail(error, -EINVAL, "this client has no job named %" PRIu64, name);
+}
+
+static int make_promise(struct account *account, uint64_t name, struct promise **out,
+                        struct error *error)
+{
+    *out = promises_find(&account->promises, name);
+    return *out && (*out)->state == PROMISE_AWAITED
+               ? 0
+               : promises_add(&account->promises, name, out, error);
+}
+
+static bool is_dormant(const struct job *job)
+{
+    return !list_is_empty(&job->dormant);
+}
+
+static bool is_open_stream(const struct promise *promise)
+{
+    return promise->job && promise->job->routine->kind == KIND_EACH && is_dormant(promise->job);
+}
+
+static void gather_inputs(struct job *job)
+{
+    for (size_t i = 0; i < job->edge_count && !work_status(job->work); i++) {
+        const struct promise *promise = job->edges[i].promise;
+        job->inputs[i] =
+            (ws_range){ promise->result ? promise->result->bytes : NULL, promise->result_size, 0 };
+        if (promise->status) {
+            job->failed_input = promise;
+            work_fail(job->work, promise->status);
+        }
+    }
+}
+
+static void wake(struct job *job)
+{
+    if (!is_dormant(job))
+        return;
+    list_unlink(&job->dormant);
+    atomic_fetch_sub(&job->account->jobs_dormant, 1);
+    for (size_t i = 0; i < job->edge_count; i++)
+        list_unlink(&job->edges[i].link);
+    scheduler_submit(job->pool->scheduler, &job->start);
+}
+
+static int add_edges(struct job *job, const struct job_request *request, struct error *error)
+{
+    job->edges = calloc(request->after_count, sizeof *job->edges);
+    job->inputs = calloc(request->after_count, sizeof *job->inputs);
+    if (!job->edges || !job->inputs)
+        return fail_memory(error);
+    job->work->view.inputs = job->inputs;
+    job->work->view.input_count = request->after_count;
+
+    for (size_t i = 0; i < request->after_count; i++) {
+        struct promise *promise;
+        const int r = find_promise(job->account, request->after[i], &promise, error);
+        if (r < 0)
+            return r;
+        struct edge *edge = &job->edges[job->edge_count++];
+        *edge = (struct edge){ .job = job, .promise = promise_ref(promise) };
+        list_init(&edge->link);
+        if (promise->state != PROMISE_KEPT) {
+            list_append(&promise->edges, &edge->link);
+            job->edges_open++;
+        }
+    }
+    if (job->edges_open && job->routine->kind == KIND_EACH)
+        return fail(error, -EINVAL, "a foreach can only come after jobs that have ended");
+    return 0;
+}
+
+static int join_stream(struct job *job, uint64_t name, struct error *error)
+{
+    const struct promise *promise = promises_find(&job->account->promises, name);
+    if (!promise || !is_open_stream(promise))
+        return fail(error, -ECANCELED, "the batch's foreach is not open");
+    job->stream = promise->job;
+    job->work = job->stream->work;
+    atomic_fetch_add(&job->stream->strands, 1);
+    return 0;
+}
+
+int graph_add(struct job *job, const struct job_request *request, struct error *error)
+{
+    const struct job_spec *spec = request->spec;
+    int r = request->after_count ? add_edges(job, request, error) : 0;
+    if (r == 0 && spec->stream)
+        r = join_stream(job, spec->stream, error);
+    if (r < 0 || !spec->name)
+        return r;
+
+    struct promise *promise;
+    r = make_promise(job->account, spec->name, &promise, error);
+    if (r < 0)
+        return r;
+    job->promise = promise_ref(promise);
+    promise->job = job;
+    promise->state = PROMISE_MADE;
+    if (promise->cancelled)
+        work_fail(job->work, -ECANCELED);
+    return 0;
+}
+
+bool graph_launch(struct job *job)
+{
+    const bool is_stream = job->routine->kind == KIND_EACH;
+    if (!job->edge_count && !is_stream)
+        return true;
+    pthread_mutex_lock(&job->account->lock);
+    if (!job->edges_open)
+        gather_inputs(job);
+    const bool waits = (job->edges_open || is_stream) && job_goes_on(job);
+    if (waits) {
+        list_append(&job->account->dormant, &job->dormant);
+        atomic_fetch_add(&job->account->jobs_dormant, 1);
+    }
+    pthread_mutex_unlock(&job->account->lock);
+    return !waits;
+}
+
+static void keep(struct promise *promise, const struct job_outcome *outcome)
+{
+    promise->state = PROMISE_KEPT;
+    promise->job = NULL;
+    promise->status = outcome->status;
+    promise->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    while (!list_is_empty(&promise->edges)) {
+        struct edge *edge = CONTAINER_OF(promise->edges.next, struct edge, link);
+        list_unlink(&edge->link);
+        if (--edge->job->edges_open == 0 && is_dormant(edge->job)) {
+            gather_inputs(edge->job);
+            wake(edge->job);
+        }
+    }
+}
+
+/* Returns whether it has taken `result`. */
+bool graph_keep_promise(struct job *job, const struct job_outcome *outcome, struct segment *result)
+{
+    struct promise *promise = job->promise;
+    if (!promise)
+        return false;
+    pthread_mutex_lock(&job->account->lock);
+    promise->result = result;
+    promise->result_size = result ? outcome->result.size : 0;
+    promise->done = atomic_load_explicit(&job->done, memory_order_relaxed);
+    promise->spill = job->spill;
+    job->spill = (struct records){ 0 };
+    keep(promise, outcome);
+    pthread_mutex_unlock(&job->account->lock);
+    return true;
+}
+
+void graph_break_promise(struct account *account, uint64_t name, const struct job_outcome *outcome)
+{
+    struct promise *promise;
+    struct error ignored;
+    pthread_mutex_lock(&account->lock);
+    if (name && make_promise(account, name, &promise, &ignored) == 0)
+        keep(promise, outcome);
+    pthread_mutex_unlock(&account->lock);
+}
+
+void graph_remove(struct job *job)
+{
+    if (job->promise || job->edge_count) {
+        pthread_mutex_lock(&job->account->lock);
+        if (job->promise && job->promise->state == PROMISE_MADE) {
+            job->promise->state = PROMISE_AWAITED;
+            job->promise->job = NULL;
+        }
+        promise_unref(job->promise);
+        for (size_t i = 0; i < job->edge_count; i++) {
+            list_unlink(&job->edges[i].link);
+            promise_unref(job->edges[i].promise);
+        }
+        pthread_mutex_unlock(&job->account->lock);
+    }
+    free(job->edges);
+    free(job->inputs);
+}
+
+static void cancel(struct job *job, int status)
+{
+    /* Its own work: a batch's stream may be gone by now, and a batch is too short to matter. */
+    work_fail(&job->own_work, status);
+    wake(job);
+}
+
+void graph_cancel(struct job *job, int status)
+{
+    pthread_mutex_lock(&job->account->lock);
+    cancel(job, status);
+    pthread_mutex_unlock(&job->account->lock);
+}
+
+void graph_close(struct account *account)
+{
+    pthread_mutex_lock(&account->lock);
+    while (!list_is_empty(&account->dormant))
+        cancel(CONTAINER_OF(account->dormant.next, struct job, dormant), -ECONNRESET);
+    pthread_mutex_unlock(&account->lock);
+}
+
+int graph_cancel_named(struct account *account, uint64_t name, struct error *error)
+{
+    struct promise *promise;
+    pthread_mutex_lock(&account->lock);
+    const int r = find_promise(account, name, &promise, error);
+    if (r == 0 && promise->job)
+        cancel(promise->job, -ECANCELED);
+    else if (r == 0 && promise->state == PROMISE_AWAITED)
+        promise->cancelled = true;
+    pthread_mutex_unlock(&account->lock);
+    return r;
+}
+
+int graph_finish_stream(struct account *account, uint64_t name, struct error *error)
+{
+    struct promise *promise;
+    pthread_mutex_lock(&account->lock);
+    const int r = find_promise(account, name, &promise, error);
+    if (r == 0 && is_open_stream(promise))
+        wake(promise->job);
+    pthread_mutex_unlock(&account->lock);
+    return r;
+}
+
+void graph_forget(struct account *account, uint64_t name)
+{
+    pthread_mutex_lock(&account->lock);
+    promises_remove(&account->promises, name);
+    pthread_mutex_unlock(&account->lock);
+}
+
+int graph_progress(struct account *account, uint64_t name, uint64_t *done, struct error *error)
+{
+    struct promise *promise;
+    pthread_mutex_lock(&account->lock);
+    const int r = find_promise(account, name, &promise, error);
+    if (r == 0)
+        *done = promise->job ? atomic_load_explicit(&promise->job->done, memory_order_relaxed)
+                             : promise->done;
+    pthread_mutex_unlock(&account->lock);
+    return r;
+}
+
+int graph_read_spill(struct account *account, uint64_t name, uint64_t offset, void *out,
+                     size_t *size, struct error *error)
+{
+    struct promise *promise;
+    pthread_mutex_lock(&account->lock);
+    const int r = find_promise(account, name, &promise, error);
+    *size = r == 0 && offset < promise->spill.used ? MIN(*size, promise->spill.used - offset) : 0;
+    if (*size)
+        memcpy(out, promise->spill.data + offset, *size);
+    /* It may be large, and its place may not be taken over for long. */
+    if (*size && offset + *size == promise->spill.used) {
+        free(promise->spill.data);
+        promise->spill = (struct records){ 0 };
+    }
+    pthread_mutex_unlock(&account->lock);
+    return r;
+}

@@ -1,0 +1,36 @@
+/*
+ * Jobs that wait for something other than a worker. A job is *dormant* until those that it comes
+ * after have ended, and a foreach's stream until its client has sent every batch. A dormant job has
+ * no thread and is in no queue. Whatever wakes it queues its start, so no chain is followed by
+ * recursion.
+ */
+#pragma once
+
+#include "daemon/jobs/job.h"
+
+/* Whether to run or queue the job's start now. If not, that is taken care of. */
+bool graph_launch(struct job *job);
+
+/* Has the job stop with `status`, unless it has failed or ended. */
+void graph_cancel(struct job *job, int status);
+
+/* Wakes all the dormant jobs of an account that has been closed. */
+void graph_close(struct account *account);
+
+/* The client's requests about a job that it has named. */
+int graph_cancel_named(struct account *account, uint64_t name, struct error *error);
+int graph_finish_stream(struct account *account, uint64_t name, struct error *error);
+void graph_forget(struct account *account, uint64_t name);
+int graph_progress(struct account *account, uint64_t name, uint64_t *done, struct error *error);
+
+/* Copies up to *size bytes of what a batch spilled, and sets *size to how many. */
+int graph_read_spill(struct account *account, uint64_t name, uint64_t offset, void *out,
+                     size_t *size, struct error *error);
+
+/* For job.c. The first needs the account's lock, and the last undoes it even if it failed. */
+int graph_add(struct job *job, const struct job_request *request, struct error *error);
+bool graph_keep_promise(struct job *job, const struct job_outcome *outcome, struct segment *result);
+void graph_remove(struct job *job);
+
+/* For a job in the ring that was refused, so that those which come after it fail too. */
+void graph_break_promise(struct account *account, uint64_t name, const struct job_outcome *outcome);

@@ -1,0 +1,7 @@
+/* ws_for() in the pool: chunks as a job's loop has, split on demand by forking the upper half. */
+#pragma once
+
+#include <ws/module.h>
+
+int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
+                int (*fn)(ws_task *, int64_t, int64_t, void *), void *arg);

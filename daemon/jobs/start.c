@@ -1,0 +1,35 @@
+#include "daemon/jobs/start.h"
+
+#include "daemon/jobs/loop.h"
+#include "daemon/jobs/strand.h"
+
+static int run_batch(struct strand *strand)
+{
+    struct job *job = strand->job;
+    struct batch batch;
+    const int value = frame_run_batch(&strand->frame, &batch, job->ranges, job->begin, job->end);
+    job->output_size = batch.output.used;
+    job->spill = batch.spill;
+    return value;
+}
+
+void start_job(struct task *task, struct worker *worker)
+{
+    struct job *job = CONTAINER_OF(task, struct job, start);
+    const enum routine_kind kind = job->routine->kind;
+    if (kind == KIND_LOOP && loop_run(job, worker))
+        return;
+
+    work_open_result(&job->own_work);
+    struct strand strand;
+    strand_init(&strand, job);
+    strand_enter(&strand, worker);
+    /* A stream that has been woken, and a job with no callback, have only to end. */
+    if ((kind == KIND_TASK || kind == KIND_BATCH) && job_goes_on(job)) {
+        const uint64_t start = now_ns();
+        strand_returned(&strand, kind == KIND_TASK ? job->routine->entry.task(&strand.frame.task)
+                                                   : run_batch(&strand));
+        strand_charge(&strand, 1, now_ns() - start);
+    }
+    strand_end(&strand);
+}

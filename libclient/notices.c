@@ -1,0 +1,90 @@
+#include "libclient/notices.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "proto/util.h"
+
+void notices_init(struct notices *notices)
+{
+    *notices = (struct notices){ .lock = PTHREAD_MUTEX_INITIALIZER, .poll_fd = -1, .event_fd = -1 };
+    list_init(&notices->posted);
+}
+
+void notices_deinit(struct notices *notices)
+{
+    closep(&notices->poll_fd);
+    closep(&notices->event_fd);
+}
+
+static int open_descriptors(struct notices *notices, int socket, struct error *error)
+{
+    CLEANUP(closep) int poll_fd = epoll_create1(EPOLL_CLOEXEC);
+    CLEANUP(closep)
+    int event_fd = eventfd(!list_is_empty(&notices->posted), EFD_CLOEXEC | EFD_NONBLOCK);
+    struct epoll_event readable = { .events = EPOLLIN };
+    if (poll_fd < 0 || event_fd < 0 || epoll_ctl(poll_fd, EPOLL_CTL_ADD, event_fd, &readable) < 0 ||
+        (socket >= 0 && epoll_ctl(poll_fd, EPOLL_CTL_ADD, socket, &readable) < 0))
+        return fail_errno(error, "cannot create the completion descriptor: %m");
+    notices->event_fd = take_fd(&event_fd);
+    return notices->poll_fd = take_fd(&poll_fd);
+}
+
+int notices_fd(struct notices *notices, int socket, struct error *error)
+{
+    pthread_mutex_lock(&notices->lock);
+    const int fd =
+        notices->poll_fd >= 0 ? notices->poll_fd : open_descriptors(notices, socket, error);
+    pthread_mutex_unlock(&notices->lock);
+    return fd;
+}
+
+static void set_and_list(struct notices *notices, struct notice *notice, bool *condition)
+{
+    pthread_mutex_lock(&notices->lock);
+    *condition = true;
+    if (notice->armed && notice->due && !notice->spent) {
+        if (notices->event_fd >= 0 && list_is_empty(&notices->posted))
+            eventfd_write(notices->event_fd, 1);
+        list_append(&notices->posted, &notice->link);
+        notice->spent = true;
+    }
+    pthread_mutex_unlock(&notices->lock);
+}
+
+void notices_arm(struct notices *notices, struct notice *notice)
+{
+    set_and_list(notices, notice, &notice->armed);
+}
+
+void notices_post(struct notices *notices, struct notice *notice)
+{
+    set_and_list(notices, notice, &notice->due);
+}
+
+/* Needs the lock. */
+static void unlist(struct notices *notices, struct notice *notice)
+{
+    const bool was_listed = !list_is_empty(&notice->link);
+    list_unlink(&notice->link);
+    if (was_listed && notices->event_fd >= 0 && list_is_empty(&notices->posted))
+        eventfd_read(notices->event_fd, &(eventfd_t){ 0 });
+}
+
+void notices_withdraw(struct notices *notices, struct notice *notice)
+{
+    pthread_mutex_lock(&notices->lock);
+    notice->spent = true;
+    unlist(notices, notice);
+    pthread_mutex_unlock(&notices->lock);
+}
+
+struct notice *notices_take(struct notices *notices)
+{
+    struct notice *notice = NULL;
+    pthread_mutex_lock(&notices->lock);
+    if (!list_is_empty(&notices->posted))
+        unlist(notices, notice = CONTAINER_OF(notices->posted.next, struct notice, link));
+    pthread_mutex_unlock(&notices->lock);
+    return notice;
+}

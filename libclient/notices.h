@@ -1,0 +1,37 @@
+/*
+ * The WS_NOTIFY futures that have ended and not been reported, and a descriptor that says so. It is
+ * an epoll of the socket, for completions that nobody has read, and of an eventfd, for those on the
+ * list.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#include "proto/error.h"
+#include "proto/list.h"
+
+struct notice {
+    struct list link;
+    bool armed, due, spent;
+};
+
+struct notices {
+    pthread_mutex_t lock; /* Taken last of all. */
+    struct list posted;
+    int poll_fd, event_fd; /* -1 until asked for. */
+};
+
+void notices_init(struct notices *notices);
+void notices_deinit(struct notices *notices);
+
+/* Returns the descriptor, or -errno. `socket` may be -1. */
+int notices_fd(struct notices *notices, int socket, struct error *error);
+
+/* A notice is listed once it is both armed and posted; at most once, and not after withdrawal. */
+void notices_arm(struct notices *notices, struct notice *notice);
+void notices_post(struct notices *notices, struct notice *notice);
+void notices_withdraw(struct notices *notices, struct notice *notice);
+
+/* The oldest, or NULL. */
+struct notice *notices_take(struct notices *notices);

@@ -1,0 +1,79 @@
+#include "libclient/serial.h"
+
+#include "proto/util.h"
+
+bool serial_goes_on(const struct serial *serial)
+{
+    struct work *work = serial->frame.work;
+    if (serial->deadline_ns != NO_DEADLINE && now_ns() >= serial->deadline_ns)
+        work_fail(work, -ETIME);
+    return !work_status(work) &&
+           !(serial->stop && atomic_load_explicit(serial->stop, memory_order_relaxed));
+}
+
+static bool is_cancelled(const ws_task *task)
+{
+    return !serial_goes_on((const struct serial *)(const void *)task);
+}
+
+static void fork_now(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)
+{
+    child->reserved_[0] = (uint64_t)fn(task, arg);
+}
+
+static int join(ws_task *task, ws_child *child)
+{
+    (void)task;
+    return (int)child->reserved_[0];
+}
+
+static int loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
+                int (*fn)(ws_task *, int64_t, int64_t, void *), void *arg)
+{
+    (void)min_grain;
+    if (end <= begin)
+        return 0;
+    return is_cancelled(task) ? ECANCELED : fn(task, begin, end, arg);
+}
+
+/* The thread is the program's own to block. */
+static void set_blocking(ws_task *task, bool blocking)
+{
+    (void)task, (void)blocking;
+}
+
+void serial_init(struct serial *serial, struct work *work)
+{
+    static const struct ws_runtime_ runtime = {
+        .struct_size = sizeof runtime,
+        .cancelled = is_cancelled,
+        .next = frame_next,
+        .emit = frame_emit,
+        .fork = fork_now,
+        .join = join,
+        .loop = loop,
+        .spawn = frame_spawn,
+        .blocking = set_blocking,
+        .slot = frame_slot,
+        .scratch = frame_scratch,
+    };
+    static const uint32_t always = 1;
+    frame_init(&serial->frame, work, &runtime);
+    serial->frame.task.stocked = &always;
+    serial->stop = NULL;
+    serial->deadline_ns = NO_DEADLINE;
+}
+
+void serial_returned(struct serial *serial, int value)
+{
+    struct frame *frame = &serial->frame;
+    void *accumulator = frame->task.result;
+    frame->task.result = frame->work->view.result;
+    while (!value && frame->follow_ups.count && serial_goes_on(serial))
+        value = lane_run_one(&frame->follow_ups, &frame->task);
+    frame->task.result = accumulator;
+    lane_clear(&frame->follow_ups);
+    /* If the pool's part failed first, this value may only be an answer to ws_cancelled(). */
+    if (value && !(serial->stop && atomic_load_explicit(serial->stop, memory_order_relaxed)))
+        work_fail_with_value(frame->work, value);
+}

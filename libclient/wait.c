@@ -1,0 +1,190 @@
+/* The ways to learn that a job has ended: waiting for it, for any of several, or for a notice. */
+#include "libclient/batch.h"
+#include "libclient/future.h"
+
+struct any {
+    ws_future *const *futures;
+    size_t count;
+    size_t index; /* Of the first that has ended. */
+};
+
+static uint64_t deadline_of(int timeout_ms)
+{
+    return timeout_ms < 0 ? NO_DEADLINE : deadline_after((uint64_t)timeout_ms);
+}
+
+static int fail_unended(int r, int timeout_ms, struct error *error)
+{
+    if (r == -ETIMEDOUT)
+        return fail(error, r, "nothing ended in %d ms, and the work goes on", timeout_ms);
+    return r == -EINTR ? fail(error, r, "a signal ended the wait, and the work goes on") : r;
+}
+
+/* Needs the client's lock, and drops it while it waits. */
+static int await(ws_future *future, int timeout_ms, struct error *error)
+{
+    ws_client *client = future->client;
+    struct call *call = &future->call;
+    future->waiters++;
+    pthread_mutex_unlock(&client->lock);
+
+    const uint64_t deadline = deadline_of(timeout_ms);
+    const uint64_t spin_ns = timeout_ms ? call_spin_ns(client, call, now_ns()) : 0;
+    const int r =
+        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(client, call, deadline, error);
+
+    pthread_mutex_lock(&client->lock);
+    future->waiters--;
+    if (!future_settle_if_ended(future) && r == -ECONNRESET)
+        future_settle(future, r, error);
+    return r;
+}
+
+static int report_and_deliver(ws_future *future, struct error *error)
+{
+    if (future->status == 0)
+        call_deliver(future->client, &future->call, future->result);
+    return future_report(future, error);
+}
+
+int ws_wait(ws_future *future, int timeout_ms)
+{
+    struct error *error = thread_error();
+    if (!future)
+        return fail(error, -EINVAL, "the future is NULL");
+    ws_client *client = future->client;
+    if (!client)
+        return report_and_deliver(future, error);
+    int r = handle_check(client, error);
+    if (r < 0)
+        return r;
+
+    pthread_mutex_lock(&client->lock);
+    if (!future_settle_if_ended(future))
+        r = await(future, timeout_ms, error);
+    r = future->settled ? report_and_deliver(future, error) : fail_unended(r, timeout_ms, error);
+    pthread_mutex_unlock(&client->lock);
+    return r;
+}
+
+/* The static functions that follow need the client's lock, but for this one. */
+static bool has_one_ended(const void *context)
+{
+    struct any *any = (struct any *)context;
+    for (any->index = 0; any->index < any->count; any->index++) {
+        const ws_future *future = any->futures[any->index];
+        if (future && (call_has_ended(&future->call) || ticket_is_answered(&future->shadow)))
+            return true;
+    }
+    return false;
+}
+
+static bool has_one_settled(struct any *any)
+{
+    for (any->index = 0; any->index < any->count; any->index++)
+        if (any->futures[any->index] && future_settle_if_ended(any->futures[any->index]))
+            return true;
+    return false;
+}
+
+/* No thread can sleep on many slots and the socket at once, so each end is sent by socket. */
+static int cast_shadows(ws_client *client, const struct any *any, struct error *error)
+{
+    CLEANUP(freep) struct order *orders = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *orders);
+    size_t count = 0, started = 0;
+    int r = orders ? 0 : fail_memory(error);
+    for (size_t i = 0; r == 0 && i < any->count; i++) {
+        ws_future *future = any->futures[i];
+        if (!future || !future->call.slot || future->shadow.id)
+            continue;
+        if (link_expect(&client->link, &future->shadow, UINT32_MAX) < 0)
+            r = fail_memory(error);
+        else
+            orders[count++] = (struct order){ .ticket = &future->shadow,
+                                              .after = &any->futures[i],
+                                              .after_count = 1 };
+    }
+    if (r == 0 && count)
+        r = batch_send(&client->link, orders, count, &started, error);
+    while (started < count)
+        link_forget(&client->link, orders[started++].ticket);
+    return r;
+}
+
+static void add_waiters(const struct any *any, int step)
+{
+    for (size_t i = 0; i < any->count; i++)
+        if (any->futures[i])
+            any->futures[i]->waiters += (unsigned)step;
+}
+
+static int await_any(ws_client *client, struct any *any, int timeout_ms, struct error *error)
+{
+    const uint64_t deadline = deadline_of(timeout_ms);
+    int r = cast_shadows(client, any, error);
+    if (r == 0) {
+        add_waiters(any, 1);
+        pthread_mutex_unlock(&client->lock);
+        r = link_await(&client->link, has_one_ended, any, deadline, error);
+        pthread_mutex_lock(&client->lock);
+        add_waiters(any, -1);
+    }
+    if (r < 0 && r != -ECONNRESET)
+        return fail_unended(r, timeout_ms, error);
+
+    /* A shadow can be a moment ahead of its slot. And with the daemon gone, every job has ended. */
+    for (size_t i = any->count; r < 0 && i-- > 0;)
+        any->index = any->futures[i] ? i : any->index;
+    while (!future_settle_if_ended(any->futures[any->index]))
+        await(any->futures[any->index], -1, error);
+    return 0;
+}
+
+int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index)
+{
+    struct error *error = thread_error();
+    struct any any = { futures, futures ? count : 0, 0 };
+    while (any.index < any.count && !futures[any.index])
+        any.index++;
+    if (any.index == any.count || !index)
+        return fail(error, -EINVAL, "there is no future to wait for, or `index` is NULL");
+    ws_client *client = futures[any.index]->client;
+    for (size_t i = 0; i < count; i++)
+        if (futures[i] && futures[i]->client != client)
+            return fail(error, -EINVAL, "future %zu is another client's", i);
+
+    int r = client ? handle_check(client, error) : 0;
+    if (client && r == 0) {
+        pthread_mutex_lock(&client->lock);
+        if (!has_one_settled(&any))
+            r = await_any(client, &any, timeout_ms, error);
+        pthread_mutex_unlock(&client->lock);
+    }
+    if (r == 0)
+        *index = any.index;
+    return r;
+}
+
+int ws_completion_fd(ws_client *client)
+{
+    struct error *error = thread_error();
+    const int r = handle_check(client, error);
+    return r < 0 ? r : notices_fd(&client->notices, client->link.socket, error);
+}
+
+int ws_next_completed(ws_client *client, ws_future **out)
+{
+    struct error *error = thread_error();
+    int r = handle_check(client, error);
+    if (r < 0)
+        return r;
+    if (!out)
+        return fail(error, -EINVAL, "`out` is NULL");
+    struct notice *notice = notices_take(&client->notices);
+    if (!notice) {
+        r = link_drain(&client->link, error);
+        notice = notices_take(&client->notices);
+    }
+    *out = notice ? CONTAINER_OF(notice, ws_future, notice) : NULL;
+    return notice ? 1 : r;
+}

@@ -1,0 +1,69 @@
+/* Follow-ups that one thread will run, oldest first. */
+#pragma once
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ws/module.h>
+
+struct follow_up {
+    struct follow_up *next;
+    int (*fn)(ws_task *task, void *arg);
+    alignas(16) unsigned char arg[];
+};
+
+/* Zeroed, it is empty. */
+struct lane {
+    struct follow_up *first, *last;
+    size_t count;
+};
+
+/* Moves all of `other` to the end of `lane`. */
+static inline void lane_append(struct lane *lane, struct lane *other)
+{
+    if (!other->count)
+        return;
+    *(lane->count ? &lane->last->next : &lane->first) = other->first;
+    lane->last = other->last;
+    lane->count += other->count;
+    *other = (struct lane){ 0 };
+}
+
+static inline bool lane_add(struct lane *lane, int (*fn)(ws_task *, void *), const void *arg,
+                            size_t size)
+{
+    struct follow_up *follow_up = size < PTRDIFF_MAX / 2 ? malloc(sizeof *follow_up + size) : NULL;
+    if (!follow_up)
+        return false;
+    follow_up->fn = fn;
+    if (size)
+        memcpy(follow_up->arg, arg, size);
+    lane_append(lane, &(struct lane){ follow_up, follow_up, 1 });
+    return true;
+}
+
+/* Removes the oldest `count`, which is from 1 to all. */
+static inline struct lane lane_take(struct lane *lane, size_t count)
+{
+    struct lane taken = { lane->first, lane->first, count };
+    while (--count)
+        taken.last = taken.last->next;
+    lane->count -= taken.count;
+    lane->first = lane->count ? taken.last->next : NULL;
+    return taken;
+}
+
+/* Runs the oldest, and returns its value. */
+static inline int lane_run_one(struct lane *lane, ws_task *task)
+{
+    struct follow_up *follow_up = lane_take(lane, 1).first;
+    const int value = follow_up->fn(task, follow_up->arg);
+    free(follow_up);
+    return value;
+}
+
+static inline void lane_clear(struct lane *lane)
+{
+    while (lane->count)
+        free(lane_take(lane, 1).first);
+}
