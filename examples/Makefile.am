@@ -1,4 +1,5 @@
-EXTRA_DIST += examples/demo.sh examples/scale/main.c examples/scale/scale.c
+EXTRA_DIST += examples/demo.sh examples/scale/main.c examples/scale/scale.c \
+	examples/python/client.py
 
 if EXAMPLES
 # Each program finds its module beside itself.
@@ -18,6 +19,35 @@ examples_heat_heat_SOURCES = $(HEAT) examples/heat/plates_wsd.c
 examples_heat_heat_LDADD = libclient/libwsclient.la $(PNG_LIBS)
 examples_heat_stencil_la_SOURCES = examples/heat/stencil.c examples/heat/stencil.h
 examples_heat_stencil_la_LDFLAGS = $(MODULE_FLAGS)
+
+examples_PROGRAMS += examples/actors/actors
+examples_LTLIBRARIES += examples/actors/route.la
+examples_actors_actors_SOURCES = examples/actors/main.c examples/actors/route.h
+examples_actors_actors_LDADD = libclient/libwsclient.la
+examples_actors_route_la_SOURCES = examples/actors/route.c
+examples_actors_route_la_LDFLAGS = $(MODULE_FLAGS)
+
+examples_PROGRAMS += examples/cg/cg
+examples_LTLIBRARIES += examples/cg/poisson.la
+examples_cg_cg_SOURCES = examples/cg/main.c examples/cg/poisson.h
+examples_cg_cg_LDADD = libclient/libwsclient.la -lm
+examples_cg_poisson_la_SOURCES = examples/cg/poisson.c
+examples_cg_poisson_la_LDFLAGS = $(MODULE_FLAGS)
+
+examples_PROGRAMS += examples/graph/graph
+examples_LTLIBRARIES += examples/graph/moments.la
+examples_graph_graph_SOURCES = examples/graph/main.c
+examples_graph_graph_LDADD = libclient/libwsclient.la
+examples_graph_moments_la_SOURCES = examples/graph/moments.c
+examples_graph_moments_la_LDFLAGS = $(MODULE_FLAGS)
+examples_graph_moments_la_LIBADD = -lm
+
+examples_PROGRAMS += examples/wsfreq/wsfreq
+examples_LTLIBRARIES += examples/wsfreq/words.la
+examples_wsfreq_wsfreq_SOURCES = examples/wsfreq/main.c examples/wsfreq/word.h
+examples_wsfreq_wsfreq_LDADD = libclient/libwsclient.la
+examples_wsfreq_words_la_SOURCES = examples/wsfreq/words.c
+examples_wsfreq_words_la_LDFLAGS = $(MODULE_FLAGS)
 
 if OPENMP
 examples_PROGRAMS += examples/heat/heat-openmp

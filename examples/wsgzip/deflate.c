@@ -6,57 +6,58 @@
 
 #include "block.h"
 
-#define WINDOW_BITS  15
-#define WINDOW_SIZE  (1 << WINDOW_BITS)
 #define MEMORY_LEVEL 8
 
-static int pack(z_stream *stream, ws_range file, uint64_t block, struct packed_block *out)
+/* Scratch space, so that a compressor is set up once per worker and not once per block. */
+struct compressor {
+    bool is_open;
+    z_stream stream;
+    struct packed_block packed;
+};
+
+static void close_compressor(void *scratch)
 {
-    if (block >= block_count(file.size))
-        return EINVAL;
-    const bool last = block + 1 == block_count(file.size);
-    const uint8_t *input = file.size ? (const uint8_t *)file.data + block * BLOCK_SIZE : NULL;
-    const uInt size = last ? (uInt)(file.size - block * BLOCK_SIZE) : BLOCK_SIZE;
-
-    deflateReset(stream);
-    if (block > 0)
-        deflateSetDictionary(stream, input - WINDOW_SIZE, WINDOW_SIZE);
-    stream->next_in = input;
-    stream->avail_in = size;
-    stream->next_out = out->bytes;
-    stream->avail_out = sizeof out->bytes;
-    const int result = deflate(stream, last ? Z_FINISH : Z_SYNC_FLUSH);
-    if (result != (last ? Z_STREAM_END : Z_OK) || stream->avail_out == 0)
-        return ENOBUFS;
-
-    out->input_size = size;
-    out->input_crc = (uint32_t)crc32(0, input, size);
-    out->size = sizeof out->bytes - stream->avail_out;
-    return 0;
+    struct compressor *compressor = scratch;
+    if (compressor->is_open)
+        deflateEnd(&compressor->stream);
 }
 
-static int deflate_blocks(ws_task *task, int64_t begin, int64_t end)
+static int pack(ws_task *task, struct compressor *compressor, ws_range item)
 {
-    const struct deflate_args *args = ws_args(task);
-    struct packed_block *packed = ws_task_range(task, 1).data;
-    z_stream stream = { 0 };
-    const int started = deflateInit2(&stream, (int)args->level, Z_DEFLATED, -WINDOW_BITS,
-                                     MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
-    if (started != Z_OK)
-        return started == Z_MEM_ERROR ? ENOMEM : EINVAL;
-    int result = 0;
-    for (int64_t i = begin; i < end && result == 0; i++)
-        result = pack(&stream, ws_task_range(task, 0), args->first_block + (uint64_t)i, &packed[i]);
-    deflateEnd(&stream);
+    const struct block *block = item.data;
+    const size_t held = item.size - offsetof(struct block, bytes);
+    const uint64_t window_size = held <= sizeof block->bytes ? block->window_size : UINT64_MAX;
+    if (window_size >= held)
+        return EINVAL;
+    const uInt size = (uInt)(held - window_size);
+
+    z_stream *stream = &compressor->stream;
+    struct packed_block *packed = &compressor->packed;
+    deflateReset(stream);
+    deflateSetDictionary(stream, block->bytes, (uInt)window_size);
+    stream->next_in = block->bytes + window_size;
+    stream->avail_in = size;
+    stream->next_out = packed->bytes;
+    stream->avail_out = sizeof packed->bytes;
+    if (deflate(stream, Z_SYNC_FLUSH) != Z_OK || stream->avail_out == 0)
+        return ENOBUFS;
+
+    packed->input_size = size;
+    packed->input_crc = (uint32_t)crc32(0, block->bytes + window_size, size);
+    return -ws_emit(task, packed, (size_t)(stream->next_out - (uint8_t *)packed));
+}
+
+static int deflate_blocks(ws_task *task)
+{
+    struct compressor *compressor = ws_scratch(task, sizeof *compressor, close_compressor);
+    if (compressor && !compressor->is_open)
+        compressor->is_open =
+            deflateInit2(&compressor->stream, *(const int *)ws_args(task), Z_DEFLATED, -WINDOW_BITS,
+                         MEMORY_LEVEL, Z_DEFAULT_STRATEGY) == Z_OK;
+    int result = compressor && compressor->is_open ? 0 : ENOMEM;
+    for (ws_range item; result == 0 && ws_next(task, &item);)
+        result = pack(task, compressor, item);
     return result;
 }
 
-WS_MODULE({
-    .name = "deflate",
-    .loop = deflate_blocks,
-    .args_size = sizeof(struct deflate_args),
-    .range_count = 2,
-    .ranges = { { .readonly = true },
-                { .item_size = sizeof(struct packed_block),
-                  .align = _Alignof(struct packed_block) } },
-});
+WS_MODULE({ .name = "deflate", .each = deflate_blocks, .args_size = sizeof(int) });

@@ -2,28 +2,37 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "block.h"
 
-#define BLOCKS_PER_WORKER 16
+/* A pipe that is silent this long has all its data so far written out. */
+#define PATIENCE_MS 100
 
-/* A job's worth of blocks. The pool fills one while the other is written. */
-struct batch {
-    struct packed_block *blocks;
-    uint64_t count;
-    ws_future *future;
-};
+#define MEBIBYTE (1 << 20)
 
 struct stream {
     const struct gzip *gzip;
-    ws_range file;
-    uint64_t batch_size;
-    uint64_t next_block;
-    uLong crc;
+    int input;
     FILE *output;
+    int failure; /* An errno, from either. */
+
+    struct block block;
+    size_t held;
+    enum {
+        FLOWING,
+        PAUSED,
+        FLUSHED,
+        ENDED
+    } state;
+
+    uint64_t size, expected_size;
+    uLong crc;
+    bool has_shown_progress;
 };
 
 const char *gzip_connect(struct gzip *gzip)
@@ -34,67 +43,80 @@ const char *gzip_connect(struct gzip *gzip)
     return NULL;
 }
 
-static const char *start_batch(struct stream *stream, struct batch *batch)
+static int note_failure(struct stream *stream)
 {
-    batch->count = MIN(stream->batch_size, block_count(stream->file.size) - stream->next_block);
-    if (batch->count == 0)
-        return NULL;
-    const struct deflate_args args = { stream->next_block, stream->gzip->level };
-    const ws_range ranges[] = { stream->file, WS_RANGE(batch->blocks, batch->count) };
-    const ws_job job =
-        WS_JOB(.callback = stream->gzip->deflate, .end = (int64_t)batch->count, .ranges = ranges,
-               .range_count = 2, .args = &args, .args_size = sizeof args);
-    stream->next_block += batch->count;
-    return ws_submit(stream->gzip->client, &job, &batch->future) ? ws_last_error() : NULL;
+    stream->failure = errno;
+    return -errno;
 }
 
-static const char *put(struct stream *stream, const void *bytes, size_t size)
+/* Reads until the block is full, or the input pauses or ends. */
+static int fill_block(struct stream *stream)
 {
-    return fwrite(bytes, 1, size, stream->output) == size ? NULL : strerror(errno);
+    const size_t full = stream->block.window_size + BLOCK_SIZE;
+    while (stream->held < full && stream->state != ENDED) {
+        struct pollfd readable = { stream->input, POLLIN, 0 };
+        if (poll(&readable, 1, stream->state == FLUSHED ? -1 : PATIENCE_MS) == 0) {
+            stream->state = PAUSED;
+            break;
+        }
+        const ssize_t size =
+            read(stream->input, stream->block.bytes + stream->held, full - stream->held);
+        if (size < 0 && errno != EINTR && errno != EAGAIN)
+            return note_failure(stream);
+        stream->state = size ? FLOWING : ENDED;
+        stream->held += (size_t)MAX(size, 0);
+    }
+    return 0;
 }
 
-static const char *write_batch(struct stream *stream, struct batch *batch)
+static int next_block(void *state, ws_range *item)
 {
-    int result;
-    while ((result = ws_wait(batch->future, -1)) == -EINTR)
-        continue;
-    ws_future_free(batch->future);
-    batch->future = NULL;
-    if (result != 0)
-        return result > 0 ? strerror(result) : ws_last_error();
+    struct stream *stream = state;
+    struct block *block = &stream->block;
+    block->window_size = MIN(stream->held, WINDOW_SIZE);
+    memmove(block->bytes, block->bytes + stream->held - block->window_size, block->window_size);
+    stream->held = block->window_size;
 
-    const char *failure = NULL;
-    for (uint64_t i = 0; i < batch->count && !failure; i++) {
-        const struct packed_block *block = &batch->blocks[i];
-        stream->crc = crc32_combine(stream->crc, block->input_crc, block->input_size);
-        failure = put(stream, block->bytes, block->size);
-    }
-    return failure;
+    if (stream->state == FLUSHED && fflush(stream->output) != 0)
+        return note_failure(stream);
+    const int r = stream->state == PAUSED ? 0 : fill_block(stream);
+    if (r < 0)
+        return r;
+    *item = (ws_range){ .data = block, .size = offsetof(struct block, bytes) + stream->held };
+    if (stream->held > block->window_size)
+        return 1;
+    if (stream->state == ENDED)
+        return 0;
+    stream->state = FLUSHED;
+    return WS_FLUSH;
 }
 
-static const char *write_blocks(struct stream *stream)
+static int put(struct stream *stream, const void *bytes, size_t size)
 {
-    ws_client *client = stream->gzip->client;
-    struct batch batches[2] = { 0 };
-    const char *failure = NULL;
-    for (int i = 0; i < 2 && !failure; i++) {
-        batches[i].blocks = ws_alloc(client, stream->batch_size * sizeof(struct packed_block));
-        failure = batches[i].blocks ? start_batch(stream, &batches[i]) : ws_last_error();
-    }
-    for (int i = 0; !failure && batches[i].future; i = !i) {
-        failure = write_batch(stream, &batches[i]);
-        if (!failure)
-            failure = start_batch(stream, &batches[i]);
-    }
-    /* After a failure a job may still be running. It keeps its buffers until it ends. */
-    for (int i = 0; i < 2; i++) {
-        ws_future_free(batches[i].future);
-        ws_free(client, batches[i].blocks);
-    }
-    return failure;
+    return fwrite(bytes, 1, size, stream->output) == size ? 0 : note_failure(stream);
 }
 
-static const char *write_header(struct stream *stream, time_t modified)
+static void show_progress(struct stream *stream)
+{
+    fprintf(stderr, "\r%llu MiB", (unsigned long long)(stream->size / MEBIBYTE));
+    if (stream->size <= stream->expected_size)
+        fprintf(stderr, ", %d%%", (int)(100 * stream->size / stream->expected_size));
+    stream->has_shown_progress = true;
+}
+
+static int write_block(void *state, const void *data, size_t size)
+{
+    struct stream *stream = state;
+    const struct packed_block *packed = data;
+    const uint64_t before = stream->size;
+    stream->crc = crc32_combine(stream->crc, packed->input_crc, packed->input_size);
+    stream->size += packed->input_size;
+    if (stream->gzip->shows_progress && stream->size / MEBIBYTE != before / MEBIBYTE)
+        show_progress(stream);
+    return put(stream, packed->bytes, size - offsetof(struct packed_block, bytes));
+}
+
+static int write_header(struct stream *stream, time_t modified)
 {
     enum {
         DEFLATE = 8,
@@ -106,29 +128,32 @@ static const char *write_header(struct stream *stream, time_t modified)
     return put(stream, header, sizeof header);
 }
 
-/* The size is modulo 2^32, as the format has it. */
-static const char *write_trailer(struct stream *stream)
+/* An empty last block, the checksum, and the size modulo 2^32. */
+static int write_trailer(struct stream *stream)
 {
-    const uint32_t trailer[] = { htole32((uint32_t)stream->crc),
-                                 htole32((uint32_t)stream->file.size) };
-    const char *failure = put(stream, trailer, sizeof trailer);
-    return !failure && fflush(stream->output) ? strerror(errno) : failure;
+    const uint32_t trailer[] = { htole32((uint32_t)stream->crc), htole32((uint32_t)stream->size) };
+    if (put(stream, "\3\0", 2) < 0 || put(stream, trailer, sizeof trailer) < 0)
+        return -stream->failure;
+    return fflush(stream->output) == 0 ? 0 : note_failure(stream);
 }
 
-const char *gzip_write(const struct gzip *gzip, int input, time_t modified, FILE *output)
+const char *gzip_write(const struct gzip *gzip, int input, const struct stat *status, FILE *output)
 {
-    struct stream stream = {
-        .gzip = gzip,
-        .batch_size = BLOCKS_PER_WORKER * (uint64_t)ws_worker_count(gzip->client),
-        .output = output,
-    };
-    if (ws_map_file(gzip->client, input, &stream.file))
-        return ws_last_error();
-    const char *failure = write_header(&stream, modified);
-    if (!failure)
-        failure = write_blocks(&stream);
-    if (!failure)
-        failure = write_trailer(&stream);
-    ws_free(gzip->client, stream.file.data);
-    return failure;
+    const bool is_file = S_ISREG(status->st_mode);
+    struct stream stream = { .gzip = gzip, .input = input, .output = output };
+    stream.expected_size = is_file ? (uint64_t)status->st_size : 0;
+    const ws_job job =
+        WS_JOB(.callback = gzip->deflate, .args = &gzip->level, .args_size = sizeof gzip->level,
+               .sink = write_block, .sink_state = &stream);
+
+    int r = write_header(&stream, is_file ? status->st_mtime : 0);
+    if (r == 0)
+        r = ws_parallel_foreach(gzip->client, &job, next_block, &stream);
+    if (r == 0)
+        r = write_trailer(&stream);
+    if (stream.has_shown_progress)
+        fputs("\r\033[K", stderr);
+    if (stream.failure || r > 0)
+        return strerror(stream.failure ? stream.failure : r);
+    return r ? ws_last_error() : NULL;
 }

@@ -13,8 +13,9 @@
 #include "gzip.h"
 
 static const char usage[] =
-    "Usage: wsgzip [-c] [-f] [-1 ... -9] FILE...\n"
+    "Usage: wsgzip [-c] [-f] [-1 ... -9] [FILE...]\n"
     "Compresses each FILE to FILE.gz on wsd's pool, and keeps the original.\n"
+    "With no FILE, or with -, compresses standard input to standard output.\n"
     "\n"
     "  -c        write to standard output\n"
     "  -f        replace an existing FILE.gz, or write to a terminal\n"
@@ -50,7 +51,7 @@ static const char *fill_draft(const struct gzip *gzip, int input, const struct s
         close(fd);
         return strerror(ENOMEM);
     }
-    const char *failure = gzip_write(gzip, input, status->st_mtime, output);
+    const char *failure = gzip_write(gzip, input, status, output);
     /* Without the original's group, that group's rights would go to another. */
     const bool same_group = fchown(fd, status->st_uid, status->st_gid) == 0 ||
                             fchown(fd, (uid_t)-1, status->st_gid) == 0;
@@ -86,15 +87,21 @@ static const char *write_beside(const struct gzip *gzip, int input, const struct
 
 static const char *compress_file(const struct gzip *gzip, const char *path)
 {
-    const int input = open(path, O_RDONLY | O_NONBLOCK); /* Or a FIFO would hold it up. */
+    const bool is_stdin = strcmp(path, "-") == 0, is_piped = is_stdin || to_stdout;
+    if (is_piped && !force && isatty(STDOUT_FILENO))
+        return "the output is a terminal; use -f to write to it";
+    /* A FIFO that is to be refused must not hold it up. */
+    const int input =
+        is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | (is_piped ? 0 : O_NONBLOCK));
     if (input < 0)
         return strerror(errno);
     struct stat status;
     const char *failure;
-    if (fstat(input, &status) != 0 || !S_ISREG(status.st_mode))
+    if (fstat(input, &status) != 0 || S_ISDIR(status.st_mode) ||
+        (!is_piped && !S_ISREG(status.st_mode)))
         failure = "it is not a regular file";
-    else if (to_stdout)
-        failure = gzip_write(gzip, input, status.st_mtime, stdout);
+    else if (is_piped)
+        failure = gzip_write(gzip, input, &status, stdout);
     else
         failure = write_beside(gzip, input, &status, path);
     close(input);
@@ -115,7 +122,7 @@ static void complain(const char *path, const char *failure)
 int main(int argc, char **argv)
 {
     static const struct option known[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
-    struct gzip gzip = { .level = 6 };
+    struct gzip gzip = { .level = 6, .shows_progress = isatty(STDERR_FILENO) };
     for (int option; (option = getopt_long(argc, argv, "cfh123456789", known, NULL)) != -1;) {
         if (option == 'h' || option == '?') {
             fputs(usage, option == 'h' ? stdout : stderr);
@@ -125,13 +132,7 @@ int main(int argc, char **argv)
         force |= option == 'f';
         gzip.level = isdigit(option) ? option - '0' : gzip.level;
     }
-    if (optind == argc) {
-        fputs(usage, stderr);
-        return 2;
-    }
-    const char *failure = to_stdout && !force && isatty(STDOUT_FILENO)
-                              ? "the output is a terminal; use -f to write to it"
-                              : gzip_connect(&gzip);
+    const char *failure = gzip_connect(&gzip);
     if (failure) {
         complain("anything", failure);
         ws_disconnect(gzip.client);
@@ -140,10 +141,11 @@ int main(int argc, char **argv)
 
     handle_signals();
     int exit_status = EXIT_SUCCESS;
-    for (int i = optind; i < argc; i++) {
-        failure = compress_file(&gzip, argv[i]);
+    for (int i = optind; i < argc || i == optind; i++) {
+        const char *path = i < argc ? argv[i] : "-";
+        failure = compress_file(&gzip, path);
         if (failure) {
-            complain(argv[i], failure);
+            complain(path, failure);
             exit_status = EXIT_FAILURE;
         }
     }
