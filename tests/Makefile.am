@@ -2,13 +2,17 @@ EXTRA_DIST += tests/installcheck.sh tests/run.sh.in
 
 if HAVE_TESTS
 SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \
-	daemon autostart wsctl examples long
+	daemon reductions tasks graphs foreach stock debugging autostart wsctl examples long
 check_PROGRAMS = \
 	tests/test_deque tests/test_scheduler tests/test_loops tests/test_bad_jobs \
 	tests/test_futures tests/test_buffers tests/test_modules tests/test_protocol \
 	tests/test_daemon tests/test_autostart tests/test_wsctl tests/test_examples \
-	tests/test_long
-check_LTLIBRARIES = tests/modules/callbacks.la tests/support/libsupport.la
+	tests/test_reductions tests/test_tasks tests/test_graphs tests/test_foreach \
+	tests/test_stock tests/test_debugging tests/test_long
+check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/support/libsupport.la
+if !BENCH
+check_LTLIBRARIES += bench/tasks/workloads.la
+endif
 check_SCRIPTS = tests/run.sh
 CLEANFILES += $(check_SCRIPTS)
 
@@ -32,11 +36,18 @@ tests_test_daemon_LDFLAGS = -no-install
 tests_test_autostart_LDFLAGS = -no-install
 tests_test_wsctl_LDFLAGS = -no-install
 tests_test_examples_LDFLAGS = -no-install
+tests_test_reductions_LDFLAGS = -no-install
+tests_test_tasks_LDFLAGS = -no-install
+tests_test_graphs_LDFLAGS = -no-install
+tests_test_foreach_LDFLAGS = -no-install
+tests_test_stock_LDFLAGS = -no-install
+tests_test_debugging_LDFLAGS = -no-install
 tests_test_long_LDFLAGS = -no-install
 
 tests_support_libsupport_la_SOURCES = \
 	tests/support/daemon.c tests/support/daemon.h \
 	tests/support/fixture.c tests/support/fixture.h \
+	tests/support/model.c tests/support/model.h \
 	tests/support/process.c tests/support/process.h \
 	tests/support/raw.c tests/support/raw.h \
 	tests/support/test.c tests/support/test.h
@@ -44,6 +55,8 @@ tests_support_libsupport_la_SOURCES = \
 # Without an -rpath, libtool would make no shared object of what is not installed.
 tests_modules_callbacks_la_SOURCES = tests/modules/callbacks.c tests/modules/callbacks.h
 tests_modules_callbacks_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
+tests_modules_model_la_SOURCES = tests/modules/model.c tests/modules/model.h
+tests_modules_model_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 
 tests/run.sh: tests/run.sh.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) tests && $(SED) 's|@SUITES[@]|$(SUITES)|' $< >$@ && chmod +x $@

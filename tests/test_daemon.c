@@ -27,7 +27,7 @@ static void check_seats_on(const struct daemon *daemon, const cpu_set_t *cpus)
         while (!CPU_ISSET(cpu, cpus))
             cpu++;
         CHECK(status->workers[seat]->has_cpu && status->workers[seat]->cpu == cpu);
-        CHECK_SHELL(0, "cat $(grep -lx 'Name:.wsd-seat-%zu' /proc/%d/task/*/status)", seat,
+        CHECK_SHELL(0, "cat $(grep -lx 'Name:.wsd-work-%zu' /proc/%d/task/*/status)", seat,
                     daemon->pid);
         CHECK_HAS(shell_output(), test_format("Cpus_allowed_list:\t%zu\n", cpu));
     }

@@ -22,10 +22,10 @@ TEST(the_owner_takes_the_newest_and_thieves_the_oldest)
         for (size_t i = 0; i < sizeof items; i++)
             CHECK_EQ(deque_push(&deque, &items[i]), 0);
         for (size_t i = 0; i < sizeof items / 2; i++) {
-            CHECK(deque_steal(&deque) == &items[i]);
+            CHECK(deque_steal(&deque, NULL, 0) == &items[i]);
             CHECK(deque_pop(&deque) == &items[sizeof items - 1 - i]);
         }
-        CHECK(deque_is_empty(&deque) && !deque_pop(&deque) && !deque_steal(&deque));
+        CHECK(deque_is_empty(&deque) && !deque_pop(&deque) && !deque_steal(&deque, NULL, 0));
     }
     deque_deinit(&deque);
 }
@@ -34,7 +34,7 @@ static void *thief(void *argument)
 {
     struct race *race = argument;
     while (!race->over) {
-        uint8_t *item = deque_steal(&race->deque);
+        uint8_t *item = deque_steal(&race->deque, NULL, 0);
         if (item) {
             ++*item;
             race->stolen++;

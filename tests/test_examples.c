@@ -4,10 +4,13 @@
 #include "tests/support/daemon.h"
 
 #define WSGZIP BUILT("examples/wsgzip/wsgzip")
+#define WSFREQ BUILT("examples/wsfreq/wsfreq")
+#define CG     BUILT("examples/cg/cg")
 #define HEAT   BUILT("examples/heat/heat")
 
 static struct daemon start(void)
 {
+    test_setenv("WSD_MODULE_DIR", BUILT("modules/.libs"));
     const struct daemon daemon = daemon_start(.workers = 2);
     test_setenv("WSD_SOCKET", daemon.socket);
     return daemon;
@@ -58,6 +61,87 @@ TEST(wsgzip_leaves_no_part_of_a_file_on_a_full_disk)
     CHECK_SHELL(0, "unshare -rm bash -e fill.sh");
     CHECK_HAS(shell_output(), "a: No space left on device\na\na.gz\nold\n");
     CHECK(!strstr(shell_output(), ".wsgzip-"));
+    daemon_stop(&daemon);
+}
+
+TEST(wsgzip_streams_and_keeps_up_with_a_pipe_that_pauses)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, "seq 500000 | " WSGZIP " | gzip -d | cmp - <(seq 500000); : | " WSGZIP
+                   " - | gzip -t");
+    /* The writer goes on only once its first line can be read from the unfinished output. */
+    CHECK_SHELL(
+        0,
+        ": >out.gz; { echo one; until [ \"$(gzip -dc out.gz 2>/dev/null)\" = one ]; do sleep 0.01;"
+        " done; echo two; } | " WSGZIP " >out.gz; [ \"$(gzip -dc out.gz)\" = $'one\\ntwo' ]");
+
+    CHECK_SHELL(0, "truncate -s 4M zeros; script -qec '" WSGZIP " zeros' /dev/null </dev/null");
+    CHECK_HAS(shell_output(), "\r2 MiB, 50%");
+    CHECK_SHELL(0, WSGZIP " -f zeros");
+    CHECK(!*shell_output());
+    daemon_stop(&daemon);
+}
+
+TEST(wsfreq_agrees_with_sort_and_uniq)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, "cat " SOURCE("docs") "/*.md " SOURCE(
+                       "tests") "/*.c >a; : >empty; head -c 400000 /dev/urandom >b;"
+                                "{ head -c 700000 /dev/zero | tr '\\0' x; printf ' no\\tnewline'; "
+                                "} >c; export LC_ALL=C;"
+                                "model() { for f; do cat $f; echo; done | tr -s ' \\t-\\r' '\\n' | "
+                                "sed '/^$/d' | sort | uniq -c; };" WSFREQ
+                                " c a empty b a | cmp - <(model c a b a); " WSFREQ
+                                " <a | cmp - <(model a)");
+    CHECK_SHELL(1, WSFREQ " a missing");
+    CHECK_HAS(shell_output(), "missing: No such file");
+    CHECK_SHELL(1, WSFREQ " .");
+    daemon_stop(&daemon);
+}
+
+TEST(cg_finds_the_known_solution_and_can_repeat_its_bits)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, CG " -n 90");
+    CHECK(strtod(shell_output(), NULL) < 1e-6 && strstr(shell_output(), "largest error"));
+    CHECK_SHELL(0, CG " -d -n 90 | cmp - <(WSD_MODE=inline " CG " -d -n 90)");
+    daemon_stop(&daemon);
+}
+
+TEST(actors_get_every_receipt_in_bounded_memory)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, BUILT("examples/actors/actors") " %s", test_is_quick() ? "1000" : "");
+    CHECK_HAS(shell_output(), test_is_quick() ? "200000 receipts" : "20000000 receipts");
+    CHECK(test_is_quick() ||
+          SHELL_NUMBER("grep VmHWM /proc/%d/status | tr -dc 0-9", daemon.pid) < 20000);
+    daemon_stop(&daemon);
+}
+
+/* For 0 to n - 1, the variance is (n^2 - 1) / 12, and the score tends to the root of 3. */
+TEST(graph_prints_the_closed_forms)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, BUILT("examples/graph/graph") " | sort");
+    CHECK_HAS(shell_output(),
+              "max_f64 1000000.000\nmean 500000.000\nscore 1.732\nsum_f64 500000500000.000\n");
+    const double variance = strtod(strstr(shell_output(), "variance") + 8, NULL);
+    CHECK(variance > 83333500000 - 10 && variance < 83333500000 + 10);
+    daemon_stop(&daemon);
+}
+
+TEST(the_python_client_needs_only_the_protocol)
+{
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, "protoc -I" SOURCE(
+                       "proto") " --python_out=. wsd.proto; PYTHONPATH=. "
+                                "/usr/bin/python3 " SOURCE(
+                                    "examples/python/client.py") " socket " BUILT("examples/"
+                                                                                  "wsfreq/"
+                                                                                  ".libs/"
+                                                                                  "words.so"));
+    CHECK_HAS(shell_output(), "sorted: -4 2 6 9 15 30\nthe lowest three add up to 4\n"
+                              "words: be=2 not=1 or=1 to=2 be=1 quick=1\n");
     daemon_stop(&daemon);
 }
 

@@ -95,7 +95,7 @@ TEST(a_million_jobs_lose_no_wake_up_without_spinning)
 static int64_t scheduler_count(pid_t pid, int column)
 {
     return SHELL_NUMBER(
-        "cd /proc/%d/task; for t in *; do if [ $t = %d ] || grep -q seat $t/comm; then"
+        "cd /proc/%d/task; for t in *; do if [ $t = %d ] || grep -q work $t/comm; then"
         " echo $(cut -d' ' -f%d $t/schedstat)+; fi; done | { echo $(( $(cat) 0 )); }",
         pid, pid, column);
 }

@@ -135,7 +135,7 @@ TEST(modules_that_will_not_load_are_refused)
         { "", "const ws_module_info ws_module = { sizeof ws_module, 99 };", "module ABI 99" },
         { "'-DVALUE=lost()'", "int lost(void);" PLAIN, "undefined symbol: lost" },
         { "-DVALUE=0 -Wl,--no-as-needed -L. -lgone", PLAIN, "libgone.so" },
-        { "", "WS_MODULE({ .name = \"f\" });", "'f' has no .loop" },
+        { "", "WS_MODULE({ .name = \"f\" });", "'f' needs exactly one of .loop" },
         { "-DVALUE=0", "__attribute__((constructor)) void c(void) { abort(); }" PLAIN, "Aborted" },
         { "-DVALUE=0", "__attribute__((destructor)) void d(void) { abort(); }" PLAIN, "Aborted" },
         { "-DVALUE=0", "__attribute__((constructor)) void c(void) { exit(0); }" PLAIN,

@@ -15,15 +15,15 @@ static sem_t done;
 static pthread_barrier_t all_seats;
 static _Atomic uint64_t leaves;
 
-static struct task *take(void *context, uint32_t seat)
+static struct task *take(void *context, const struct worker *worker)
 {
-    (void)context, (void)seat;
+    (void)context, (void)worker;
     return offered ? atomic_exchange(&offered, NULL) : NULL;
 }
 
-static bool has_work(void *context, uint32_t seat)
+static bool has_work(void *context, const struct worker *worker)
 {
-    (void)context, (void)seat;
+    (void)context, (void)worker;
     return offered;
 }
 
@@ -33,9 +33,10 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
     announced[seat] = state;
 }
 
-static uint32_t rest(void *context, uint32_t seat, struct bell bells[static SCHEDULER_MAX_BELLS])
+static uint32_t rest(void *context, const struct worker *worker,
+                     struct bell bells[static SCHEDULER_MAX_BELLS])
 {
-    (void)context, (void)seat, (void)bells;
+    (void)context, (void)worker, (void)bells;
     return 0;
 }
 
@@ -43,7 +44,7 @@ static struct scheduler *start(uint32_t seats, uint32_t spin_ns)
 {
     struct scheduler *scheduler = NULL;
     sem_init(&done, 0, 0);
-    CHECK_EQ(scheduler_new(seats, spin_ns,
+    CHECK_EQ(scheduler_new(&(struct scheduler_options){ seats, spin_ns, 1 << 20 },
                            &(struct outside){ NULL, take, has_work, announce, rest }, &scheduler),
              0);
     return scheduler;
@@ -56,9 +57,9 @@ static struct seat_report report(const struct scheduler *scheduler, uint32_t sea
     return out;
 }
 
-static void post(struct task *task, struct seat *seat)
+static void post(struct task *task, struct worker *worker)
 {
-    (void)task, (void)seat;
+    (void)task, (void)worker;
     sem_post(&done);
 }
 
@@ -86,17 +87,17 @@ TEST(no_wake_up_is_lost_without_spinning)
     }
 }
 
-static void meet(struct task *task, struct seat *seat)
+static void meet(struct task *task, struct worker *worker)
 {
     pthread_barrier_wait(&all_seats);
-    post(task, seat);
+    post(task, worker);
 }
 
-static void push_and_meet(struct task *tasks, struct seat *seat)
+static void push_and_meet(struct task *tasks, struct worker *worker)
 {
     for (int i = 1; i < SEATS; i++)
-        seat_push(seat, &tasks[i], SCHEDULER_ANY_SEAT);
-    meet(tasks, seat);
+        worker_push(worker, &tasks[i], SCHEDULER_ANY_SEAT);
+    meet(tasks, worker);
 }
 
 /* The pusher blocks, so each task needs a seat to be woken for it, and to steal it. */
@@ -124,13 +125,13 @@ TEST(every_sleeper_is_woken_for_a_task_that_needs_it)
 #define TREE_LEAVES ((size_t)65536)
 static struct task tree[2 * TREE_LEAVES];
 
-static void branch(struct task *task, struct seat *seat)
+static void branch(struct task *task, struct worker *worker)
 {
     const size_t index = (size_t)(task - tree);
     leaves += index >= TREE_LEAVES;
     for (size_t child = 2 * index; index < TREE_LEAVES && child < 2 * index + 2; child++) {
         tree[child].run = branch;
-        seat_push(seat, &tree[child], SCHEDULER_ANY_SEAT);
+        worker_push(worker, &tree[child], SCHEDULER_ANY_SEAT);
     }
 }
 

@@ -65,6 +65,11 @@ void test_skip(const char *why)
     leave_test(__FILE__, __LINE__);
 }
 
+void test_leave_out(void)
+{
+    test_skip("");
+}
+
 void test_check_equal(int64_t actual, int64_t expected, const char *what, const char *file,
                       int line)
 {
@@ -184,9 +189,9 @@ int main(int argc, char **argv)
         const bool passed =
             CU_run_test(suite, CU_add_test(suite, current_name, tests[i].run)) == CUE_SUCCESS &&
             CU_get_number_of_failures() == 0;
-        if (skip_reason)
+        if (skip_reason && *skip_reason)
             printf("skip %s: %s\n", current_name, skip_reason);
-        else
+        else if (!skip_reason)
             printf("%s %s\n", passed ? "ok" : "FAIL", current_name);
         ran++;
         failed += !passed && !skip_reason;

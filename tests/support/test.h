@@ -39,6 +39,9 @@ void test_check_has(const char *text, const char *part, const char *file, int li
 /* Ends a test that this machine or this user cannot run. It counts as neither passed nor failed. */
 _Noreturn void test_skip(const char *why);
 
+/* Ends a test that means nothing in this configuration, and runs in others. It is not reported. */
+_Noreturn void test_leave_out(void);
+
 /* Has `undo` called when the test ends, however it does; the last first. It must not check. */
 void test_defer(void (*undo)(void *argument), void *argument);
 
