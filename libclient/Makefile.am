@@ -1,6 +1,8 @@
 lib_LTLIBRARIES = libclient/libwsclient.la
 libclient_libwsclient_la_SOURCES = \
+	libclient/attach.c libclient/attach.h \
 	libclient/batch.c libclient/batch.h \
+	libclient/bind.c \
 	libclient/buddy.c libclient/buddy.h \
 	libclient/buffers.c \
 	libclient/call.c libclient/call.h \
@@ -11,6 +13,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/future.c libclient/future.h \
 	libclient/handle.c libclient/handle.h \
 	libclient/heap.c libclient/heap.h \
+	libclient/heirs.c libclient/heirs.h \
 	libclient/inline.c libclient/inline.h \
 	libclient/link.c libclient/link.h \
 	libclient/notices.c libclient/notices.h \
@@ -19,6 +22,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/resolve.c libclient/resolve.h \
 	libclient/ring.c libclient/ring.h \
 	libclient/serial.c libclient/serial.h \
+	libclient/session.c libclient/session.h \
 	libclient/stream_io.h \
 	libclient/submit.c libclient/submit.h \
 	libclient/wait.c

@@ -1,11 +1,17 @@
 #include "libclient/batch.h"
 
+#include <inttypes.h>
+
+#include "libclient/attach.h"
 #include "libclient/future.h"
 
 /* Bounds on what protobuf makes of a job without its arguments, of a range and of a name. */
 #define JOB_WIRE_SIZE   160
 #define RANGE_WIRE_SIZE 40
 #define NAME_WIRE_SIZE  10
+
+/* Room in a full queue may be made by another process, which sends this one no word of it. */
+#define FULL_PAUSE_NS (2 * MILLISECOND)
 
 /* A Job message with what it points to. */
 struct message {
@@ -27,6 +33,7 @@ static void describe(struct message *out, const struct order *order, uint64_t *n
     WIRE_SET(job, flags, spec->flags);
     WIRE_SET(job, result_size, spec->result_size);
     WIRE_SET(job, max_workers, spec->max_workers);
+    WIRE_SET(job, priority, priority_of(spec->rank));
     WIRE_SET(job, timeout_ms, order->timeout_ms);
     WIRE_SET(job, name, spec->name);
     WIRE_SET(job, stream, spec->stream);
@@ -96,4 +103,71 @@ int batch_send(struct link *link, const struct order *orders, size_t count, size
         *started += passed;
     }
     return 0;
+}
+
+static int take_tickets(struct session *session, const struct order *orders, size_t count,
+                        uint64_t most, struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct ticket *ticket = orders[i].ticket;
+        int r = ticket && !ticket->id ? link_expect(&session->link, ticket, most) : 0;
+        if (r == -EAGAIN) {
+            link_drain(&session->link, 0);
+            r = link_expect(&session->link, ticket,
+                            link_has_ended(&session->link) ? UINT64_MAX : most);
+        }
+        if (r == -EAGAIN)
+            return fail(error, r,
+                        "this client would be over the daemon's limit, client-jobs = %" PRIu64
+                        "; wait for some to end",
+                        most);
+        if (r < 0)
+            return fail_memory(error);
+    }
+    return 0;
+}
+
+static int move_to_new_daemon(ws_client *client, struct order *orders, size_t count,
+                              struct error *error)
+{
+    if (orders->spec.stream)
+        return fail(error, -ECONNRESET, "the daemon went away in the middle of the foreach");
+    int r = reattach(client, orders->call->session, error);
+    pthread_mutex_lock(&client->lock);
+    for (size_t i = 0; r == 0 && i < count; i++)
+        if (orders[i].ticket)
+            r = call_bind(client, &orders[i], false, error);
+    pthread_mutex_unlock(&client->lock);
+    return r;
+}
+
+int batch_start(ws_client *client, struct order *orders, size_t count, bool waits_for_room,
+                size_t *started, struct error *error)
+{
+    *started = 0;
+    for (size_t first = 0;;) {
+        while (first < count && !orders[first].ticket)
+            first++;
+        if (first == count)
+            return 0;
+
+        struct session *session = orders[first].call->session;
+        /* A killed daemon's socket takes requests for a moment, which then could not be repeated.
+         */
+        if (session->ring.board && board_is_orphaned(session->ring.board))
+            link_drain(&session->link, NO_DEADLINE);
+        size_t sent = 0;
+        int r = take_tickets(session, orders + first, count - first,
+                             waits_for_room ? UINT64_MAX : session->max_jobs, error);
+        if (r == 0)
+            r = batch_send(&session->link, orders + first, count - first, &sent, error);
+        if (sent)
+            *started = first += sent;
+
+        if (r == -EAGAIN && waits_for_room)
+            link_drain(&session->link, now_ns() + FULL_PAUSE_NS);
+        else if (r != -ESHUTDOWN ||
+                 (r = move_to_new_daemon(client, orders + first, count - first, error)) < 0)
+            return r;
+    }
 }

@@ -9,3 +9,10 @@
  */
 int batch_send(struct link *link, const struct order *orders, size_t count, size_t *started,
                struct error *error);
+
+/*
+ * The same for calls that were prepared together. It registers their tickets, and takes those that
+ * the daemon hands back to its successor.
+ */
+int batch_start(ws_client *client, struct order *orders, size_t count, bool waits_for_room,
+                size_t *started, struct error *error);

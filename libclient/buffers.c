@@ -6,19 +6,26 @@
 /* How many freed futures to look at, in case one's job was the last to use the buffer. */
 #define ORPHANS_PER_FREE 64
 
-void *ws_alloc(ws_client *client, size_t size)
+void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags)
 {
     struct error *error = thread_error();
     void *data = NULL;
     int r = handle_check(client, error);
+    if (r == 0 && flags & ~WS_INHERIT)
+        r = fail(error, -EINVAL, "the buffer has unknown flags: %#x", flags);
     if (r == 0) {
         pthread_mutex_lock(&client->lock);
-        r = heap_alloc(&client->heap, size, &data, error);
+        r = heap_alloc(&client->heap, size, flags & WS_INHERIT, &data, error);
         pthread_mutex_unlock(&client->lock);
     }
     if (r < 0)
         errno = -r;
     return data;
+}
+
+void *ws_alloc(ws_client *client, size_t size)
+{
+    return ws_alloc_flags(client, size, 0);
 }
 
 int ws_map_file(ws_client *client, int fd, ws_range *out)

@@ -7,14 +7,31 @@
 /* One worker ends a job this short sooner than two could with a sleep and a wake-up between. */
 #define SHORT_JOB_NS (40 * MICROSECOND)
 
+void call_leave_session(struct call *call)
+{
+    if (!call->session)
+        return;
+    if (call->slot)
+        ring_return_slot(&call->session->ring, call->slot);
+    call->slot = NULL;
+    link_forget(&call->session->link, &call->ticket);
+    session_unref(call->session);
+    call->session = NULL;
+}
+
+void call_give_up_slot(struct order *order)
+{
+    struct call *call = order->call;
+    ring_return_slot(&call->session->ring, call->slot);
+    call->slot = NULL;
+    order->ticket = &call->ticket;
+}
+
 void call_release(ws_client *client, struct call *call)
 {
     while (call->held_count)
         heap_let_go(&client->heap, call->held[--call->held_count]);
-    if (call->slot)
-        ring_return_slot(&client->ring, call->slot);
-    call->slot = NULL;
-    link_forget(&client->link, &call->ticket);
+    call_leave_session(call);
 }
 
 void call_deliver(ws_client *client, struct call *call, const void *result)
@@ -38,11 +55,11 @@ bool call_has_ended(const struct call *call)
     return call->slot ? slot_is_done(call->slot) : ticket_is_answered(&call->ticket);
 }
 
-int call_await(ws_client *client, struct call *call, uint64_t deadline_ns, struct error *error)
+int call_await(struct call *call, uint64_t deadline_ns, struct error *error)
 {
-    return call->slot
-               ? ring_await(&client->ring, call->slot, deadline_ns, error)
-               : link_await(&client->link, ticket_is_answered, &call->ticket, deadline_ns, error);
+    return call->slot ? ring_await(&call->session->ring, call->slot, deadline_ns, error)
+                      : link_await(&call->session->link, ticket_is_answered, &call->ticket,
+                                   deadline_ns, error);
 }
 
 static int read_completion(const struct call *call, struct outcome *out, struct error *error)
@@ -79,11 +96,11 @@ uint64_t call_expected_ns(const struct call *call, bool at_most)
     return forecast_ns(at_most ? &callback->forecast.high : &callback->forecast.low, call->indices);
 }
 
-uint64_t call_spin_ns(const ws_client *client, const struct call *call, uint64_t now)
+uint64_t call_spin_ns(const struct call *call, uint64_t now)
 {
     const uint64_t expected_ns = call_expected_ns(call, false);
-    if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS || client->workers == 1 ||
-        board_is_crowded(client->ring.board, now))
+    if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS || call->session->workers == 1 ||
+        board_is_crowded(call->session->ring.board, call->rank, now))
         return 0;
-    return MIN(2 * SHORT_JOB_NS, client->ring.board->spin_ns);
+    return MIN(2 * SHORT_JOB_NS, call->session->ring.board->spin_ns);
 }

@@ -9,10 +9,13 @@
 struct call {
     struct callback *callback; /* NULL if it has none. */
     const struct routine *routine;
+    enum rank rank;
     uint64_t indices;
     void *result;
     size_t result_size;
-    struct copy *copies; /* Of its WS_COPY_OUT ranges. */
+    struct copy *copies;     /* Of its WS_COPY_OUT ranges. */
+    struct session *session; /* Held until it is released. */
+    bool may_help;
     struct slot *slot;
     struct ticket ticket;
     uint32_t held_count;
@@ -40,9 +43,18 @@ struct purpose {
 /* Checks what can be checked of a job by itself. */
 int job_check_struct(const ws_job *job, struct error *error);
 
-/* These four need the client's lock. A call gets a slot if one is free and the job fits. */
+/* These six need the client's lock. A call gets a slot if one is free and the job fits. */
 int call_prepare(ws_client *client, const ws_job *job, const struct purpose *purpose,
                  struct call *call, struct order *order, struct error *error);
+
+/*
+ * Ties a call that has not started to the client's present session, and makes known there all that
+ * it needs. If that session is lost meanwhile, the call has a ticket, and sending it will say so.
+ */
+int call_bind(ws_client *client, struct order *order, bool wants_slot, struct error *error);
+
+/* For a call whose offer was withdrawn: it is to go by the socket instead. */
+void call_give_up_slot(struct order *order);
 
 /* Once the job is over: lets go of all but its copies. */
 void call_release(ws_client *client, struct call *call);
@@ -51,10 +63,13 @@ void call_release(ws_client *client, struct call *call);
 void call_deliver(ws_client *client, struct call *call, const void *result);
 void call_destroy(ws_client *client, struct call *call);
 
+/* For call_bind() and call_release(). */
+void call_leave_session(struct call *call);
+
 bool call_has_ended(const struct call *call);
 
 /* Sleeps until the job has ended. Returns 0, -ETIMEDOUT, -EINTR or -ECONNRESET. */
-int call_await(ws_client *client, struct call *call, uint64_t deadline_ns, struct error *error);
+int call_await(struct call *call, uint64_t deadline_ns, struct error *error);
 
 struct outcome {
     const void *result; /* Until the call is released. */
@@ -69,4 +84,4 @@ int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *ou
 uint64_t call_expected_ns(const struct call *call, bool at_most);
 
 /* How long a thread that will wait for this job had better spin than sleep. */
-uint64_t call_spin_ns(const ws_client *client, const struct call *call, uint64_t now);
+uint64_t call_spin_ns(const struct call *call, uint64_t now);

@@ -1,65 +1,46 @@
-/* A client's beginning and end, and starting a daemon if there is none. */
+/* A client's beginning and end, and what the environment says of it. */
+#include <ctype.h>
 #include <string.h>
 
+#include "libclient/attach.h"
 #include "libclient/future.h"
+#include "libclient/heirs.h"
 #include "libclient/resolve.h"
-#include "proto/child.h"
 #include "proto/paths.h"
 
-/* More than one, because the daemon that a start finds in place may be just leaving. */
-#define MAX_STARTS 3
+#define DEFAULT_PATIENCE_MS 5000
 
-struct mode {
-    bool may_help;
-    bool is_inline;
-    uint64_t features;
-};
-
-static int read_mode(struct mode *mode, struct error *error)
+static int read_mode(ws_client *client, struct error *error)
 {
     const char *name = paths_getenv("WSD_MODE");
     const bool socket = name && strcmp(name, "socket") == 0;
-    const bool is_inline = name && strcmp(name, "inline") == 0;
-    if (name && !socket && !is_inline && strcmp(name, "offload") != 0)
+    client->is_inline = name && strcmp(name, "inline") == 0;
+    if (name && !socket && !client->is_inline && strcmp(name, "offload") != 0)
         return fail(error, -EINVAL, "WSD_MODE is '%s'; it may be offload, socket, inline, or unset",
                     name);
-    *mode = (struct mode){ !name, is_inline, socket ? 0 : WSD__FEATURE__FEATURE_RING };
+    client->may_help = !name;
+    client->features = WSD__FEATURE__FEATURE_REATTACH | (socket ? 0 : WSD__FEATURE__FEATURE_RING);
     return 0;
 }
 
-/* The daemon will serve other programs too, so it gets little of this one's environment. */
-static int start_daemon(struct error *error)
+static int read_patience(ws_client *client, struct error *error)
 {
-    static const char *const kept[] = { "XDG_RUNTIME_DIR", "WSD_MODULE_DIR", "LD_LIBRARY_PATH" };
-    char *envp[COUNT_OF(kept) + 1] = { 0 };
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        const char *value = paths_getenv(kept[i]); /* The tail of its "NAME=value". */
-        if (value)
-            envp[count++] = (char *)value - strlen(kept[i]) - 1;
-    }
-
-    const char *program = paths_getenv("WSD_PROGRAM");
-    char *const argv[] = { "wsd", "--autostart", NULL };
-    int status;
-    int r = child_run(program ? program : BINDIR "/wsd", argv, envp, -1, &status, error);
-    if (r == 0 && status != 0)
-        r = -ECONNREFUSED;
-    if (r < 0)
-        error_prefix(error, "no daemon is running, and none could be started: ");
-    return r;
+    const char *text = paths_getenv("WSD_REATTACH_MS");
+    char *end = NULL;
+    client->patience_ms = text ? strtoull(text, &end, 10) : DEFAULT_PATIENCE_MS;
+    if (text && (*end || !isdigit((unsigned char)*text)))
+        return fail(error, -EINVAL, "WSD_REATTACH_MS is '%s', not a whole number", text);
+    return 0;
 }
 
-static int reach_daemon(struct dial *dial, const char *path, uint64_t features, struct error *error)
+/* In full if that fits, since the program may change its directory before it needs it again. */
+static int keep_path(ws_client *client, const char *path, struct error *error)
 {
-    int r = dial_open(dial, path, features, error);
-    for (int i = 0; i < MAX_STARTS && dial_found_nobody(r) && !dial_named_socket(path); i++) {
-        r = start_daemon(error);
-        if (r < 0)
-            return r;
-        r = dial_open(dial, path, features, error);
-    }
-    return r;
+    char full[PATH_MAX];
+    struct sockaddr_un address;
+    if (path && path[0] != '/' && realpath(path, full) && paths_address(full, &address, error) == 0)
+        path = full;
+    return !path || (client->socket_path = strdup(path)) ? 0 : fail_memory(error);
 }
 
 int ws_connect(const char *socket_path, ws_client **out)
@@ -68,25 +49,19 @@ int ws_connect(const char *socket_path, ws_client **out)
     if (!out)
         return fail(error, -EINVAL, "`out` is NULL");
     *out = NULL;
-    struct mode mode;
-    CLEANUP(dial_close) struct dial dial = { .socket = -1 };
-    int r = read_mode(&mode, error);
-    if (r == 0 && !mode.is_inline)
-        r = reach_daemon(&dial, socket_path, mode.features, error);
-    if (r < 0)
-        return r;
-
     ws_client *client = handle_new();
     if (!client)
         return fail_memory(error);
-    const Wsd__Welcome *welcome = mode.is_inline ? NULL : dial.greeting->welcome;
-    const bool has_ring = welcome && welcome->features & WSD__FEATURE__FEATURE_RING;
-    client->workers = welcome ? welcome->workers : 1;
-    client->is_inline = mode.is_inline;
-    client->may_help = mode.may_help && has_ring;
-    link_init(&client->link, &dial);
-    heap_init(&client->heap, mode.is_inline ? NULL : &client->link);
-    r = has_ring ? ring_init(&client->ring, &client->link, client->workers, error) : 0;
+
+    int r = read_mode(client, error);
+    heap_init(&client->heap, client->is_inline ? NULL : &client->session->link);
+    heirs_add_client(client);
+    if (r == 0)
+        r = read_patience(client, error);
+    if (r == 0)
+        r = keep_path(client, dial_named_socket(socket_path), error);
+    if (r == 0 && !client->is_inline)
+        r = attach(client, error);
     if (r < 0)
         ws_disconnect(client);
     else
@@ -98,15 +73,9 @@ void ws_disconnect(ws_client *client)
 {
     if (!client)
         return;
-    struct error ignored;
-    if (handle_check(client, &ignored) < 0) {
-        /* In a forked child the mappings are gone, and a thread that is too may hold the locks. */
-        close(take_fd(&client->link.socket));
-        return;
-    }
+    heirs_remove_client(client);
     futures_abandon(client);
-    link_deinit(&client->link);
-    ring_deinit(&client->ring);
+    session_unref(client->session);
     heap_deinit(&client->heap);
     modules_forget(client);
     handle_free(client);

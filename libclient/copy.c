@@ -18,7 +18,7 @@ int copy_begin(struct heap *heap, const ws_range *range, uint32_t align, struct 
     /* A buffer is aligned to as much as its size is a multiple of. */
     void *data;
     align = MAX(align, 1);
-    const int r = heap_alloc(heap, divide_up(range->size, align) * align, &data, error);
+    const int r = heap_alloc(heap, divide_up(range->size, align) * align, false, &data, error);
     if (r < 0)
         return r;
     struct copy *copy = range->flags & WS_COPY_OUT ? malloc(sizeof *copy) : NULL;

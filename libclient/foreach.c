@@ -27,6 +27,7 @@ struct feed {
     const ws_job *job;
     ws_future *stream;
     struct parcel *parcels;
+    uint32_t workers;
     size_t window;
     uint64_t sent, retired; /* Batches. The one being filled is number `sent`. */
     int64_t next_index;
@@ -52,8 +53,7 @@ static int grow(ws_client *client, void **buffer, size_t *size, size_t needed)
     return *buffer ? 0 : negative_errno();
 }
 
-static int fetch_spill(const struct feed *feed, const struct parcel *parcel, struct records *spill,
-                       struct error *error)
+static int fetch_spill(const struct parcel *parcel, struct records *spill, struct error *error)
 {
     Wsd__ReadSpill read = WSD__READ_SPILL__INIT;
     WIRE_SET(&read, name, parcel->future->name);
@@ -62,8 +62,7 @@ static int fetch_spill(const struct feed *feed, const struct parcel *parcel, str
     request.read_spill = &read;
     for (read.has_offset = true; read.offset < spill->size;) {
         CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-        const int r =
-            link_call(&feed->client->link, &request, -1, WSD__REPLY__BODY_SPILL, &reply, error);
+        const int r = future_call(parcel->future, &request, WSD__REPLY__BODY_SPILL, &reply, error);
         if (r < 0)
             return r;
         const ProtobufCBinaryData piece = reply->spill->data;
@@ -85,7 +84,7 @@ static int deliver(const struct feed *feed, struct parcel *parcel, struct error 
 
     CLEANUP(freep) uint8_t *bytes = malloc(spilled);
     struct records spill = { bytes, spilled, 0 };
-    r = bytes ? fetch_spill(feed, parcel, &spill, error) : fail_memory(error);
+    r = bytes ? fetch_spill(parcel, &spill, error) : fail_memory(error);
     if (r == 0)
         r = sink_records(feed->job, spill, error);
     return r ? r
@@ -96,7 +95,7 @@ static int deliver(const struct feed *feed, struct parcel *parcel, struct error 
 static void resize_batches(struct feed *feed, const struct parcel *parcel)
 {
     uint64_t size = parcel->count * BATCH_TARGET_NS / MAX(parcel->future->cpu_ns, 1);
-    size = MIN(size, (uint64_t)feed->next_index / feed->client->workers);
+    size = MIN(size, (uint64_t)feed->next_index / feed->workers);
     if (feed->job->max_prefetch)
         size = MIN(size, feed->job->max_prefetch);
     feed->batch_size = MAX(size, 1);
@@ -149,7 +148,7 @@ static int send_batch(struct feed *feed, struct error *error)
     const ws_job batch =
         WS_JOB(.begin = feed->next_index - (int64_t)parcel->count, .end = feed->next_index,
                .ranges = ranges, .range_count = 2, .result = parcel->output_sizes,
-               .result_size = sizeof parcel->output_sizes,
+               .result_size = sizeof parcel->output_sizes, .priority = feed->job->priority,
                .max_workers = feed->job->max_workers != 0);
     r = submit_part(feed->client, &batch, &(struct purpose){ .stream = feed->stream->name },
                     &parcel->future, error);
@@ -238,7 +237,8 @@ static int await_inputs(ws_job *job, struct error *error)
 static int run(ws_client *client, ws_job job, const struct iterator *iterator, struct error *error)
 {
     struct feed feed = { .client = client, .job = &job, .batch_size = 1 };
-    feed.window = (size_t)BATCHES_PER_WORKER * client->workers;
+    feed.workers = (uint32_t)ws_worker_count(client);
+    feed.window = (size_t)BATCHES_PER_WORKER * feed.workers;
     if (job.max_workers)
         feed.window = MIN(feed.window, job.max_workers);
     job.flags &= ~(uint64_t)WS_NOTIFY;

@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "libclient/copy.h"
+#include "libclient/heirs.h"
+#include "proto/text.h"
 
-#define LARGE_RESULT_SIZE 4096
+#define LARGE_RESULT_SIZE  4096
+#define RESTORE_PIECE_SIZE (WIRE_MAX_REQUEST_SIZE / 2)
 
 static ws_future *future_at(struct list *link)
 {
@@ -28,6 +31,7 @@ int future_new(ws_client *client, ws_future **out, struct error *error)
         return fail_memory(error);
     }
     future->client = client;
+    future->generation = heirs_generation();
     list_init(&future->notice.link);
     list_append(&client->futures, &future->link);
     *out = future;
@@ -38,6 +42,12 @@ void future_want_notice(ws_future *future)
 {
     future->notifies = true;
     future->call.ticket.on_reply = post_notice;
+}
+
+static void forget_shadow(ws_future *future)
+{
+    if (future->call.session)
+        link_forget(&future->call.session->link, &future->shadow);
 }
 
 void future_settle(ws_future *future, int status, const struct error *error)
@@ -52,7 +62,7 @@ void future_settle(ws_future *future, int status, const struct error *error)
     }
     if (future->waiters)
         return;
-    link_forget(&client->link, &future->shadow);
+    forget_shadow(future);
     (future->status ? call_destroy : call_release)(client, &future->call);
 }
 
@@ -61,7 +71,7 @@ static int keep_outcome(ws_future *future, struct error *error)
     struct outcome outcome = { 0 };
     const int status = call_outcome(&future->call, 0, &outcome, error);
     future->cpu_ns = outcome.cpu_ns;
-    if (status || !future->call.result)
+    if (status || !future->call.result_size)
         return status;
     future->result = malloc(future->call.result_size);
     if (!future->result)
@@ -72,11 +82,59 @@ static int keep_outcome(ws_future *future, struct error *error)
 
 bool future_settle_if_ended(ws_future *future)
 {
-    if (!future->settled && !call_has_ended(&future->call))
-        return false;
     struct error error;
-    future_settle(future, future->settled ? 0 : keep_outcome(future, &error), &error);
-    return true;
+    if (future->settled) {
+        future_settle(future, 0, NULL);
+        return true;
+    }
+    /* In this order, since the job may end just before its daemon does. */
+    const struct link *link = &future->call.session->link;
+    const bool is_lost = link_has_ended(link);
+    if (call_has_ended(&future->call))
+        future_settle(future, keep_outcome(future, &error), &error);
+    else if (is_lost)
+        future_settle(future, -ECONNRESET, &link->why_ended);
+    return future->settled;
+}
+
+int future_register(ws_future *future, struct error *error)
+{
+    struct session *session = future->client->session;
+    if (future->known_to == session->serial)
+        return 0;
+    future_settle_if_ended(future);
+
+    char message[ERROR_TEXT_SIZE];
+    Wsd__Restore restore = WSD__RESTORE__INIT;
+    WIRE_SET(&restore, name, future->name);
+    WIRE_SET(&restore, status, future->status);
+    WIRE_SET(&restore, result_size, future->result ? future->call.result_size : 0);
+    restore.message = text_printable(message, sizeof message, wire_string(future->message));
+    restore.has_offset = true;
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = WSD__REQUEST__BODY_RESTORE;
+    request.restore = &restore;
+    do {
+        const size_t size = MIN(restore.result_size - restore.offset, RESTORE_PIECE_SIZE);
+        if (size)
+            WIRE_SET(&restore, result,
+                     ((ProtobufCBinaryData){ size, (uint8_t *)future->result + restore.offset }));
+        const int r =
+            link_call(&session->link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error);
+        if (r < 0)
+            return r;
+        restore.offset += size;
+    } while (restore.offset < restore.result_size);
+    future->known_to = session->serial;
+    return 0;
+}
+
+/* One that is not armed yet belongs to the thread that is submitting it, and may yet be moved. */
+void futures_notice_end(ws_client *client)
+{
+    list_for_each(node, &client->futures)
+        if (future_at(node)->notice.armed)
+            future_settle_if_ended(future_at(node));
 }
 
 static void withdraw_notice(ws_future *future)
@@ -85,24 +143,43 @@ static void withdraw_notice(ws_future *future)
         notices_withdraw(&future->client->notices, &future->notice);
 }
 
+static Wsd__Request request_naming(Wsd__Request__BodyCase kind, Wsd__JobName *name,
+                                   const ws_future *future)
+{
+    wsd__job_name__init(name);
+    WIRE_SET(name, name, future->name);
+    Wsd__Request request = WSD__REQUEST__INIT;
+    request.body_case = kind;
+    request.cancel = name; /* The bodies are a union. */
+    return request;
+}
+
+static void future_free(ws_future *future)
+{
+    free(future->message);
+    free(future->result);
+    free(future);
+}
+
 void future_destroy(ws_future *future)
 {
     ws_client *client = future->client;
     /* A small result can stay in the daemon until its name's place is reused. */
-    if (client && !client->is_inline && future->settled &&
-        future->call.result_size > LARGE_RESULT_SIZE)
-        future_ask(future, WSD__REQUEST__BODY_FORGET, WSD__REPLY__BODY__NOT_SET, NULL,
-                   &(struct error){ 0 });
+    if (client && future->known_to == client->session->serial &&
+        future->call.result_size > LARGE_RESULT_SIZE) {
+        Wsd__JobName name;
+        Wsd__Request request = request_naming(WSD__REQUEST__BODY_FORGET, &name, future);
+        link_call(&client->session->link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL,
+                  &(struct error){ 0 });
+    }
     if (client) {
+        forget_shadow(future);
         call_destroy(client, &future->call);
-        link_forget(&client->link, &future->shadow);
         withdraw_notice(future);
         table_remove(&client->names, future->name);
     }
     list_unlink(&future->link);
-    free(future->message);
-    free(future->result);
-    free(future);
+    future_free(future);
 }
 
 /* In rotation, so that a long job at the front hides none behind it. */
@@ -141,7 +218,7 @@ static void abandon(ws_future *future)
 void futures_abandon(ws_client *client)
 {
     if (!list_is_empty(&client->futures))
-        link_drain(&client->link, &(struct error){ 0 });
+        link_drain(&client->session->link, 0);
     list_for_each(node, &client->futures)
         abandon(future_at(node));
     list_for_each(node, &client->orphans) {
@@ -155,29 +232,47 @@ int future_report(const ws_future *future, struct error *error)
     return future->status ? fail(error, future->status, "%s", wire_string(future->message)) : 0;
 }
 
+int future_check(const ws_future *future, struct error *error)
+{
+    if (!future)
+        return fail(error, -EINVAL, "the future is NULL");
+    if (future->generation != heirs_generation())
+        return fail(error, -ECHILD, "the future is from before fork(), so its job is the parent's");
+    return 0;
+}
+
+int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
+                Wsd__Reply **out, struct error *error)
+{
+    ws_client *client = future->client;
+    pthread_mutex_lock(&client->lock);
+    struct session *session =
+        future->known_to == client->session->serial ? session_ref(client->session) : NULL;
+    pthread_mutex_unlock(&client->lock);
+    if (!session)
+        return fail(error, -ECONNRESET, "the job's daemon went away");
+    const int r = link_call(&session->link, request, -1, expected, out, error);
+    handle_let_go_of_session(client, session);
+    return r == -ESHUTDOWN ? -ECONNRESET : r;
+}
+
 int future_ask(const ws_future *future, Wsd__Request__BodyCase kind, Wsd__Reply__BodyCase expected,
                Wsd__Reply **out, struct error *error)
 {
-    Wsd__JobName name = WSD__JOB_NAME__INIT;
-    WIRE_SET(&name, name, future->name);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = kind;
-    request.cancel = &name; /* The bodies are a union. */
-    return link_call(&future->client->link, &request, -1, expected, out, error);
+    Wsd__JobName name;
+    Wsd__Request request = request_naming(kind, &name, future);
+    return future_call(future, &request, expected, out, error);
 }
 
 /* Returns 1 if it has ended, 0 if not, or a failure. */
 static int look_at(ws_future *future, struct error *error)
 {
-    if (!future)
-        return fail(error, -EINVAL, "the future is NULL");
-    ws_client *client = future->client;
-    int r = client ? handle_check(client, error) : 1;
-    if (r == 0) {
-        pthread_mutex_lock(&client->lock);
-        r = future_settle_if_ended(future);
-        pthread_mutex_unlock(&client->lock);
-    }
+    int r = future_check(future, error);
+    if (r < 0 || !future->client)
+        return r < 0 ? r : 1;
+    pthread_mutex_lock(&future->client->lock);
+    r = future_settle_if_ended(future);
+    pthread_mutex_unlock(&future->client->lock);
     return r;
 }
 
@@ -206,7 +301,9 @@ int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
                    error);
     if (r == 0)
         *done = reply->progress->done;
-    return r;
+    if (r == -ECONNRESET && look_at(future, error) > 0 && future->status == 0)
+        *done = *total;
+    return r == -ECONNRESET ? 0 : r;
 }
 
 void *ws_future_data(const ws_future *future)
@@ -219,10 +316,9 @@ void ws_future_free(ws_future *future)
     if (!future)
         return;
     ws_client *client = future->client;
-    struct error ignored;
-    if (!client) {
-        future_destroy(future);
-    } else if (handle_check(client, &ignored) == 0) {
+    if (!client || future->generation != heirs_generation()) {
+        future_free(future);
+    } else {
         pthread_mutex_lock(&client->lock);
         list_unlink(&future->link);
         withdraw_notice(future);

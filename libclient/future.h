@@ -8,8 +8,10 @@
 
 /* Under its client's lock, for as long as it has one. */
 struct ws_future {
-    ws_client *client; /* NULL once that has disconnected. */
-    uint64_t name;     /* Its job's, in the daemon. Constant. */
+    ws_client *client;   /* NULL once that has disconnected. */
+    uint64_t name;       /* Its job's, in the daemon. Constant. */
+    uint32_t generation; /* Of the process that made it. Constant. */
+    uint64_t known_to;   /* The serial of the session whose daemon has that name, or 0. */
     void *user_data;
     struct list link;
     bool notifies;
@@ -19,10 +21,9 @@ struct ws_future {
     unsigned waiters;
 
     bool settled;
-    bool never_started;
     int status;
     char *message;
-    void *result;
+    void *result; /* Kept even if the user wants none, for jobs that follow on a later daemon. */
     uint64_t cpu_ns;
 
     struct call call; /* Released once it has settled and nobody is waiting. */
@@ -31,7 +32,14 @@ struct ws_future {
 /* The status of a settled future, with its words. */
 int future_report(const ws_future *future, struct error *error);
 
-/* Sends a request whose body is the future's name. */
+/* Fails if it is NULL, or from before a fork(). */
+int future_check(const ws_future *future, struct error *error);
+
+/* Sends a request about its job to the daemon that knows it. -ECONNRESET: that one has gone. */
+int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
+                Wsd__Reply **out, struct error *error);
+
+/* The same with a request whose body is the future's name. */
 int future_ask(const ws_future *future, Wsd__Request__BodyCase request,
                Wsd__Reply__BodyCase expected, Wsd__Reply **out, struct error *error);
 
@@ -41,6 +49,12 @@ int future_new(ws_client *client, ws_future **out, struct error *error);
 void future_want_notice(ws_future *future); /* After call_prepare(). */
 void future_settle(ws_future *future, int status, const struct error *error);
 bool future_settle_if_ended(ws_future *future);
+
+/* Sees to it that the client's present daemon knows the future, for a job to come after it. */
+int future_register(ws_future *future, struct error *error);
+
+/* For a session that has ended: settles the futures that are owed a notice. */
+void futures_notice_end(ws_client *client);
 
 /* Frees a future whose job has ended or never started. */
 void future_destroy(ws_future *future);

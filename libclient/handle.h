@@ -6,43 +6,51 @@
 #include "libclient/forecast.h"
 #include "libclient/heap.h"
 #include "libclient/notices.h"
-#include "libclient/ring.h"
+#include "libclient/session.h"
 
-/* Constant but for its forecast, and kept until the client disconnects. */
+/* Kept until the client disconnects. */
 struct callback {
     ws_callback_id id;
-    uint64_t daemon_id;
-    struct routine routine; /* It has its functions only if the caller may run them. */
+    struct known_module *module;
+    struct routine routine;
     struct forecast forecast;
+    /* Under the client's lock, and good for the session that its module is loaded in. */
+    uint64_t daemon_id;
+    bool may_help;
 };
 
 struct ws_client {
-    uint32_t serial; /* In its callback ids, so that another client's are refused. */
-    uint32_t forks;  /* How many fork() calls lay behind the process that connected. */
-    uint32_t workers;
+    uint32_t serial;  /* In its callback ids, so that another client's are refused. */
+    struct list link; /* Among the process's clients. */
     bool may_help;
-    bool is_inline; /* Then it has no daemon, and its link no socket. */
-    struct link link;
+    bool is_inline;    /* Then it has no daemon, and its session has ended from the start. */
+    uint64_t features; /* To ask a daemon for. */
+    char *socket_path; /* NULL: look for one. */
+    uint64_t patience_ms;
     struct notices notices;
 
-    pthread_mutex_t resolve_lock; /* Taken before `lock`. */
-    struct known_module *modules;
+    pthread_mutex_t setup_lock; /* For resolving and reattaching. Taken before `lock`. */
+    uint64_t patience_end_ns;   /* 0 unless it has found no daemon since it lost the last. */
 
     pthread_mutex_t lock; /* For what follows. Taken before the link's. */
+    /* These two are changed under both locks. */
+    struct session *session;
+    struct known_module *modules;
     struct table callbacks;
     struct table names; /* Of futures. */
     struct heap heap;
     struct list futures; /* Those that the user holds. */
     struct list orphans; /* Those that the user has freed, whose jobs were not seen to end. */
-    struct ring ring;
 };
 
 /* Where the calling thread's failures are described. */
 struct error *thread_error(void);
 
-/* NULL if out of memory. The link, and all that needs it, is left to the caller. */
+/* It has no daemon yet. NULL if out of memory. */
 ws_client *handle_new(void);
 void handle_free(ws_client *client);
-
-/* Fails unless `client` is one that this very process connected. */
 int handle_check(const ws_client *client, struct error *error);
+
+/* For using the current session without the client's lock. */
+struct session *handle_hold_session(ws_client *client);
+void handle_let_go_of_session(ws_client *client, struct session *session);

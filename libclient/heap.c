@@ -1,5 +1,6 @@
 #include "libclient/heap.h"
 
+#include <fcntl.h>
 #include <search.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -25,9 +26,21 @@ static int compare_regions(const void *left, const void *right)
     return (uintptr_t)b->data + (b->size - 1) < (uintptr_t)a->data;
 }
 
+static char *start_of(const struct region *region)
+{
+    return region->data - region->guard_size;
+}
+
+static size_t extent_of(const struct region *region)
+{
+    return region->size + 2 * region->guard_size;
+}
+
 static void unmap(const struct region *region)
 {
-    munmap(region->data - region->guard_size, region->size + 2 * region->guard_size);
+    if (!region->is_unmapped)
+        munmap(start_of(region), extent_of(region));
+    closep(&region->fd);
 }
 
 static void region_free(void *pointer)
@@ -38,8 +51,10 @@ static void region_free(void *pointer)
     free(region);
 }
 
-static int register_region(struct heap *heap, struct region *region, int fd, struct error *error)
+int heap_register(struct heap *heap, struct region *region, struct error *error)
 {
+    if (region->id || !heap->link)
+        return 0;
     Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
     WIRE_SET(&add, size, region->size);
     WIRE_SET(&add, readonly, region->readonly);
@@ -47,7 +62,8 @@ static int register_region(struct heap *heap, struct region *region, int fd, str
     request.body_case = WSD__REQUEST__BODY_ADD_BUFFER;
     request.add_buffer = &add;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    const int r = link_call(heap->link, &request, fd, WSD__REPLY__BODY_BUFFER, &reply, error);
+    const int r =
+        link_call(heap->link, &request, region->fd, WSD__REPLY__BODY_BUFFER, &reply, error);
     if (r == 0)
         region->id = reply->buffer->id;
     return r;
@@ -69,8 +85,8 @@ static void remove_region(struct heap *heap, struct region *region)
     region_free(region);
 }
 
-/* Takes the mapping in `model`. */
-static int add_region(struct heap *heap, struct region model, int fd, struct region **out,
+/* Takes the mapping and the descriptor in `model`. It needs no daemon until a job uses it. */
+static int add_region(struct heap *heap, struct region model, struct region **out,
                       struct error *error)
 {
     struct region *region = malloc(sizeof *region);
@@ -81,39 +97,60 @@ static int add_region(struct heap *heap, struct region model, int fd, struct reg
     *region = model;
     buddy_init(&region->root, order_for(region->size));
     list_init(&region->link);
+    madvise(start_of(region), extent_of(region),
+            region->is_inherited ? MADV_DOFORK : MADV_DONTFORK);
 
-    int r = tsearch(region, &heap->regions, compare_regions) ? 0 : fail_memory(error);
-    if (r == 0 && heap->link)
-        r = register_region(heap, region, fd, error);
-    if (r < 0)
+    const int r = tsearch(region, &heap->regions, compare_regions)
+                      ? heap_register(heap, region, error)
+                      : fail_memory(error);
+    if (r < 0 && !link_was_lost(r)) {
         remove_region(heap, region);
-    else
-        *out = region;
-    return r;
+        return r;
+    }
+    *out = region;
+    return 0;
 }
 
-static int add_shared(struct heap *heap, int fd, size_t size, bool readonly, struct region **out,
+/* Takes the descriptor in `model`, which may be a failure instead. */
+static int add_shared(struct heap *heap, struct region model, struct region **out,
                       struct error *error)
 {
+    if (model.fd < 0)
+        return model.fd;
     void *data;
-    const int r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
-    return r < 0 ? r
-                 : add_region(heap,
-                              (struct region){ .data = data, .size = size, .readonly = readonly },
-                              fd, out, error);
+    const int r = memfd_map(model.fd, model.size,
+                            model.readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
+    if (r < 0) {
+        close(model.fd);
+        return r;
+    }
+    model.data = data;
+    return add_region(heap, model, out, error);
 }
 
-static int add_guarded(struct heap *heap, size_t size, struct region **out, struct error *error)
+static int add_memfd(struct heap *heap, size_t size, bool is_inherited, struct region **out,
+                     struct error *error)
+{
+    const int fd = memfd_new("wsd-buffers", size, error);
+    return add_shared(heap, (struct region){ .size = size, .fd = fd, .is_inherited = is_inherited },
+                      out, error);
+}
+
+static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct region **out,
+                       struct error *error)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    struct region region = { .size = divide_up(MAX(size, 1), page) * page, .guard_size = page };
-    char *mapping =
-        mmap(NULL, region.size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct region region = { .size = divide_up(MAX(size, 1), page) * page,
+                             .fd = -1,
+                             .is_inherited = is_inherited,
+                             .guard_size = page };
+    char *mapping = mmap(NULL, extent_of(&region), PROT_NONE,
+                         (is_inherited ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return fail_errno(error, "cannot map %zu bytes: %m", size);
     region.data = mapping + page;
     if (mprotect(region.data, region.size, PROT_READ | PROT_WRITE) == 0)
-        return add_region(heap, region, -1, out, error);
+        return add_region(heap, region, out, error);
     unmap(&region);
     return fail(error, -ENOMEM, "cannot map %zu bytes", size);
 }
@@ -133,8 +170,7 @@ static int find_room(struct heap *heap, uint8_t order, struct region **out, stru
         total += (*out)->size;
     }
     const size_t size = (size_t)1 << MAX(MAX(order, FIRST_ARENA_ORDER), order_for(total / 2));
-    CLEANUP(closep) const int fd = memfd_new("wsd-buffers", size, error);
-    const int r = fd < 0 ? fd : add_shared(heap, fd, size, false, out, error);
+    const int r = add_memfd(heap, size, false, out, error);
     if (r == 0)
         list_append(&heap->arenas, &(*out)->link);
     return r;
@@ -190,20 +226,56 @@ void heap_deinit(struct heap *heap)
     tdestroy(heap->regions, region_free);
 }
 
-int heap_alloc(struct heap *heap, size_t size, void **out, struct error *error)
+static void forget_id(const void *node, VISIT visit, int depth)
+{
+    (void)visit, (void)depth;
+    (*(struct region *const *)node)->id = 0;
+}
+
+void heap_move(struct heap *heap, struct link *link)
+{
+    heap->link = link;
+    twalk(heap->regions, forget_id);
+}
+
+static void disown_region(const void *node, VISIT visit, int depth)
+{
+    forget_id(node, visit, depth);
+    struct region *region = *(struct region *const *)node;
+    if (region->is_inherited || region->is_parents)
+        return;
+    region->is_parents = true;
+    region->is_unmapped =
+        mmap(start_of(region), extent_of(region), PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED;
+    closep(&(int){ take_fd(&region->fd) });
+    list_unlink(&region->link);
+}
+
+void heap_disown(struct heap *heap)
+{
+    twalk(heap->regions, disown_region);
+}
+
+int heap_alloc(struct heap *heap, size_t size, bool is_inherited, void **out, struct error *error)
 {
     if (size > MAX_SIZE)
         return fail(error, -ENOMEM, "%zu bytes are more than any buffer can have", size);
     struct region *region = NULL;
-    const int r = heap->link ? find_room(heap, order_for(size), &region, error)
-                             : add_guarded(heap, size, &region, error);
+    const int r = !heap->link    ? add_guarded(heap, size, is_inherited, &region, error)
+                  : is_inherited ? add_memfd(heap, MAX(size, 1), true, &region, error)
+                                 : find_room(heap, order_for(size), &region, error);
     return r < 0 ? r : carve(heap, region, size, out, error);
 }
 
 int heap_map_file(struct heap *heap, int fd, size_t size, void **out, struct error *error)
 {
     struct region *file = NULL;
-    const int r = add_shared(heap, fd, size, true, &file, error);
+    const int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    const int r =
+        copy < 0 ? fail_errno(error, "cannot keep a descriptor of the file: %m")
+                 : add_shared(heap, (struct region){ .size = size, .fd = copy, .readonly = true },
+                              &file, error);
     return r < 0 ? r : carve(heap, file, size, out, error);
 }
 

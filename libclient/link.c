@@ -6,17 +6,17 @@
 
 #include "proto/futex.h"
 
-static int fail_gone(struct error *error)
-{
-    return fail(error, -ECONNRESET,
-                "the daemon closed the connection: it was stopped or killed, or a callback crashed "
-                "it; connect again");
-}
+#define GONE "the daemon went away: it was stopped, killed or restarted"
 
 void link_init(struct link *link, struct dial *dial)
 {
-    *link = (struct link){ .socket = take_fd(&dial->socket), .reader = dial->reader };
-    dial->reader = (struct wire_reader){ 0 };
+    *link = (struct link){ .socket = -1, .ended = !dial };
+    error_format(&link->why_ended, GONE);
+    if (dial) {
+        link->socket = take_fd(&dial->socket);
+        link->reader = dial->reader;
+        dial->reader = (struct wire_reader){ 0 };
+    }
     pthread_mutex_init(&link->send_lock, NULL);
     pthread_mutex_init(&link->lock, NULL);
 }
@@ -31,7 +31,7 @@ void link_deinit(struct link *link)
     pthread_mutex_destroy(&link->lock);
 }
 
-int link_expect(struct link *link, struct ticket *ticket, uint32_t most)
+int link_expect(struct link *link, struct ticket *ticket, uint64_t most)
 {
     pthread_mutex_lock(&link->lock);
     const int r =
@@ -53,6 +53,8 @@ void link_forget(struct link *link, struct ticket *ticket)
 
 int link_send(struct link *link, Wsd__Request *request, int fd, struct error *error)
 {
+    if (link_has_ended(link))
+        return fail(error, -ESHUTDOWN, GONE);
     if (fd >= 0)
         WIRE_SET(request, fd_count, 1);
     CLEANUP(wire_writer_deinit) struct wire_writer writer = { 0 };
@@ -64,7 +66,7 @@ int link_send(struct link *link, Wsd__Request *request, int fd, struct error *er
         shutdown(link->socket, SHUT_WR);
     pthread_mutex_unlock(&link->send_lock);
     if (r == -ECONNRESET)
-        return fail_gone(error);
+        return fail(error, -ESHUTDOWN, GONE);
     return r < 0 ? fail(error, r, "cannot send to the daemon: %s", strerror(-r)) : 0;
 }
 
@@ -78,9 +80,11 @@ static void hand_out(struct link *link, Wsd__Reply *reply)
             ticket->on_reply(ticket);
         return;
     }
-    if (reply->id == 0 && reply->status < 0)
+    if (reply->id == 0 && reply->status < 0) {
+        link->bade_farewell = reply->status == -ESHUTDOWN;
         error_format(&link->why_ended, "the daemon closed the connection: %s",
                      wire_string(reply->message));
+    }
     wire_reply_freep(&reply);
 }
 
@@ -104,8 +108,6 @@ static void receive(struct link *link)
 
     if (r == -ECONNRESET) {
         link->ended = true;
-        if (!link->why_ended.text[0])
-            fail_gone(&link->why_ended);
     } else if (r != -EAGAIN) {
         link->spoilt = true;
         error_format(&link->why_ended, "cannot read from the daemon: %s", error.text);
@@ -159,17 +161,23 @@ int link_await(struct link *link, bool (*is_over)(const void *context), const vo
     return r;
 }
 
-int link_drain(struct link *link, struct error *error)
+static bool is_never_over(const void *context)
 {
-    const int r = link_await(link, ticket_is_answered, &(const struct ticket){ 0 }, 0, error);
-    return r == -ECONNRESET ? r : 0;
+    (void)context;
+    return false;
+}
+
+void link_drain(struct link *link, uint64_t deadline_ns)
+{
+    while (link_await(link, is_never_over, NULL, deadline_ns, &(struct error){ 0 }) == -EINTR)
+        continue;
 }
 
 int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__BodyCase expected,
               Wsd__Reply **out, struct error *error)
 {
     struct ticket ticket = { 0 };
-    if (link_expect(link, &ticket, UINT32_MAX) < 0)
+    if (link_expect(link, &ticket, UINT64_MAX) < 0)
         return fail_memory(error);
     WIRE_SET(request, id, ticket.id);
     int r = link_send(link, request, fd, error);
@@ -178,7 +186,9 @@ int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__Body
             continue;
 
     const Wsd__Reply *reply = atomic_load(&ticket.reply);
-    if (r == 0 && reply->status < 0)
+    if (r == -ECONNRESET && link->bade_farewell)
+        r = -ESHUTDOWN;
+    else if (r == 0 && reply->status < 0)
         r = fail(error, reply->status, "%s", wire_string(reply->message));
     else if (r == 0 && reply->body_case != expected)
         r = fail(error, -EPROTO, "the daemon's reply does not fit the request");
@@ -188,8 +198,11 @@ int link_call(struct link *link, Wsd__Request *request, int fd, Wsd__Reply__Body
     return r;
 }
 
-int link_check(const struct link *link, struct error *error)
+int link_check(struct link *link, struct error *error)
 {
     struct pollfd end = { .fd = link->socket, .events = POLLRDHUP };
-    return poll(&end, 1, 0) > 0 ? fail_gone(error) : 0;
+    if (!link_has_ended(link) && poll(&end, 1, 0) <= 0)
+        return 0;
+    link_drain(link, NO_DEADLINE);
+    return fail(error, -ECONNRESET, "%s", link->why_ended.text);
 }

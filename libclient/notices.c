@@ -7,7 +7,9 @@
 
 void notices_init(struct notices *notices)
 {
-    *notices = (struct notices){ .lock = PTHREAD_MUTEX_INITIALIZER, .poll_fd = -1, .event_fd = -1 };
+    *notices = (struct notices){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .poll_fd = -1, .event_fd = -1, .socket = -1
+    };
     list_init(&notices->posted);
 }
 
@@ -17,8 +19,9 @@ void notices_deinit(struct notices *notices)
     closep(&notices->event_fd);
 }
 
-static int open_descriptors(struct notices *notices, int socket, struct error *error)
+static int open_descriptors(struct notices *notices, struct error *error)
 {
+    const int socket = notices->socket;
     CLEANUP(closep) int poll_fd = epoll_create1(EPOLL_CLOEXEC);
     CLEANUP(closep)
     int event_fd = eventfd(!list_is_empty(&notices->posted), EFD_CLOEXEC | EFD_NONBLOCK);
@@ -30,13 +33,27 @@ static int open_descriptors(struct notices *notices, int socket, struct error *e
     return notices->poll_fd = take_fd(&poll_fd);
 }
 
-int notices_fd(struct notices *notices, int socket, struct error *error)
+int notices_fd(struct notices *notices, struct error *error)
 {
     pthread_mutex_lock(&notices->lock);
-    const int fd =
-        notices->poll_fd >= 0 ? notices->poll_fd : open_descriptors(notices, socket, error);
+    const int fd = notices->poll_fd >= 0 ? notices->poll_fd : open_descriptors(notices, error);
     pthread_mutex_unlock(&notices->lock);
     return fd;
+}
+
+int notices_watch(struct notices *notices, int socket, struct error *error)
+{
+    pthread_mutex_lock(&notices->lock);
+    const int poll_fd = notices->poll_fd;
+    if (poll_fd >= 0 && notices->socket >= 0)
+        epoll_ctl(poll_fd, EPOLL_CTL_DEL, notices->socket, NULL);
+    int r = 0;
+    if (poll_fd >= 0 && socket >= 0 &&
+        epoll_ctl(poll_fd, EPOLL_CTL_ADD, socket, &(struct epoll_event){ .events = EPOLLIN }) < 0)
+        r = fail_errno(error, "cannot update the completion descriptor: %m");
+    notices->socket = r < 0 ? -1 : socket;
+    pthread_mutex_unlock(&notices->lock);
+    return r;
 }
 
 static void set_and_list(struct notices *notices, struct notice *notice, bool *condition)

@@ -20,13 +20,17 @@ struct notices {
     pthread_mutex_t lock; /* Taken last of all. */
     struct list posted;
     int poll_fd, event_fd; /* -1 until asked for. */
+    int socket;            /* Borrowed, or -1. */
 };
 
 void notices_init(struct notices *notices);
 void notices_deinit(struct notices *notices);
 
-/* Returns the descriptor, or -errno. `socket` may be -1. */
-int notices_fd(struct notices *notices, int socket, struct error *error);
+/* Returns the descriptor, or -errno. */
+int notices_fd(struct notices *notices, struct error *error);
+
+/* Has it follow `socket` in place of the last, which must still be open. Given -1, none. */
+int notices_watch(struct notices *notices, int socket, struct error *error);
 
 /* A notice is listed once it is both armed and posted; at most once, and not after withdrawal. */
 void notices_arm(struct notices *notices, struct notice *notice);

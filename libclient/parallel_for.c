@@ -8,6 +8,7 @@
 #include "libclient/batch.h"
 #include "libclient/inline.h"
 #include "libclient/serial.h"
+#include "proto/fp_mode.h"
 #include "proto/span.h"
 
 /* A loop that costs less is not worth offering; and in a crowd, where the hand-off is a sleep. */
@@ -19,6 +20,7 @@
 /* One call, as its thread sees it. */
 struct caller {
     ws_client *client;
+    struct ring *ring;
     struct order order;
     struct call call;
     uint64_t now;
@@ -38,7 +40,7 @@ struct caller {
 
 static void offer(struct caller *caller, bool helping, bool keeps_cpu)
 {
-    struct ring *ring = &caller->client->ring;
+    struct ring *ring = caller->ring;
     const struct call *call = &caller->call;
     caller->spared = ring_home_seat(ring);
     caller->offered = true;
@@ -52,7 +54,7 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
         .units_taken = caller->front.taken,
     };
     ring_offer(ring, call->slot, &offer);
-    ring_notify(ring, caller->spared);
+    ring_notify(ring, call->rank, caller->spared);
 }
 
 /* Spins, then hands its CPU to the worker there and sleeps. Signals don't end the wait. */
@@ -61,10 +63,10 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
     struct slot *slot = caller->call.slot;
     if (slot && !slot_spin(slot, spin_ns)) {
         atomic_store_explicit(&slot->caller_seat, NO_SEAT, memory_order_relaxed);
-        ring_wake(&caller->client->ring, caller->spared);
+        ring_wake(caller->ring, caller->call.rank, caller->spared);
     }
     int r;
-    while ((r = call_await(caller->client, &caller->call, NO_DEADLINE, error)) == -EINTR)
+    while ((r = call_await(&caller->call, NO_DEADLINE, error)) == -EINTR)
         continue;
     struct outcome outcome = { 0 };
     if (r == 0)
@@ -85,7 +87,7 @@ static void begin_helping(struct caller *caller)
         caller->serial.frame.task.result = memset(caller->accumulator, 0, caller->call.result_size);
         work_init_accumulator(&caller->work, caller->accumulator);
     }
-    caller->span = span_of(spec, caller->client->workers);
+    caller->span = span_of(spec, caller->call.session->workers);
     caller->front.left = caller->span.units;
 }
 
@@ -111,19 +113,24 @@ static void run_chunk(struct caller *caller, uint32_t units)
     caller->now = now_ns();
     caller->pace = pace_of(units, caller->now - start);
     caller->cpu_ns += caller->now - start;
-    atomic_store_explicit(&caller->client->ring.channel->last_call_ns, caller->now,
-                          memory_order_relaxed);
+    atomic_store_explicit(&caller->ring->channel->rings[caller->call.rank].last_call_ns,
+                          caller->now, memory_order_relaxed);
 }
 
 static bool is_crowded(const struct caller *caller)
 {
-    return board_is_crowded(caller->client->ring.board, caller->now);
+    return board_is_crowded(caller->ring->board, caller->call.rank, caller->now);
 }
 
+/* If the daemon has died with a part of the loop, the rest is in vain. */
 static bool should_step_aside(const struct caller *caller)
 {
-    return caller->cpu_ns > 2 * CROWDED_CHEAP_NS && is_crowded(caller) &&
-           pace_exceeds(caller->pace, caller->front.left, CROWDED_CHEAP_NS);
+    if (caller->cpu_ns <= 2 * CROWDED_CHEAP_NS)
+        return false;
+    if (!session_has_open_ring(caller->call.session))
+        return board_is_orphaned(caller->ring->board) &&
+               !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
+    return is_crowded(caller) && pace_exceeds(caller->pace, caller->front.left, CROWDED_CHEAP_NS);
 }
 
 /* Runs chunks, and offers the rest once they have taken `alone_ns`. */
@@ -151,7 +158,7 @@ static int await_pools_part(struct caller *caller, bool failed, struct error *er
         return await(caller, 0, error);
     if (caller->offered && !slot_withdraw(call->slot)) {
         /* The pool is in its last chunk, which was sized to end with the caller's. */
-        const uint64_t spin_ns = caller->client->ring.board->spin_ns;
+        const uint64_t spin_ns = caller->ring->board->spin_ns;
         return await(caller, is_crowded(caller) ? MIN(spin_ns, CROWDED_SPIN_NS) : spin_ns, error);
     }
     if (!failed)
@@ -162,6 +169,7 @@ static int await_pools_part(struct caller *caller, bool failed, struct error *er
 static int help(struct caller *caller, uint64_t alone_ns, struct error *error)
 {
     struct work *work = &caller->work;
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
     begin_helping(caller);
     run_chunks(caller, alone_ns);
     frame_leave(&caller->serial.frame);
@@ -181,10 +189,11 @@ static bool may_help(const struct caller *caller)
 {
     const struct job_spec *spec = &caller->order.spec;
     const struct routine *routine = caller->call.routine;
-    return routine->entry.loop && !routine->entry.nested && !spec->max_workers &&
+    return caller->call.may_help && !routine->entry.nested && !spec->max_workers &&
            !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0)));
 }
 
+/* -ESHUTDOWN: the daemon is leaving or has gone, and nothing of the job has run. */
 static int run_in_ring(struct caller *caller, struct error *error)
 {
     const bool crowded = is_crowded(caller);
@@ -195,34 +204,40 @@ static int run_in_ring(struct caller *caller, struct error *error)
 
     if (may_help(caller) && (cheap || !crowded))
         return help(caller, cheap ? 2 * cheap_ns : 0, error);
-    const uint64_t spin_ns = call_spin_ns(caller->client, &caller->call, caller->now);
+    const uint64_t spin_ns = call_spin_ns(&caller->call, caller->now);
     offer(caller, false, spin_ns > 0);
-    return await(caller, spin_ns, error);
+    if (!session_has_open_ring(caller->call.session) && slot_withdraw(caller->call.slot))
+        return -ESHUTDOWN;
+    const int r = await(caller, spin_ns, error);
+    return r == -ECONNRESET && slot_withdraw(caller->call.slot) ? -ESHUTDOWN : r;
 }
 
 /* Tells the daemon's census that this client is busy, and its status what the caller has run. */
 static int run_counted(struct caller *caller, struct error *error)
 {
-    struct channel *channel = caller->client->ring.channel;
+    caller->ring = &caller->call.session->ring;
+    struct channel_ring *counts = &caller->ring->channel->rings[caller->call.rank];
     caller->now = now_ns();
-    atomic_store_explicit(&channel->last_call_ns, caller->now, memory_order_relaxed);
-    atomic_fetch_add_explicit(&channel->calls, 1, memory_order_relaxed);
+    atomic_store_explicit(&counts->last_call_ns, caller->now, memory_order_relaxed);
+    atomic_fetch_add_explicit(&counts->calls, 1, memory_order_relaxed);
     const int r = run_in_ring(caller, error);
-    atomic_fetch_sub_explicit(&channel->calls, 1, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&counts->calls, 1, memory_order_relaxed);
     if (caller->front.taken) {
-        atomic_fetch_add_explicit(&channel->caller_jobs, 1, memory_order_relaxed);
-        atomic_fetch_add_explicit(&channel->caller_cpu_ns, caller->cpu_ns, memory_order_relaxed);
+        atomic_fetch_add_explicit(&counts->caller_jobs, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&counts->caller_cpu_ns, caller->cpu_ns, memory_order_relaxed);
     }
     return r;
 }
 
 static int run_over_socket(struct caller *caller, struct error *error)
 {
-    struct link *link = &caller->client->link;
-    if (link_expect(link, &caller->call.ticket, UINT32_MAX) < 0)
-        return fail_memory(error);
+    if (caller->call.slot) {
+        pthread_mutex_lock(&caller->client->lock);
+        call_give_up_slot(&caller->order);
+        pthread_mutex_unlock(&caller->client->lock);
+    }
     size_t started;
-    const int r = batch_send(link, &caller->order, 1, &started, error);
+    const int r = batch_start(caller->client, &caller->order, 1, true, &started, error);
     return r < 0 ? r : await(caller, 0, error);
 }
 
@@ -248,7 +263,9 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     if (r < 0)
         return r;
     if (caller.call.indices || caller.call.result_size || job->after_count)
-        r = caller.call.slot ? run_counted(&caller, error) : run_over_socket(&caller, error);
+        r = caller.call.slot ? run_counted(&caller, error) : -ESHUTDOWN;
+    if (r == -ESHUTDOWN)
+        r = run_over_socket(&caller, error);
 
     pthread_mutex_lock(&client->lock);
     if (r == 0)

@@ -57,8 +57,9 @@ static int check_after(const ws_client *client, const ws_job *job, struct error 
         const ws_future *future = job->after[i];
         if (!future || future->client != client)
             return fail(error, -EINVAL, "after[%zu] is not a future of this client", i);
-        if (future->never_started)
-            return future_report(future, error);
+        const int r = future_check(future, error);
+        if (r < 0)
+            return r;
     }
     return 0;
 }
@@ -92,7 +93,11 @@ static int hold_range(ws_client *client, struct order *order, size_t index, cons
                     index, data);
     call->held[call->held_count++] = buffer;
     order->ranges[index] = (ws_range){ data, range->size, 0 };
-    ref->buffer = buffer->region->id;
+    if (buffer->region->is_parents)
+        return fail(error, -EINVAL,
+                    "range %zu is in a buffer from before fork(); a child has only those allocated "
+                    "with WS_INHERIT",
+                    index);
     ref->offset = (uint64_t)((char *)data - buffer->region->data);
     return job_spec_check_range(&order->spec, call->routine, index, buffer->offset, buffer->size,
                                 buffer->region->readonly, error);
@@ -107,7 +112,7 @@ static void fill_order(struct order *order, struct call *call, const ws_job *job
     order->after_count = job->after_count;
     order->timeout_ms = (uint64_t)job->timeout_ms;
     struct job_spec *spec = &order->spec;
-    spec->callback = call->callback ? call->callback->daemon_id : 0;
+    spec->callback = 0;
     spec->begin = job->begin;
     spec->end = job->end;
     spec->min_grain = job->min_grain;
@@ -115,6 +120,7 @@ static void fill_order(struct order *order, struct call *call, const ws_job *job
     spec->args_size = job->args_size;
     spec->result_size = job->result_size;
     spec->max_workers = job->max_workers;
+    spec->rank = rank_of(job->priority);
     spec->name = 0;
     spec->stream = stream;
     spec->range_count = job->range_count;
@@ -156,10 +162,11 @@ int call_prepare(ws_client *client, const ws_job *job, const struct purpose *pur
         r = check_after(client, job, error);
     for (size_t i = 0; r == 0 && i < job->range_count; i++)
         r = hold_range(client, order, i, &job->ranges[i], error);
+    if (r == 0) {
+        call->rank = (enum rank)order->spec.rank;
+        r = call_bind(client, order, fits_in_slot(job, call), error);
+    }
     if (r < 0)
         call_destroy(client, call);
-    else if (fits_in_slot(job, call))
-        call->slot = ring_take_slot(&client->ring);
-    order->ticket = call->slot ? NULL : &call->ticket;
     return r;
 }

@@ -3,14 +3,21 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "libclient/attach.h"
 #include "proto/image.h"
 #include "proto/module.h"
 #include "proto/paths.h"
+#include "proto/text.h"
 
 #define ORIGIN "$ORIGIN/"
 
+/* More would be no use with a module that brings the daemon down. */
+#define MAX_LOADS 3
+
 struct known_module {
     struct known_module *next;
+    char *name;         /* As the user gave it. */
+    uint64_t session;   /* The serial of the last that it was loaded in. Under the client's lock. */
     struct image image; /* Empty unless it is what the daemon loaded. */
     struct module code; /* Empty unless the caller may help. */
     Wsd__Reply *description;
@@ -27,6 +34,7 @@ static void known_module_freep(struct known_module **pointer)
     image_deinit(&module->image);
     wire_reply_freep(&module->description);
     free(module->callbacks);
+    free(module->name);
     free(module);
 }
 
@@ -58,22 +66,78 @@ static int copy_installed(struct image *image, const char *module, struct error 
     return r < 0 ? r : image_copy_path(image, path, error);
 }
 
-static int load_in_daemon(ws_client *client, struct known_module *module, const char *installed,
-                          struct error *error)
+static bool is_installed(const char *name)
 {
+    return !strchr(name, '/');
+}
+
+static int send_module(struct link *link, const struct known_module *module, Wsd__Reply **out,
+                       struct error *error)
+{
+    char label[ERROR_TEXT_SIZE];
     Wsd__LoadModule load = WSD__LOAD_MODULE__INIT;
-    WIRE_SET(&load, installed, installed != NULL);
-    load.name = (char *)installed;
+    WIRE_SET(&load, installed, is_installed(module->name));
+    load.name = load.installed ? module->name : text_printable(label, sizeof label, module->name);
     Wsd__Request request = WSD__REQUEST__INIT;
     request.body_case = WSD__REQUEST__BODY_LOAD_MODULE;
     request.load_module = &load;
-    return link_call(&client->link, &request, module->image.fd, WSD__REPLY__BODY_MODULE,
-                     &module->description, error);
+    return link_call(link, &request, module->image.fd, WSD__REPLY__BODY_MODULE, out, error);
+}
+
+/* An installed module may have been upgraded, so its callbacks are found by name. */
+static void take_ids(struct known_module *module, const Wsd__Module *description)
+{
+    for (size_t i = 0; i < module->callback_count; i++) {
+        struct callback *callback = &module->callbacks[i];
+        callback->may_help = description->same_code && callback->routine.entry.loop;
+        callback->daemon_id = UINT64_MAX; /* Which the daemon refuses. */
+        for (size_t step = 0; step < description->n_callbacks; step++) {
+            const Wsd__Callback *other =
+                description->callbacks[(i + step) % description->n_callbacks];
+            if (strcmp(wire_string(other->name), callback->routine.entry.name) == 0) {
+                callback->daemon_id = other->id;
+                break;
+            }
+        }
+    }
+}
+
+int module_register(ws_client *client, struct known_module *module, struct error *error)
+{
+    if (module->session == client->session->serial)
+        return 0;
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    const int r = send_module(&client->session->link, module, &reply, error);
+    if (r < 0) {
+        error_prefix(error, "module %.200s, in a new daemon: ", module->name);
+        return r;
+    }
+    take_ids(module, reply->module);
+    module->session = client->session->serial;
+    return 0;
+}
+
+/* Needs the set-up lock, and drops it while it reattaches. */
+static int load_in_daemon(ws_client *client, struct known_module *module, struct error *error)
+{
+    for (int loads = 1;; loads++) {
+        module->session = client->session->serial;
+        int r = send_module(&client->session->link, module, &module->description, error);
+        if (!link_was_lost(r) || loads == MAX_LOADS)
+            return r == -ESHUTDOWN ? -ECONNRESET : r;
+
+        struct session *lost = handle_hold_session(client);
+        pthread_mutex_unlock(&client->setup_lock);
+        r = reattach(client, lost, error);
+        handle_let_go_of_session(client, lost);
+        pthread_mutex_lock(&client->setup_lock);
+        if (r < 0)
+            return r;
+    }
 }
 
 static void read_description(struct callback *callback, const Wsd__Callback *description)
 {
-    callback->daemon_id = description->id;
     callback->routine.kind = description->kind;
     callback->routine.reduces = description->reduces;
     ws_entry *entry = &callback->routine.entry;
@@ -94,19 +158,21 @@ static int make_callbacks(struct known_module *module, size_t count, struct erro
         return fail_memory(error);
     module->callback_count = count;
     for (size_t i = 0; i < count; i++) {
+        module->callbacks[i].module = module;
         if (module->description)
             read_description(&module->callbacks[i], module->description->module->callbacks[i]);
         if (module->code.routine_count == count)
             module->callbacks[i].routine = module->code.routines[i];
     }
+    if (module->description)
+        take_ids(module, module->description->module);
     return 0;
 }
 
-static int load(ws_client *client, struct known_module *module, const char *installed,
-                struct error *error)
+static int load(ws_client *client, struct known_module *module, struct error *error)
 {
     int r = client->is_inline ? module_load(&module->code, module->image.fd, error)
-                              : load_in_daemon(client, module, installed, error);
+                              : load_in_daemon(client, module, error);
     if (r < 0 || client->is_inline)
         return r < 0 ? r : make_callbacks(module, module->code.routine_count, error);
 
@@ -120,7 +186,7 @@ static int load(ws_client *client, struct known_module *module, const char *inst
     return make_callbacks(module, description->n_callbacks, error);
 }
 
-/* Needs the resolve lock. */
+/* Needs the set-up lock. */
 static int find_or_load(ws_client *client, const char *name, struct known_module **out,
                         struct error *error)
 {
@@ -128,7 +194,9 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
     if (!module)
         return fail_memory(error);
     module->image = IMAGE_INIT;
-    const bool installed = !strchr(name, '/');
+    if (!(module->name = strdup(name)))
+        return fail_memory(error);
+    const bool installed = is_installed(name);
     int r = (installed ? copy_installed : copy_from_path)(&module->image, name, error);
     /* The daemon has its own copy of an installed module. Only helping needs one here. */
     if (r < 0 && (!installed || client->is_inline))
@@ -138,18 +206,20 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
         if (image_equals(&(*out)->image, &module->image))
             return 0;
 
-    r = load(client, module, installed ? name : NULL, error);
+    r = load(client, module, error);
     if (r == -ENOENT && installed)
         error_prefix(error, "a name without a slash means an installed module: ");
     if (r < 0)
         return r;
+    pthread_mutex_lock(&client->lock);
     module->next = client->modules;
     *out = client->modules = module;
+    pthread_mutex_unlock(&client->lock);
     module = NULL;
     return 0;
 }
 
-/* Needs the resolve lock. */
+/* Needs the set-up lock. */
 static int find_callback(ws_client *client, struct known_module *module, const char *name,
                          ws_callback_id *out, struct error *error)
 {
@@ -184,11 +254,11 @@ int ws_resolve(ws_client *client, const char *module, const char *name, ws_callb
         return fail(error, -ENAMETOOLONG, "the module's path is over %d bytes", PATH_MAX - 1);
 
     struct known_module *known = NULL;
-    pthread_mutex_lock(&client->resolve_lock);
+    pthread_mutex_lock(&client->setup_lock);
     r = find_or_load(client, module, &known, error);
     if (r == 0)
         r = find_callback(client, known, name, out, error);
-    pthread_mutex_unlock(&client->resolve_lock);
+    pthread_mutex_unlock(&client->setup_lock);
     if (r < 0)
         error_prefix(error, "module %.200s: ", module);
     return r;

@@ -72,20 +72,29 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
     atomic_store_explicit(&slot->waiter_seat, offer->waiter_seat, memory_order_relaxed);
     atomic_store_explicit(&slot->claims, offer->units_taken, memory_order_relaxed);
 
-    if (atomic_exchange(&slot->state, SLOT_LISTED | SLOT_OFFERED) & SLOT_LISTED)
+    const enum rank rank = (enum rank)spec->rank;
+    const uint32_t listed = (uint32_t)SLOT_LISTED << rank, spent = SLOT_DONE | SLOT_WAITED;
+    uint32_t state = atomic_load_explicit(&slot->state, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&slot->state, &state,
+                                         (state & ~spent) | listed | SLOT_OFFERED))
+        continue;
+    if (state & listed)
         return; /* A withdrawn job's entry is still to be read, and will serve. */
-    const uint32_t number = atomic_fetch_add(&ring->tail, 1);
-    atomic_store(&ring->channel->ring[number % CHANNEL_SLOTS],
+
+    const uint32_t number = atomic_fetch_add(&ring->tails[rank], 1);
+    atomic_store(&ring->channel->rings[rank].entries[number % CHANNEL_SLOTS],
                  ring_entry(number, (uint32_t)(slot - ring->channel->slots)));
+
     /* Later entries were out of reach until now, and their threads' wake-ups may be spent. */
-    if (atomic_load(&ring->tail) != number + 1)
-        ring_notify(ring, NO_SEAT);
+    if (atomic_load(&ring->tails[rank]) != number + 1)
+        ring_notify(ring, rank, NO_SEAT);
 }
 
 /* If the daemon is gone, whoever waits for the job finds that out. */
-static void ring_doorbell(struct ring *ring, uint32_t seat)
+static void ring_doorbell(struct ring *ring, enum rank rank, uint32_t seat)
 {
     Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
+    WIRE_SET(&doorbell, priority, priority_of(rank));
     if (seat != NO_SEAT)
         WIRE_SET(&doorbell, seat, seat);
     Wsd__Request request = WSD__REQUEST__INIT;
@@ -103,7 +112,7 @@ static bool was_woken(const struct ring *ring, uint32_t seat, uint32_t state)
     return atomic_load_explicit(&ring->woken[seat], memory_order_relaxed) == state;
 }
 
-void ring_wake(struct ring *ring, uint32_t seat)
+void ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
 {
     if (seat >= ring->seat_count)
         return;
@@ -112,19 +121,24 @@ void ring_wake(struct ring *ring, uint32_t seat)
     if ((state & BOARD_STATE_MASK) != BOARD_ASLEEP || was_woken(ring, seat, state))
         return;
     if (futex_wake(&ring->channel->bells[seat]) <= 0 && atomic_load(shown) == state)
-        ring_doorbell(ring, seat);
+        ring_doorbell(ring, rank, seat);
     atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
 }
 
-void ring_notify(struct ring *ring, uint32_t spared)
+void ring_notify(struct ring *ring, enum rank rank, uint32_t spared)
 {
-    _Atomic uint32_t *watched = &ring->channel->watched;
+    _Atomic uint32_t *watched = &ring->channel->rings[rank].watched;
     if (!atomic_load(watched) && !atomic_exchange(watched, 1)) {
-        ring_doorbell(ring, NO_SEAT);
+        ring_doorbell(ring, rank, NO_SEAT);
         return;
     }
-    if (!atomic_load(&ring->board->asleep))
+    if (!atomic_load(&ring->board->asleep)) {
+        /* Workers deep in forks look for more deserving work only when the daemon asks them to. */
+        if (rank == RANK_URGENT &&
+            atomic_load_explicit(&ring->board->has_forks, memory_order_relaxed))
+            ring_doorbell(ring, rank, NO_SEAT);
         return;
+    }
 
     uint32_t sleeper = NO_SEAT;
     for (uint32_t seat = 0; seat < ring->seat_count; seat++) {
@@ -138,7 +152,7 @@ void ring_notify(struct ring *ring, uint32_t spared)
         if (sleeper == NO_SEAT || sleeper == ring_home_seat(ring))
             sleeper = seat;
     }
-    ring_wake(ring, sleeper);
+    ring_wake(ring, rank, sleeper);
 }
 
 bool slot_withdraw(struct slot *slot)

@@ -12,8 +12,8 @@ struct ring {
     const struct board *board;
     struct channel *channel; /* NULL if the client has only the socket. */
     uint32_t seat_count;
-    /* The number of the next entry. */
-    _Atomic uint32_t tail;
+    /* For each rank, the number of the next entry. */
+    _Atomic uint32_t tails[RANK_COUNT];
     /* Each seat's state when this client last woke it. Relaxed: a stale one costs a second wake. */
     _Atomic uint32_t *woken;
     /* A stack, so that a client with few jobs touches few pages. Under the client's lock. */
@@ -46,10 +46,10 @@ struct offer {
 void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer);
 
 /* P2 to P4: sees to it that a worker other than `spared` will look, if there is one. */
-void ring_notify(struct ring *ring, uint32_t spared);
+void ring_notify(struct ring *ring, enum rank rank, uint32_t spared);
 
 /* Wakes `seat` if it sleeps. Whoever spares a seat must do this before it sleeps itself. */
-void ring_wake(struct ring *ring, uint32_t seat);
+void ring_wake(struct ring *ring, enum rank rank, uint32_t seat);
 
 /* Takes an offer back, unless a worker has the job. */
 bool slot_withdraw(struct slot *slot);

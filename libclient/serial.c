@@ -1,5 +1,6 @@
 #include "libclient/serial.h"
 
+#include "proto/fp_mode.h"
 #include "proto/util.h"
 
 bool serial_goes_on(const struct serial *serial)
@@ -69,8 +70,11 @@ void serial_returned(struct serial *serial, int value)
     struct frame *frame = &serial->frame;
     void *accumulator = frame->task.result;
     frame->task.result = frame->work->view.result;
-    while (!value && frame->follow_ups.count && serial_goes_on(serial))
+    fp_mode_reset();
+    while (!value && frame->follow_ups.count && serial_goes_on(serial)) {
         value = lane_run_one(&frame->follow_ups, &frame->task);
+        fp_mode_reset();
+    }
     frame->task.result = accumulator;
     lane_clear(&frame->follow_ups);
     /* If the pool's part failed first, this value may only be an answer to ws_cancelled(). */

@@ -1,19 +1,17 @@
 #include "libclient/submit.h"
 
+#include <inttypes.h>
+
 #include "libclient/batch.h"
 #include "libclient/future.h"
 #include "libclient/inline.h"
-
-/* Below the daemon's limit by enough for the ring and blocking calls, which are never refused. */
-#define MAX_QUEUED 250000
-static_assert(MAX_QUEUED + 8 * CHANNEL_SLOTS < JOB_MAX_ACTIVE, "see above");
 
 struct submission {
     ws_client *client;
     const ws_job *jobs;
     size_t count;
     const struct purpose *purpose;
-    uint32_t max_queued;
+    bool waits_for_room;
     struct order *orders;
 };
 
@@ -26,26 +24,6 @@ static const ws_job *job_at(const struct submission *submission, size_t index)
 static ws_future *future_of(const struct order *order)
 {
     return CONTAINER_OF(order->call, ws_future, call);
-}
-
-static int fail_full(struct error *error)
-{
-    return fail(error, -EAGAIN, "the client would have over %d jobs queued; wait for some to end",
-                MAX_QUEUED);
-}
-
-static int take_ticket(const struct submission *submission, struct ticket *ticket,
-                       struct error *error)
-{
-    struct link *link = &submission->client->link;
-    int r = link_expect(link, ticket, submission->max_queued);
-    if (r == -EAGAIN) {
-        link_drain(link, error);
-        r = link_expect(link, ticket, submission->max_queued);
-    }
-    if (r == -EAGAIN)
-        return fail_full(error);
-    return r < 0 ? fail_memory(error) : 0;
 }
 
 /* These three need the client's lock. */
@@ -65,8 +43,6 @@ static int prepare(const struct submission *submission, size_t index, struct err
         future->user_data = job->user_data;
         if (job->flags & WS_NOTIFY)
             future_want_notice(future);
-        if (order->ticket && !client->is_inline)
-            r = take_ticket(submission, order->ticket, error);
     }
     if (r < 0)
         future_destroy(future);
@@ -81,6 +57,11 @@ static void discard(const struct order *orders, size_t count)
 
 static int prepare_all(const struct submission *submission, struct error *error)
 {
+    const uint64_t most = submission->client->session->max_jobs;
+    if (submission->count > most)
+        return fail(error, -E2BIG,
+                    "a batch of %zu jobs is over the daemon's limit, client-jobs = %" PRIu64,
+                    submission->count, most);
     futures_reap(submission->client, 2 * submission->count);
     for (size_t i = 0; i < submission->count; i++) {
         const int r = prepare(submission, i, error);
@@ -107,51 +88,90 @@ static void run_inline(const struct submission *submission)
     }
 }
 
-/* If the daemon fails after it has started some, the call stands and the rest carry the error. */
-static int start_over_socket(ws_client *client, const struct order *orders, size_t count,
+/* Returns a failure only if it `may_refuse` and none has started. Otherwise the futures have it. */
+static int start_over_socket(const struct submission *submission, bool may_refuse,
                              struct error *error)
 {
-    size_t first = 0, started;
-    while (first < count && !orders[first].ticket)
-        first++;
-    const int r = first < count
-                      ? batch_send(&client->link, orders + first, count - first, &started, error)
-                      : 0;
-    if (r == 0)
-        return 0;
-
-    pthread_mutex_lock(&client->lock);
-    if (started == 0)
-        discard(orders, count);
-    for (size_t i = first + started; started && i < count; i++) {
-        if (orders[i].ticket) {
-            future_of(&orders[i])->never_started = true;
-            future_settle(future_of(&orders[i]), r, error);
-        }
+    ws_client *client = submission->client;
+    struct order *orders = submission->orders;
+    size_t started;
+    const int r =
+        batch_start(client, orders, submission->count, submission->waits_for_room, &started, error);
+    const bool refuses = r < 0 && may_refuse && !started;
+    if (refuses) {
+        pthread_mutex_lock(&client->lock);
+        discard(orders, submission->count);
+        pthread_mutex_unlock(&client->lock);
+        return r;
     }
-    pthread_mutex_unlock(&client->lock);
-    return started ? 0 : r;
+    for (size_t i = 0; i < submission->count; i++) {
+        ws_future *future = future_of(&orders[i]);
+        if (orders[i].ticket && r < 0 && i >= started) {
+            pthread_mutex_lock(&client->lock);
+            future_settle(future, r, error);
+            pthread_mutex_unlock(&client->lock);
+        } else if (orders[i].ticket) {
+            future->known_to = future->call.session->serial;
+        }
+        orders[i].ticket = NULL;
+    }
+    return 0;
 }
 
-static void start_in_ring(ws_client *client, const struct order *orders, size_t count)
+/* Gives tickets to those that no worker has taken. Returns whether that is all of them. */
+static bool take_back(const struct submission *submission)
 {
-    bool offered = false;
-    for (size_t i = 0; i < count; i++) {
-        const struct call *call = orders[i].call;
-        if (orders[i].ticket)
+    size_t taken = 0;
+    pthread_mutex_lock(&submission->client->lock);
+    for (size_t i = 0; i < submission->count; i++) {
+        struct order *order = &submission->orders[i];
+        if (!order->call->slot || !slot_withdraw(order->call->slot))
+            continue;
+        future_of(order)->known_to = 0;
+        call_give_up_slot(order);
+        taken++;
+    }
+    pthread_mutex_unlock(&submission->client->lock);
+    return taken == submission->count;
+}
+
+static int start_in_ring(const struct submission *submission, struct error *error)
+{
+    struct session *session = NULL;
+    unsigned ranks = 0;
+    for (size_t i = 0; i < submission->count; i++) {
+        const struct order *order = &submission->orders[i];
+        const struct call *call = order->call;
+        if (!call->slot)
             continue;
         const struct offer offer = {
-            .spec = &orders[i].spec,
-            .args = orders[i].args,
+            .spec = &order->spec,
+            .args = order->args,
             .expected_ns = call_expected_ns(call, true),
             .caller_seat = NO_SEAT,
             .waiter_seat = NO_SEAT,
         };
-        ring_offer(&client->ring, call->slot, &offer);
-        offered = true;
+        session = call->session;
+        future_of(order)->known_to = session->serial;
+        ring_offer(&session->ring, call->slot, &offer);
+        ranks |= 1U << call->rank;
     }
-    if (offered)
-        ring_notify(&client->ring, NO_SEAT);
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        if (ranks & 1U << rank)
+            ring_notify(&session->ring, rank, NO_SEAT);
+    return !session || session_has_open_ring(session)
+               ? 0
+               : start_over_socket(submission, take_back(submission), error);
+}
+
+/* From then on another thread may take the future and free it. */
+static void arm(ws_future *future)
+{
+    ws_client *client = future->client;
+    pthread_mutex_lock(&client->lock);
+    future_settle_if_ended(future); /* In case the end of its session has been noticed already. */
+    notices_arm(&client->notices, &future->notice);
+    pthread_mutex_unlock(&client->lock);
 }
 
 static int submit(struct submission submission, ws_future **out, struct error *error)
@@ -161,16 +181,16 @@ static int submit(struct submission submission, ws_future **out, struct error *e
     CLEANUP(freep) struct order *orders = submission.orders = malloc(count * sizeof *orders);
     if (!orders)
         return fail_memory(error);
+
     pthread_mutex_lock(&client->lock);
     int r = prepare_all(&submission, error);
     pthread_mutex_unlock(&client->lock);
     if (r == 0 && client->is_inline)
         run_inline(&submission);
-    else if (r == 0)
-        r = start_over_socket(client, orders, count, error);
+    else if (r == 0 && (r = start_over_socket(&submission, true, error)) == 0)
+        r = start_in_ring(&submission, error);
     if (r < 0)
         return r;
-    start_in_ring(client, orders, count);
 
     for (size_t i = 0; i < count; i++) {
         if (out)
@@ -178,29 +198,28 @@ static int submit(struct submission submission, ws_future **out, struct error *e
         else
             ws_future_free(future_of(&orders[i]));
     }
-    /* Last, because from then on another thread may take the future and free it. */
     for (size_t i = 0; out && i < count; i++)
         if (future_of(&orders[i])->notifies)
-            notices_arm(&client->notices, &future_of(&orders[i])->notice);
+            arm(future_of(&orders[i]));
     return 0;
 }
 
 int submit_part(ws_client *client, const ws_job *job, const struct purpose *purpose,
                 ws_future **out, struct error *error)
 {
-    return submit((struct submission){ client, job, 1, purpose, UINT32_MAX, NULL }, out, error);
+    return submit((struct submission){ client, job, 1, purpose, true, NULL }, out, error);
 }
 
 int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_future **out)
 {
     struct error *error = thread_error();
     int r = handle_check(client, error);
-    if (r == 0 && count > MAX_QUEUED)
-        r = fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", count, MAX_QUEUED);
+    if (r == 0 && count > JOB_MAX_PLACE)
+        r = fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", count,
+                 JOB_MAX_PLACE);
     if (r == 0 && count)
-        r = submit(
-            (struct submission){ client, jobs, count, &(struct purpose){ 0 }, MAX_QUEUED, NULL },
-            out, error);
+        r = submit((struct submission){ client, jobs, count, &(struct purpose){ 0 }, false, NULL },
+                   out, error);
     /* Not sooner, since `out` may be where the job's `after` points. */
     for (size_t i = 0; r < 0 && out && i < count; i++)
         out[i] = NULL;

@@ -3,6 +3,6 @@
 
 #include "libclient/call.h"
 
-/* As ws_submit(), for the parts of a foreach. It is never refused for a full queue. */
+/* As ws_submit(), for the parts of a foreach. It waits for room in a full queue. */
 int submit_part(ws_client *client, const ws_job *job, const struct purpose *purpose,
                 ws_future **out, struct error *error);

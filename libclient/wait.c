@@ -29,14 +29,12 @@ static int await(ws_future *future, int timeout_ms, struct error *error)
     pthread_mutex_unlock(&client->lock);
 
     const uint64_t deadline = deadline_of(timeout_ms);
-    const uint64_t spin_ns = timeout_ms ? call_spin_ns(client, call, now_ns()) : 0;
-    const int r =
-        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(client, call, deadline, error);
+    const uint64_t spin_ns = timeout_ms ? call_spin_ns(call, now_ns()) : 0;
+    const int r = spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(call, deadline, error);
 
     pthread_mutex_lock(&client->lock);
     future->waiters--;
-    if (!future_settle_if_ended(future) && r == -ECONNRESET)
-        future_settle(future, r, error);
+    future_settle_if_ended(future);
     return r;
 }
 
@@ -50,14 +48,12 @@ static int report_and_deliver(ws_future *future, struct error *error)
 int ws_wait(ws_future *future, int timeout_ms)
 {
     struct error *error = thread_error();
-    if (!future)
-        return fail(error, -EINVAL, "the future is NULL");
+    int r = future_check(future, error);
+    if (r < 0)
+        return r;
     ws_client *client = future->client;
     if (!client)
         return report_and_deliver(future, error);
-    int r = handle_check(client, error);
-    if (r < 0)
-        return r;
 
     pthread_mutex_lock(&client->lock);
     if (!future_settle_if_ended(future))
@@ -88,7 +84,7 @@ static bool has_one_settled(struct any *any)
 }
 
 /* No thread can sleep on many slots and the socket at once, so each end is sent by socket. */
-static int cast_shadows(ws_client *client, const struct any *any, struct error *error)
+static int cast_shadows(struct link *link, const struct any *any, struct error *error)
 {
     CLEANUP(freep) struct order *orders = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *orders);
     size_t count = 0, started = 0;
@@ -97,17 +93,18 @@ static int cast_shadows(ws_client *client, const struct any *any, struct error *
         ws_future *future = any->futures[i];
         if (!future || !future->call.slot || future->shadow.id)
             continue;
-        if (link_expect(&client->link, &future->shadow, UINT32_MAX) < 0)
+        if (link_expect(link, &future->shadow, UINT64_MAX) < 0)
             r = fail_memory(error);
         else
             orders[count++] = (struct order){ .ticket = &future->shadow,
                                               .after = &any->futures[i],
-                                              .after_count = 1 };
+                                              .after_count = 1,
+                                              .spec.rank = future->call.rank };
     }
     if (r == 0 && count)
-        r = batch_send(&client->link, orders, count, &started, error);
+        r = batch_send(link, orders, count, &started, error);
     while (started < count)
-        link_forget(&client->link, orders[started++].ticket);
+        link_forget(link, orders[started++].ticket);
     return r;
 }
 
@@ -121,15 +118,16 @@ static void add_waiters(const struct any *any, int step)
 static int await_any(ws_client *client, struct any *any, int timeout_ms, struct error *error)
 {
     const uint64_t deadline = deadline_of(timeout_ms);
-    int r = cast_shadows(client, any, error);
+    struct link *link = &client->session->link; /* Those of earlier sessions have all settled. */
+    int r = cast_shadows(link, any, error);
     if (r == 0) {
         add_waiters(any, 1);
         pthread_mutex_unlock(&client->lock);
-        r = link_await(&client->link, has_one_ended, any, deadline, error);
+        r = link_await(link, has_one_ended, any, deadline, error);
         pthread_mutex_lock(&client->lock);
         add_waiters(any, -1);
     }
-    if (r < 0 && r != -ECONNRESET)
+    if (r < 0 && !link_was_lost(r))
         return fail_unended(r, timeout_ms, error);
 
     /* A shadow can be a moment ahead of its slot. And with the daemon gone, every job has ended. */
@@ -149,11 +147,13 @@ int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t 
     if (any.index == any.count || !index)
         return fail(error, -EINVAL, "there is no future to wait for, or `index` is NULL");
     ws_client *client = futures[any.index]->client;
-    for (size_t i = 0; i < count; i++)
-        if (futures[i] && futures[i]->client != client)
-            return fail(error, -EINVAL, "future %zu is another client's", i);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        if (futures[i])
+            r = futures[i]->client == client
+                    ? future_check(futures[i], error)
+                    : fail(error, -EINVAL, "future %zu is another client's", i);
 
-    int r = client ? handle_check(client, error) : 0;
     if (client && r == 0) {
         pthread_mutex_lock(&client->lock);
         if (!has_one_settled(&any))
@@ -169,22 +169,36 @@ int ws_completion_fd(ws_client *client)
 {
     struct error *error = thread_error();
     const int r = handle_check(client, error);
-    return r < 0 ? r : notices_fd(&client->notices, client->link.socket, error);
+    return r < 0 ? r : notices_fd(&client->notices, error);
+}
+
+/* A socket that has ended would stay readable. The next job that is submitted brings another. */
+static void read_completions(ws_client *client)
+{
+    struct session *session = handle_hold_session(client);
+    link_drain(&session->link, 0);
+    pthread_mutex_lock(&client->lock);
+    if (session == client->session && link_has_ended(&session->link)) {
+        futures_notice_end(client);
+        notices_watch(&client->notices, -1, NULL);
+    }
+    session_unref(session);
+    pthread_mutex_unlock(&client->lock);
 }
 
 int ws_next_completed(ws_client *client, ws_future **out)
 {
     struct error *error = thread_error();
-    int r = handle_check(client, error);
+    const int r = handle_check(client, error);
     if (r < 0)
         return r;
     if (!out)
         return fail(error, -EINVAL, "`out` is NULL");
     struct notice *notice = notices_take(&client->notices);
     if (!notice) {
-        r = link_drain(&client->link, error);
+        read_completions(client);
         notice = notices_take(&client->notices);
     }
     *out = notice ? CONTAINER_OF(notice, ws_future, notice) : NULL;
-    return notice ? 1 : r;
+    return notice != NULL;
 }

@@ -3,6 +3,7 @@ proto_libproto_la_SOURCES = \
 	proto/child.c proto/child.h \
 	proto/dial.c proto/dial.h \
 	proto/error.c proto/error.h \
+	proto/fp_mode.h \
 	proto/frame.c proto/frame.h \
 	proto/futex.h \
 	proto/image.c proto/image.h \

@@ -7,6 +7,7 @@
 #include "proto/util.h"
 
 #define TIMEOUT_S 10
+#define MAX_TRIES 4
 #define SOFTWARE  "libwsclient " PACKAGE_VERSION
 
 const char *dial_named_socket(const char *path)
@@ -37,8 +38,8 @@ int dial_call(struct dial *dial, const Wsd__Request *request, Wsd__Reply **out, 
     CLEANUP(wire_writer_deinit) struct wire_writer writer = { 0 };
     if (wire_queue(&writer, &request->base) < 0)
         return fail_memory(error);
-    if (wire_flush(&writer, dial->socket, NULL, 0) < 0)
-        return fail(error, -ECONNRESET, "the connection was closed");
+    wire_flush(&writer, dial->socket, NULL,
+               0); /* If the daemon has hung up, it may have said why. */
 
     const uint64_t deadline = now_ns() + TIMEOUT_S * SECOND;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
@@ -115,13 +116,19 @@ static int open_path(struct dial *dial, const char *path, uint64_t features, str
     int r = paths_address(path, &address, error);
     if (r < 0)
         return r;
-    r = connect_socket(dial, &address, error);
-    if (r == 0)
-        r = greet(dial, features, error);
-    if (r < 0) {
-        error_prefix(error, "cannot connect to a daemon at %s: ", path);
-        dial_close(dial);
+    /* A daemon that renews itself hangs up, and its successor listens on the same socket. */
+    r = -ECONNRESET;
+    for (int i = 0; i < MAX_TRIES && r == -ECONNRESET; i++) {
+        r = connect_socket(dial, &address, error);
+        if (r == 0)
+            r = greet(dial, features, error);
+        if (r == -ESHUTDOWN)
+            r = -ECONNRESET;
+        if (r < 0)
+            dial_close(dial);
     }
+    if (r < 0)
+        error_prefix(error, "cannot connect to a daemon at %s: ", path);
     return r;
 }
 

@@ -66,6 +66,9 @@ int job_spec_check(const struct job_spec *spec, const struct routine *routine, u
     const int r = check_kind(spec, routine, after_count, error);
     if (r < 0)
         return r;
+    if (spec->rank >= RANK_COUNT)
+        return fail(error, -EINVAL, "priority is %" PRId64 "; use WS_BATCH, WS_NORMAL or WS_URGENT",
+                    priority_of(spec->rank));
     if (spec->min_grain < 0)
         return fail(error, -EINVAL, "min_grain is negative: %" PRId64, spec->min_grain);
     if (spec->args_size > JOB_MAX_ARGS_SIZE)

@@ -16,8 +16,15 @@
 #define JOB_MAX_ARGS_SIZE   65536
 #define JOB_MAX_RESULT_SIZE 4194304
 #define JOB_MAX_AFTER       65536
-#define JOB_MAX_ACTIVE      262144  /* Per client. */
 #define JOB_MAX_PLACE       4194304 /* The low half of a name. */
+
+/* A job's priority, plus one. */
+enum rank {
+    RANK_BATCH,
+    RANK_NORMAL,
+    RANK_URGENT,
+    RANK_COUNT,
+};
 
 enum routine_kind {
     KIND_LOOP,
@@ -33,6 +40,7 @@ struct routine {
     ws_entry entry;
     enum routine_kind kind;
     bool reduces;
+    const char *module; /* In the daemon: what the client called it. */
 };
 
 struct range_ref {
@@ -50,11 +58,22 @@ struct job_spec {
     uint64_t args_size;
     uint64_t result_size;
     uint64_t max_workers;
+    uint64_t rank;
     uint64_t name;   /* Or 0. */
     uint64_t stream; /* A batch's: the name of its foreach. */
     uint64_t range_count;
     struct range_ref ranges[WS_MAX_RANGES];
 };
+
+static inline uint64_t rank_of(int64_t priority)
+{
+    return (uint64_t)priority + RANK_NORMAL;
+}
+
+static inline int64_t priority_of(uint64_t rank)
+{
+    return (int64_t)(rank - RANK_NORMAL);
+}
 
 /* For a spec whose callback is 0. */
 const struct routine *routine_without_callback(const struct job_spec *spec);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <assert.h>
+#include <linux/futex.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
@@ -44,8 +45,12 @@ struct board {
     /* Constant once clients can connect. */
     uint32_t seat_count;
     uint32_t spin_ns;
-    /* Until when there are as many busy clients as seats. A hint, by any worker; relaxed. */
-    _Atomic uint64_t crowded_until;
+    /* See board_is_open(). By the control thread; and by the kernel, as a robust futex of its. */
+    _Atomic uint32_t keeper;
+    /* Whether callbacks are running that give way only when told. A hint, by the same; relaxed. */
+    _Atomic uint32_t has_forks;
+    /* Until when as many flows of this rank or above are busy as seats. A hint; relaxed. */
+    _Atomic uint64_t crowded_until[RANK_COUNT];
     /* Seats whose state is BOARD_ASLEEP, counted just after they say so. By their workers. */
     _Atomic uint32_t asleep;
     /* For each CPU number, the seat that runs there or NO_SEAT. Constant. */
@@ -58,22 +63,38 @@ static inline size_t board_size(uint32_t seat_count)
     return sizeof(struct board) + seat_count * sizeof(struct board_seat);
 }
 
-static inline bool board_is_crowded(const struct board *board, uint64_t now)
+/*
+ * False once the daemon has died, or while it is about to stop. It runs every job that was offered
+ * before a look that gave true, unless it dies.
+ */
+static inline bool board_is_open(const struct board *board)
+{
+    return atomic_load(&board->keeper) & FUTEX_TID_MASK;
+}
+
+static inline bool board_is_orphaned(const struct board *board)
+{
+    return atomic_load(&board->keeper) & FUTEX_OWNER_DIED;
+}
+
+static inline bool board_is_crowded(const struct board *board, enum rank rank, uint64_t now)
 {
     /* Unsigned, so that a clock from another time namespace reads as no crowd. */
-    return atomic_load_explicit(&board->crowded_until, memory_order_relaxed) - now <=
+    return atomic_load_explicit(&board->crowded_until[rank], memory_order_relaxed) - now <=
            2 * CROWD_HOLD_NS;
 }
 
 /*
- * Bits of slot.state. A slot has an entry in the ring exactly while it is LISTED, so the ring can't
- * overflow, and a job that is withdrawn leaves an entry that the slot's next job can use.
+ * Bits of slot.state. A slot has an entry in a ring exactly while it is LISTED there, so no ring
+ * can overflow, and a job that is withdrawn leaves an entry that the slot's next job can use.
  */
 enum slot_state {
-    SLOT_LISTED = 1,  /* Set by the client with a new entry; cleared by the worker that reads it. */
-    SLOT_OFFERED = 2, /* Set by the client. Whoever clears it, client or worker, has the job. */
-    SLOT_DONE = 4,    /* Set by the worker that ends an adopted job, as its last touch. */
-    SLOT_WAITED = 8,  /* Set by a client thread before it sleeps on the state. */
+    SLOT_OFFERED = 1, /* Set by the client. Whoever clears it, client or worker, has the job. */
+    SLOT_DONE = 2,    /* Set by the worker that ends an adopted job, as its last touch. */
+    SLOT_WAITED = 4,  /* Set by a client thread before it sleeps on the state. */
+    /* Shifted by the rank. Set by the client with a new entry; cleared by the worker that reads it.
+     */
+    SLOT_LISTED = 8,
 };
 
 struct slot {
@@ -101,8 +122,9 @@ struct slot {
     };
 };
 
-struct channel {
-    /* Whether workers poll the ring. Cleared by the daemon; set by a client that then rings. */
+/* The jobs of one priority. */
+struct channel_ring {
+    /* Whether workers poll it. Cleared by the daemon; set by a client that then rings. */
     alignas(CACHE_LINE) _Atomic uint32_t watched;
 
     /* By the client, for the daemon's count of busy clients and its statistics; relaxed. */
@@ -111,11 +133,14 @@ struct channel {
     _Atomic uint64_t caller_jobs;
     _Atomic uint64_t caller_cpu_ns;
 
-    /* Futexes, one per seat, that nobody need write. A wake here may end the seat's sleep. */
-    alignas(CACHE_LINE) _Atomic uint32_t bells[MAX_SEATS];
-
     /* By the client. Entry number n is at n % CHANNEL_SLOTS. */
-    alignas(CACHE_LINE) _Atomic uint64_t ring[CHANNEL_SLOTS];
+    alignas(CACHE_LINE) _Atomic uint64_t entries[CHANNEL_SLOTS];
+};
+
+struct channel {
+    /* Futexes, one per seat, that nobody need write. A wake here may end the seat's sleep. */
+    _Atomic uint32_t bells[MAX_SEATS];
+    struct channel_ring rings[RANK_COUNT];
     struct slot slots[CHANNEL_SLOTS];
 };
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/fp_mode.h"
 #include "proto/util.h"
 
 #define MAX_ALIGN 4096
@@ -116,6 +117,8 @@ int module_load(struct module *module, int fd, struct error *error)
     if (r < 0)
         return r;
 
+    /* A module built with -ffast-math has a constructor that changes them. */
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
     *module = (struct module){ .handle = dlopen(path, RTLD_NOW | RTLD_LOCAL) };
     if (!module->handle) {
         /* The made-up path would only puzzle the reader. */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/fp_mode.h"
+
 static bool is_never_cancelled(const ws_task *task)
 {
     (void)task;
@@ -84,7 +86,12 @@ int work_describe(const struct work *work, struct error *error)
     case -ETIME:
         return fail(error, status, "the job's timeout_ms ran out");
     case -ECONNRESET:
-        return fail(error, status, "the daemon closed the connection mid-job");
+        return fail(error, status, "the daemon stopped before the job had ended");
+    case -EDQUOT:
+        return fail(error, status,
+                    "'%s' has more follow-ups queued than the daemon's limits, "
+                    "client-follow-ups and user-follow-ups, allow",
+                    name);
     case -EOPNOTSUPP:
         return fail(error, status, "'%s' called ws_emit() outside an .each callback", name);
     case -EMSGSIZE:
@@ -97,8 +104,10 @@ int work_describe(const struct work *work, struct error *error)
 
 void work_init_accumulator(const struct work *work, void *accumulator)
 {
-    if (work->routine->entry.init)
-        work->routine->entry.init(&work->view, accumulator);
+    if (!work->routine->entry.init)
+        return;
+    work->routine->entry.init(&work->view, accumulator);
+    fp_mode_reset();
 }
 
 struct segment *work_new_segment(struct work *work, uint64_t first, uint64_t end)
@@ -118,6 +127,7 @@ static void combine_with_next(const struct work *work, struct segment *left)
 {
     struct segment *right = left->next;
     work->routine->entry.combine(&work->view, left->bytes, right->bytes);
+    fp_mode_reset();
     left->end = right->end;
     left->next = right->next;
     free(right);

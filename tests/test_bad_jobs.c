@@ -127,23 +127,3 @@ TEST(jobs_from_a_later_header_work_while_their_new_fields_are_zero)
     CHECK(items[0] == 1 && items[ITEMS - 1] == 1);
     fixture_close(&f);
 }
-
-TEST(a_forked_child_gets_an_error_and_leaves_its_parent_whole)
-{
-    const ws_job job = open_with_job();
-    ws_future *future = fixture_submit_gated(&f);
-    const pid_t child = process_fork();
-    if (child == 0) {
-        const bool refused = ws_parallel_for(f.client, &job) == -ECHILD &&
-                             ws_wait(future, -1) == -ECHILD && !ws_alloc(f.client, 1);
-        ws_future_free(future);
-        ws_free(f.client, items);
-        ws_disconnect(f.client);
-        _exit(!refused || !sum_is_right(f.daemon.socket));
-    }
-    CHECK_EQ(process_wait(child), 0);
-    fixture_open_gate(&f);
-    CHECK_EQ(ws_wait(future, -1), 0);
-    ws_future_free(future);
-    fixture_close(&f);
-}

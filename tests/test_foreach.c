@@ -212,6 +212,6 @@ TEST(a_foreach_ends_when_the_daemon_dies)
     NOT_INLINE();
     struct model m = model_open(2);
     const ws_job job = MODEL_JOB(&m, "leaves_each", 0);
-    CHECK_FAILS(ws_parallel_foreach(m.client, &job, kill_daemon, &m), -ECONNRESET, "closed");
+    CHECK_FAILS(ws_parallel_foreach(m.client, &job, kill_daemon, &m), -ECONNRESET, "went away");
     ws_disconnect(m.client);
 }

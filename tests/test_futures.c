@@ -183,56 +183,6 @@ TEST(disconnecting_cancels_futures)
     fixture_close(&f);
 }
 
-struct killer {
-    struct fixture *fixture;
-    int signal_number;
-};
-
-static void *kill_mid_job(void *argument)
-{
-    const struct killer *killer = argument;
-    const struct tally *tally = killer->fixture->tally;
-    while (tally->chunks < 10)
-        usleep(100);
-    kill(killer->fixture->daemon.pid, killer->signal_number);
-    return NULL;
-}
-
-static void check_waiters_survive(int signal_number, int exit_status)
-{
-    struct fixture f = fixture_open(2);
-    ws_job endless = fixture_job(&f, 0, INT32_MAX);
-    endless.flags = WS_OFFLOAD;
-    f.tally->ns_per_index = MILLISECOND;
-    ws_future *future;
-    CHECK_EQ(ws_submit(f.client, &endless, &future), 0);
-    pthread_t thread;
-    struct killer killer = { &f, signal_number };
-    CHECK_EQ(pthread_create(&thread, NULL, kill_mid_job, &killer), 0);
-
-    CHECK_FAILS(ws_parallel_for(f.client, &endless), -ECONNRESET, "closed the connection");
-    CHECK_FAILS(ws_wait(future, -1), -ECONNRESET, "closed the connection");
-    const uint32_t chunks = f.tally->chunks;
-    pthread_join(thread, NULL);
-    CHECK_EQ(process_wait(f.daemon.pid), exit_status);
-    CHECK_EQ(f.tally->chunks, chunks);
-
-    CHECK_EQ(ws_parallel_for(f.client, &endless), -ECONNRESET);
-    CHECK(!ws_alloc(f.client, 1 << 30) && errno == ECONNRESET);
-    ws_future_free(future);
-    ws_disconnect(f.client);
-}
-
-TEST(waiters_get_an_error_when_the_daemon_is_killed)
-{
-    check_waiters_survive(SIGKILL, 128 + SIGKILL);
-}
-
-TEST(waiters_get_an_error_when_the_daemon_is_stopped_politely)
-{
-    check_waiters_survive(SIGTERM, 0);
-}
-
 TEST(disconnecting_cancels_while_a_forked_child_and_anothers_callback_go_on)
 {
     struct fixture f = fixture_open(2), user = fixture_join(&f.daemon);

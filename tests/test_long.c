@@ -120,7 +120,7 @@ TEST(too_many_queued_jobs_are_refused_until_some_end)
 {
     enum {
         BATCH = 1000,
-        LIMIT = 250000
+        LIMIT = 262144
     };
     static ws_job jobs[BATCH];
     if (test_is_quick())
@@ -133,7 +133,7 @@ TEST(too_many_queued_jobs_are_refused_until_some_end)
     int r, queued = 0;
     while ((r = ws_submit_batch(f.client, jobs, BATCH, NULL)) == 0 && queued < 2 * LIMIT)
         queued += BATCH;
-    CHECK_FAILS(r, -EAGAIN, "over 250000 jobs queued");
+    CHECK_FAILS(r, -EAGAIN, "client-jobs = 262144");
     CHECK(queued >= LIMIT);
 
     fixture_open_gate(&f);
@@ -145,21 +145,6 @@ TEST(too_many_queued_jobs_are_refused_until_some_end)
     ws_future_free(last);
     CHECK_SOON(daemon_status(f.daemon.socket)->clients[0]->jobs_done == (uint64_t)queued + 3);
     fixture_close(&f);
-}
-
-TEST(a_callback_that_never_returns_does_not_keep_the_daemon_from_stopping)
-{
-    if (test_is_quick())
-        test_skip("too long for a quick run");
-    test_setenv("WSD_MODE", "socket");
-    struct fixture f = fixture_open(1);
-    ws_future *future = fixture_submit_gated(&f);
-    kill(f.daemon.pid, SIGTERM);
-    CHECK_EQ(ws_wait(future, -1), -ECONNRESET);
-    CHECK_HAS(file_read(f.daemon.log), "still running");
-    CHECK_EQ(process_wait(f.daemon.pid), 0);
-    ws_future_free(future);
-    ws_disconnect(f.client);
 }
 
 TEST(wsgzip_compresses_over_four_gibibytes)

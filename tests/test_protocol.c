@@ -33,7 +33,7 @@ TEST(versions_and_features_are_negotiated)
 {
     const struct daemon daemon = daemon_start(.workers = 3);
     Wsd__Hello hello = hello_for(1, 5);
-    WIRE_SET(&hello, features, UINT64_MAX);
+    WIRE_SET(&hello, features, ~(uint64_t)WSD__FEATURE__FEATURE_REATTACH);
     WIRE_SET(&hello, ring_layout, LAYOUT_VERSION + 1);
     const Wsd__Reply *reply =
         raw_call(raw_connect(daemon.socket), REQUEST(HELLO, hello, &hello), -1);
@@ -211,8 +211,9 @@ TEST(a_client_that_does_not_read_is_held_back_and_loses_nothing)
 static void offer_by_hand(struct dial *raw, struct channel *channel, uint32_t number)
 {
     Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
-    channel->slots[number % CHANNEL_SLOTS].state = SLOT_LISTED | SLOT_OFFERED;
-    channel->ring[number % CHANNEL_SLOTS] = ring_entry(number, number % CHANNEL_SLOTS);
+    channel->slots[number % CHANNEL_SLOTS].state = SLOT_LISTED << RANK_NORMAL | SLOT_OFFERED;
+    channel->rings[RANK_NORMAL].entries[number % CHANNEL_SLOTS] =
+        ring_entry(number, number % CHANNEL_SLOTS);
     raw_send(raw, REQUEST(DOORBELL, doorbell, &doorbell), -1);
 }
 

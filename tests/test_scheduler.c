@@ -50,6 +50,12 @@ static struct scheduler *start(uint32_t seats, uint32_t spin_ns)
     return scheduler;
 }
 
+static void submit(struct scheduler *scheduler, struct task *task)
+{
+    offered = task;
+    scheduler_notify(scheduler);
+}
+
 static struct seat_report report(const struct scheduler *scheduler, uint32_t seat)
 {
     struct seat_report out;
@@ -70,12 +76,7 @@ TEST(no_wake_up_is_lost_without_spinning)
         uint64_t seed = seats;
         for (int i = 0; i < (test_is_quick() ? 3000 : 20000); i++) {
             struct task task = { .run = post };
-            if (i % 2) {
-                scheduler_submit(scheduler, &task);
-            } else {
-                offered = &task;
-                scheduler_notify(scheduler);
-            }
+            submit(scheduler, &task);
             /* Spinning here lets the next task meet the worker on its way to sleep. */
             if (test_random(&seed, 2) || (sched_yield(), sem_trywait(&done)))
                 sem_wait(&done);
@@ -110,7 +111,7 @@ TEST(every_sleeper_is_woken_for_a_task_that_needs_it)
         struct task tasks[SEATS];
         for (int i = 0; i < SEATS; i++)
             tasks[i].run = i ? meet : push_and_meet;
-        scheduler_submit(scheduler, tasks);
+        submit(scheduler, tasks);
         for (int i = 0; i < SEATS; i++)
             sem_wait(&done);
     }
@@ -139,7 +140,7 @@ TEST(stopping_runs_what_is_left)
 {
     struct scheduler *scheduler = start(SEATS, 1000);
     tree[1].run = branch;
-    scheduler_submit(scheduler, &tree[1]);
+    submit(scheduler, &tree[1]);
     scheduler_free(scheduler);
     CHECK_EQ(leaves, TREE_LEAVES);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/control/log.h"
+#include "daemon/jobs/ring.h"
 
 /*
  * A client that is owed this many answers is not read until it takes them, which bounds its memory.
@@ -16,9 +17,14 @@ static bool is_paused(const struct client *client)
     return client->unflushed + client->loading >= MAX_UNANSWERED;
 }
 
-bool client_is_trusted(const struct client *client)
+/* In this order, since a job is counted before its entry is gone. */
+bool client_is_idle(const struct client *client)
 {
-    return client->peer.uid == 0 || client->peer.uid == geteuid();
+    for (enum rank rank = 0; rank < RANK_COUNT && !client->closed; rank++)
+        if (ring_has_backlog(&client->account.flows[rank]))
+            return false;
+    return !atomic_load(&client->account.jobs_active) &&
+           (client->closed || (!client->unreported && !wire_unsent(&client->writer)));
 }
 
 /* To the client, the end of the stream means that none of its callbacks is running. */
@@ -31,6 +37,10 @@ static void hang_up(struct letter *letter)
     wire_reader_deinit(&client->reader);
     wire_writer_deinit(&client->writer);
     account_remove_buffers(&client->account);
+    pool_forget_drained(&client->commons->pool);
+    quota_add(&client->account.quota, RESOURCE_CONNECTIONS, -1);
+    /* Its modules stay until every worker has let go of it, which is not the user's doing. */
+    quota_add(&client->account.quota, RESOURCE_MODULES, -(int64_t)client->shelf.count);
     client->greeted = false;
 }
 
@@ -40,6 +50,7 @@ static void free_client(struct letter *letter)
     list_unlink(&client->link);
     account_deinit(&client->account);
     shelf_clear(&client->shelf, &client->commons->errands);
+    peer_deinit(&client->peer);
     free(client);
 }
 
@@ -106,13 +117,25 @@ void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, cons
         client_close(client);
 }
 
-void client_expel(struct client *client, uint64_t id, int status, const struct error *error)
+static void send_last_word(struct client *client, uint64_t id, int status,
+                           const struct error *error)
 {
-    log_line("dropping client %" PRIu64 " (pid %d): %s", client->id, client->peer.pid, error->text);
     client_send_status(client, id, status, error);
     if (!client->closed)
         wire_flush(&client->writer, client->source.fd, NULL, 0);
+}
+
+void client_expel(struct client *client, uint64_t id, int status, const struct error *error)
+{
+    log_line("dropping client %" PRIu64 " (pid %d): %s", client->id, client->peer.credentials.pid,
+             error->text);
+    send_last_word(client, id, status, error);
     client_close(client);
+}
+
+void client_bid_farewell(struct client *client)
+{
+    send_last_word(client, 0, -ESHUTDOWN, &(const struct error){ "it is stopping or restarting" });
 }
 
 static void answer(struct client *client, const Wsd__Request *request)
@@ -186,30 +209,52 @@ void clients_flush(struct commons *commons)
         serve(CONTAINER_OF(commons->unsent.next, struct client, unsent_link));
 }
 
-int client_accept(struct commons *commons, int fd)
+static struct client *client_new(struct commons *commons, int fd, const struct peer *peer)
 {
-    struct client *client = malloc(sizeof *client);
-    if (!client) {
-        close(fd);
-        return -ENOMEM;
-    }
+    struct client *client = aligned_alloc(alignof(struct client), sizeof *client);
+    if (!client)
+        return NULL;
     *client = (struct client){
         .commons = commons,
         .id = ++commons->last_client_id,
+        .peer = *peer,
         .source = { .fd = fd, .ready = on_ready },
         .drained.deliver = hang_up,
         .released.deliver = free_client,
     };
     static const struct account_hooks hooks = { post_drained, post_released };
-    account_init(&client->account, &hooks);
+    account_init(&client->account, &peer->known->user, &hooks);
     list_init(&client->unsent_link);
     list_append(&commons->clients, &client->link);
+    return client;
+}
 
-    socklen_t size = sizeof client->peer;
-    const int r = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client->peer, &size) < 0
-                      ? negative_errno()
-                      : events_watch(commons->events, &client->source, POLLIN);
-    if (r < 0)
+int client_accept(struct commons *commons, int fd)
+{
+    struct peer peer;
+    int r = peer_init(&peer, fd, (gid_t)commons->settings.trusted_group, &commons->users,
+                      &commons->limits);
+    struct client *client = r == 0 ? client_new(commons, fd, &peer) : NULL;
+    if (!client) {
+        if (r == 0)
+            peer_deinit(&peer);
+        close(fd);
+        return r < 0 ? r : -ENOMEM;
+    }
+
+    /* These are not logged, since there may be any number. */
+    struct error error;
+    const int refusal =
+        peer.credentials.pid == getpid()
+            ? fail(&error, -EDEADLK,
+                   "a callback would wait for the pool that it runs in; use ws_for() or ws_fork()")
+            : quota_check(&client->account.quota, RESOURCE_CONNECTIONS, 1, &error);
+    quota_add(&client->account.quota, RESOURCE_CONNECTIONS, 1);
+    if (refusal < 0)
+        send_last_word(client, 0, refusal, &error);
+    else
+        r = events_watch(commons->events, &client->source, POLLIN);
+    if (refusal < 0 || r < 0)
         client_close(client);
     return r;
 }

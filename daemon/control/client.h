@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include <sys/socket.h>
-
+#include "daemon/control/peer.h"
+#include "daemon/control/settings.h"
 #include "daemon/control/shelf.h"
 #include "daemon/control/timers.h"
 #include "daemon/jobs/pool.h"
@@ -16,6 +16,8 @@ struct client;
 
 /* What all clients share. */
 struct commons {
+    struct settings settings;
+    struct limits limits;
     struct events *events;
     struct mailbox mailbox;
     struct errands errands;
@@ -24,6 +26,8 @@ struct commons {
     /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
     void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
 
+    bool is_leaving; /* Then new jobs are handed back. */
+    struct list users;
     struct list clients;
     struct list unsent; /* Those with replies queued since their last flush. */
     uint64_t last_client_id;
@@ -34,12 +38,14 @@ struct client {
     struct account account;
     struct commons *commons;
     uint64_t id;
-    struct ucred peer;
+    struct peer peer;
     char name[64]; /* Printable. */
     bool greeted;  /* From its Hello until the daemon hangs up. */
     bool closed;
+    bool reattaches;
     struct shelf shelf;
-    unsigned loading; /* Requests that an errand is working on. */
+    unsigned loading;    /* Requests that an errand is working on. */
+    uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
 
     /* The rest is client.c's. */
     struct source source;
@@ -68,8 +74,11 @@ void client_send_status(struct client *client, uint64_t id, int status, const st
 void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, const int *fds,
                      unsigned fd_count);
 
-/* Whether it may run code of its own in the daemon, and see other users' clients. */
-bool client_is_trusted(const struct client *client);
+/* Whether it has no job anywhere, and is owed nothing. */
+bool client_is_idle(const struct client *client);
+
+/* Says that the requests which it has had no answer to will have no effect. */
+void client_bid_farewell(struct client *client);
 
 /* Sends what has been queued, for every client. Once per turn of the loop, to save system calls. */
 void clients_flush(struct commons *commons);

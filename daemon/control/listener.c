@@ -86,15 +86,17 @@ static int bind_path(struct listener *listener, const char *path, struct error *
     return r;
 }
 
-static int take_passed(struct listener *listener, int count, struct error *error)
+int listener_adopt(struct listener *listener, int fd, bool owns_file)
 {
-    const int fd = SD_LISTEN_FDS_START;
-    if (count != 1 || sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) <= 0)
-        return fail(error, -EINVAL, "systemd must pass exactly one listening Unix stream socket");
+    *listener = (struct listener){ .fd = -1 };
+    if (sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) <= 0)
+        return -ENOTSOCK;
     socklen_t size = sizeof listener->address - 1;
     if (getsockname(fd, (struct sockaddr *)&listener->address, &size) < 0 ||
-        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
-        return fail_errno(error, "cannot use the socket that systemd passed: %m");
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+        return negative_errno();
+    if (owns_file)
+        lstat(listener->address.sun_path, &listener->file);
     listener->fd = fd;
     return 0;
 }
@@ -104,7 +106,10 @@ int listener_open(struct listener *listener, const char *path, struct error *err
     *listener = (struct listener){ .fd = -1 };
     const int passed = sd_listen_fds(true);
     if (passed)
-        return take_passed(listener, passed, error);
+        return passed == 1 && listener_adopt(listener, SD_LISTEN_FDS_START, false) == 0
+                   ? 0
+                   : fail(error, -EINVAL,
+                          "systemd must pass exactly one listening Unix stream socket");
     if (path)
         return bind_path(listener, path, error);
 

@@ -1,6 +1,7 @@
 /* The socket that the daemon listens on: one that systemd passed, or one that it binds itself. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -18,6 +19,9 @@ struct listener {
  * file is.
  */
 int listener_open(struct listener *listener, const char *path, struct error *error);
+
+/* Takes a socket that is listening already. -errno: it is not one. */
+int listener_adopt(struct listener *listener, int fd, bool owns_file);
 
 /* Harmless the second time. */
 void listener_close(struct listener *listener);

@@ -1,9 +1,13 @@
 #include "daemon/control/log.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
 
 #include "proto/text.h"
+#include "proto/util.h"
 
 void log_line(const char *format, ...)
 {
@@ -12,5 +16,8 @@ void log_line(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "wsd: %s\n", text_printable(line, sizeof line, raw));
+    /* Not through stderr, whose lock a crashed callback may hold. */
+    text_printable(line, sizeof line, raw);
+    const struct iovec parts[] = { { "wsd: ", 5 }, { line, strlen(line) }, { "\n", 1 } };
+    TEMP_FAILURE_RETRY(writev(STDERR_FILENO, parts, COUNT_OF(parts)));
 }

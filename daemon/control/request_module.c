@@ -3,6 +3,7 @@
 
 #include "daemon/control/requests.h"
 #include "proto/paths.h"
+#include "proto/text.h"
 
 static_assert((int)KIND_EACH == WSD__CALLBACK_KIND__CALLBACK_KIND_EACH &&
                   (int)KIND_TASK == WSD__CALLBACK_KIND__CALLBACK_KIND_TASK,
@@ -12,7 +13,8 @@ struct loading {
     struct errand errand;
     struct client *client; /* Whose account it holds. */
     uint64_t request_id;
-    int fd;                        /* The client's copy of the module, or -1. */
+    int fd; /* The client's copy of the module, or -1. */
+    char name[SHELF_NAME_SIZE];
     char installed_path[PATH_MAX]; /* Empty if that copy is the one to load. */
 
     /* By the errand. */
@@ -47,7 +49,7 @@ static void load(struct errand *errand)
         r = image_copy(&image, loading->fd, error);
         loading->same_code = true;
     }
-    loading->result = r < 0 ? r : shelf_item_new(&image, &loading->item, error);
+    loading->result = r < 0 ? r : shelf_item_new(&image, loading->name, &loading->item, error);
 }
 
 static void describe(struct description *out, const struct routine *routine, uint64_t id)
@@ -113,6 +115,9 @@ static void finish(struct errand *errand, int result)
     }
     if (r < 0)
         client_send_status(client, loading->request_id, r, &loading->error);
+    /* If it has hung up, its shelf has been refunded without this. */
+    if (result < 0 || loading->result < 0 || !client->greeted)
+        quota_add(&client->account.quota, RESOURCE_MODULES, -1);
     client->loading--;
     account_unref(&client->account);
     closep(&loading->fd);
@@ -122,25 +127,29 @@ static void finish(struct errand *errand, int result)
 int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModule *request, int *fd,
                         struct error *error)
 {
-    if (!request->installed && !client_is_trusted(client))
+    if (!request->installed && !client->peer.is_trusted)
         return fail(error, -EPERM,
                     "user %u may only name modules that are in the daemon's folder, " MODULEDIR
-                    "; put this one there, or start a daemon as that user with `wsd`",
-                    client->peer.uid);
+                    "; put this one there, or add the user to the daemon's trusted group",
+                    client->peer.credentials.uid);
     if (!request->installed && *fd < 0)
         return fail(error, -EBADF, "LoadModule needs a descriptor, and an fd_count of 1");
 
     struct loading *loading = calloc(1, sizeof *loading);
     if (!loading)
         return fail_memory(error);
-    const int r = request->installed ? paths_installed_module(wire_string(request->name),
-                                                              loading->installed_path, error)
-                                     : 0;
+    int r = request->installed
+                ? paths_installed_module(wire_string(request->name), loading->installed_path, error)
+                : 0;
+    if (r == 0)
+        r = quota_charge(&client->account.quota, RESOURCE_MODULES, 1, error);
     if (r < 0) {
         free(loading);
         return r;
     }
     loading->errand = (struct errand){ .run = load, .finish = finish };
+    text_printable(loading->name, sizeof loading->name,
+                   request->name ? request->name : "(unnamed)");
     loading->client = client;
     loading->request_id = id;
     loading->fd = take_fd(fd);

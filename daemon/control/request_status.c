@@ -29,24 +29,27 @@ static void describe_client(Wsd__ClientStatus *out, struct client *client)
     const struct channel *channel = account->channel;
     wsd__client_status__init(out);
     WIRE_SET(out, id, client->id);
-    WIRE_SET(out, pid, (uint32_t)client->peer.pid);
-    WIRE_SET(out, uid, client->peer.uid);
+    WIRE_SET(out, pid, (uint32_t)client->peer.credentials.pid);
+    WIRE_SET(out, uid, client->peer.credentials.uid);
     out->name = client->name;
     WIRE_SET(out, ring, channel != NULL);
-    WIRE_SET(out, jobs_active, READ(account->jobs_active));
+    for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
+        WIRE_SET(out, jobs_active, out->jobs_active + READ(flow->jobs_active));
+        WIRE_SET(out, caller_jobs,
+                 out->caller_jobs + (channel ? READ(flow->ring->caller_jobs) : 0));
+        WIRE_SET(out, caller_cpu_ns,
+                 out->caller_cpu_ns + (channel ? READ(flow->ring->caller_cpu_ns) : 0));
+    }
     WIRE_SET(out, jobs_done, READ(account->jobs_done));
     WIRE_SET(out, cpu_ns, READ(account->cpu_ns));
-    WIRE_SET(out, caller_jobs, channel ? READ(channel->caller_jobs) : 0);
-    WIRE_SET(out, caller_cpu_ns, channel ? READ(channel->caller_cpu_ns) : 0);
     WIRE_SET(out, buffers, account->buffers.count);
-    WIRE_SET(out, mapped_bytes, account->mapped_bytes);
+    WIRE_SET(out, mapped_bytes, quota_used(&account->quota, RESOURCE_MAPPED_BYTES));
     WIRE_SET(out, modules, client->shelf.count);
 }
 
 static bool is_shown(const struct client *other, const struct client *asker)
 {
-    return other != asker && other->greeted &&
-           (client_is_trusted(asker) || other->peer.uid == asker->peer.uid);
+    return other != asker && other->greeted && peer_may_see(&asker->peer, &other->peer);
 }
 
 int request_status(struct client *client, uint64_t id, struct error *error)

@@ -21,6 +21,7 @@ struct receipt {
 
 static void receipt_free(struct receipt *receipt)
 {
+    receipt->client->unreported--;
     timers_remove(&receipt->client->commons->timers, &receipt->timeout);
     if (receipt->job)
         job_unref(receipt->job);
@@ -78,6 +79,7 @@ static void read_spec(struct job_spec *spec, const Wsd__Job *job)
         .args_size = job->args.len,
         .result_size = job->result_size,
         .max_workers = job->max_workers,
+        .rank = rank_of(job->priority),
         .name = job->name,
         .stream = job->stream,
         .range_count = job->n_ranges,
@@ -100,10 +102,11 @@ static int admit(struct client *client, const Wsd__Job *job, struct receipt **ou
         .job_id = job->id,
         .timeout = { deadline_after(job->timeout_ms), time_out, 0 },
     };
+    client->unreported++;
     struct job_spec spec;
     read_spec(&spec, job);
     const struct job_request request = {
-        &spec, job->args.data, job->after, job->n_after, start_job, post_completion, receipt,
+        false, &spec, job->args.data, job->after, job->n_after, start_job, post_completion, receipt,
     };
     const int r =
         job->timeout_ms && timers_add(&client->commons->timers, &receipt->timeout) < 0
@@ -118,12 +121,36 @@ static int admit(struct client *client, const Wsd__Job *job, struct receipt **ou
     return 0;
 }
 
-int request_submit(struct client *client, uint64_t id, const Wsd__Submit *request,
-                   struct error *error)
+/*
+ * A foreach that is under way is one job to its caller, who may need others to finish it. And a job
+ * with no callback is only a way to wait.
+ */
+static bool is_new_work(struct client *client, const Wsd__Submit *request)
 {
+    for (size_t i = 0; i < request->n_jobs; i++)
+        if (request->jobs[i]->callback)
+            return !graph_has_open_stream(&client->account);
+    return false;
+}
+
+static int check_batch(struct client *client, const Wsd__Submit *request, struct error *error)
+{
+    if (client->commons->is_leaving && is_new_work(client, request))
+        return fail(error, -ESHUTDOWN, "the daemon is stopping or restarting");
     if (request->n_jobs > WIRE_MAX_BATCH)
         return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", request->n_jobs,
                     WIRE_MAX_BATCH);
+    /* Completions that it leaves unread take memory too. */
+    return quota_check(&client->account.quota, RESOURCE_JOB_BYTES, wire_unsent(&client->writer),
+                       error);
+}
+
+int request_submit(struct client *client, uint64_t id, const Wsd__Submit *request,
+                   struct error *error)
+{
+    const int refusal = check_batch(client, request, error);
+    if (refusal < 0)
+        return refusal;
 
     struct receipt *receipts[WIRE_MAX_BATCH];
     for (size_t i = 0; i < request->n_jobs; i++) {
@@ -138,9 +165,11 @@ int request_submit(struct client *client, uint64_t id, const Wsd__Submit *reques
         }
         return r;
     }
-    for (size_t i = 0; i < request->n_jobs; i++)
-        if (graph_launch(receipts[i]->job))
-            scheduler_submit(client->commons->pool.scheduler, &receipts[i]->job->start);
+    for (size_t i = 0; i < request->n_jobs; i++) {
+        struct job *job = receipts[i]->job;
+        if (graph_launch(job))
+            pool_queue(job->pool, job->flow, &job->start);
+    }
     client_send_status(client, id, 0, NULL);
     return 0;
 }

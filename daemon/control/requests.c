@@ -29,6 +29,7 @@ static void greet(struct client *client, const Wsd__Request *request)
     }
     const Wsd__Hello *hello = request->hello;
     client->greeted = true;
+    client->reattaches = hello->features & WSD__FEATURE__FEATURE_REATTACH;
     text_printable(client->name, sizeof client->name, wire_string(hello->name));
 
     /* A client that can't have a ring, for whatever reason, still has the socket. */
@@ -41,8 +42,11 @@ static void greet(struct client *client, const Wsd__Request *request)
     const struct pool *pool = &client->commons->pool;
     Wsd__Welcome welcome = WSD__WELCOME__INIT;
     WIRE_SET(&welcome, version, WIRE_VERSION);
-    WIRE_SET(&welcome, features, channel < 0 ? 0 : WSD__FEATURE__FEATURE_RING);
+    WIRE_SET(&welcome, features,
+             (channel < 0 ? 0 : WSD__FEATURE__FEATURE_RING) |
+                 (hello->features & WSD__FEATURE__FEATURE_REATTACH));
     WIRE_SET(&welcome, workers, pool->seat_count);
+    WIRE_SET(&welcome, max_jobs, client->commons->settings.client_limits[RESOURCE_JOBS]);
     welcome.software = DAEMON_SOFTWARE;
     Wsd__Reply reply = WSD__REPLY__INIT;
     reply.body_case = WSD__REPLY__BODY_WELCOME;
@@ -109,12 +113,27 @@ static int read_spill(struct client *client, uint64_t id, const Wsd__ReadSpill *
     return 0;
 }
 
+static int restore(struct client *client, const Wsd__Restore *request, struct error *error)
+{
+    struct error cause;
+    error_format(&cause, "%s", wire_string(request->message));
+    const struct restoration piece = {
+        .name = request->name,
+        .outcome = { .status = request->status, .error = &cause },
+        .result_size = request->result_size,
+        .offset = request->offset,
+        .bytes = { request->result.data, request->result.len, 0 },
+    };
+    return graph_restore(&client->account, &piece, error);
+}
+
 static int answer_doorbell(struct client *client, const Wsd__Doorbell *request, struct error *error)
 {
-    if (!client->account.channel)
-        return fail(error, -EINVAL, "this client has no ring");
+    const uint64_t rank = rank_of(request->priority);
+    if (!client->account.channel || rank >= RANK_COUNT)
+        return fail(error, -EINVAL, "this client has no ring of that priority");
     /* Nobody waits for a reply to this, so a failure has to end the connection. */
-    if (pool_answer_doorbell(&client->commons->pool, &client->account,
+    if (pool_answer_doorbell(&client->commons->pool, &client->account.flows[rank],
                              request->has_seat ? request->seat : NO_SEAT) < 0)
         client_expel(client, 0, fail_memory(error), error);
     return 0;
@@ -153,6 +172,8 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
         return report_progress(client, request->id, request->get_progress->name, error);
     case WSD__REQUEST__BODY_READ_SPILL:
         return read_spill(client, request->id, request->read_spill, error);
+    case WSD__REQUEST__BODY_RESTORE:
+        return acknowledge(client, request->id, restore(client, request->restore, error));
     default:
         return fail(error, -EOPNOTSUPP, DAEMON_SOFTWARE " does not know this kind of request");
     }

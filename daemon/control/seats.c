@@ -7,7 +7,23 @@
 
 #define MAX_CPUS 8192
 
-int seats_start(struct pool *pool, struct scheduler_options options, struct error *error)
+/* Halving leaves threads over for errands and spares. */
+static int start_some(struct pool *pool, struct scheduler_options options, struct error *error)
+{
+    const uint32_t wanted = options.seat_count;
+    int r;
+    while ((r = pool_init(pool, &options, error)) == -EAGAIN && options.seat_count > 1) {
+        pool_deinit(pool);
+        options.seat_count /= 2;
+    }
+    if (r == 0 && options.seat_count < wanted)
+        log_line("the system would not start %u threads, so serving with %u; raise its limit on "
+                 "tasks or memory",
+                 wanted, options.seat_count);
+    return r;
+}
+
+int seats_start(struct pool *pool, const struct settings *settings, struct error *error)
 {
     cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) < 0)
@@ -18,10 +34,15 @@ int seats_start(struct pool *pool, struct scheduler_options options, struct erro
         if (CPU_ISSET_S((size_t)cpu, sizeof allowed, allowed))
             cpus[cpu_count++] = cpu;
 
-    const uint32_t count = options.seat_count = options.seat_count ? options.seat_count : cpu_count;
-    int r = pool_init(pool, &options, error);
+    const struct scheduler_options options = {
+        .seat_count = settings->workers ? (uint32_t)settings->workers : cpu_count,
+        .spin_ns = (uint32_t)(settings->spin_us * MICROSECOND),
+        .stack_size = (size_t)settings->stack_mib << 20,
+    };
+    int r = start_some(pool, options, error);
     if (r < 0)
         return r;
+    const uint32_t count = pool->seat_count;
     if (count > cpu_count)
         log_line("workers are not pinned: there are %u of them for %u CPUs", count, cpu_count);
     else if ((r = pool_pin(pool, cpus)) < 0)

@@ -1,24 +1,40 @@
 #include "daemon/control/server.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/control/leave.h"
 #include "daemon/control/log.h"
+#include "daemon/control/renewal.h"
 #include "daemon/control/requests.h"
 #include "daemon/control/seats.h"
+#include "daemon/jobs/board.h"
+#include "daemon/jobs/fault.h"
+#include "daemon/jobs/patrol.h"
 
-#define STOP_GRACE_S    5
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
+
+/* Each keeps its stack. With this many, the daemon drains and renews itself though it is busy. */
+#define MAX_RETIRED 256
+
+/* A job in a ring ends without the control thread, which has to look to know that all have. */
+#define RENEWAL_LOOK_NS (100 * MILLISECOND)
+#define DRAIN_LOOK_NS   (2 * MILLISECOND)
+
+/* Beyond the grace, for modules' destructors. */
+#define LAST_WAIT_NS (3 * SECOND)
 
 struct server {
     struct commons commons;
-    struct source connections;
-    struct source signals;
-    bool stopping;
+    struct patrol patrol;
+    struct source connections, signals, rounds;
+    unsigned stop_requests;
     uint64_t idle_since_ns;   /* 0 while there are clients. */
     uint64_t accept_again_ns; /* NO_DEADLINE unless accepting is paused. */
+    uint64_t renewal_look_ns; /* NO_DEADLINE until a thread has been retired. */
     bool warned_of_accept;
 };
 
@@ -42,7 +58,25 @@ static void on_signal(struct source *source)
 {
     struct signalfd_siginfo signal;
     if (read(source->fd, &signal, sizeof signal) == sizeof signal)
-        CONTAINER_OF(source, struct server, signals)->stopping = true;
+        CONTAINER_OF(source, struct server, signals)->stop_requests++;
+}
+
+static void log_fault(struct account *account, const struct error *cause)
+{
+    const struct client *client = CONTAINER_OF(account, struct client, account);
+    log_line("client %" PRIu64 " (%s, pid %d): %s", client->id, client->name,
+             client->peer.credentials.pid, cause->text);
+}
+
+static void on_round(struct source *source)
+{
+    struct server *server = CONTAINER_OF(source, struct server, rounds);
+    const uint32_t retired = server->patrol.wrecks.retired;
+    patrol_round(&server->patrol);
+    if (server->patrol.wrecks.retired == retired)
+        return;
+    renewal_check_locks();
+    server->renewal_look_ns = now_ns() + RENEWAL_LOOK_NS;
 }
 
 /* Before any thread is started, so that all inherit the mask. */
@@ -51,10 +85,11 @@ static int watch_signals(struct server *server, struct error *error)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL); /* If inherited as ignored, no probe's verdict could be read. */
     sigset_t set;
+    fault_prepare();
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    pthread_sigmask(SIG_SETMASK, &set, NULL);
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals.fd < 0 ||
         events_watch(server->commons.events, &server->signals, POLLIN) < 0)
@@ -62,83 +97,153 @@ static int watch_signals(struct server *server, struct error *error)
     return 0;
 }
 
-static int start(struct server *server, const struct server_options *options, struct error *error)
+static void apply_settings(struct server *server)
 {
     struct commons *commons = &server->commons;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        commons->limits.client[resource] = commons->settings.client_limits[resource];
+        commons->limits.user[resource] = commons->settings.user_limits[resource];
+    }
+    server->patrol.wrecks.grace_ns = commons->settings.grace_ms * MILLISECOND;
+}
+
+static int start(struct server *server, struct error *error)
+{
+    struct commons *commons = &server->commons;
+    list_init(&commons->users);
     list_init(&commons->clients);
     list_init(&commons->unsent);
     errands_init(&commons->errands, &commons->mailbox);
+    server->patrol = (struct patrol){ .pool = &commons->pool,
+                                      .wrecks = { .pool = &commons->pool, .report = log_fault } };
+    apply_settings(server);
     int r = events_new(&commons->events, error);
     if (r == 0)
         r = watch_signals(server, error);
     if (r == 0)
         r = mailbox_init(&commons->mailbox, commons->events, error);
     if (r == 0)
-        r = seats_start(&commons->pool, options->pool, error);
+        r = seats_start(&commons->pool, &commons->settings, error);
+    if (r < 0)
+        return r;
+    board_open(commons->pool.board);
+    server->rounds.fd = commons->pool.patrol_fd;
+    return events_watch(commons->events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
+}
+
+static int turn(struct server *server, uint64_t deadline_ns)
+{
+    struct commons *commons = &server->commons;
+    const uint64_t timer_ns = timers_run(&commons->timers, now_ns());
+    const int r = events_run_once(commons->events, MIN(timer_ns, deadline_ns));
+    clients_flush(commons);
     return r;
 }
 
-static int serve(struct server *server, uint64_t idle_exit_ns, struct error *error)
+static uint64_t idle_exit_time(struct server *server, uint64_t now)
 {
-    struct commons *commons = &server->commons;
+    const uint64_t idle_exit_ns = server->commons.settings.idle_exit_s * SECOND;
+    if (!list_is_empty(&server->commons.clients))
+        server->idle_since_ns = 0;
+    else if (!server->idle_since_ns)
+        server->idle_since_ns = now;
+    return idle_exit_ns && server->idle_since_ns ? server->idle_since_ns + idle_exit_ns
+                                                 : NO_DEADLINE;
+}
+
+static bool should_renew(struct server *server, uint64_t now)
+{
+    const struct wrecks *wrecks = &server->patrol.wrecks;
+    if (wrecks->retired >= MAX_RETIRED || wrecks->has_empty_seat)
+        return true;
+    if (now < server->renewal_look_ns)
+        return false;
+    server->renewal_look_ns = now + RENEWAL_LOOK_NS;
+    return leave_if_unnoticed(&server->commons);
+}
+
+/* Returns 1 if it is time to renew, 0 to stop, or a failure. */
+static int serve(struct server *server, struct error *error)
+{
     int r = 0;
-    while (r == 0 && !server->stopping) {
-        const uint64_t now = now_ns();
-        if (!list_is_empty(&commons->clients))
-            server->idle_since_ns = 0;
-        else if (!server->idle_since_ns)
-            server->idle_since_ns = now;
-        const uint64_t exit_ns = idle_exit_ns && server->idle_since_ns
-                                     ? server->idle_since_ns + idle_exit_ns
-                                     : NO_DEADLINE;
+    while (r == 0 && !server->stop_requests) {
+        const uint64_t now = now_ns(), exit_ns = idle_exit_time(server, now);
         if (now >= exit_ns)
             break;
+        if (should_renew(server, now))
+            return 1;
         if (now >= server->accept_again_ns) {
             server->accept_again_ns = NO_DEADLINE;
-            r = events_watch(commons->events, &server->connections, POLLIN);
+            r = events_watch(server->commons.events, &server->connections, POLLIN);
         }
-        const uint64_t timer_ns = timers_run(&commons->timers, now);
         if (r == 0)
-            r = events_run_once(commons->events,
-                                MIN(timer_ns, MIN(exit_ns, server->accept_again_ns)));
-        clients_flush(commons);
+            r = turn(server, MIN(exit_ns, MIN(server->accept_again_ns, server->renewal_look_ns)));
     }
     return r < 0 ? fail(error, r, "the event loop failed: %s", strerror(-r)) : 0;
 }
 
-/* Returns whether every job and errand ended in time. */
-static bool see_clients_off(struct commons *commons)
+/* A second signal cuts it short. */
+static void drain(struct server *server)
 {
-    list_for_each(node, &commons->clients)
-        client_close(CONTAINER_OF(node, struct client, link));
-    const uint64_t deadline = now_ns() + STOP_GRACE_S * SECOND;
-    while (!list_is_empty(&commons->clients) || !errands_are_done(&commons->errands))
-        if (now_ns() >= deadline || events_run_once(commons->events, deadline) < 0)
-            return false;
-    return true;
+    struct commons *commons = &server->commons;
+    const uint64_t deadline = deadline_after(commons->settings.drain_ms);
+    leave_begin(commons);
+    bool is_ready;
+    while (!(is_ready = leave_is_ready(commons)) && server->stop_requests < 2 &&
+           now_ns() < deadline && turn(server, now_ns() + DRAIN_LOOK_NS) == 0)
+        continue;
+    if (!is_ready)
+        log_line("failing the jobs that have not ended");
+    leave_bid_farewell(commons);
 }
 
-int server_run(struct listener *listener, const struct server_options *options, struct error *error)
+/* Returns whether every client has gone, and every errand has ended. */
+static bool see_clients_off(struct server *server)
+{
+    struct commons *commons = &server->commons;
+    list_for_each(node, &commons->clients)
+        client_close(CONTAINER_OF(node, struct client, link));
+    const uint64_t deadline = deadline_after(commons->settings.grace_ms) + LAST_WAIT_NS;
+    while (!server->patrol.wrecks.retired && now_ns() < deadline)
+        if (list_is_empty(&commons->clients) && errands_are_done(&commons->errands))
+            return true;
+        else if (events_run_once(commons->events, deadline) < 0)
+            break;
+    return false;
+}
+
+int server_run(struct listener *listener, const struct settings *settings, struct error *error)
 {
     struct server server = {
-        .commons = { .handle = request_handle, .started_ns = now_ns() },
+        .commons = { .settings = *settings, .handle = request_handle, .started_ns = now_ns() },
         .connections = { .fd = listener->fd, .ready = on_connection },
         .signals = { .fd = -1, .ready = on_signal },
+        .rounds.ready = on_round,
+        .renewal_look_ns = NO_DEADLINE,
     };
     struct commons *commons = &server.commons;
-    int r = start(&server, options, error);
+    int r = start(&server, error);
     if (r == 0) {
         log_line("version " PACKAGE_VERSION " listening at %s; workers: %u",
                  listener->address.sun_path, commons->pool.seat_count);
         sd_notify(false, "READY=1");
-        r = serve(&server, options->idle_exit_ns, error);
-        sd_notify(false, "STOPPING=1");
+        r = serve(&server, error);
         events_watch(commons->events, &server.connections, 0);
+        if (r <= 0) {
+            sd_notify(false, "STOPPING=1");
+            listener_close(listener);
+        }
+        drain(&server);
+    }
+    if (r > 0 && !server.stop_requests) {
+        log_line("renewing itself, to be rid of %u retired threads", server.patrol.wrecks.retired);
+        renewal_exec();
     }
     listener_close(listener);
 
-    if (!see_clients_off(commons)) {
-        log_line("exiting with module code still running after %d s", STOP_GRACE_S);
+    if (!see_clients_off(&server)) {
+        if (!server.patrol.wrecks.retired)
+            log_line("exiting with module code still running");
         _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     pool_deinit(&commons->pool);
@@ -146,5 +251,5 @@ int server_run(struct listener *listener, const struct server_options *options, 
     timers_deinit(&commons->timers);
     events_free(commons->events);
     closep(&server.signals.fd);
-    return r;
+    return MIN(r, 0);
 }

@@ -1,5 +1,7 @@
 #include "daemon/control/shelf.h"
 
+#include <string.h>
+
 #include "daemon/control/probe.h"
 #include "proto/util.h"
 
@@ -19,7 +21,8 @@ static void free_items(struct shelf_item **items)
     }
 }
 
-int shelf_item_new(struct image *image, struct shelf_item **out, struct error *error)
+int shelf_item_new(struct image *image, const char name[static SHELF_NAME_SIZE],
+                   struct shelf_item **out, struct error *error)
 {
     struct shelf_item *item = calloc(1, sizeof *item);
     if (!item) {
@@ -32,6 +35,9 @@ int shelf_item_new(struct image *image, struct shelf_item **out, struct error *e
     int r = probe_module(item->image.fd, error);
     if (r == 0)
         r = module_load(&item->module, item->image.fd, error);
+    memcpy(item->name, name, sizeof item->name);
+    for (size_t i = 0; i < item->module.routine_count; i++)
+        item->module.routines[i].module = item->name;
     if (r < 0)
         free_items(&item);
     else

@@ -8,7 +8,10 @@
 #include "proto/image.h"
 #include "proto/module.h"
 
+#define SHELF_NAME_SIZE 201
+
 struct shelf_item {
+    char name[SHELF_NAME_SIZE];
     struct image image;
     struct module module;
     struct shelf_item *next;
@@ -20,7 +23,8 @@ struct shelf {
 };
 
 /* Takes `image`, tries it in a child process, and loads it. Blocks. */
-int shelf_item_new(struct image *image, struct shelf_item **out, struct error *error);
+int shelf_item_new(struct image *image, const char name[static SHELF_NAME_SIZE],
+                   struct shelf_item **out, struct error *error);
 
 void shelf_add(struct shelf *shelf, struct shelf_item *item);
 

@@ -19,6 +19,8 @@ void buffer_unref(struct buffer *buffer)
         return;
     if (buffer->data)
         munmap(buffer->data, buffer->size);
+    quota_add(buffer->quota, RESOURCE_BUFFERS, -1);
+    quota_add(buffer->quota, RESOURCE_MAPPED_BYTES, -(int64_t)buffer->size);
     free(buffer);
 }
 
@@ -27,9 +29,18 @@ static void release_buffer(void *buffer)
     buffer_unref(buffer);
 }
 
-void account_init(struct account *account, const struct account_hooks *hooks)
+void account_init(struct account *account, struct user *user, const struct account_hooks *hooks)
 {
-    *account = (struct account){ .references = 1, .hooks = hooks };
+    *account = (struct account){
+        .references = 1,
+        .hooks = hooks,
+        .user = user,
+        .quota = { .limits = user->quota.limits, .user = &user->quota },
+        .promises.quota = &account->quota,
+    };
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        account->flows[rank] =
+            (struct flow){ .account = account, .rank = rank, .lock = PTHREAD_MUTEX_INITIALIZER };
     pthread_mutex_init(&account->lock, NULL);
     list_init(&account->dormant);
 }
@@ -56,9 +67,9 @@ void account_unref(struct account *account)
         account->hooks->released(account);
 }
 
-uint64_t account_begin_job(struct account *account)
+void account_begin_job(struct account *account)
 {
-    return atomic_fetch_add(&account->jobs_active, 1);
+    atomic_fetch_add(&account->jobs_active, 1);
 }
 
 /* Found empty after it was found closed: any job that begins later will find it closed too. */
@@ -86,6 +97,8 @@ int account_open_channel(struct account *account, struct error *error)
     if (r < 0)
         return r;
     account->channel = channel;
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        account->flows[rank].ring = &account->channel->rings[rank];
     return take_fd(&fd);
 }
 
@@ -108,12 +121,18 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
                        struct error *error)
 {
     int r = check_file(fd, size, readonly, error);
+    if (r == 0)
+        r = quota_check(&account->quota, RESOURCE_BUFFERS, 1, error);
+    if (r == 0)
+        r = quota_check(&account->quota, RESOURCE_MAPPED_BYTES, size, error);
     if (r < 0)
         return r;
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return fail_memory(error);
-    *buffer = (struct buffer){ .references = 1, .readonly = readonly, .size = size };
+    *buffer = (struct buffer){ 1, readonly, NULL, size, &account->quota };
+    quota_add(buffer->quota, RESOURCE_BUFFERS, 1);
+    quota_add(buffer->quota, RESOURCE_MAPPED_BYTES, (int64_t)size);
 
     r = memfd_map(fd, size, readonly ? PROT_READ : PROT_READ | PROT_WRITE, &buffer->data, error);
     if (r < 0) {
@@ -125,8 +144,6 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
     }
     if (r < 0)
         buffer_unref(buffer);
-    else
-        account->mapped_bytes += size;
     return r;
 }
 
@@ -137,7 +154,6 @@ int account_remove_buffer(struct account *account, uint64_t id, struct error *er
     pthread_mutex_unlock(&account->lock);
     if (!buffer)
         return fail(error, -EINVAL, "this client has no buffer %" PRIu64, id);
-    account->mapped_bytes -= buffer->size;
     buffer_unref(buffer);
     return 0;
 }
@@ -149,7 +165,6 @@ void account_remove_buffers(struct account *account)
     account->buffers = (struct table){ 0 };
     pthread_mutex_unlock(&account->lock);
     table_clear(&buffers, release_buffer);
-    account->mapped_bytes = 0;
 }
 
 int account_add_callback(struct account *account, struct routine *routine, uint64_t *id)

@@ -6,8 +6,8 @@
 
 #include <pthread.h>
 
+#include "daemon/jobs/flow.h"
 #include "daemon/jobs/promise.h"
-#include "proto/layout.h"
 #include "proto/table.h"
 
 struct buffer {
@@ -15,9 +15,15 @@ struct buffer {
     bool readonly;
     void *data;
     size_t size;
+    struct quota *quota;
 };
 
-struct account;
+/* What one user's accounts have in common. It outlives them. */
+struct user {
+    struct quota quota;
+    _Atomic uint64_t virtual_ns, flows_floor_ns; /* See shares.h. */
+    _Atomic uint32_t strays;                     /* The sum of its flows'. */
+};
 
 /* Each is called once, in this order, by whichever thread brings it about. */
 struct account_hooks {
@@ -28,19 +34,19 @@ struct account_hooks {
 };
 
 struct account {
-    _Atomic uint32_t references;
+    struct flow flows[RANK_COUNT];
     const struct account_hooks *hooks;
+    struct user *user;
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
     _Atomic bool drained;
-    /* NULL for a client that uses only the socket. Constant once the account is watched. */
+    /* NULL for a client that uses only the socket. Constant once a flow is watched. */
     struct channel *channel;
 
-    /* The number of the next ring entry. Advanced by the worker that takes it. */
-    _Atomic uint32_t ring_head;
+    alignas(CACHE_LINE) _Atomic uint32_t references;
     /* Raised before a job first reads `closed`, and lowered after its last callback. */
     _Atomic uint64_t jobs_active;
-    _Atomic uint64_t jobs_dormant; /* Those of them that wait for no worker. Set under the lock. */
+    struct quota quota;
     /* Statistics, by any worker; relaxed. */
     _Atomic uint64_t jobs_done;
     _Atomic uint64_t cpu_ns;
@@ -49,20 +55,20 @@ struct account {
     pthread_mutex_t lock;
     struct table buffers;   /* Of struct buffer. */
     struct table callbacks; /* Of struct routine, which stay their module's. */
-    uint64_t mapped_bytes;
     /* Under the lock, for any thread. */
     struct promises promises;
     struct list dormant; /* Of struct job. */
+    uint32_t open_streams;
 };
 
 /* The caller gets the first reference. */
-void account_init(struct account *account, const struct account_hooks *hooks);
+void account_init(struct account *account, struct user *user, const struct account_hooks *hooks);
 void account_deinit(struct account *account);
 struct account *account_ref(struct account *account);
 void account_unref(struct account *account);
 
-/* Bracket each job. The first returns how many were active before. */
-uint64_t account_begin_job(struct account *account);
+/* Bracket each job. */
+void account_begin_job(struct account *account);
 void account_end_job(struct account *account);
 
 /* Has every job stop at its next chunk. */

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "proto/memfd.h"
 
@@ -34,6 +35,24 @@ void board_free(struct board *board)
 {
     if (board)
         munmap(board, board_size(board->seat_count));
+}
+
+/* This takes the place of the C library's list, so the thread must use no robust mutex. */
+void board_open(struct board *board)
+{
+    static struct robust_list entry;
+    static struct robust_list_head head;
+    entry.next = &head.list;
+    head = (struct robust_list_head){ .list.next = &entry,
+                                      .futex_offset =
+                                          (long)((uintptr_t)&board->keeper - (uintptr_t)&entry) };
+    syscall(SYS_set_robust_list, &head, sizeof head);
+    atomic_store(&board->keeper, (uint32_t)gettid());
+}
+
+void board_close(struct board *board)
+{
+    atomic_store(&board->keeper, 0);
 }
 
 void board_place(struct board *board, const int *cpus)

@@ -13,3 +13,7 @@ void board_place(struct board *board, const int *cpus);
 
 /* For the seat's worker. */
 void board_announce(struct board *board, uint32_t seat, enum seat_state state);
+
+/* For the control thread, whose death closes the board too. See board_is_open(). */
+void board_open(struct board *board);
+void board_close(struct board *board);

@@ -11,43 +11,46 @@
 /* Polling this many idle rings costs less than their doorbells would. */
 #define RINGS_ALWAYS_WATCHED 8
 
-static bool was_busy_within(const struct account *account, uint64_t now, uint64_t ns)
+static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
 {
-    const struct channel *channel = account->channel;
-    const uint64_t last = atomic_load_explicit(&channel->last_call_ns, memory_order_relaxed);
-    if (atomic_load_explicit(&channel->calls, memory_order_relaxed))
+    if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_dormant))
+        return true;
+    if (!flow->ring)
+        return false;
+    const uint64_t last = atomic_load_explicit(&flow->ring->last_call_ns, memory_order_relaxed);
+    if (atomic_load_explicit(&flow->ring->calls, memory_order_relaxed))
         ns = STALLED_NS;
     /* Either way round: the client may have read the clock since `now`. */
-    return MIN(now - last, last - now) < ns ||
-           atomic_load(&account->jobs_active) > atomic_load(&account->jobs_dormant);
+    return MIN(now - last, last - now) < ns;
 }
 
-static bool stop_watching_if_idle(struct account *account, void *now)
+static bool stop_watching_if_idle(struct flow *flow, void *now)
 {
-    return !was_busy_within(account, *(const uint64_t *)now, STALLED_NS) && ring_unwatch(account);
+    return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && ring_unwatch(flow);
 }
 
-void census_take_if_due(struct pool *pool, const struct worker *worker, uint64_t now)
+void census_take_if_due(struct pool *pool, struct post *post, uint64_t now)
 {
     uint64_t due = atomic_load_explicit(&pool->next_census_ns, memory_order_relaxed);
     if (now < due ||
         !atomic_compare_exchange_strong(&pool->next_census_ns, &due, now + CENSUS_INTERVAL_NS))
         return;
 
-    watch_refresh(&pool->watch, &pool->workers[worker->index].view);
-    const struct watch_view *view = pool->workers[worker->index].view;
+    watch_refresh(&pool->watch, &post->view);
+    const struct watch_view *view = post->view;
     const uint32_t count = view ? view->count : 0;
-    uint32_t busy = 0;
-    for (uint32_t i = 0; i < count; i++)
-        busy += was_busy_within(view->accounts[i], now, CENSUS_INTERVAL_NS);
-
-    /* Twice in a row, so that clients whose calls merely meet don't make a crowd. */
-    const bool full = busy >= MAX(pool->seat_count, 2);
-    if (atomic_exchange_explicit(&pool->was_full, full, memory_order_relaxed) && full)
-        atomic_store_explicit(&pool->board->crowded_until, now + CROWD_HOLD_NS,
-                              memory_order_relaxed);
+    uint32_t busy = 0, i = 0;
+    for (enum rank rank = RANK_COUNT; rank-- > 0;) {
+        for (; i < count && view->flows[i]->rank == rank; i++)
+            busy += was_busy_within(view->flows[i], now, CENSUS_INTERVAL_NS);
+        /* Twice in a row, so that clients whose calls merely meet don't make a crowd. */
+        const bool full = busy >= MAX(pool->seat_count, 2);
+        if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)
+            atomic_store_explicit(&pool->board->crowded_until[rank], now + CROWD_HOLD_NS,
+                                  memory_order_relaxed);
+    }
     const uint32_t spin_ns = pool->board->spin_ns;
-    scheduler_set_spin(pool->scheduler, board_is_crowded(pool->board, now)
+    scheduler_set_spin(pool->scheduler, board_is_crowded(pool->board, RANK_BATCH, now)
                                             ? MIN(spin_ns, CROWDED_SPIN_NS)
                                             : spin_ns);
 

@@ -7,6 +7,9 @@
 #define MAX_STRIDE      32
 #define SHORT_STRIDE_NS (10 * MICROSECOND)
 
+/* An atomic for each would cost more than they do, so the quota hears of this many at a time. */
+#define REPORT_STEP 256
+
 struct runner {
     struct task task;
     struct strand strand;
@@ -44,14 +47,14 @@ static struct task *split_off(struct strand *strand, size_t count)
         return NULL;
     struct task *task = runner_new(strand, count);
     if (!task)
-        job_end_strand(strand->job);
+        job_drop_strand(strand->job);
     return task;
 }
 
 static void push(const struct strand *strand, struct task *task)
 {
     if (task && worker_push(strand->worker, task, NO_SEAT) < 0)
-        scheduler_submit(strand->job->pool->scheduler, task);
+        strand_queue(strand, task);
 }
 
 static void share_if_bare(struct strand *strand, size_t count)
@@ -60,10 +63,31 @@ static void share_if_bare(struct strand *strand, size_t count)
         push(strand, split_off(strand, MIN(count, MAX_SHARED)));
 }
 
+int follow_ups_report(struct strand *strand)
+{
+    const int32_t change = strand->follow_ups;
+    if (!change || job_is_poisoned(strand->job))
+        return 0;
+    struct quota *quota = &strand->job->account->quota;
+    strand->follow_ups = 0;
+    atomic_fetch_add_explicit(&strand->job->follow_ups, change, memory_order_relaxed);
+    quota_add(quota, RESOURCE_FOLLOW_UPS, change);
+    const int r = change > 0 ? quota_check(quota, RESOURCE_FOLLOW_UPS, 0, &(struct error){ 0 }) : 0;
+    if (r < 0)
+        work_fail(strand->job->work, r);
+    return r;
+}
+
 int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg, size_t size)
 {
-    const int r = frame_spawn(task, fn, arg, size);
-    share_if_bare(strand_of(task), (frame_of(task)->follow_ups.count + 1) / 2);
+    struct strand *strand = strand_of(task);
+    /* They would only be dropped, and a callback that pays no heed must not fill the memory. */
+    if (work_status(strand->job->work))
+        return work_status(strand->job->work) < 0 ? work_status(strand->job->work) : -ECANCELED;
+    int r = frame_spawn(task, fn, arg, size);
+    if (r == 0 && ++strand->follow_ups >= REPORT_STEP)
+        r = follow_ups_report(strand);
+    share_if_bare(strand, (strand->frame.follow_ups.count + 1) / 2);
     return r;
 }
 
@@ -71,7 +95,7 @@ void follow_ups_queue(struct strand *strand)
 {
     struct task *task = split_off(strand, strand->frame.follow_ups.count);
     if (task)
-        scheduler_submit(strand->job->pool->scheduler, task);
+        strand_queue(strand, task);
 }
 
 bool follow_ups_take_over(struct strand *strand)
@@ -93,14 +117,14 @@ static void take_back(struct strand *strand)
 {
     for (struct task *task; (task = worker_pop(strand->worker));) {
         if (task->run != run_follow_ups) {
-            scheduler_submit(strand->job->pool->scheduler, task);
+            strand_queue(strand, task);
             continue;
         }
         struct runner *other = CONTAINER_OF(task, struct runner, task);
         lane_append(&other->strand.frame.follow_ups, &strand->frame.follow_ups);
         strand->frame.follow_ups = other->strand.frame.follow_ups;
         free(other);
-        job_end_strand(strand->job);
+        job_drop_strand(strand->job);
     }
 }
 
@@ -117,6 +141,7 @@ static uint64_t run_slice(struct strand *strand)
                 break;
             }
             share_if_bare(strand, lane->count / 2);
+            strand->follow_ups--;
             strand_returned(strand, lane_run_one(lane, &strand->frame.task));
             if (!lane->count)
                 take_back(strand);
@@ -124,8 +149,11 @@ static uint64_t run_slice(struct strand *strand)
         const uint64_t before = now;
         now = now_ns();
         stride = now - before < SHORT_STRIDE_NS ? MIN(2 * stride, MAX_STRIDE) : 1;
+        if (strand_is_outranked(strand))
+            break;
     }
-    strand_charge(strand, count, now - start);
+    strand_charge(strand, count, now - start, now);
+    follow_ups_report(strand);
     take_back(strand);
     return now;
 }
@@ -140,7 +168,7 @@ static void run_follow_ups(struct task *task, struct worker *worker)
         if (!strand->frame.follow_ups.count)
             break;
         if (strand_must_give_way(strand, now)) {
-            worker_give_way(worker, task);
+            strand_queue(strand, task);
             return;
         }
     }

@@ -9,6 +9,9 @@
 
 int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg, size_t size);
 
+/* Brings the quota up to date with the strand's follow-ups, and fails the job if they are over. */
+int follow_ups_report(struct strand *strand);
+
 /* For a strand that won't get to its follow-ups soon: queues them, if the job's limit allows. */
 void follow_ups_queue(struct strand *strand);
 

@@ -1,6 +1,8 @@
 #include "daemon/jobs/fork.h"
 
+#include "daemon/jobs/fault.h"
 #include "daemon/jobs/strand.h"
+#include "proto/fp_mode.h"
 #include "proto/futex.h"
 
 /* How long a joiner looks for something to help with. Handing over the seat costs about as much. */
@@ -37,13 +39,19 @@ static void run_stolen(struct task *task, struct worker *worker)
 
     struct strand strand;
     strand_init(&strand, job);
-    strand_enter(&strand, worker);
-    strand.frame.task.result = child->parent->frame.task.result;
-    const uint64_t start = now_ns();
-    child->value = child->fn(&strand.frame.task, child->arg);
-    strand_returned(&strand, 0);
-    strand_charge(&strand, 1, now_ns() - start);
+    const uint64_t start = strand_enter(&strand, worker);
+    /* A child that is dropped is never done, so its parent retires in the join. */
+    const bool is_dropped = job_is_poisoned(job);
+    if (!is_dropped) {
+        strand.frame.task.result = child->parent->frame.task.result;
+        child->value = child->fn(&strand.frame.task, child->arg);
+        strand_returned(&strand, 0);
+        const uint64_t now = now_ns();
+        strand_charge(&strand, 1, now - start, now);
+    }
     strand_end(&strand);
+    if (is_dropped)
+        return;
 
     /* The child may be gone at once. A wake at a dead address is harmless. */
     if (atomic_exchange(&child->state, CHILD_DONE) == CHILD_WAITED)
@@ -63,7 +71,7 @@ static void offer(const struct strand *strand, struct child *child)
     } else if (worker_push(strand->worker, &child->task, NO_SEAT) < 0) {
         atomic_init(&child->state, CHILD_KEPT);
         if (job->max_strands)
-            job_end_strand(job);
+            job_drop_strand(job);
     }
 }
 
@@ -78,6 +86,12 @@ __attribute__((noinline)) void fork_offer_all(ws_task *task)
     }
     for (; oldest; oldest = oldest->neighbour)
         offer(strand, oldest);
+}
+
+__attribute__((noinline)) static void offer_and_check_in(ws_task *task)
+{
+    fork_offer_all(task);
+    strand_check_in(strand_of(task));
 }
 
 static bool has_ample(const ws_task *task)
@@ -95,7 +109,7 @@ void fork_child(ws_task *task, ws_child *space, int (*fn)(ws_task *, void *), vo
     child->neighbour = strand->unoffered;
     strand->unoffered = child;
     if (!has_ample(task))
-        fork_offer_all(task);
+        offer_and_check_in(task);
 }
 
 /* Only children may run on top of a join. Follow-ups, for one, could go on for ever. */
@@ -104,7 +118,7 @@ static void run_or_pass_on(const struct strand *strand, struct task *task)
     if (task->run == run_stolen)
         run_stolen(task, strand->worker);
     else
-        scheduler_submit(strand->job->pool->scheduler, task);
+        strand_queue(strand, task);
 }
 
 /* Returns when the child is done, or there has been nothing to help with for a while. */
@@ -124,21 +138,34 @@ static void help_thief(const struct strand *strand, struct child *child)
     }
 }
 
+/* The patrol's nudge ends the sleep if the job is poisoned. */
+static void sleep_until_done(const struct strand *strand, struct child *child)
+{
+    uint32_t expected = CHILD_PUSHED;
+    if (!atomic_compare_exchange_strong(&child->state, &expected, CHILD_WAITED))
+        return;
+    post_go_away(strand->post);
+    while (atomic_load(&child->state) != CHILD_DONE) {
+        if (job_is_poisoned(strand->job))
+            fault_retire();
+        futex_wait(&child->state, CHILD_WAITED, NO_DEADLINE);
+    }
+    post_come_back(strand->post);
+}
+
 /* `popped` is what the deque gave in place of the child: nothing, or something pushed after it. */
 static bool find_or_await(struct strand *strand, struct child *child, struct task *popped)
 {
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
     const uint64_t start = now_ns();
     for (; popped && popped != &child->task; popped = worker_pop(strand->worker))
         run_or_pass_on(strand, popped);
+    /* If this thread has shed it, that was into an empty queue. */
+    if (!popped)
+        popped = flow_pop(strand->job->flow, &strand->job->flow->tasks, &child->task);
     if (!popped) {
         help_thief(strand, child);
-        uint32_t expected = CHILD_PUSHED;
-        if (atomic_compare_exchange_strong(&child->state, &expected, CHILD_WAITED)) {
-            worker_leave_seat(strand->worker);
-            while (atomic_load(&child->state) != CHILD_DONE)
-                futex_wait(&child->state, CHILD_WAITED, NO_DEADLINE);
-            worker_return_to_seat(strand->worker);
-        }
+        sleep_until_done(strand, child);
     }
     strand->excused_ns += now_ns() - start;
     return popped;
@@ -147,7 +174,7 @@ static bool find_or_await(struct strand *strand, struct child *child, struct tas
 __attribute__((noinline)) static int join_offered(ws_task *task, struct child *child)
 {
     struct strand *strand = strand_of(task);
-    fork_offer_all(task);
+    offer_and_check_in(task);
     const uint32_t state = atomic_load(&child->state);
     if (state == CHILD_DONE)
         return child->value;
@@ -157,7 +184,7 @@ __attribute__((noinline)) static int join_offered(ws_task *task, struct child *c
         if (popped != &child->task && !find_or_await(strand, child, popped))
             return child->value;
         if (strand->job->max_strands)
-            job_end_strand(strand->job);
+            job_drop_strand(strand->job);
     }
     return child->fn(task, child->arg);
 }

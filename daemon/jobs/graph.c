@@ -53,10 +53,11 @@ static void wake(struct job *job)
     if (!is_dormant(job))
         return;
     list_unlink(&job->dormant);
-    atomic_fetch_sub(&job->account->jobs_dormant, 1);
+    atomic_fetch_sub(&job->flow->jobs_dormant, 1);
+    job->account->open_streams -= job->routine->kind == KIND_EACH;
     for (size_t i = 0; i < job->edge_count; i++)
         list_unlink(&job->edges[i].link);
-    scheduler_submit(job->pool->scheduler, &job->start);
+    pool_queue(job->pool, job->flow, &job->start);
 }
 
 static int add_edges(struct job *job, const struct job_request *request, struct error *error)
@@ -129,7 +130,8 @@ bool graph_launch(struct job *job)
     const bool waits = (job->edges_open || is_stream) && job_goes_on(job);
     if (waits) {
         list_append(&job->account->dormant, &job->dormant);
-        atomic_fetch_add(&job->account->jobs_dormant, 1);
+        atomic_fetch_add(&job->flow->jobs_dormant, 1);
+        job->account->open_streams += is_stream;
     }
     pthread_mutex_unlock(&job->account->lock);
     return !waits;
@@ -141,6 +143,7 @@ static void keep(struct promise *promise, const struct job_outcome *outcome)
     promise->job = NULL;
     promise->status = outcome->status;
     promise->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    promise_recharge(promise);
     while (!list_is_empty(&promise->edges)) {
         struct edge *edge = CONTAINER_OF(promise->edges.next, struct edge, link);
         list_unlink(&edge->link);
@@ -201,7 +204,10 @@ static void cancel(struct job *job, int status)
 {
     /* Its own work: a batch's stream may be gone by now, and a batch is too short to matter. */
     work_fail(&job->own_work, status);
+    atomic_store(&job->condemned, true);
     wake(job);
+    if (!atomic_load(&job->pool->is_patrolled))
+        pool_call_patrol(job->pool);
 }
 
 void graph_cancel(struct job *job, int status)
@@ -243,6 +249,54 @@ int graph_finish_stream(struct account *account, uint64_t name, struct error *er
     return r;
 }
 
+bool graph_has_open_stream(struct account *account)
+{
+    pthread_mutex_lock(&account->lock);
+    const bool has_one = account->open_streams;
+    pthread_mutex_unlock(&account->lock);
+    return has_one;
+}
+
+/* Until its last piece has come, the promise is made but has no job. */
+static int restore_piece(struct account *account, const struct restoration *piece,
+                         struct error *error)
+{
+    struct promise *promise = promises_find(&account->promises, piece->name);
+    if (piece->offset == 0) {
+        int r = quota_check(&account->quota, RESOURCE_JOB_BYTES, piece->result_size, error);
+        if (r == 0)
+            r = make_promise(account, piece->name, &promise, error);
+        if (r < 0)
+            return r;
+        if (!(promise->result = calloc(1, sizeof *promise->result + piece->result_size)))
+            return fail_memory(error);
+        promise->state = PROMISE_MADE;
+        promise->result_size = piece->result_size;
+        promise_recharge(promise);
+    }
+    if (!promise || promise->state != PROMISE_MADE || promise->job ||
+        piece->offset != promise->result->end ||
+        piece->bytes.size > promise->result_size - piece->offset)
+        return fail(error, -EINVAL, "the pieces of a result must come in order, and fit in it");
+    if (piece->bytes.size)
+        memcpy(promise->result->bytes + piece->offset, piece->bytes.data, piece->bytes.size);
+    promise->result->end += piece->bytes.size;
+    if (promise->result->end == promise->result_size)
+        keep(promise, &piece->outcome);
+    return 0;
+}
+
+int graph_restore(struct account *account, const struct restoration *piece, struct error *error)
+{
+    if (!piece->name || piece->result_size > JOB_MAX_RESULT_SIZE)
+        return fail(error, -EINVAL, "a restored job needs a name, and a result of at most %d bytes",
+                    JOB_MAX_RESULT_SIZE);
+    pthread_mutex_lock(&account->lock);
+    const int r = restore_piece(account, piece, error);
+    pthread_mutex_unlock(&account->lock);
+    return r;
+}
+
 void graph_forget(struct account *account, uint64_t name)
 {
     pthread_mutex_lock(&account->lock);
@@ -275,6 +329,7 @@ int graph_read_spill(struct account *account, uint64_t name, uint64_t offset, vo
     if (*size && offset + *size == promise->spill.used) {
         free(promise->spill.data);
         promise->spill = (struct records){ 0 };
+        promise_recharge(promise);
     }
     pthread_mutex_unlock(&account->lock);
     return r;

@@ -23,6 +23,18 @@ int graph_finish_stream(struct account *account, uint64_t name, struct error *er
 void graph_forget(struct account *account, uint64_t name);
 int graph_progress(struct account *account, uint64_t name, uint64_t *done, struct error *error);
 
+bool graph_has_open_stream(struct account *account);
+
+/* A piece of the outcome of a job that ended on an earlier connection. */
+struct restoration {
+    uint64_t name;
+    struct job_outcome outcome; /* Its status and error. */
+    uint64_t result_size, offset;
+    ws_range bytes;
+};
+
+int graph_restore(struct account *account, const struct restoration *piece, struct error *error);
+
 /* Copies up to *size bytes of what a batch spilled, and sets *size to how many. */
 int graph_read_spill(struct account *account, uint64_t name, uint64_t offset, void *out,
                      size_t *size, struct error *error);

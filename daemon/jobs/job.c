@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "daemon/jobs/graph.h"
+#include "proto/fp_mode.h"
 
-/* These three need the account's lock. */
+/* These four need the account's lock. */
 
 static int hold_range(struct job *job, const struct job_spec *spec, size_t index,
                       struct error *error)
@@ -41,6 +42,23 @@ static int copy_args(struct job *job, const void *args, size_t size, struct erro
     return 0;
 }
 
+static int charge(struct job *job, const struct job_request *request, struct error *error)
+{
+    struct quota *quota = &job->account->quota;
+    const uint64_t size = sizeof *job + request->spec->args_size +
+                          job_spec_result_size(request->spec, job->routine) +
+                          request->after_count * (sizeof *job->edges + sizeof *job->inputs);
+    /* Those with no callback only finish a foreach or a wait, which makes room. */
+    int r = request->spec->callback ? quota_check(quota, RESOURCE_JOBS, 1, error) : 0;
+    if (r == 0)
+        r = quota_charge(quota, RESOURCE_JOB_BYTES, size, error);
+    if (r == 0) {
+        quota_add(quota, RESOURCE_JOBS, 1);
+        job->charged_bytes = size;
+    }
+    return r;
+}
+
 static int check_and_hold(struct job *job, const struct job_request *request, struct error *error)
 {
     const struct job_spec *spec = request->spec;
@@ -51,6 +69,8 @@ static int check_and_hold(struct job *job, const struct job_request *request, st
     int r = job_spec_check(spec, job->routine, request->after_count, error);
     for (size_t i = 0; r == 0 && i < spec->range_count; i++)
         r = hold_range(job, spec, i, error);
+    if (r == 0 && !request->is_in_slot)
+        r = charge(job, request, error);
     if (r == 0)
         r = copy_args(job, request->args, spec->args_size, error);
     if (r < 0)
@@ -76,12 +96,12 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
     atomic_init(&job->strands, 1);
     list_init(&job->dormant);
 
-    int r;
-    if (account_begin_job(account) >= JOB_MAX_ACTIVE) {
-        r = fail(error, -EAGAIN,
-                 "this client has %d jobs queued, which is the limit; wait for some",
-                 JOB_MAX_ACTIVE);
-    } else {
+    job->flow = &account->flows[MIN(request->spec->rank, RANK_COUNT - 1)];
+    account_begin_job(account);
+    atomic_fetch_add(&job->flow->jobs_active, 1);
+
+    int r = pool_watch(pool, job->flow) < 0 ? fail_memory(error) : 0;
+    if (r == 0) {
         pthread_mutex_lock(&account->lock);
         r = check_and_hold(job, request, error);
         pthread_mutex_unlock(&account->lock);
@@ -111,31 +131,72 @@ void job_unref(struct job *job)
         free(job);
 }
 
-/* Returns the job's stream, on which it still has a strand; or NULL. */
-static struct job *let_go(struct job *job)
+static void stop_counting(struct job *job)
 {
-    struct job *stream = job->stream;
-    graph_remove(job);
+    struct quota *quota = &job->account->quota;
+    if (job->charged_bytes) {
+        quota_add(quota, RESOURCE_JOBS, -1);
+        quota_add(quota, RESOURCE_JOB_BYTES, -(int64_t)job->charged_bytes);
+    }
+    const int64_t follow_ups = atomic_load_explicit(&job->follow_ups, memory_order_relaxed);
+    if (follow_ups)
+        quota_add(quota, RESOURCE_FOLLOW_UPS, -follow_ups);
+    atomic_fetch_sub(&job->flow->jobs_active, 1);
+}
+
+static void release_buffers(struct job *job)
+{
     for (size_t i = 0; i < job->range_count; i++)
         buffer_unref(job->buffers[i]);
+}
+
+static void let_go(struct job *job)
+{
+    graph_remove(job);
+    release_buffers(job);
     free(job->args);
     free(job->spill.data);
     account_unref(job->account);
     job_unref(job);
-    return stream;
 }
 
-static struct job *end(struct job *job)
+/* Takes `result`. */
+static void report(struct job *job, struct job_outcome *outcome, struct segment *result)
 {
-    const uint64_t batch_result[] = { job->output_size, job->spill.used };
+    outcome->cpu_ns = atomic_load_explicit(&job->cpu_ns, memory_order_relaxed);
+    /* These first, so that a client which has seen the end finds it in the daemon too. */
+    if (graph_keep_promise(job, outcome, result))
+        result = NULL;
+    atomic_fetch_add_explicit(&job->account->jobs_done, 1, memory_order_relaxed);
+    stop_counting(job);
+    job->ended(job->context, outcome);
+    account_end_job(job->account); /* Last, since a daemon that finds none active may restart. */
+    free(result);
+}
+
+/* The last of a module's code that a job runs: its combiner, and its scratch spaces' destructors.
+ */
+static struct segment *take_result(struct job *job, struct worker *worker)
+{
+    struct post *post =
+        job->routine->reduces || job->own_work.lockers ? &job->pool->posts[worker->index] : NULL;
+    if (post) {
+        post_enter(post, job, worker, now_ns());
+        fp_mode_reset();
+    }
     struct segment *result = job->stream ? NULL : work_take_result(job->work);
     work_deinit(&job->own_work);
+    if (post)
+        post_leave(post);
+    return result;
+}
 
+static void end(struct job *job, struct worker *worker)
+{
+    const uint64_t batch_result[] = { job->output_size, job->spill.used };
+    struct segment *result = take_result(job, worker);
     struct error error;
-    struct job_outcome outcome = {
-        .cpu_ns = atomic_load_explicit(&job->cpu_ns, memory_order_relaxed),
-        .error = &error,
-    };
+    struct job_outcome outcome = { .error = &error };
     /* A batch's stream is still running, so it is for the stream to say what went wrong. */
     if (job->stream && work_status(job->work))
         outcome.status = fail(&error, -ECANCELED, "the foreach has failed");
@@ -148,23 +209,32 @@ static struct job *end(struct job *job)
         outcome.result = (ws_range){ result->bytes, job->work->view.result_size, 0 };
     else
         outcome.status = work_describe(job->work, &error);
+    report(job, &outcome, result);
+    let_go(job);
+}
 
-    /* These first, so that a client which has seen the end finds it in the daemon too. */
-    if (graph_keep_promise(job, &outcome, result))
-        result = NULL;
-    atomic_fetch_add_explicit(&job->account->jobs_done, 1, memory_order_relaxed);
-    account_end_job(job->account);
-    job->ended(job->context, &outcome);
-    free(result);
-    return let_go(job);
+void job_abandon(struct job *job, const struct error *cause)
+{
+    report(job, &(struct job_outcome){ .status = work_status(job->work), .error = cause }, NULL);
+    release_buffers(job);
+}
+
+static void end_stream(struct task *task, struct worker *worker)
+{
+    end(CONTAINER_OF(task, struct job, start), worker);
 }
 
 void job_discard(struct job *job)
 {
+    struct job *stream = job->stream;
+    stop_counting(job);
     account_end_job(job->account);
-    struct job *stream = let_go(job);
-    if (stream)
-        job_end_strand(stream);
+    let_go(job);
+    /* This may be the control thread, which runs no module's code. */
+    if (stream && atomic_fetch_sub(&stream->strands, 1) == 1) {
+        stream->start.run = end_stream;
+        pool_queue(stream->pool, stream->flow, &stream->start);
+    }
 }
 
 bool job_add_strand(struct job *job)
@@ -180,13 +250,19 @@ bool job_add_strand(struct job *job)
     return false;
 }
 
-bool job_end_strand(struct job *job)
+void job_drop_strand(struct job *job)
+{
+    atomic_fetch_sub(&job->strands, 1);
+}
+
+bool job_end_strand(struct job *job, struct worker *worker)
 {
     if (atomic_fetch_sub(&job->strands, 1) > 1)
         return false;
-    struct job *stream = end(job);
+    struct job *stream = job->stream;
+    end(job, worker);
     if (stream && atomic_fetch_sub(&stream->strands, 1) == 1)
-        end(stream);
+        end(stream, worker);
     return true;
 }
 

@@ -19,12 +19,13 @@ struct job_outcome {
 };
 
 struct job_request {
+    bool is_in_slot;             /* Then it is small, and is not charged to the quota. */
     const struct job_spec *spec; /* The daemon's own copy. */
     const void *args;
     const uint64_t *after; /* Names. */
     size_t after_count;
     void (*run)(struct task *task, struct worker *worker); /* For job.start. */
-    /* Called once, on a worker. */
+    /* Called once, on any thread. */
     void (*ended)(void *context, const struct job_outcome *outcome);
     void *context;
 };
@@ -41,6 +42,7 @@ struct job {
     _Atomic uint32_t references; /* To the memory alone. */
     struct pool *pool;
     struct account *account;
+    struct flow *flow;
     const struct routine *routine;
     void (*ended)(void *context, const struct job_outcome *outcome);
     void *context;
@@ -49,6 +51,19 @@ struct job {
     int64_t begin, end;
     struct span span;
     uint64_t max_strands; /* 0: any number. */
+
+    uint64_t charged_bytes; /* 0 if it is not charged to the quota at all. */
+
+    /* Read these through job_owner(). Each is set once. */
+    _Atomic bool condemned; /* It was cancelled, so its callbacks have only the grace left. */
+    _Atomic bool poisoned;  /* No more of its module's code may be started. By the patrol. */
+
+    /* The patrol's; see wrecks.h. */
+    struct {
+        bool is_listed;
+        struct job *next;
+        const struct error *cause;
+    } wreck;
 
     /* For a job from the ring. */
     struct slot *slot;
@@ -70,7 +85,8 @@ struct job {
     _Atomic uint64_t strands;
     /* By any worker; relaxed. */
     _Atomic uint64_t cpu_ns;
-    _Atomic uint64_t done; /* Indices. */
+    _Atomic uint64_t done;      /* Indices. */
+    _Atomic int64_t follow_ups; /* As charged to the quota. */
 
     struct work own_work;
     void *args;
@@ -94,8 +110,28 @@ void job_unref(struct job *job);
 /* For a strand that is running. Fails at the job's limit. */
 bool job_add_strand(struct job *job);
 
+/* Ends a strand that is not the last, since the caller has another. */
+void job_drop_strand(struct job *job);
+
 /* The last one ends the job, which is then gone. Returns whether this was the last. */
-bool job_end_strand(struct job *job);
+bool job_end_strand(struct job *job, struct worker *worker);
+
+/*
+ * Reports the end of a failed job whose strands will never all end, since one is on a retired
+ * thread. None of its callbacks may be running. The job and its account are never freed.
+ */
+void job_abandon(struct job *job, const struct error *cause);
+
+/* The job whose work this one shares. */
+static inline struct job *job_owner(struct job *job)
+{
+    return job->stream ? job->stream : job;
+}
+
+static inline bool job_is_poisoned(struct job *job)
+{
+    return atomic_load(&job_owner(job)->poisoned);
+}
 
 /* Notes what a callback returned, which is not 0. */
 void job_fail(struct job *job, int value);

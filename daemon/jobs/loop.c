@@ -73,7 +73,7 @@ static struct pace best_pace(const struct piece *piece)
 
 static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 {
-    const bool crowded = board_is_crowded(piece->job->pool->board, now);
+    const bool crowded = board_is_crowded(piece->job->pool->board, piece->job->flow->rank, now);
     return piece->rest.left > 1 &&
            pace_exceeds(best_pace(piece), piece->rest.left, crowded ? CROWDED_SPLIT_NS : SPLIT_NS);
 }
@@ -97,7 +97,7 @@ static struct task *split(struct piece *piece, uint32_t units)
         return NULL;
     struct piece *part = piece_new(job, piece->pace);
     if (!part) {
-        job_end_strand(job);
+        job_drop_strand(job);
         return NULL;
     }
 
@@ -119,7 +119,7 @@ static bool split_in_half(struct piece *piece, uint32_t thieves)
     struct task *part = split(piece, (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2));
     if (!part || worker_push(piece->strand.worker, part, caller_seat(piece->job)) == 0)
         return part;
-    scheduler_submit(piece->job->pool->scheduler, part);
+    strand_queue(&piece->strand, part);
     return false;
 }
 
@@ -137,12 +137,12 @@ static bool absorb(struct piece *piece, struct task *task)
         piece->first = part->first;
     }
     if (!part || piece->claims || piece->first + piece->rest.left != part->first) {
-        scheduler_submit(piece->job->pool->scheduler, task);
+        strand_queue(&piece->strand, task);
         return true;
     }
     piece->rest.left += part->rest.left;
     free(part);
-    job_end_strand(piece->job);
+    job_drop_strand(piece->job);
     return true;
 }
 
@@ -151,7 +151,7 @@ static bool take_back(struct piece *piece)
     return absorb(piece, worker_pop(piece->strand.worker));
 }
 
-/* To the inbound queue, since busy workers give way to that and not to a deque. Forks stay. */
+/* To the flow's queue, since busy workers give way to that and not to a deque. Forks stay. */
 static void let_go(struct strand *strand)
 {
     struct piece *piece = CONTAINER_OF(strand, struct piece, strand);
@@ -162,7 +162,7 @@ static void let_go(struct strand *strand)
         worker_push(strand->worker, task, NO_SEAT); /* Into the room that it has just left. */
     piece->pace = (struct pace){ 0 };               /* If this chunk blocks, the next may well. */
     if (piece->rest.left && (task = split(piece, piece->rest.left)))
-        scheduler_submit(piece->job->pool->scheduler, task);
+        strand_queue(&piece->strand, task);
 }
 
 static bool has_more(struct piece *piece)
@@ -190,9 +190,9 @@ static uint32_t run_chunk(struct piece *piece, bool shared, uint64_t *indices)
 }
 
 /* Returns the time at its end. */
-static uint64_t run_slice(struct piece *piece)
+static uint64_t run_slice(struct piece *piece, uint64_t now)
 {
-    uint64_t now = now_ns(), chunks = 0, indices = 0, ns = 0;
+    uint64_t chunks = 0, indices = 0, ns = 0;
     while (ns < SLICE_NS && has_more(piece)) {
         const uint32_t thieves = count_thieves(piece);
         const bool shares = thieves && is_worth_sharing(piece, now);
@@ -210,8 +210,10 @@ static uint64_t run_slice(struct piece *piece)
         piece->pace = pace_of(units, now - start);
         ns += now - start;
         chunks++;
+        if (strand_is_outranked(&piece->strand))
+            break;
     }
-    strand_charge(&piece->strand, chunks, ns);
+    strand_charge(&piece->strand, chunks, ns, now);
     atomic_fetch_add_explicit(&piece->job->done, indices, memory_order_relaxed);
     return now;
 }
@@ -220,19 +222,18 @@ static uint64_t run_slice(struct piece *piece)
 static void run_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
-    strand_enter(&piece->strand, worker);
-    uint64_t now = run_slice(piece);
+    uint64_t now = run_slice(piece, strand_enter(&piece->strand, worker));
     bool more;
     while ((more = has_more(piece))) {
         follow_ups_queue(&piece->strand);
         if (strand_must_give_way(&piece->strand, now))
             break;
-        now = run_slice(piece);
+        now = run_slice(piece, now_ns());
     }
     while (take_back(piece))
         continue;
     if (more) {
-        worker_give_way(worker, task);
+        strand_queue(&piece->strand, task);
     } else {
         strand_end(&piece->strand);
         free(piece);

@@ -55,6 +55,7 @@ static int run_part(ws_task *task, void *argument)
             run_part(task, &part);
             return ws_join(task, &child);
         }
+        strand_check_in(strand_of(task));
         const uint32_t units = span_next_chunk(&nest->span, part.pace, part.units, false);
         const int value = ws_cancelled(task)
                               ? ECANCELED

@@ -1,6 +1,8 @@
 #include "daemon/jobs/pool.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/timerfd.h>
 
 #include "daemon/jobs/board.h"
 #include "daemon/jobs/census.h"
@@ -10,67 +12,73 @@
 static_assert(NO_SEAT == SCHEDULER_ANY_SEAT && MAX_SEATS == SCHEDULER_MAX_SEATS,
               "seats have the same numbers in the scheduler and in channels");
 
-/* How often a worker takes the next job wherever its waiter is, so that none is starved. */
-#define IMPARTIAL_INTERVAL_NS MILLISECOND
+/* What it costs to start and end a job that does nothing. */
+#define TURN_NS 500
 
-/* The next ring from *cursor on with a job for a waiter at `seat`; or any, given NO_SEAT. */
-static struct account *next_ring(const struct watch_view *view, uint32_t *cursor, uint32_t seat)
+static void start_patrol(struct pool *pool, uint64_t delay_ns)
 {
-    for (uint32_t i = 0, ring = *cursor; i < view->count; i++, ring++) {
-        if (ring >= view->count)
-            ring = 0;
-        struct account *account = view->accounts[ring];
-        if (!ring_has_entry(account))
-            continue;
-        const uint32_t waiter = ring_next_waiter_seat(account);
-        if (seat == NO_SEAT || waiter == seat || waiter == NO_SEAT) {
-            *cursor = ring + 1;
-            return account;
-        }
-    }
-    return NULL;
+    const struct itimerspec times = { timespec_of(PATROL_NS), timespec_of(delay_ns) };
+    timerfd_settime(pool->patrol_fd, 0, &times, NULL);
 }
 
-/*
- * Goes through the rings in turn, so that no client's backlog holds up another. A job whose waiter
- * sleeps on another seat's CPU comes last: waking a thread there costs several times more than
- * here.
- */
-static struct account *choose_ring(struct pool_worker *own, uint32_t index)
+void pool_call_patrol(struct pool *pool)
 {
-    struct account *account = NULL;
-    if (own->view && !own->owes_turn)
-        account = next_ring(own->view, &own->next_near_ring, index);
-    if (own->view && !account)
-        account = next_ring(own->view, &own->next_ring, NO_SEAT);
-    return account;
+    atomic_store(&pool->is_patrolled, true);
+    start_patrol(pool, 1);
+}
+
+static struct post *post_of(struct pool *pool, const struct worker *worker)
+{
+    struct post *post = &pool->posts[worker->index];
+    if (!post->pool) {
+        post->pool = pool;
+        uint32_t count = atomic_load(&pool->post_count);
+        while (count <= worker->index &&
+               !atomic_compare_exchange_weak(&pool->post_count, &count, worker->index + 1))
+            continue;
+    }
+    return post;
+}
+
+/* The ring and the queue take turns, so that neither can starve the other. */
+static struct task *take_from(struct pool *pool, struct flow *flow)
+{
+    struct task *task = flow_pop(flow, &flow->paused, NULL);
+    if (task || !queue_has_task(&flow->tasks))
+        return task ? task : ring_take(pool, flow);
+    const bool ring_first = atomic_load_explicit(&flow->ring_first, memory_order_relaxed);
+    atomic_store_explicit(&flow->ring_first, !ring_first, memory_order_relaxed);
+    task = ring_first ? ring_take(pool, flow) : NULL;
+    return task ? task : flow_pop(flow, &flow->tasks, NULL);
 }
 
 static struct task *take(void *context, const struct worker *worker)
 {
     struct pool *pool = context;
-    struct pool_worker *own = &pool->workers[worker->index];
-    watch_refresh(&pool->watch, &own->view);
-    struct account *account = choose_ring(own, worker->seat);
-    if (!account)
+    struct post *post = post_of(pool, worker);
+    post_end_straying(post);
+    watch_refresh(&pool->watch, &post->view);
+    struct flow *flow = post->view ? shares_choose(&pool->shares, post->view, worker->seat) : NULL;
+    if (!flow)
         return NULL;
-    struct task *task = ring_take(pool, account);
-
-    const uint64_t now = now_ns();
-    if (own->owes_turn)
-        own->impartial_ns = now + IMPARTIAL_INTERVAL_NS;
-    own->owes_turn = now >= own->impartial_ns;
-    census_take_if_due(pool, worker, now);
+    struct task *task = take_from(pool, flow);
+    if (post->view->count > 1) {
+        shares_charge(&pool->shares, flow, TURN_NS);
+        /* This seat is not asleep, so the patrol either sees that or has cleared the flag. */
+        if (!atomic_load(&pool->is_patrolled) && !atomic_exchange(&pool->is_patrolled, true))
+            start_patrol(pool, PATROL_NS);
+    }
+    census_take_if_due(pool, post, now_ns());
     return task;
 }
 
 static bool has_work(void *context, const struct worker *worker)
 {
     struct pool *pool = context;
-    struct pool_worker *own = &pool->workers[worker->index];
-    watch_refresh(&pool->watch, &own->view);
-    for (uint32_t i = 0; own->view && i < own->view->count; i++)
-        if (ring_has_entry(own->view->accounts[i]))
+    struct post *post = post_of(pool, worker);
+    watch_refresh(&pool->watch, &post->view);
+    for (uint32_t i = 0; post->view && i < post->view->count; i++)
+        if (shares_is_waiting(&pool->shares, post->view->flows[i]))
             return true;
     return false;
 }
@@ -81,39 +89,50 @@ static void announce(void *context, uint32_t index, enum seat_state state)
     board_announce(pool->board, index, state);
 }
 
-/* The rings watched last get the bells. The others' clients fall back on the doorbell. */
+/* The first flows get the bells. The others' clients fall back on the doorbell. */
 static uint32_t rest(void *context, const struct worker *worker,
                      struct bell bells[static SCHEDULER_MAX_BELLS])
 {
-    struct pool *pool = context;
-    const struct watch_view *view = pool->workers[worker->index].view;
-    const uint32_t count = view ? MIN(view->count, SCHEDULER_MAX_BELLS) : 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const _Atomic uint32_t *word =
-            &view->accounts[view->count - 1 - i]->channel->bells[worker->seat];
-        bells[i] = (struct bell){ word, atomic_load(word) };
+    struct post *post = post_of(context, worker);
+    const struct watch_view *view = post->view;
+    uint32_t count = 0;
+    for (uint32_t i = 0; view && i < view->count && count < SCHEDULER_MAX_BELLS; i++) {
+        const struct channel *channel = view->flows[i]->account->channel;
+        if (channel) {
+            const _Atomic uint32_t *word = &channel->bells[worker->seat];
+            bells[count++] = (struct bell){ word, atomic_load(word) };
+        }
     }
-    watch_release(&pool->watch, &pool->workers[worker->index].view);
+    post_rest(post);
     return count;
 }
 
-static void *alloc_lines(size_t size)
+static size_t posts_size(const struct pool *pool)
 {
-    void *memory = aligned_alloc(CACHE_LINE, size);
-    return memory ? memset(memory, 0, size) : NULL;
+    return (pool->seat_count + SCHEDULER_MAX_SPARES) * sizeof *pool->posts;
+}
+
+/* Zeroed, aligned, and costing nothing until it is touched. */
+static void *map_zeros(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
 }
 
 int pool_init(struct pool *pool, const struct scheduler_options *options, struct error *error)
 {
     const uint32_t seat_count = options->seat_count;
-    *pool = (struct pool){ .seat_count = seat_count };
+    *pool = (struct pool){ .seat_count = seat_count, .shares.seat_count = seat_count };
     watch_init(&pool->watch);
-    pool->board_fd = board_new(seat_count, options->spin_ns, &pool->board, error);
+    pool->patrol_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    pool->board_fd = pool->patrol_fd < 0
+                         ? fail_errno(error, "cannot create a timer: %m")
+                         : board_new(seat_count, options->spin_ns, &pool->board, error);
     if (pool->board_fd < 0)
         return pool->board_fd;
-    pool->seats = alloc_lines(seat_count * sizeof *pool->seats);
-    pool->workers = alloc_lines((seat_count + SCHEDULER_MAX_SPARES) * sizeof *pool->workers);
-    if (!pool->seats || !pool->workers)
+    pool->seats = map_zeros(seat_count * sizeof *pool->seats);
+    pool->posts = map_zeros(posts_size(pool));
+    if (!pool->seats || !pool->posts)
         return fail_memory(error);
 
     const struct outside outside = { pool, take, has_work, announce, rest };
@@ -130,10 +149,16 @@ void pool_deinit(struct pool *pool)
         return;
     scheduler_free(pool->scheduler);
     watch_deinit(&pool->watch);
-    free(pool->seats);
-    free(pool->workers);
+    for (uint32_t i = 0; i < pool->post_count; i++)
+        free(pool->posts[i].signal_stack);
+    if (pool->seats)
+        munmap(pool->seats, pool->seat_count * sizeof *pool->seats);
+    if (pool->posts)
+        munmap(pool->posts, posts_size(pool));
     board_free(pool->board);
     closep(&pool->board_fd);
+    closep(&pool->patrol_fd);
+    pool->seat_count = 0;
 }
 
 int pool_pin(struct pool *pool, const int *cpus)
@@ -144,26 +169,52 @@ int pool_pin(struct pool *pool, const int *cpus)
     return r;
 }
 
-int pool_answer_doorbell(struct pool *pool, struct account *account, uint32_t seat)
+void pool_queue(struct pool *pool, struct flow *flow, struct task *task)
 {
-    const int r = watch_add(&pool->watch, account);
+    flow_push(flow, &flow->tasks, task);
+    scheduler_notify(pool->scheduler);
+}
+
+/* Whoever had the pool alone may be deep in a callback, and has to be told. */
+int pool_watch(struct pool *pool, struct flow *flow)
+{
+    if (atomic_load(&flow->is_watched))
+        return 0;
+    const int r = watch_add(&pool->watch, flow);
+    if (pool_is_shared(pool))
+        pool_call_patrol(pool);
+    return r;
+}
+
+int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat)
+{
+    /* Under the lock, in case the flow is just being dropped. */
+    const bool is_new = !atomic_load(&flow->is_watched);
+    const int r = watch_add(&pool->watch, flow);
+    if ((is_new || flow->rank == RANK_URGENT) && pool_is_shared(pool))
+        pool_call_patrol(pool);
     /* Both: the client may have named no seat, or one that has gone to other work since. */
     scheduler_wake(pool->scheduler, seat);
     scheduler_notify(pool->scheduler);
     return r;
 }
 
-static bool is_closed(struct account *account, void *context)
-{
-    (void)context;
-    return atomic_load(&account->closed);
-}
-
 void pool_close_account(struct pool *pool, struct account *account)
 {
     account_close(account);
     graph_close(account);
-    /* Should this run out of memory, the next client to close takes this one with it. */
-    if (account->channel)
-        watch_prune(&pool->watch, is_closed, NULL);
+    if (atomic_load(&account->jobs_active))
+        pool_call_patrol(pool);
+}
+
+static bool is_drained(struct flow *flow, void *context)
+{
+    (void)context;
+    return atomic_load(&flow->account->drained);
+}
+
+/* Should this run out of memory, the next client to go takes this one with it. */
+void pool_forget_drained(struct pool *pool)
+{
+    watch_prune(&pool->watch, is_drained, NULL);
 }

@@ -1,8 +1,11 @@
-/* The pool: the scheduler, joined to the clients' rings and to the board that they read. */
+/* The pool: the scheduler, joined to the clients' flows and to the board that they read. */
 #pragma once
 
-#include "daemon/jobs/watch.h"
-#include "daemon/sched/scheduler.h"
+#include "daemon/jobs/post.h"
+#include "daemon/jobs/shares.h"
+
+/* How often the patrol comes round, while it is needed. */
+#define PATROL_NS (2500 * MICROSECOND)
 
 struct pool_seat {
     /* Statistics, by the seat's workers; relaxed. */
@@ -10,26 +13,26 @@ struct pool_seat {
     _Atomic uint64_t cpu_ns;
 };
 
-/* A worker's own. */
-struct pool_worker {
-    alignas(CACHE_LINE) struct watch_view *view;
-    uint32_t next_ring, next_near_ring;
-    uint64_t impartial_ns; /* When it next owes */
-    bool owes_turn;        /* a turn to any ring, wherever its waiter is. */
-};
-
 struct pool {
     struct scheduler *scheduler;
     uint32_t seat_count;
     struct pool_seat *seats;
-    struct pool_worker *workers;
+    struct post *posts;          /* By the worker's index. */
+    _Atomic uint32_t post_count; /* Those below may be in use. Raised by a new worker. */
     struct board *board;
     int board_fd;
     struct watch watch;
+    /* Set once, by the control thread as it leaves. Jobs offered later stay in their slots. */
+    _Atomic bool is_sealed;
 
+    int patrol_fd;             /* A timer, which is readable when the patrol is due. */
+    _Atomic bool is_patrolled; /* Whoever sets it starts the timer. */
+    _Atomic bool is_contended; /* Several flows were at work. A hint, by the patrol; relaxed. */
+
+    struct shares shares;
     /* By the worker that takes a census; relaxed, since they only steer. */
     _Atomic uint64_t next_census_ns;
-    _Atomic bool was_full;
+    _Atomic bool was_full[RANK_COUNT];
 };
 
 /* Starts the workers, unpinned. The pool must not move. Call pool_deinit() even on failure. */
@@ -39,8 +42,24 @@ void pool_deinit(struct pool *pool);
 /* Pins seat i to cpus[i], or none. Only before there are clients. */
 int pool_pin(struct pool *pool, const int *cpus);
 
-/* Has the workers poll the account's ring, and wakes `seat` for it; or any, given NO_SEAT. */
-int pool_answer_doorbell(struct pool *pool, struct account *account, uint32_t seat);
+/* Whether there is anything to be fair about. */
+static inline bool pool_is_shared(const struct pool *pool)
+{
+    return atomic_load_explicit(&pool->watch.count, memory_order_relaxed) > 1;
+}
 
-/* Stops the account's jobs and lets go of its ring. */
+/* Queues a task of a job that has not ended. */
+void pool_queue(struct pool *pool, struct flow *flow, struct task *task);
+
+/* Has the patrol come now, and then for as long as it is needed. Safe in a signal handler. */
+void pool_call_patrol(struct pool *pool);
+
+/* Has the workers look at the flow. */
+int pool_watch(struct pool *pool, struct flow *flow);
+
+/* The same for its ring, and wakes `seat` for it; or any, given NO_SEAT. */
+int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat);
+
+/* Stops the account's jobs. Once it has drained, the second lets go of its flows. */
 void pool_close_account(struct pool *pool, struct account *account);
+void pool_forget_drained(struct pool *pool);

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "daemon/jobs/quota.h"
 #include "proto/list.h"
 #include "proto/records.h"
 #include "proto/work.h"
@@ -31,11 +32,15 @@ struct promise {
     size_t result_size;
     uint64_t done;
     struct records spill;
+
+    struct quota *quota;
+    uint64_t charged;
 };
 
 struct promises {
     struct promise **places;
     uint32_t room;
+    struct quota *quota;
 };
 
 void promises_clear(struct promises *promises);
@@ -51,3 +56,6 @@ void promises_remove(struct promises *promises, uint64_t name);
 
 struct promise *promise_ref(struct promise *promise);
 void promise_unref(struct promise *promise);
+
+/* Brings the quota up to date with what the promise holds. */
+void promise_recharge(struct promise *promise);

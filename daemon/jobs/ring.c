@@ -35,7 +35,13 @@ static int admit(struct pool *pool, struct account *account, const struct job_sp
 {
     if (spec->args_size > SLOT_ARGS_SIZE)
         return fail(error, -EINVAL, "the job's arguments don't fit in its slot");
+    /* Its slots bound an honest client, but another could offer one that is in use. */
+    if (spec->rank < RANK_COUNT &&
+        atomic_load(&account->flows[spec->rank].jobs_active) >
+            quota_used(&account->quota, RESOURCE_JOBS) + 2 * CHANNEL_SLOTS)
+        return fail(error, -EAGAIN, "the client has more jobs in its rings than they have slots");
     const struct job_request request = {
+        .is_in_slot = true,
         .spec = spec,
         .args = slot->args,
         .run = start_job,
@@ -76,26 +82,51 @@ static struct task *adopt(struct pool *pool, struct account *account, struct slo
     return graph_launch(job) ? &job->start : NULL;
 }
 
-struct task *ring_take(struct pool *pool, struct account *account)
+struct task *ring_take(struct pool *pool, struct flow *flow)
 {
-    struct channel *channel = account->channel;
-    uint32_t head = atomic_load(&account->ring_head);
-    const uint64_t entry = atomic_load(&channel->ring[head % CHANNEL_SLOTS]);
-    if (!ring_entry_is(entry, head) ||
-        !atomic_compare_exchange_strong(&account->ring_head, &head, head + 1))
+    if (!flow->ring)
+        return NULL;
+    struct account *account = flow->account;
+    uint32_t head = atomic_load(&flow->ring_head);
+    const uint64_t entry = atomic_load(&flow->ring->entries[head % CHANNEL_SLOTS]);
+    if (!ring_entry_is(entry, head))
         return NULL;
 
-    struct slot *slot = &channel->slots[ring_entry_slot(entry)];
-    const uint32_t state = atomic_fetch_and(&slot->state, ~(uint32_t)(SLOT_LISTED | SLOT_OFFERED));
-    return state & SLOT_OFFERED ? adopt(pool, account, slot) : NULL;
+    /* So that the account never seems idle while the job is between the ring and its admission. */
+    account_begin_job(account);
+    struct task *task = NULL;
+    if (!atomic_load(&account->closed) &&
+        atomic_compare_exchange_strong(&flow->ring_head, &head, head + 1)) {
+        struct slot *slot = &account->channel->slots[ring_entry_slot(entry)];
+        const uint32_t offered = atomic_load(&pool->is_sealed) ? 0 : SLOT_OFFERED;
+        if (atomic_fetch_and(&slot->state, ~((uint32_t)SLOT_LISTED << flow->rank | offered)) &
+            offered)
+            task = adopt(pool, account, slot);
+    }
+    account_end_job(account);
+    return task;
 }
 
 /* The client writes its entry and then reads the flag, so one of the two sees the other. */
-bool ring_unwatch(struct account *account)
+bool ring_unwatch(struct flow *flow)
 {
-    atomic_store(&account->channel->watched, 0);
-    if (!ring_has_entry(account))
+    if (!flow->ring)
         return true;
-    atomic_store(&account->channel->watched, 1);
+    atomic_store(&flow->ring->watched, 0);
+    if (!flow_has_entry(flow))
+        return true;
+    atomic_store(&flow->ring->watched, 1);
+    return false;
+}
+
+bool ring_has_backlog(const struct flow *flow)
+{
+    const uint32_t head = atomic_load(&flow->ring_head);
+    for (uint32_t number = head; flow->ring && number - head < CHANNEL_SLOTS; number++) {
+        const uint64_t entry = atomic_load(&flow->ring->entries[number % CHANNEL_SLOTS]);
+        const struct slot *slot = &flow->account->channel->slots[ring_entry_slot(entry)];
+        if (ring_entry_is(entry, number) && atomic_load(&slot->state) & SLOT_OFFERED)
+            return true;
+    }
     return false;
 }

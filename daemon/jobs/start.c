@@ -23,13 +23,13 @@ void start_job(struct task *task, struct worker *worker)
     work_open_result(&job->own_work);
     struct strand strand;
     strand_init(&strand, job);
-    strand_enter(&strand, worker);
+    const uint64_t start = strand_enter(&strand, worker);
     /* A stream that has been woken, and a job with no callback, have only to end. */
     if ((kind == KIND_TASK || kind == KIND_BATCH) && job_goes_on(job)) {
-        const uint64_t start = now_ns();
         strand_returned(&strand, kind == KIND_TASK ? job->routine->entry.task(&strand.frame.task)
                                                    : run_batch(&strand));
-        strand_charge(&strand, 1, now_ns() - start);
+        const uint64_t now = now_ns();
+        strand_charge(&strand, 1, now - start, now);
     }
     strand_end(&strand);
 }

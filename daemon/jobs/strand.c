@@ -1,9 +1,11 @@
 #include "daemon/jobs/strand.h"
 
 #include "daemon/jobs/census.h"
+#include "daemon/jobs/fault.h"
 #include "daemon/jobs/follow_up.h"
 #include "daemon/jobs/fork.h"
 #include "daemon/jobs/nested_loop.h"
+#include "proto/fp_mode.h"
 
 /* Long enough for a piece that is not worth splitting to end. */
 #define LINGER_NS (2 * SPLIT_NS)
@@ -22,9 +24,9 @@ static void set_blocking(ws_task *task, bool blocking)
         if (strand->let_go)
             strand->let_go(strand);
         strand->blocked_ns = now_ns();
-        worker_leave_seat(strand->worker);
+        post_go_away(strand->post);
     } else if (!blocking && strand->blocking && --strand->blocking == 0) {
-        worker_return_to_seat(strand->worker);
+        post_come_back(strand->post);
         strand->excused_ns += now_ns() - strand->blocked_ns;
     }
 }
@@ -49,21 +51,43 @@ void strand_init(struct strand *strand, struct job *job)
     strand->let_go = NULL;
     strand->unoffered = NULL;
     strand->blocking = 0;
+    strand->follow_ups = 0;
     strand->excused_ns = 0;
+}
+
+uint64_t strand_enter(struct strand *strand, struct worker *worker)
+{
+    const uint64_t now = now_ns();
+    strand->worker = worker;
+    strand->post = &strand->job->pool->posts[worker->index];
+    strand->frame.task.stocked = (const uint32_t *)&worker->stocked;
+    post_enter(strand->post, strand->job, worker, now);
+    fp_mode_reset();
+    return now;
+}
+
+static void leave(struct strand *strand)
+{
+    if (!job_is_poisoned(strand->job))
+        frame_leave(&strand->frame);
+    follow_ups_report(strand);
+    post_leave(strand->post);
 }
 
 void strand_returned(struct strand *strand, int value)
 {
+    fp_mode_reset();
     while (strand->blocking) /* The callback returned from inside a region. */
         set_blocking(&strand->frame.task, false);
     if (value)
         job_fail(strand->job, value);
 }
 
-void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns)
+void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns, uint64_t now)
 {
     struct job *job = strand->job;
     struct pool_seat *seat = &job->pool->seats[strand->worker->seat];
+    post_meter(strand->post, now);
     ns -= MIN(ns, strand->excused_ns);
     strand->excused_ns = 0;
     atomic_fetch_add_explicit(&seat->chunks, callbacks, memory_order_relaxed);
@@ -72,13 +96,56 @@ void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns)
     atomic_fetch_add_explicit(&job->account->cpu_ns, ns, memory_order_relaxed);
 }
 
+static bool keeps_seat(const struct strand *strand, uint64_t now)
+{
+    struct pool *pool = strand->job->pool;
+    struct post *post = strand->post;
+    struct flow *flow = strand->job->flow;
+    census_take_if_due(pool, post, now);
+    watch_refresh(&pool->watch, &post->view);
+    return !worker_is_surplus(strand->worker) &&
+           !(post->view && shares_is_outranked(&pool->shares, post->view, flow, RANK_BATCH));
+}
+
+/* Busy workers give way to queues and not to deques, so a flow that is owed seats needs this. */
+static void claim_more_seats(const struct strand *strand)
+{
+    struct pool *pool = strand->job->pool;
+    if (atomic_load_explicit(&pool->is_contended, memory_order_relaxed) &&
+        flow_push_shed(strand->job->flow, strand->worker))
+        scheduler_notify(pool->scheduler);
+}
+
+/* A flow's own jobs take turns as well. */
 bool strand_must_give_way(struct strand *strand, uint64_t now)
 {
-    census_take_if_due(strand->job->pool, strand->worker, now);
-    if (!worker_should_give_way(strand->worker))
+    atomic_store_explicit(&strand->post->attention, false, memory_order_relaxed);
+    if (keeps_seat(strand, now) &&
+        !shares_is_waiting(&strand->job->pool->shares, strand->job->flow)) {
+        claim_more_seats(strand);
         return false;
-    frame_leave(&strand->frame);
+    }
+    leave(strand);
     return true;
+}
+
+/* Not for the flow's own jobs, or each of them would come to have a thread. */
+void strand_heed_patrol(struct strand *strand)
+{
+    struct post *post = strand->post;
+    const uint64_t now = now_ns();
+    post_meter(post, now);
+    if (!job_is_poisoned(strand->job)) {
+        fork_offer_all(&strand->frame.task);
+        if (post->away_depth || keeps_seat(strand, now))
+            claim_more_seats(strand);
+        else if (!post_pause(post))
+            return; /* Unanswered, so that it can be evicted. */
+        strand->excused_ns += now_ns() - now;
+    }
+    if (job_is_poisoned(strand->job))
+        fault_retire();
+    atomic_store_explicit(&post->attention, false, memory_order_relaxed);
 }
 
 /*
@@ -98,7 +165,7 @@ void strand_end(struct strand *strand)
 {
     struct job *job = strand->job;
     struct worker *worker = strand->worker;
-    frame_leave(&strand->frame);
+    leave(strand);
     if (follow_ups_take_over(strand))
         return;
 
@@ -107,7 +174,7 @@ void strand_end(struct strand *strand)
         job->slot ? atomic_load_explicit(&job->slot->waiter_seat, memory_order_relaxed) : NO_SEAT;
     if (waiter == worker->seat && job->routine->kind == KIND_LOOP)
         linger(job);
-    if (!job_end_strand(job))
+    if (!job_end_strand(job, worker))
         return;
     /* The waiter wants its CPU back. */
     scheduler_vacate(scheduler, waiter);

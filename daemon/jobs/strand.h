@@ -14,11 +14,13 @@ struct strand {
     struct frame frame; /* First, for strand_of(). */
     struct job *job;
     struct worker *worker;
+    struct post *post;
     /* Unless NULL: offers thieves the work that it holds, since it is about to block. */
     void (*let_go)(struct strand *strand);
     struct child *unoffered; /* Its newest fork, if that is not on the deque yet. */
     unsigned blocking;       /* How many blocking regions it is in, */
     uint64_t blocked_ns;     /* and since when. */
+    int32_t follow_ups;      /* Spawned less run, since it last told the quota. */
     uint64_t excused_ns;     /* Time not to charge it for: it was blocked, or waiting in a join. */
 };
 
@@ -30,19 +32,40 @@ static inline struct strand *strand_of(const ws_task *task)
 /* For a strand that the job has counted already. */
 void strand_init(struct strand *strand, struct job *job);
 
-static inline void strand_enter(struct strand *strand, struct worker *worker)
+/* Until it gives way or ends. Returns the time. */
+uint64_t strand_enter(struct strand *strand, struct worker *worker);
+
+static inline void strand_queue(const struct strand *strand, struct task *task)
 {
-    strand->worker = worker;
-    strand->frame.task.stocked = (const uint32_t *)&worker->stocked;
+    pool_queue(strand->job->pool, strand->job->flow, task);
 }
 
 /* Follows every callback, with its value. */
 void strand_returned(struct strand *strand, int value);
 
-void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns);
+/* For its time in callbacks, which ended at `now`. */
+void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns, uint64_t now);
 
-/* Between callbacks, after a slice: whether to give way. If so, the strand has left its worker. */
+/* Between chunks: whether work of a higher priority is due, which cuts the slice short. */
+static inline bool strand_is_outranked(const struct strand *strand)
+{
+    struct post *post = strand->post;
+    struct flow *flow = strand->job->flow;
+    return post->view && post->view->flows[0]->rank > flow->rank &&
+           shares_is_outranked(&post->pool->shares, post->view, flow, flow->rank + 1);
+}
+
+/* Between callbacks, after a slice: whether to give way. If so, the strand has left its post. */
 bool strand_must_give_way(struct strand *strand, uint64_t now);
+
+/* Inside a callback: retires the thread, or waits for its turn, if the patrol has asked. */
+void strand_heed_patrol(struct strand *strand);
+
+static inline void strand_check_in(struct strand *strand)
+{
+    if (atomic_load_explicit(&strand->post->attention, memory_order_relaxed))
+        strand_heed_patrol(strand);
+}
 
 /* Its follow-ups, if it has any, go on in its place. The job may be gone afterwards. */
 void strand_end(struct strand *strand);

@@ -1,10 +1,10 @@
 #include "daemon/jobs/watch.h"
 
-/* These three need the lock. */
+/* The static functions need the lock. */
 
 static struct watch_view *view_new(uint32_t room)
 {
-    struct watch_view *view = malloc(sizeof *view + room * sizeof(struct account *));
+    struct watch_view *view = malloc(sizeof *view + room * sizeof(struct flow *));
     if (view)
         *view = (struct watch_view){ .references = 1 };
     return view;
@@ -15,12 +15,19 @@ static void view_unref(struct watch_view *view)
     if (!view || --view->references)
         return;
     for (uint32_t i = 0; i < view->count; i++)
-        account_unref(view->accounts[i]);
+        account_unref(view->flows[i]->account);
     free(view);
+}
+
+static void view_append(struct watch_view *view, struct flow *flow)
+{
+    account_ref(flow->account);
+    view->flows[view->count++] = flow;
 }
 
 static void publish(struct watch *watch, struct watch_view *view)
 {
+    atomic_store(&watch->count, view->count);
     if (view->count == 0) {
         free(view);
         view = NULL;
@@ -40,33 +47,47 @@ void watch_deinit(struct watch *watch)
     pthread_mutex_destroy(&watch->lock);
 }
 
-static int add_locked(struct watch *watch, struct account *account)
+static int add_locked(struct watch *watch, struct flow *flow)
 {
+    if (atomic_load(&flow->is_watched))
+        return 0;
     const struct watch_view *old = atomic_load(&watch->current);
     const uint32_t count = old ? old->count : 0;
-    for (uint32_t i = 0; i < count; i++)
-        if (old->accounts[i] == account)
-            return 0;
-
     struct watch_view *view = view_new(count + 1);
     if (!view)
         return -ENOMEM;
-    for (uint32_t i = 0; i < count; i++)
-        view->accounts[view->count++] = account_ref(old->accounts[i]);
-    view->accounts[view->count++] = account_ref(account);
+    uint32_t i = 0;
+    for (; i < count && old->flows[i]->rank > flow->rank; i++)
+        view_append(view, old->flows[i]);
+    view_append(view, flow);
+    for (; i < count; i++)
+        view_append(view, old->flows[i]);
     publish(watch, view);
+    atomic_store(&flow->is_watched, true);
     return 0;
 }
 
-int watch_add(struct watch *watch, struct account *account)
+int watch_add(struct watch *watch, struct flow *flow)
 {
     pthread_mutex_lock(&watch->lock);
-    const int r = add_locked(watch, account);
+    const int r = add_locked(watch, flow);
     pthread_mutex_unlock(&watch->lock);
     return r;
 }
 
-int watch_prune(struct watch *watch, bool (*is_dropped)(struct account *account, void *context),
+/* A new job is counted and then reads the flag, so one of the two sees the other. */
+static bool drop(struct flow *flow, bool (*is_dropped)(struct flow *, void *), void *context)
+{
+    if (atomic_load(&flow->jobs_active) || !is_dropped(flow, context))
+        return false;
+    atomic_store(&flow->is_watched, false);
+    if (!atomic_load(&flow->jobs_active))
+        return true;
+    atomic_store(&flow->is_watched, true);
+    return false;
+}
+
+int watch_prune(struct watch *watch, bool (*is_dropped)(struct flow *flow, void *context),
                 void *context)
 {
     pthread_mutex_lock(&watch->lock);
@@ -75,8 +96,8 @@ int watch_prune(struct watch *watch, bool (*is_dropped)(struct account *account,
     const int r = old && !view ? -ENOMEM : 0;
     if (view) {
         for (uint32_t i = 0; i < old->count; i++)
-            if (!is_dropped(old->accounts[i], context))
-                view->accounts[view->count++] = account_ref(old->accounts[i]);
+            if (!drop(old->flows[i], is_dropped, context))
+                view_append(view, old->flows[i]);
         if (view->count < old->count)
             publish(watch, view);
         else

@@ -20,14 +20,16 @@ struct thread {
     /* Its own; or, while it is a spare, under the staff lock. */
     uint32_t random;
     uint64_t may_yield_ns;
-    int cpu;       /* Where it is pinned, or -1. */
-    unsigned away; /* How many times over it has left its seat. */
-    bool inbound_first;
     bool lacks_waitv;
     bool dismissed;
 
+    /* Changed under the staff lock. */
+    _Atomic bool is_seated; /* As a holder or a guest. */
+    _Atomic int cpu;        /* Where it is pinned, or -1. */
+    bool retired;
+
     struct thread *next; /* Among its seat's guests, or the spares. Under the staff lock. */
-    sem_t called;        /* Posted when a spare is given a seat, or is to end. */
+    sem_t called;        /* Posted when it is given a seat, or is to end. */
     pthread_t id;
 
     struct deque deque;
@@ -49,13 +51,6 @@ struct seat {
     _Atomic(struct thread *) guests; /* Read without it, to see if there are any. */
 };
 
-/* Work from threads that have no deque, first in, first out. */
-struct inbound {
-    pthread_mutex_t lock;
-    _Atomic(struct task *) head; /* Written under the lock; read without it, to see if any. */
-    struct task *tail;
-};
-
 struct scheduler {
     struct seat *seats;
     uint32_t seat_count;
@@ -66,8 +61,6 @@ struct scheduler {
 
     /* A bit per seat, set from step S1 to S4 by its holder. */
     alignas(SCHED_CACHE_LINE) _Atomic uint64_t sleepers[SCHEDULER_MAX_SEATS / 64];
-
-    alignas(SCHED_CACHE_LINE) struct inbound inbound;
 
     /* Added to under the staff lock, and never taken from. The count publishes the pointers. */
     alignas(SCHED_CACHE_LINE) _Atomic uint32_t thread_count;
@@ -111,10 +104,6 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
     for (struct thread * (victim) = next_victim(scheduler, 0); (victim);                           \
          (victim) = next_victim(scheduler, (victim)->worker.index + 1))
 
-/* inbound.c */
-void inbound_push(struct inbound *inbound, struct task *task);
-struct task *inbound_pop(struct inbound *inbound);
-
 /* sleep.c. All but the first are for a seat's holder. */
 void sleep_notify(struct scheduler *scheduler, uint32_t spared);
 void sleep_begin_search(struct thread *thread);
@@ -122,9 +111,8 @@ void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);
 
 /* staff.c */
-int staff_hire(struct scheduler *scheduler, uint32_t seat); /* Needs the staff lock. */
+int staff_hire(struct scheduler *scheduler, uint32_t seat); /* These two need the staff lock. */
 int staff_pin(struct thread *thread, int cpu);              /* -1 unpins. */
-void staff_list(struct thread *thread, bool is_victim);
 void staff_dismiss_all(struct scheduler *scheduler);
 /* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */
 bool staff_await_call(struct thread *thread); /* For a spare. */
@@ -132,5 +120,5 @@ bool staff_settle(struct thread *thread);     /* Between tasks, with an empty de
 
 /* worker.c */
 void *worker_main(void *argument); /* The thread. */
-bool worker_has_waiters(struct thread *thread);
+bool worker_has_outside_work(const struct thread *thread);
 void worker_rest(struct thread *thread);

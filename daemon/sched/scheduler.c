@@ -39,7 +39,6 @@ int scheduler_new(const struct scheduler_options *options, const struct outside 
     scheduler->outside = *outside;
     scheduler->stack_size = options->stack_size;
     atomic_init(&scheduler->spin_ns, options->spin_ns);
-    pthread_mutex_init(&scheduler->inbound.lock, NULL);
     pthread_mutex_init(&scheduler->staff_lock, NULL);
     sched_getaffinity(0, sizeof scheduler->allowed_cpus, scheduler->allowed_cpus);
 
@@ -61,7 +60,6 @@ void scheduler_free(struct scheduler *scheduler)
     for (uint32_t i = 0; i < scheduler->seat_count; i++)
         scheduler_wake(scheduler, i);
     staff_dismiss_all(scheduler);
-    pthread_mutex_destroy(&scheduler->inbound.lock);
     pthread_mutex_destroy(&scheduler->staff_lock);
     free(scheduler->seats);
     free(scheduler);
@@ -70,12 +68,14 @@ void scheduler_free(struct scheduler *scheduler)
 int scheduler_pin(struct scheduler *scheduler, const int *cpus)
 {
     int r = 0;
+    pthread_mutex_lock(&scheduler->staff_lock);
     for (uint32_t i = 0; i < scheduler->seat_count && r == 0; i++)
         r = staff_pin(scheduler->threads[i], cpus[i]);
     for (uint32_t i = 0; i < scheduler->seat_count; i++) {
         scheduler->seats[i].cpu = r < 0 ? -1 : cpus[i];
         staff_pin(scheduler->threads[i], scheduler->seats[i].cpu);
     }
+    pthread_mutex_unlock(&scheduler->staff_lock);
     return r;
 }
 
@@ -88,12 +88,6 @@ void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct s
         .steals = atomic_load_explicit(&reported->steals, memory_order_relaxed),
         .sleeps = atomic_load_explicit(&reported->sleeps, memory_order_relaxed),
     };
-}
-
-void scheduler_submit(struct scheduler *scheduler, struct task *task)
-{
-    inbound_push(&scheduler->inbound, task);
-    scheduler_notify(scheduler);
 }
 
 void scheduler_vacate(struct scheduler *scheduler, uint32_t seat)

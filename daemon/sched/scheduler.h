@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #define SCHEDULER_MAX_SEATS  4096
-#define SCHEDULER_MAX_SPARES 256
+#define SCHEDULER_MAX_SPARES 4096
 #define SCHEDULER_MAX_BELLS  31
 #define SCHEDULER_ANY_SEAT   UINT32_MAX
 
@@ -27,7 +27,7 @@ enum stock {
 /* The part of a worker that its tasks may read. */
 struct worker {
     uint32_t index; /* Below the number of seats plus SCHEDULER_MAX_SPARES. */
-    uint32_t seat;  /* The one that it holds or last held. Constant during a task. */
+    uint32_t seat;  /* The one that it holds or last held. */
     /* An enum stock. A hint, by it and by them; relaxed. */
     _Atomic uint32_t stocked;
 };
@@ -35,7 +35,7 @@ struct worker {
 /* Embedded in whatever is to be run. The scheduler does not touch it after calling `run`. */
 struct task {
     void (*run)(struct task *task, struct worker *worker);
-    struct task *next; /* The inbound queue's. */
+    struct task *next; /* For the outside to queue it by. */
 };
 
 enum seat_state {
@@ -50,7 +50,7 @@ struct bell {
     uint32_t value;
 };
 
-/* A source of work that workers poll. Each call is made by `worker`, or by the holder of `seat`. */
+/* Where all new work comes from. Each call is made by `worker`, or by the holder of `seat`. */
 struct outside {
     void *context;
     struct task *(*take)(void *context, const struct worker *worker);
@@ -83,8 +83,8 @@ int scheduler_new(const struct scheduler_options *options, const struct outside 
                   struct scheduler **out);
 
 /*
- * Runs what is left in the deques and the inbound queue, and ends the workers. No task may be away
- * from its seat. Accepts NULL.
+ * Runs what is left in the deques and outside, and ends the workers. No task may be away from its
+ * seat, and no worker retired. Accepts NULL.
  */
 void scheduler_free(struct scheduler *scheduler);
 
@@ -95,9 +95,6 @@ void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct s
 
 /* The rest of these may be called from any thread. */
 
-/* Adds a task to the inbound queue. */
-void scheduler_submit(struct scheduler *scheduler, struct task *task);
-
 /* The outside has new work: sees to it that a worker will look. */
 void scheduler_notify(struct scheduler *scheduler);
 void scheduler_wake(struct scheduler *scheduler, uint32_t seat);
@@ -107,6 +104,16 @@ void scheduler_vacate(struct scheduler *scheduler, uint32_t seat);
 
 /* How long a worker with nothing to do searches before it sleeps. */
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
+
+/*
+ * Gives the seat of a worker to another. The worker runs on, unpinned, until it has no tasks left.
+ * The caller must see to it that it stays inside its task meanwhile. Returns whether it had a seat
+ * and has lost it.
+ */
+bool scheduler_evict(struct worker *worker);
+
+/* The same for one that has stopped inside a task, for good. False: its seat is left empty. */
+bool scheduler_retire(struct worker *worker);
 
 /* These are for a running task, with the worker that it was given. */
 
@@ -119,6 +126,9 @@ int worker_push(struct worker *worker, struct task *task, uint32_t spared);
 /* Takes back the task that was pushed last. NULL: thieves have them all. */
 struct task *worker_pop(struct worker *worker);
 
+/* Takes back the task that was pushed first, as a thief would. */
+struct task *worker_shed(struct worker *worker);
+
 /* Steals from `victim`, but only a task that it pushed while *word was still `value`. */
 struct task *worker_steal_while(struct worker *worker, struct worker *victim,
                                 const _Atomic uint32_t *word, uint32_t value);
@@ -126,16 +136,17 @@ struct task *worker_steal_while(struct worker *worker, struct worker *victim,
 /* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
 void worker_yield_cpu(struct worker *worker);
 
-/* Whether work is waiting in the inbound queue or outside, or the seat has a worker too many. */
-bool worker_should_give_way(struct worker *worker);
-
-/* Sends `task` to the back of the inbound queue, and has the worker look outside first. */
-void worker_give_way(struct worker *worker, struct task *task);
+/* Whether it has been evicted, or its seat has a worker too many. */
+bool worker_is_surplus(const struct worker *worker);
 
 /*
- * Around a wait; they may nest. Leaving hands the seat to another worker, unless there are too many
- * spares already. Returning never waits: the worker runs on beside the seat's holder, until either
- * ends its task.
+ * Around a wait. Leaving hands the seat to another worker, or returns false if there is none to be
+ * had. Returning never waits: the worker runs on beside the seat's holder, until either ends its
+ * task.
  */
-void worker_leave_seat(struct worker *worker);
+bool worker_leave_seat(struct worker *worker);
 void worker_return_to_seat(struct worker *worker);
+
+/* In place of returning: sleeps until another worker has called the second for it. */
+void worker_await_seat(struct worker *worker);
+void worker_hand_seat_to(struct worker *worker, struct worker *waiter);

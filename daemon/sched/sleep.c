@@ -76,7 +76,7 @@ void sleep_end_search(struct thread *thread)
     if (find_sleeper(scheduler, SCHEDULER_ANY_SEAT) == SCHEDULER_ANY_SEAT ||
         has_searcher(scheduler, SCHEDULER_ANY_SEAT))
         return;
-    if (worker_has_waiters(thread))
+    if (worker_has_outside_work(thread))
         scheduler_notify(scheduler);
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
@@ -89,7 +89,8 @@ static bool has_reason_to_wake(struct thread *thread)
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
             return true;
-    return worker_should_give_way(&thread->worker) || atomic_load(&scheduler->stopping);
+    return worker_has_outside_work(thread) || atomic_load(&seat_of(thread)->guests) ||
+           atomic_load(&scheduler->stopping);
 }
 
 /* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */

@@ -10,6 +10,9 @@
 
 #include "daemon/sched/internal.h"
 
+/* So that a callback with large locals overflows into it, and not past it into another stack. */
+#define GUARD_SIZE (1 << 20)
+
 static void fill_cpu_set(cpu_set_t *set, const struct scheduler *scheduler, int cpu)
 {
     memcpy(set, scheduler->allowed_cpus, sizeof scheduler->allowed_cpus);
@@ -29,7 +32,7 @@ int staff_pin(struct thread *thread, int cpu)
     return -pthread_setaffinity_np(thread->id, sizeof set, set);
 }
 
-void staff_list(struct thread *thread, bool is_victim)
+static void list_as_victim(struct thread *thread, bool is_victim)
 {
     _Atomic uint64_t *word = &thread->scheduler->victims[thread->worker.index / 64];
     if (is_victim)
@@ -50,6 +53,7 @@ static int start_thread(struct thread *thread)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
+    pthread_attr_setguardsize(&attributes, GUARD_SIZE);
     int r = pthread_attr_setstacksize(&attributes, thread->scheduler->stack_size);
     if (r == 0)
         r = pthread_create(&thread->id, &attributes, worker_main, thread);
@@ -102,6 +106,7 @@ int staff_hire(struct scheduler *scheduler, uint32_t seat)
     *place = thread->next;
 
     thread->worker.seat = seat;
+    atomic_store(&thread->is_seated, true);
     scheduler->seats[seat].holder = thread;
     scheduler->seats[seat].is_vacant = false;
     staff_pin(thread, cpu);
@@ -109,43 +114,66 @@ int staff_hire(struct scheduler *scheduler, uint32_t seat)
     return 0;
 }
 
-/* Needs the staff lock. Takes `thread` off its seat, unless it is the only worker there. */
+/* These three need the staff lock. */
+
+/* Takes `thread` off its seat, unless it is the only worker there. */
 static bool step_down(struct thread *thread)
 {
     struct seat *seat = seat_of(thread);
-    struct thread *guest = atomic_load(&seat->guests);
+    struct thread *guest = atomic_load(&seat->guests), *leaving = thread;
     if (!guest)
         return false;
+    atomic_store(&thread->is_seated, false);
     if (thread == seat->holder)
-        seat->holder = thread = guest;
-    if (guest == thread) {
+        seat->holder = leaving = guest;
+    if (guest == leaving) {
         atomic_store(&seat->guests, guest->next);
         return true;
     }
-    while (guest->next != thread)
+    while (guest->next != leaving)
         guest = guest->next;
-    guest->next = thread->next;
+    guest->next = leaving->next;
     return true;
+}
+
+/* Fails if it is the only worker there, and no spare is to be had. */
+static bool unseat(struct thread *thread)
+{
+    if (!atomic_load(&thread->is_seated) || step_down(thread))
+        return true;
+    if (staff_hire(thread->scheduler, thread->worker.seat) < 0)
+        return false;
+    atomic_store(&thread->is_seated, false);
+    return true;
+}
+
+static void seat_as_guest(struct thread *thread)
+{
+    struct seat *seat = seat_of(thread);
+    atomic_store(&thread->is_seated, true);
+    thread->next = atomic_load(&seat->guests);
+    atomic_store(&seat->guests, thread); /* As P1, for the holder alone. */
 }
 
 bool staff_settle(struct thread *thread)
 {
     struct scheduler *scheduler = thread->scheduler;
-    if (!atomic_load(&seat_of(thread)->guests)) {
-        staff_pin(thread, seat_of(thread)->cpu);
+    const bool is_surplus = worker_is_surplus(&thread->worker);
+    if (!is_surplus && thread->cpu == seat_of(thread)->cpu)
         return true;
-    }
     worker_rest(thread);
     pthread_mutex_lock(&scheduler->staff_lock);
-    const bool is_spare = step_down(thread);
+    const bool is_spare = !atomic_load(&thread->is_seated) || step_down(thread);
     const bool stopping = atomic_load(&scheduler->stopping);
     if (is_spare) {
-        staff_list(thread, false);
+        list_as_victim(thread, false);
         thread->next = scheduler->spares;
         scheduler->spares = thread;
         for (uint32_t seat = 0; scheduler->spares && seat < scheduler->seat_count; seat++)
             if (scheduler->seats[seat].is_vacant)
-                staff_hire(scheduler, seat);
+                unseat(scheduler->seats[seat].holder);
+    } else {
+        staff_pin(thread, seat_of(thread)->cpu);
     }
     pthread_mutex_unlock(&scheduler->staff_lock);
     return !is_spare || (!stopping && staff_await_call(thread));
@@ -155,7 +183,7 @@ bool staff_await_call(struct thread *thread)
 {
     while (sem_wait(&thread->called) < 0)
         continue;
-    staff_list(thread, true);
+    list_as_victim(thread, true);
     return !thread->dismissed;
 }
 
@@ -175,19 +203,43 @@ void staff_dismiss_all(struct scheduler *scheduler)
         thread_free(scheduler->threads[i]);
 }
 
-void worker_leave_seat(struct worker *worker)
+bool scheduler_evict(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
-    struct scheduler *scheduler = thread->scheduler;
-    if (thread->away++)
-        return;
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    const bool is_evicted = atomic_load(&thread->is_seated) && unseat(thread);
+    if (is_evicted)
+        staff_pin(thread, -1);
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    return is_evicted;
+}
+
+/* Its deque stays open to thieves. */
+bool scheduler_retire(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    thread->retired = true;
+    const bool is_replaced = unseat(thread);
+    if (!is_replaced)
+        seat_of(thread)->is_vacant = true;
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    scheduler_notify(thread->scheduler);
+    return is_replaced;
+}
+
+bool worker_leave_seat(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
     worker_rest(thread);
     if (deque_is_empty(&thread->deque))
-        staff_list(thread, false);
-    pthread_mutex_lock(&scheduler->staff_lock);
-    if (!step_down(thread) && staff_hire(scheduler, worker->seat) < 0)
+        list_as_victim(thread, false);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    const bool has_left = unseat(thread);
+    if (!has_left)
         seat_of(thread)->is_vacant = true;
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    return has_left;
 }
 
 void worker_return_to_seat(struct worker *worker)
@@ -195,22 +247,41 @@ void worker_return_to_seat(struct worker *worker)
     struct thread *thread = thread_of(worker);
     struct scheduler *scheduler = thread->scheduler;
     struct seat *seat = seat_of(thread);
-    if (--thread->away)
-        return;
-    staff_list(thread, true);
+    list_as_victim(thread, true);
     pthread_mutex_lock(&scheduler->staff_lock);
-    const bool is_guest = seat->holder != thread;
-    if (!is_guest) {
+    if (!atomic_load(&thread->is_seated))
+        seat_as_guest(thread);
+    else if (seat->holder == thread)
         seat->is_vacant = false;
-    } else {
-        thread->next = atomic_load(&seat->guests);
-        atomic_store(&seat->guests, thread); /* As P1, for the holder alone. */
+    /* An idle holder steps down at once. A busy one may be long, so the guest may go elsewhere. */
+    const bool is_guest = seat->holder != thread;
+    const bool is_busy = atomic_load(&seat->state) == SEAT_BUSY;
+    if (is_guest && seat->is_vacant) {
+        step_down(seat->holder);
+        seat->is_vacant = false;
+    } else if (is_guest && is_busy) {
+        staff_pin(thread, -1);
     }
     pthread_mutex_unlock(&scheduler->staff_lock);
-
-    /* An idle holder steps down at once. A busy one may be long, so the guest may go elsewhere. */
-    if (is_guest && atomic_load(&seat->state) == SEAT_BUSY)
-        staff_pin(thread, -1);
-    else if (is_guest)
+    if (is_guest && !is_busy)
         scheduler_wake(scheduler, worker->seat);
+}
+
+void worker_await_seat(struct worker *worker)
+{
+    staff_await_call(thread_of(worker));
+}
+
+/* The waiter becomes a guest, so `worker` steps down as soon as its task has ended. */
+void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
+{
+    struct thread *thread = thread_of(waiter);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    if (!thread->retired) {
+        waiter->seat = worker->seat;
+        seat_as_guest(thread);
+        staff_pin(thread, seat_of(thread)->cpu);
+        sem_post(&thread->called);
+    }
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
 }

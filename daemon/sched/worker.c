@@ -63,26 +63,11 @@ static struct task *steal(struct thread *thread)
     return NULL;
 }
 
-/* The inbound queue and the outside take turns, so that neither can starve the other. */
-static struct task *take_waiter(struct thread *thread)
-{
-    struct scheduler *scheduler = thread->scheduler;
-    for (int turn = 0; turn < 2; turn++) {
-        struct task *task =
-            thread->inbound_first
-                ? inbound_pop(&scheduler->inbound)
-                : scheduler->outside.take(scheduler->outside.context, &thread->worker);
-        thread->inbound_first = !thread->inbound_first;
-        if (task)
-            return task;
-    }
-    return NULL;
-}
-
 /* New work comes before stealing: a job that has no worker yet needs one most. */
 static struct task *find_task(struct thread *thread)
 {
-    struct task *task = take_waiter(thread);
+    const struct outside *outside = &thread->scheduler->outside;
+    struct task *task = outside->take(outside->context, &thread->worker);
     return task ? task : steal(thread);
 }
 
@@ -109,7 +94,7 @@ static struct task *search(struct thread *thread)
     sleep_begin_search(thread);
     while (!(task = spin(thread)) && !atomic_load(&seat->guests)) {
         if (atomic_load(&thread->scheduler->stopping)) {
-            task = inbound_pop(&thread->scheduler->inbound);
+            task = find_task(thread);
             break;
         }
         sleep_until_woken(thread);
@@ -168,6 +153,14 @@ struct task *worker_pop(struct worker *worker)
     return task;
 }
 
+struct task *worker_shed(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    struct task *task = deque_steal(&thread->deque, NULL, 0);
+    take_stock(thread);
+    return task;
+}
+
 struct task *worker_steal_while(struct worker *worker, struct worker *victim,
                                 const _Atomic uint32_t *word, uint32_t value)
 {
@@ -194,21 +187,14 @@ void worker_rest(struct thread *thread)
     thread->scheduler->outside.rest(thread->scheduler->outside.context, &thread->worker, unused);
 }
 
-bool worker_has_waiters(struct thread *thread)
+bool worker_has_outside_work(const struct thread *thread)
 {
-    const struct scheduler *scheduler = thread->scheduler;
-    return scheduler->outside.has_work(scheduler->outside.context, &thread->worker) ||
-           atomic_load(&scheduler->inbound.head);
+    const struct outside *outside = &thread->scheduler->outside;
+    return outside->has_work(outside->context, &thread->worker);
 }
 
-bool worker_should_give_way(struct worker *worker)
+bool worker_is_surplus(const struct worker *worker)
 {
-    return worker_has_waiters(thread_of(worker)) ||
-           atomic_load(&seat_of(thread_of(worker))->guests);
-}
-
-void worker_give_way(struct worker *worker, struct task *task)
-{
-    thread_of(worker)->inbound_first = false;
-    scheduler_submit(thread_of(worker)->scheduler, task);
+    const struct thread *thread = thread_of(worker);
+    return !atomic_load(&thread->is_seated) || atomic_load(&seat_of(thread)->guests);
 }

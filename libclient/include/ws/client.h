@@ -6,8 +6,15 @@
  *
  * Calls that return int give 0, a callback's own positive value, or a negative errno, and then
  * ws_last_error() says what went wrong. A ws_client may be used from many threads at once. The
- * library starts no threads, handles no signals, prints nothing and never aborts. A child of fork()
- * inherits no buffers and must connect for itself: its parent's client and futures give -ECHILD.
+ * library starts no threads, handles no signals, prints nothing and never aborts.
+ *
+ * A client outlives its daemon. After a restart, the next job waits up to 5 s for a new daemon, and
+ * the client's buffers, callback ids and futures stay good. Only a job that was under way when a
+ * daemon was killed, or that outlasted its drain, fails: with -ECONNRESET. None is run twice.
+ *
+ * In a child of fork(), a client gets a connection of its own, and keeps its callback ids and its
+ * WS_INHERIT buffers. Other buffers are not there, and older futures give -ECHILD; both may be
+ * freed.
  *
  * ws_job only ever grows at the end, and zero is every field's default. C++ wants designated
  * initializers in the order declared here.
@@ -48,6 +55,17 @@ typedef uint64_t ws_callback_id;
  */
 #define WS_COPY_IN  0x100U
 #define WS_COPY_OUT 0x200U
+
+/*
+ * Priorities. A user's share of the pool is divided 1:4:16 among its clients' jobs of each, and
+ * urgent work goes first for as long as it is within its share.
+ */
+#define WS_BATCH  (-1)
+#define WS_NORMAL 0
+#define WS_URGENT 1
+
+/* Buffer flag: a child of fork() shares it with its parent. Each takes a descriptor. */
+#define WS_INHERIT 0x1U
 
 /* From a foreach's iterator: it has no item yet, so all output so far should be delivered. */
 #define WS_FLUSH 2
@@ -97,6 +115,7 @@ typedef struct ws_job {
     int (*sink)(void *state, const void *data, size_t size) WS_DEFAULT_;
     void *sink_state WS_DEFAULT_;
 
+    int64_t priority WS_DEFAULT_;     /* WS_BATCH, WS_NORMAL or WS_URGENT. */
     uint64_t max_workers WS_DEFAULT_; /* The most callbacks that may run at once. */
     int64_t timeout_ms WS_DEFAULT_;   /* Cancel it, with -ETIME, this long after submission. */
     uint64_t flags WS_DEFAULT_;
@@ -137,7 +156,8 @@ static inline ws_range ws_range_with_(ws_range range, uint32_t flags)
  *
  * -ENOENT, -ECONNREFUSED: nothing listens there. -EACCES: no permission. -ENAMETOOLONG: the path
  * is over 107 bytes. -EPROTONOSUPPORT: incompatible versions. -ETIMEDOUT: no answer in 10 s.
- * -EINVAL: an unknown $WSD_MODE.
+ * -EINVAL: a bad $WSD_MODE or $WSD_REATTACH_MS. -EDQUOT: the user has too many connections.
+ * -EDEADLK: called from a callback, for the daemon that it runs in.
  */
 int ws_connect(const char *socket_path, ws_client **out);
 
@@ -153,11 +173,13 @@ int ws_worker_count(ws_client *client);
 
 /* A buffer that jobs can use: zeroed, and aligned to 64 bytes. On failure, NULL and errno. */
 void *ws_alloc(ws_client *client, size_t size);
+void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags);
 
 /*
  * Maps the whole of the regular file `fd`, for callbacks that declare the range .readonly. The
- * descriptor stays the caller's, to close at any time. The file must not shrink while it is mapped.
- * An empty file gives an empty range. Unmap with ws_free(client, out->data).
+ * descriptor stays the caller's, to close at any time; the library keeps a duplicate. The file must
+ * not shrink while it is mapped. An empty file gives an empty range. Unmap with ws_free(client,
+ * out->data).
  */
 int ws_map_file(ws_client *client, int fd, ws_range *out);
 
@@ -180,7 +202,8 @@ int ws_resolve(ws_client *client, const char *module, const char *name, ws_callb
  * of the job is still running.
  *
  * -EINVAL: a bad job, of which nothing ran. -EREMOTEIO: a callback returned a negative value.
- * -ETIME: the job's timeout_ms ran out. -ECONNRESET: the daemon went away. A job that failed may
+ * -ETIME: the job's timeout_ms ran out. -EFAULT: a callback crashed in the pool. -EDQUOT: the job
+ * is over one of the daemon's limits. -ECONNRESET: the daemon went away. A job that failed may
  * have run in part.
  */
 int ws_parallel_for(ws_client *client, const ws_job *job);
@@ -195,8 +218,8 @@ int ws_parallel_foreach(ws_client *client, const ws_job *job,
                         int (*next)(void *state, ws_range *item), void *state);
 
 /*
- * Starts a loop or a task in the pool without waiting. With `out` NULL, nobody will learn how it
- * ended. -EINVAL: a bad job. -EAGAIN: too many jobs are queued.
+ * Starts a loop or a task in the pool without waiting, unless for a daemon to restart. With `out`
+ * NULL, nobody will learn how it ended. -EINVAL: a bad job. -EAGAIN: too many jobs are queued.
  */
 int ws_submit(ws_client *client, const ws_job *job, ws_future **out);
 
@@ -244,8 +267,7 @@ int ws_completion_fd(ws_client *client);
 
 /*
  * Returns 1 with a WS_NOTIFY future that has ended, each once and in that order; or 0 if there is
- * none now. It does not block. Call it until it gives 0. -ECONNRESET: the rest have ended with
- * that.
+ * none now. It does not block. Call it until it gives 0.
  */
 int ws_next_completed(ws_client *client, ws_future **out);
 

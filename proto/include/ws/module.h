@@ -9,7 +9,8 @@
  * once. It may rely on its arguments and its ranges, and on nothing else of that program's: not
  * its pointers, its globals, its files or its working directory.
  *
- * No exception or longjmp may leave a callback.
+ * No exception or longjmp may leave a callback. Each starts in the default floating-point modes:
+ * rounding to nearest, with no flushing to zero and no traps.
  *
  * ws_entry only ever grows at the end, and zero is every field's default. C++ wants designated
  * initializers in the order declared here.

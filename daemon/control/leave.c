@@ -1,0 +1,53 @@
+#include "daemon/control/leave.h"
+
+#include "daemon/jobs/board.h"
+
+/* A client offers and then looks at the board, so either it takes its job back or this sees it. */
+void leave_begin(struct commons *commons)
+{
+    commons->is_leaving = true;
+    board_close(commons->pool.board);
+}
+
+static bool are_all_idle(const struct commons *commons)
+{
+    list_for_each(node, &commons->clients)
+        if (!client_is_idle(CONTAINER_OF(node, struct client, link)))
+            return false;
+    return true;
+}
+
+/* Until the rings are sealed, a worker may take a late offer before its client has taken it back.
+ */
+bool leave_is_ready(struct commons *commons)
+{
+    if (!are_all_idle(commons)) {
+        scheduler_notify(commons->pool.scheduler); /* A stopped client may have spared a seat. */
+        return false;
+    }
+    atomic_store(&commons->pool.is_sealed, true);
+    return are_all_idle(commons);
+}
+
+/* No request is read meanwhile. A client that finds the board closed only uses the socket. */
+bool leave_if_unnoticed(struct commons *commons)
+{
+    list_for_each(node, &commons->clients) {
+        const struct client *client = CONTAINER_OF(node, struct client, link);
+        if (client->greeted && !client->closed && !client->reattaches)
+            return false;
+    }
+    if (!are_all_idle(commons))
+        return false;
+    leave_begin(commons);
+    commons->is_leaving = are_all_idle(commons);
+    if (!commons->is_leaving)
+        board_open(commons->pool.board);
+    return commons->is_leaving;
+}
+
+void leave_bid_farewell(struct commons *commons)
+{
+    list_for_each(node, &commons->clients)
+        client_bid_farewell(CONTAINER_OF(node, struct client, link));
+}

@@ -1,0 +1,15 @@
+/* How the daemon leaves its clients, to stop or to renew itself, without losing a job. */
+#pragma once
+
+#include "daemon/control/client.h"
+
+/* From now on new jobs are handed back. Those that were offered before are still run. */
+void leave_begin(struct commons *commons);
+
+/* Once it has begun: whether every client is idle, and will stay so. */
+bool leave_is_ready(struct commons *commons);
+
+/* Begins only if all are idle and none would notice, and returns whether it did. */
+bool leave_if_unnoticed(struct commons *commons);
+
+void leave_bid_farewell(struct commons *commons);

@@ -1,0 +1,92 @@
+#include "daemon/control/renewal.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <malloc.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "daemon/jobs/fault.h"
+
+/* The listener's descriptor; negated, if its file is not the daemon's to remove. */
+#define VARIABLE "WSD_RENEWED_LISTENER"
+
+#define MAX_CPUS 8192
+
+/* Made ready beforehand, for a process that may not be able to allocate. */
+static struct {
+    char **argv, **envp;
+    const struct listener *listener;
+    char variable[sizeof VARIABLE + 16];
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+} successor;
+
+bool renewal_inherit(struct listener *listener)
+{
+    const char *text = getenv(VARIABLE);
+    const int value = text ? (int)strtol(text, NULL, 10) : 0;
+    unsetenv(VARIABLE);
+    if (!value || listener_adopt(listener, abs(value), value > 0) < 0)
+        return false;
+    /* Modules may have left some open. */
+    close_range(STDERR_FILENO + 1, (unsigned)listener->fd - 1, 0);
+    closefrom(listener->fd + 1);
+    prctl(PR_SET_NAME, "wsd");
+    return true;
+}
+
+void renewal_exec(void)
+{
+    alarm(0);
+    sched_setaffinity(0, sizeof successor.cpus, successor.cpus); /* This may be a pinned thread. */
+    if (successor.envp && fcntl(successor.listener->fd, F_SETFD, 0) == 0)
+        execve("/proc/self/exe", successor.argv, successor.envp);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    static const char line[] = "wsd: wedged by a lock that a retired thread held; restarting\n";
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, sizeof line - 1));
+    renewal_exec();
+}
+
+void renewal_prepare(char **argv, const struct listener *listener)
+{
+    successor.argv = argv;
+    successor.listener = listener;
+    sched_getaffinity(0, sizeof successor.cpus, successor.cpus);
+    snprintf(successor.variable, sizeof successor.variable, VARIABLE "=%d",
+             listener->file.st_ino ? listener->fd : -listener->fd);
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    if ((successor.envp = calloc(count + 2, sizeof *environ))) {
+        successor.envp[0] = successor.variable;
+        memcpy(successor.envp + 1, environ, count * sizeof *environ);
+    }
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_NODEFER }, NULL);
+}
+
+static int stop_at_once(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)info, (void)size, (void)data;
+    return 1;
+}
+
+void renewal_check_locks(void)
+{
+    alarm(FAULT_ALARM_S);
+    mallinfo2(); /* Every arena's. */
+    fflush(stdout);
+    fflush(stderr);
+    dl_iterate_phdr(stop_at_once, NULL);
+    dladdr(&successor, &(Dl_info){ 0 });
+    tzset();
+    alarm(0);
+}

@@ -1,0 +1,22 @@
+/*
+ * The daemon's re-execution of itself, which keeps its process id and its listening socket. That is
+ * the only way to be rid of retired threads, and of whatever they held.
+ */
+#pragma once
+
+#include "daemon/control/listener.h"
+
+/* If this process is a renewal, takes over its predecessor's socket and returns true. */
+bool renewal_inherit(struct listener *listener);
+
+/* Before any thread is started. From then on SIGALRM renews the daemon at once. */
+void renewal_prepare(char **argv, const struct listener *listener);
+
+/* Ends every thread and connection. Safe in a signal handler. */
+_Noreturn void renewal_exec(void);
+
+/*
+ * After a thread was retired: takes the locks that all threads share. If it held one, this blocks
+ * until SIGALRM.
+ */
+void renewal_check_locks(void);

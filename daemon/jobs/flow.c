@@ -1,0 +1,42 @@
+#include "daemon/jobs/flow.h"
+
+static void append(struct task_queue *queue, struct task *task)
+{
+    task->next = NULL;
+    struct task *head = atomic_load(&queue->head);
+    if (head)
+        queue->tail->next = task;
+    queue->tail = task;
+    atomic_store(&queue->head, head ? head : task);
+}
+
+void flow_push(struct flow *flow, struct task_queue *queue, struct task *task)
+{
+    pthread_mutex_lock(&flow->lock);
+    append(queue, task);
+    pthread_mutex_unlock(&flow->lock);
+}
+
+bool flow_push_shed(struct flow *flow, struct worker *worker)
+{
+    pthread_mutex_lock(&flow->lock);
+    struct task *task = queue_has_task(&flow->tasks) ? NULL : worker_shed(worker);
+    if (task)
+        append(&flow->tasks, task);
+    pthread_mutex_unlock(&flow->lock);
+    return task;
+}
+
+struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct task *wanted)
+{
+    if (!queue_has_task(queue))
+        return NULL;
+    pthread_mutex_lock(&flow->lock);
+    struct task *task = atomic_load(&queue->head);
+    if (wanted && task != wanted)
+        task = NULL;
+    if (task)
+        atomic_store(&queue->head, task->next);
+    pthread_mutex_unlock(&flow->lock);
+    return task;
+}

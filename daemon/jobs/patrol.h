@@ -1,0 +1,19 @@
+/*
+ * What the control thread does about workers that are inside callbacks, and so cannot be left to
+ * look for themselves. It charges their time, has them check their share at their next fork, evicts
+ * those that don't while another flow has no seat, and contains those that crash or won't stop.
+ *
+ * It comes round only while the pool is shared and awake, or something is amiss.
+ */
+#pragma once
+
+#include "daemon/jobs/wrecks.h"
+
+struct patrol {
+    struct pool *pool;
+    struct wrecks wrecks;
+    struct watch_view *view;
+};
+
+/* Call it when the pool's patrol_fd is readable. */
+void patrol_round(struct patrol *patrol);

@@ -1,0 +1,121 @@
+#include "daemon/jobs/post.h"
+
+#include "daemon/jobs/fault.h"
+#include "daemon/jobs/job.h"
+
+void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now)
+{
+    if (post->depth++)
+        return;
+    if (!post->worker) {
+        post->worker = worker;
+        post->thread = pthread_self();
+        fault_prepare_thread(post);
+    }
+    pthread_mutex_lock(&post->lock);
+    post->job = job;
+    post->condemned_ns = 0;
+    atomic_store_explicit(&post->metered_ns, now, memory_order_relaxed);
+    atomic_store_explicit(&post->attention, false, memory_order_relaxed);
+    atomic_store_explicit(&post->must_retire, false, memory_order_relaxed);
+    pthread_mutex_unlock(&post->lock);
+    fault_contain(post);
+}
+
+void post_leave(struct post *post)
+{
+    if (--post->depth)
+        return;
+    fault_contain(NULL);
+    pthread_mutex_lock(&post->lock);
+    post->job = NULL;
+    pthread_mutex_unlock(&post->lock);
+}
+
+/* Time on a pool that was the flow's alone is owed to nobody, so a long stretch counts for little.
+ */
+void post_meter(struct post *post, uint64_t now)
+{
+    if (!pool_is_shared(post->pool))
+        return;
+    const uint64_t since = atomic_exchange_explicit(&post->metered_ns, now, memory_order_relaxed);
+    if (now > since && !atomic_load_explicit(&post->is_away, memory_order_relaxed))
+        shares_charge(&post->pool->shares, post->job->flow, MIN(now - since, 2 * PATROL_NS));
+}
+
+/* One that has to keep its seat goes on paying for it. */
+static bool leave_seat(struct post *post)
+{
+    post_meter(post, now_ns());
+    struct error ignored;
+    post->has_left_seat =
+        quota_charge(&post->job->account->quota, RESOURCE_THREADS, 1, &ignored) == 0;
+    const bool is_away = post->has_left_seat && worker_leave_seat(post->worker);
+    atomic_store_explicit(&post->is_away, is_away, memory_order_relaxed);
+    return is_away;
+}
+
+static void note_return(struct post *post)
+{
+    post_meter(post, now_ns());
+    if (post->has_left_seat)
+        quota_add(&post->job->account->quota, RESOURCE_THREADS, -1);
+    post->has_left_seat = false;
+    atomic_store_explicit(&post->is_away, false, memory_order_relaxed);
+}
+
+void post_go_away(struct post *post)
+{
+    if (post->away_depth++ == 0)
+        leave_seat(post);
+}
+
+void post_come_back(struct post *post)
+{
+    if (--post->away_depth)
+        return;
+    if (post->has_left_seat)
+        worker_return_to_seat(post->worker);
+    note_return(post);
+}
+
+static void resume(struct task *task, struct worker *worker)
+{
+    worker_hand_seat_to(worker, CONTAINER_OF(task, struct post, resume)->worker);
+}
+
+bool post_pause(struct post *post)
+{
+    if (post->away_depth)
+        return true;
+    const bool has_left = leave_seat(post);
+    if (has_left) {
+        struct flow *flow = post->job->flow;
+        post->resume.run = resume;
+        flow_push(flow, &flow->paused, &post->resume);
+        scheduler_notify(post->pool->scheduler);
+        worker_await_seat(post->worker);
+    } else if (post->has_left_seat) {
+        worker_return_to_seat(post->worker);
+    }
+    note_return(post);
+    return has_left;
+}
+
+void post_end_straying(struct post *post)
+{
+    struct flow *flow =
+        atomic_load(&post->stray_of) ? atomic_exchange(&post->stray_of, NULL) : NULL;
+    if (!flow)
+        return;
+    atomic_fetch_sub(&flow->account->user->strays, 1);
+    atomic_fetch_sub(&flow->strays, 1); /* Step P1, for work that this held back. */
+    scheduler_notify(post->pool->scheduler);
+    account_unref(flow->account);
+}
+
+void post_rest(struct post *post)
+{
+    watch_release(&post->pool->watch, &post->view);
+    post_end_straying(post);
+}

@@ -1,0 +1,68 @@
+/*
+ * A worker's post: which job it is in, for the patrol to inspect; the meter that charges that job's
+ * flow; and what the patrol asks of it.
+ */
+#pragma once
+
+#include "daemon/jobs/watch.h"
+
+struct job;
+struct pool;
+
+/* Why a thread has stopped for good, if not the number of a signal. */
+enum fault {
+    FAULT_EXIT = -1,    /* It called exit() or pthread_exit(). */
+    FAULT_RETIRED = -2, /* Its job was poisoned. */
+};
+
+struct post {
+    /* The worker's own. */
+    alignas(CACHE_LINE) struct watch_view *view;
+    unsigned depth;      /* Strands on its stack. */
+    unsigned away_depth; /* Waits that it is in. */
+    struct task resume;
+    void *signal_stack;
+
+    /* Set before it first has a job. */
+    struct pool *pool;
+    struct worker *worker;
+    pthread_t thread;
+
+    /* While another thread holds this, the worker cannot leave its job, nor the job end. */
+    pthread_mutex_t lock;
+    struct job *job;
+    uint64_t poked_ns;     /* When `attention` was last raised. */
+    uint64_t condemned_ns; /* When its job was first seen to be overdue, or 0. */
+
+    /* By both; relaxed. */
+    _Atomic uint64_t metered_ns; /* Until when the flow has been charged. */
+    _Atomic bool attention;      /* Asks for a look at its share, at the next fork or chunk. */
+    _Atomic bool is_away;
+    _Atomic bool has_left_seat; /* And so counts against the client's limit on threads. */
+
+    _Atomic(struct flow *) stray_of; /* Set on eviction. It holds the account. */
+    _Atomic bool must_retire;        /* By the patrol, under the lock, before it signals. */
+    _Atomic int fault;               /* By the thread, as the last that it does. */
+    struct error cause;              /* The same in words, by the patrol. */
+};
+
+/* Bracket every call into a module. They nest, within one job. */
+void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now);
+void post_leave(struct post *post);
+
+/* Charges the time since it last did. For the worker, or under the lock, while there is a job. */
+void post_meter(struct post *post, uint64_t now);
+
+/* Around a wait, in which its seat goes to a spare thread if the client's limit allows. They nest.
+ */
+void post_go_away(struct post *post);
+void post_come_back(struct post *post);
+
+/* Gives up its seat, and waits for its flow's next turn. False: there is no thread to take over. */
+bool post_pause(struct post *post);
+
+/* For one that was evicted, and now has a seat or has stopped running. Otherwise harmless. */
+void post_end_straying(struct post *post);
+
+/* The same, and lets go of its view. */
+void post_rest(struct post *post);

@@ -1,0 +1,32 @@
+/*
+ * Whose turn it is. Users, and each user's flows, have a *virtual time*: the time that they have
+ * had on the pool, divided by their weight. The user with the least goes first, and of its flows
+ * the one with the least. A *floor* follows those that get their turn, and nobody stays far below
+ * it, so that being idle earns little.
+ *
+ * These times only steer. Any thread may change them, and every access is relaxed.
+ */
+#pragma once
+
+#include "daemon/jobs/watch.h"
+
+struct shares {
+    alignas(CACHE_LINE) _Atomic uint64_t users_floor_ns;
+    uint32_t seat_count;
+};
+
+void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);
+
+/* Whether it has work that may be started. Sequentially consistent, for steps S2 and H2. */
+bool shares_is_waiting(const struct shares *shares, const struct flow *flow);
+
+/* The waiting flow that `seat` should serve, or NULL. */
+struct flow *shares_choose(struct shares *shares, const struct watch_view *view, uint32_t seat);
+
+/* Whether `flow` has less claim to a seat than `rival`. */
+bool shares_yields_to(const struct shares *shares, const struct flow *flow,
+                      const struct flow *rival);
+
+/* Whether a running flow should make way for another that waits, of `least_rank` or above. */
+bool shares_is_outranked(struct shares *shares, const struct watch_view *view, struct flow *flow,
+                         enum rank least_rank);

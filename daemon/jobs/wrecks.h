@@ -1,0 +1,31 @@
+/*
+ * Containment. A job is *poisoned* when one of its callbacks crashes, or outlives its cancellation
+ * by the grace. Nothing more of it is started, and each of its threads ends its chunk, or retires
+ * at its next fork or join, or after the grace where it stands. A job that has lost a thread is a
+ * *wreck*: it cannot end by itself, and is abandoned once no thread is left in it.
+ *
+ * All of this is for the control thread.
+ */
+#pragma once
+
+#include "daemon/jobs/job.h"
+
+struct wrecks {
+    struct pool *pool;
+    uint64_t grace_ns;
+    /* Called once for each job that loses a thread, with the cause. */
+    void (*report)(struct account *account, const struct error *cause);
+
+    struct job *first;
+    uint32_t retired;    /* Threads, ever. */
+    bool has_empty_seat; /* No thread could be started in place of one of them. */
+};
+
+/*
+ * Needs the post's lock, and a job there, which it takes away if the thread has stopped. Returns
+ * whether the post needs another look.
+ */
+bool wrecks_inspect(struct wrecks *wrecks, struct post *post, uint64_t now);
+
+/* Abandons the wrecks that no thread is in, and returns whether any are left. */
+bool wrecks_clear(struct wrecks *wrecks);
