@@ -205,9 +205,10 @@ static void cancel(struct job *job, int status)
     /* Its own work: a batch's stream may be gone by now, and a batch is too short to matter. */
     work_fail(&job->own_work, status);
     atomic_store(&job->condemned, true);
+    struct pool *pool = job->pool; /* Once woken, the job may be gone. */
     wake(job);
-    if (!atomic_load(&job->pool->is_patrolled))
-        pool_call_patrol(job->pool);
+    if (!atomic_load(&pool->is_patrolled))
+        pool_call_patrol(pool);
 }
 
 void graph_cancel(struct job *job, int status)
