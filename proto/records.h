@@ -30,7 +30,7 @@ static inline bool records_write(struct records *records, const void *data, size
     memset(record + record_space(size) - 8, 0, 8);
     memcpy(record, &(uint64_t){ size }, sizeof(uint64_t));
     if (size)
-        memcpy(record + sizeof(uint64_t), data, size);
+        memmove(record + sizeof(uint64_t), data, size); /* A client may lay output over items. */
     records->used += record_space(size);
     return true;
 }
