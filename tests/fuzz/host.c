@@ -1,0 +1,81 @@
+#include "tests/fuzz/host.h"
+
+#include "daemon/control/requests.h"
+#include "daemon/jobs/patrol.h"
+#include "tests/fuzz/fuzz.h"
+
+static struct commons commons = { .handle = request_handle };
+
+/* No callback is stopped by force, and with no fault_prepare() a crash reaches the sanitizers. */
+static struct patrol patrol = { .pool = &commons.pool,
+                                .wrecks = { .pool = &commons.pool, .grace_ns = 3600 * SECOND } };
+
+static void on_round(struct source *source)
+{
+    (void)source;
+    patrol_round(&patrol);
+}
+
+/* Low enough for a short input to reach. */
+static void set_limits(void)
+{
+    settings_init(&commons.settings);
+    uint64_t *limits = commons.settings.client_limits;
+    limits[RESOURCE_MAPPED_BYTES] = 40000;
+    limits[RESOURCE_BUFFERS] = 6;
+    limits[RESOURCE_MODULES] = 2;
+    limits[RESOURCE_JOBS] = 12;
+    limits[RESOURCE_JOB_BYTES] = 1 << 20;
+    limits[RESOURCE_FOLLOW_UPS] = 12;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        commons.limits.client[resource] = limits[resource];
+        commons.limits.user[resource] = commons.settings.user_limits[resource];
+    }
+}
+
+static void start(void)
+{
+    static struct source rounds = { .ready = on_round };
+    const struct scheduler_options options = { 2, 20 * MICROSECOND, 1 << 20 };
+    struct error error;
+    unsetenv("WSD_MODULE_DIR");
+    set_limits();
+    list_init(&commons.users);
+    list_init(&commons.clients);
+    list_init(&commons.unsent);
+    errands_init(&commons.errands, &commons.mailbox);
+    CHECK(events_new(&commons.events, &error) == 0);
+    CHECK(mailbox_init(&commons.mailbox, commons.events, &error) == 0);
+    CHECK(pool_init(&commons.pool, &options, &error) == 0);
+    rounds.fd = commons.pool.patrol_fd;
+    CHECK(events_watch(commons.events, &rounds, POLLIN) == 0);
+}
+
+int host_connect(struct client **out)
+{
+    if (!commons.events)
+        start();
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    /* The least that Linux allows, so that unread replies soon back up. */
+    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){ 0 }, sizeof(int)) == 0);
+    CHECK(client_accept(&commons, ends[0]) == 0);
+    *out = CONTAINER_OF(commons.clients.prev, struct client, link);
+    CHECK(!(*out)->closed);
+    return ends[1];
+}
+
+void host_turn(uint64_t deadline_ns)
+{
+    const uint64_t timer_ns = timers_run(&commons.timers, now_ns());
+    CHECK(events_run_once(commons.events, MIN(timer_ns, deadline_ns)) == 0);
+    clients_flush(&commons);
+}
+
+size_t host_client_count(void)
+{
+    size_t count = 0;
+    list_for_each(node, &commons.clients)
+        count++;
+    return count;
+}
