@@ -1,0 +1,25 @@
+/* Two callers use their slots again and again. Some calls spare a seat, and may take the job back.
+ */
+#include "tests/interleavings/checks/rig.h"
+
+static void call(struct slot *slot)
+{
+    for (unsigned calls = 1 + model_choose(3); calls; calls--) {
+        const uint32_t spared = model_choose(2) ? model_choose(rig->ring.seat_count) : NO_SEAT;
+        const int number = rig_offer(slot, spared);
+        if (spared != NO_SEAT && model_choose(4) && rig_withdraw(slot, number))
+            continue;
+        if (model_choose(2) || !slot_spin(slot, 8))
+            ring_wake(&rig->ring, RANK_NORMAL, spared);
+        rig_await(slot, number);
+    }
+}
+
+void check(void)
+{
+    rig_open(1 + model_choose(2));
+    rig->call = call;
+    rig_start_callers();
+    rig_serve_callers();
+    rig_close();
+}

@@ -1,0 +1,124 @@
+/*
+ * The whole scheduler, with a task for every seat. No task ends until all have begun, so any that
+ * is left waiting beside a sleeping seat is a deadlock. The first comes from a producer outside,
+ * and each of the others from another producer or from an earlier task's deque.
+ */
+#include <limits.h>
+#include <pthread.h>
+
+#include "daemon/sched/scheduler.h"
+#include "tests/interleavings/model/model.h"
+
+#define MAX_TASKS 3
+#define PRODUCERS 2
+
+struct errand {
+    struct task task;
+    struct world *world;
+    struct errand *parent; /* NULL if it comes from outside. */
+    bool leaves_seat;
+    int runs;
+};
+
+struct world {
+    struct scheduler *scheduler;
+    int task_count;
+    struct errand errands[MAX_TASKS];
+    _Atomic(struct task *) inbox[PRODUCERS];
+    int begun, ended; /* Tallies. */
+};
+
+static void run(struct task *task, struct worker *worker)
+{
+    struct errand *errand = (struct errand *)task;
+    struct world *world = errand->world;
+    expect(errand->runs++ == 0);
+    for (int i = 0; i < world->task_count; i++)
+        if (world->errands[i].parent == errand)
+            expect(worker_push(worker, &world->errands[i].task, SCHEDULER_ANY_SEAT) == 0);
+
+    if (errand->leaves_seat)
+        expect(worker_leave_seat(worker));
+    tally_add(&world->begun);
+    tally_await(&world->begun, world->task_count);
+    if (errand->leaves_seat)
+        worker_return_to_seat(worker);
+    tally_add(&world->ended);
+}
+
+static void *produce(void *argument)
+{
+    struct errand *errand = argument;
+    struct world *world = errand->world;
+    atomic_store(&world->inbox[errand - world->errands], &errand->task); /* P1 */
+    scheduler_notify(world->scheduler);
+    return NULL;
+}
+
+static struct task *take(void *context, const struct worker *worker)
+{
+    (void)worker;
+    struct world *world = context;
+    for (int i = 0; i < PRODUCERS; i++)
+        if (atomic_load(&world->inbox[i]))
+            return atomic_exchange(&world->inbox[i], NULL);
+    return NULL;
+}
+
+static bool has_work(void *context, const struct worker *worker)
+{
+    (void)worker;
+    struct world *world = context;
+    return atomic_load(&world->inbox[0]) || atomic_load(&world->inbox[1]);
+}
+
+static void announce(void *context, uint32_t seat, enum seat_state state)
+{
+    (void)context, (void)seat, (void)state;
+}
+
+static uint32_t rest(void *context, const struct worker *worker,
+                     struct bell bells[static SCHEDULER_MAX_BELLS])
+{
+    (void)context, (void)worker, (void)bells;
+    return 0;
+}
+
+static void plan(struct world *world)
+{
+    world->task_count = 2 + (int)model_choose(MAX_TASKS - 1);
+    for (int i = 0; i < world->task_count; i++) {
+        const bool is_child = i >= PRODUCERS || (i > 0 && model_choose(2));
+        world->errands[i] = (struct errand){
+            .task.run = run,
+            .world = world,
+            .parent = is_child ? &world->errands[model_choose(i)] : NULL,
+        };
+    }
+    /* Only if it is sure to start first, since the pool then has a seat fewer. */
+    world->errands[0].leaves_seat = world->errands[1].parent && model_choose(2);
+}
+
+void check(void)
+{
+    struct world *world = model_allocate(sizeof *world);
+    plan(world);
+    const struct scheduler_options options = {
+        .seat_count = world->task_count - world->errands[0].leaves_seat,
+        .spin_ns = model_choose(3),
+        .stack_size = PTHREAD_STACK_MIN,
+    };
+    const struct outside outside = { world, take, has_work, announce, rest };
+    expect(scheduler_new(&options, &outside, &world->scheduler) == 0);
+    for (unsigned delay = model_choose(8); delay; delay--)
+        sched_yield();
+
+    pthread_t producers[PRODUCERS];
+    int count = 0;
+    for (; count < PRODUCERS && !world->errands[count].parent; count++)
+        pthread_create(&producers[count], NULL, produce, &world->errands[count]);
+    while (count)
+        pthread_join(producers[--count], NULL);
+    tally_await(&world->ended, world->task_count);
+    scheduler_free(world->scheduler);
+}

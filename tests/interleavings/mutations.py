@@ -1,0 +1,161 @@
+"""For each check, the steps and orderings whose loss it must notice."""
+from source import Edit
+
+DEQUE = "daemon/sched/deque.c"
+SLEEP = "daemon/sched/sleep.c"
+CLIENT = "libclient/ring.c"
+DAEMON = "daemon/jobs/ring.c"
+BOARD = "daemon/jobs/board.c"
+POOL = "daemon/jobs/pool.c"
+LEAVE = "daemon/control/leave.c"
+
+
+def weaken(path: str, function: str, call: str, order: str) -> Edit:
+    """Gives a sequentially consistent call a weaker order."""
+    explicit = call.replace("(", "_explicit(", 1).removesuffix(")")
+    return Edit(path, function, call, f"{explicit}, memory_order_{order})")
+
+
+def remove(path: str, function: str, expression: str) -> Edit:
+    """Makes a call do nothing, or a condition false."""
+    return Edit(path, function, expression, "0")
+
+
+MUTATIONS: dict[str, dict[str, Edit]] = {
+    "deque": {
+        "push publishes relaxed":
+            weaken(DEQUE, "deque_push", "atomic_store(&deque->bottom, bottom + 1)", "relaxed"),
+        "growth publishes relaxed":
+            Edit(DEQUE, "deque_push", "memory_order_release", "memory_order_relaxed"),
+        "growth copies nothing":
+            remove(DEQUE, "deque_push", "array_set(larger, i, array_get(array, i))"),
+        "growth frees the old array":
+            Edit(DEQUE, "deque_push", "array = larger;",
+                 "free(array); larger->outgrown = NULL; array = larger;"),
+        "pop reserves with release":
+            weaken(DEQUE, "deque_pop", "atomic_store(&deque->bottom, last)", "release"),
+        "pop reads top with acquire":
+            weaken(DEQUE, "deque_pop", "atomic_load(&deque->top)", "acquire"),
+        "pop does not race for the last item":
+            Edit(DEQUE, "deque_pop", "top < last", "top <= last"),
+        "steal reads bottom with acquire":
+            weaken(DEQUE, "deque_steal", "atomic_load(&deque->bottom)", "acquire"),
+        "steal reads the array relaxed":
+            Edit(DEQUE, "deque_steal", "memory_order_acquire", "memory_order_relaxed"),
+        "steal ignores a lost race":
+            Edit(DEQUE, "deque_steal", "? item : NULL", "? item : item"),
+        "steal ignores the word":
+            remove(DEQUE, "deque_steal", "atomic_load(word) != value"),
+        "steal reads the word first":
+            Edit(DEQUE, "deque_steal", "int64_t top =",
+                 "if (word && atomic_load(word) != value) return NULL; word = NULL; int64_t top ="),
+    },
+    "sleep": {
+        "P1 with release":
+            weaken(DEQUE, "deque_push", "atomic_store(&deque->bottom, bottom + 1)", "release"),
+        "P2 with acquire":
+            weaken(SLEEP, "find_sleeper", "atomic_load(&scheduler->sleepers[word])", "acquire"),
+        "P3 with acquire":
+            weaken(SLEEP, "has_searcher", "atomic_load(&scheduler->seats[i].state)", "acquire"),
+        "P4 leaves the state":
+            Edit(SLEEP, "scheduler_wake", "&expected, SEAT_SEARCHING", "&expected, SEAT_ASLEEP"),
+        "S1 sets the bit with acq_rel":
+            weaken(SLEEP, "sleep_until_woken",
+                   "atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index))", "acq_rel"),
+        "S2 skips the deques":
+            remove(SLEEP, "has_reason_to_wake", "!deque_is_empty(&victim->deque)"),
+        "S2 reads a deque with acquire":
+            weaken("daemon/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
+                   "acquire"),
+        "S2 skips the outside":
+            remove(SLEEP, "has_reason_to_wake", "worker_has_outside_work(thread)"),
+        "S2 skips stopping":
+            remove(SLEEP, "has_reason_to_wake", "atomic_load(&scheduler->stopping)"),
+        "S4 leaves the bit":
+            Edit(SLEEP, "sleep_until_woken", "~bit_of(index)", "~0ULL"),
+        "H1 with release":
+            weaken(SLEEP, "sleep_end_search", "atomic_store(&seat_of(thread)->state, SEAT_BUSY)",
+                   "release"),
+        "H2 skips the deques":
+            remove(SLEEP, "sleep_end_search", "!deque_is_empty(&victim->deque)"),
+        "H2 skips the outside":
+            remove(SLEEP, "sleep_end_search", "worker_has_outside_work(thread)"),
+    },
+    "wake": {
+        "the entry is written with release":
+            weaken(CLIENT, "ring_offer",
+                   "atomic_store(&ring->channel->rings[rank].entries[number % CHANNEL_SLOTS],"
+                   "ring_entry(number, (uint32_t)(slot - ring->channel->slots)))", "release"),
+        "S2 reads the entry with acquire":
+            weaken("daemon/jobs/flow.h", "flow_has_entry",
+                   "atomic_load(&flow->ring->entries[head % CHANNEL_SLOTS])", "acquire"),
+        "the board's state is written with release":
+            weaken(BOARD, "board_announce",
+                   "atomic_store(word, ((before | BOARD_STATE_MASK) + 1) | shown[state])",
+                   "release"),
+        "sleepers are counted with acq_rel":
+            weaken(BOARD, "board_announce", "atomic_fetch_add(&board->asleep, 1)", "acq_rel"),
+        "the client reads the count with acquire":
+            weaken(CLIENT, "ring_notify", "atomic_load(&ring->board->asleep)", "acquire"),
+        "no doorbell when the bell wakes nobody":
+            remove(CLIENT, "ring_wake", "ring_doorbell(ring, rank, seat)"),
+        "H2 skips the rings":
+            remove(SLEEP, "sleep_end_search", "worker_has_outside_work(thread)"),
+        "the waiter does not set SLOT_WAITED":
+            Edit(CLIENT, "ring_await", "atomic_fetch_or(&slot->state, SLOT_WAITED) | SLOT_WAITED",
+                 "atomic_load(&slot->state)"),
+        "the waiter ignores SLOT_DONE":
+            remove(CLIENT, "ring_await", "state & SLOT_DONE"),
+        "SLOT_DONE is set relaxed":
+            weaken(DAEMON, "publish_outcome", "atomic_fetch_or(&slot->state, SLOT_DONE)",
+                   "relaxed"),
+        "SLOT_WAITED is read before SLOT_DONE is set":
+            Edit(DAEMON, "publish_outcome", "atomic_fetch_or(&slot->state, SLOT_DONE)",
+                 "({ uint32_t old = slot->state; slot->state |= SLOT_DONE; old; })"),
+    },
+    "offer": {
+        "a listed slot gets another entry":
+            remove(CLIENT, "ring_offer", "state & listed"),
+        "withdrawing trusts its first look":
+            Edit(CLIENT, "slot_withdraw", "~(uint32_t)SLOT_OFFERED) & SLOT_OFFERED",
+                 "~(uint32_t)SLOT_OFFERED) | 1"),
+        "taking leaves SLOT_OFFERED":
+            Edit(DAEMON, "ring_take", "flow->rank | offered", "flow->rank"),
+        "the board does not count changes":
+            Edit(BOARD, "board_announce", "((before | BOARD_STATE_MASK) + 1)", "0"),
+        "the client ignores watched":
+            remove(CLIENT, "ring_notify", "!atomic_load(watched)"),
+        "the client reads watched with acquire":
+            weaken(CLIENT, "ring_notify", "atomic_load(watched)", "acquire"),
+        "watched is cleared with release":
+            weaken(DAEMON, "ring_unwatch", "atomic_store(&flow->ring->watched, 0)", "release"),
+        "no look at the ring after clearing watched":
+            remove(DAEMON, "ring_unwatch", "flow_has_entry(flow)"),
+    },
+    "overtake": {
+        "no second look at the tail":
+            remove(CLIENT, "ring_offer", "ring_notify(ring, rank, NO_SEAT)"),
+        "the tail is read with acquire":
+            weaken(CLIENT, "ring_offer", "atomic_load(&ring->tails[rank])", "acquire"),
+    },
+    "leave": {
+        "the board is closed with release":
+            weaken(BOARD, "board_close", "atomic_store(&board->keeper, 0)", "release"),
+        "the client reads the board with acquire":
+            weaken("proto/layout.h", "board_is_open", "atomic_load(&board->keeper)", "acquire"),
+        "workers ignore the seal":
+            remove(DAEMON, "ring_take", "atomic_load(&pool->is_sealed)"),
+        "the seal is set with release":
+            weaken(LEAVE, "leave_is_ready", "atomic_store(&commons->pool.is_sealed, true)",
+                   "release"),
+        "no look before sealing":
+            remove(LEAVE, "leave_is_ready", "!are_all_idle(commons)"),
+        "no look after sealing":
+            Edit(LEAVE, "leave_is_ready", "return are_all_idle(commons)", "return true"),
+        "the backlog ends at an unwritten entry":
+            Edit(DAEMON, "ring_has_backlog", "number - head < CHANNEL_SLOTS", "number == head"),
+        "a job is not counted while it is taken":
+            Edit(DAEMON, "ring_take", "account_begin_job(account);",
+                 "\n#define account_end_job(account)\n"),
+    },
+}
