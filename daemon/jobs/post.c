@@ -43,16 +43,20 @@ void post_meter(struct post *post, uint64_t now)
         shares_charge(&post->pool->shares, post->job->flow, MIN(now - since, 2 * PATROL_NS));
 }
 
+static void note_leaving(void *context)
+{
+    struct post *post = context;
+    atomic_store_explicit(&post->is_away, true, memory_order_relaxed);
+}
+
 /* One that has to keep its seat goes on paying for it. */
-static bool leave_seat(struct post *post)
+static bool leave_seat(struct post *post, void (*on_leaving)(void *))
 {
     post_meter(post, now_ns());
     struct error ignored;
     post->has_left_seat =
         quota_charge(&post->job->account->quota, RESOURCE_THREADS, 1, &ignored) == 0;
-    const bool is_away = post->has_left_seat && worker_leave_seat(post->worker);
-    atomic_store_explicit(&post->is_away, is_away, memory_order_relaxed);
-    return is_away;
+    return post->has_left_seat && worker_leave_seat(post->worker, on_leaving, post);
 }
 
 static void note_return(struct post *post)
@@ -67,7 +71,7 @@ static void note_return(struct post *post)
 void post_go_away(struct post *post)
 {
     if (post->away_depth++ == 0)
-        leave_seat(post);
+        leave_seat(post, note_leaving);
 }
 
 void post_come_back(struct post *post)
@@ -84,16 +88,25 @@ static void resume(struct task *task, struct worker *worker)
     worker_hand_seat_to(worker, CONTAINER_OF(task, struct post, resume)->worker);
 }
 
+static void queue_up(void *context)
+{
+    struct post *post = context;
+    struct flow *flow = post->job->flow;
+    note_leaving(post);
+    post->resume.run = resume;
+    flow_push(flow, &flow->paused, &post->resume);
+    scheduler_notify(post->pool->scheduler);
+    /* It may hold a lock that the seats' holders want, which only the patrol can undo. */
+    if (!atomic_load(&post->pool->is_patrolled))
+        pool_call_patrol(post->pool);
+}
+
 bool post_pause(struct post *post)
 {
     if (post->away_depth)
         return true;
-    const bool has_left = leave_seat(post);
+    const bool has_left = leave_seat(post, queue_up);
     if (has_left) {
-        struct flow *flow = post->job->flow;
-        post->resume.run = resume;
-        flow_push(flow, &flow->paused, &post->resume);
-        scheduler_notify(post->pool->scheduler);
         worker_await_seat(post->worker);
     } else if (post->has_left_seat) {
         worker_return_to_seat(post->worker);

@@ -28,8 +28,9 @@ struct thread {
     _Atomic int cpu;        /* Where it is pinned, or -1. */
     bool retired;
 
-    struct thread *next; /* Among its seat's guests, or the spares. Under the staff lock. */
-    sem_t called;        /* Posted when it is given a seat, or is to end. */
+    struct thread
+        *next;    /* Among its seat's guests, the spares or the hired. Under the staff lock. */
+    sem_t called; /* Posted when it is given a seat, or is to end. */
     pthread_t id;
 
     struct deque deque;
@@ -70,6 +71,7 @@ struct scheduler {
 
     pthread_mutex_t staff_lock;
     struct thread *spares;
+    struct thread *hired; /* Since the lock was taken. They are called once it is released. */
     cpu_set_t allowed_cpus[MAX_CPUS / CPU_SETSIZE];
 };
 
@@ -113,6 +115,7 @@ void sleep_until_woken(struct thread *thread);
 /* staff.c */
 int staff_hire(struct scheduler *scheduler, uint32_t seat); /* These two need the staff lock. */
 int staff_pin(struct thread *thread, int cpu);              /* -1 unpins. */
+void staff_unlock(struct scheduler *scheduler); /* The way to release it after a hire. */
 void staff_dismiss_all(struct scheduler *scheduler);
 /* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */
 bool staff_await_call(struct thread *thread); /* For a spare. */

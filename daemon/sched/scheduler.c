@@ -24,7 +24,7 @@ static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
         scheduler->seats[i].cpu = -1;
         r = staff_hire(scheduler, i);
     }
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    staff_unlock(scheduler);
     return r;
 }
 

@@ -141,10 +141,10 @@ bool worker_is_surplus(const struct worker *worker);
 
 /*
  * Around a wait. Leaving hands the seat to another worker, or returns false if there is none to be
- * had. Returning never waits: the worker runs on beside the seat's holder, until either ends its
- * task.
+ * had. `on_leaving`, unless NULL, is called before that other is woken. Returning never waits: the
+ * worker runs on beside the seat's holder, until either ends its task.
  */
-bool worker_leave_seat(struct worker *worker);
+bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context);
 void worker_return_to_seat(struct worker *worker);
 
 /* In place of returning: sleeps until another worker has called the second for it. */

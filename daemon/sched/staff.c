@@ -110,8 +110,31 @@ int staff_hire(struct scheduler *scheduler, uint32_t seat)
     scheduler->seats[seat].holder = thread;
     scheduler->seats[seat].is_vacant = false;
     staff_pin(thread, cpu);
-    sem_post(&thread->called);
+    thread->next = scheduler->hired;
+    scheduler->hired = thread;
     return 0;
+}
+
+static struct thread *unlock(struct scheduler *scheduler)
+{
+    struct thread *hired = scheduler->hired;
+    scheduler->hired = NULL;
+    pthread_mutex_unlock(&scheduler->staff_lock);
+    return hired;
+}
+
+/* Last of all, since one that is woken on this CPU may take it for a whole time slice. */
+static void call(struct thread *hired)
+{
+    for (struct thread *next; hired; hired = next) {
+        next = hired->next;
+        sem_post(&hired->called);
+    }
+}
+
+void staff_unlock(struct scheduler *scheduler)
+{
+    call(unlock(scheduler));
 }
 
 /* These three need the staff lock. */
@@ -175,7 +198,7 @@ bool staff_settle(struct thread *thread)
     } else {
         staff_pin(thread, seat_of(thread)->cpu);
     }
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    staff_unlock(scheduler);
     return !is_spare || (!stopping && staff_await_call(thread));
 }
 
@@ -210,7 +233,7 @@ bool scheduler_evict(struct worker *worker)
     const bool is_evicted = atomic_load(&thread->is_seated) && unseat(thread);
     if (is_evicted)
         staff_pin(thread, -1);
-    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    staff_unlock(thread->scheduler);
     return is_evicted;
 }
 
@@ -223,12 +246,12 @@ bool scheduler_retire(struct worker *worker)
     const bool is_replaced = unseat(thread);
     if (!is_replaced)
         seat_of(thread)->is_vacant = true;
-    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    staff_unlock(thread->scheduler);
     scheduler_notify(thread->scheduler);
     return is_replaced;
 }
 
-bool worker_leave_seat(struct worker *worker)
+bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context)
 {
     struct thread *thread = thread_of(worker);
     worker_rest(thread);
@@ -238,7 +261,10 @@ bool worker_leave_seat(struct worker *worker)
     const bool has_left = unseat(thread);
     if (!has_left)
         seat_of(thread)->is_vacant = true;
-    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    struct thread *hired = unlock(thread->scheduler);
+    if (has_left && on_leaving)
+        on_leaving(context);
+    call(hired);
     return has_left;
 }
 
@@ -277,11 +303,13 @@ void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
 {
     struct thread *thread = thread_of(waiter);
     pthread_mutex_lock(&thread->scheduler->staff_lock);
-    if (!thread->retired) {
+    const bool is_retired = thread->retired;
+    if (!is_retired) {
         waiter->seat = worker->seat;
         seat_as_guest(thread);
         staff_pin(thread, seat_of(thread)->cpu);
-        sem_post(&thread->called);
     }
     pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    if (!is_retired)
+        sem_post(&thread->called);
 }

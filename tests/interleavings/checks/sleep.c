@@ -38,7 +38,7 @@ static void run(struct task *task, struct worker *worker)
             expect(worker_push(worker, &world->errands[i].task, SCHEDULER_ANY_SEAT) == 0);
 
     if (errand->leaves_seat)
-        expect(worker_leave_seat(worker));
+        expect(worker_leave_seat(worker, NULL, NULL));
     tally_add(&world->begun);
     tally_await(&world->begun, world->task_count);
     if (errand->leaves_seat)
