@@ -72,7 +72,7 @@ void serial_returned(struct serial *serial, int value)
     frame->task.result = frame->work->view.result;
     fp_mode_reset();
     while (!value && frame->follow_ups.count && serial_goes_on(serial)) {
-        value = lane_run_one(&frame->follow_ups, &frame->task);
+        value = frame_run_follow_up(&serial->frame);
         fp_mode_reset();
     }
     frame->task.result = accumulator;

@@ -17,6 +17,8 @@ void frame_leave(struct frame *frame)
     if (frame->locker)
         work_return_locker(frame->work, frame->locker);
     frame->locker = NULL;
+    free(frame->spent);
+    frame->spent = NULL;
 }
 
 bool frame_cover(struct frame *frame, uint64_t first, uint64_t end)
@@ -88,14 +90,6 @@ int frame_emit(ws_task *task, const void *data, size_t size)
     if (r < 0)
         work_fail(frame_of(task)->work, r);
     return r;
-}
-
-int frame_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg, size_t size)
-{
-    if (lane_add(&frame_of(task)->follow_ups, fn, arg, size))
-        return 0;
-    work_fail(frame_of(task)->work, -ENOMEM);
-    return -ENOMEM;
 }
 
 static struct locker *locker_of(ws_task *task)

@@ -18,6 +18,7 @@ struct frame {
     ws_task task; /* First, for frame_of(). */
     struct work *work;
     struct lane follow_ups;
+    struct follow_up *spent;
     struct batch *batch;
     struct locker *locker;
     struct segment *segment;
@@ -51,6 +52,20 @@ int frame_run_batch(struct frame *frame, struct batch *batch, const ws_range ran
 /* For a runtime's table. */
 bool frame_next(ws_task *task, ws_range *item);
 int frame_emit(ws_task *task, const void *data, size_t size);
-int frame_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg, size_t size);
 uint32_t frame_slot(ws_task *task);
 void *frame_scratch(ws_task *task, size_t size, void (*destroy)(void *scratch));
+
+static inline int frame_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg,
+                              size_t size)
+{
+    struct frame *frame = frame_of(task);
+    if (lane_add(&frame->follow_ups, &frame->spent, fn, arg, size))
+        return 0;
+    work_fail(frame->work, -ENOMEM);
+    return -ENOMEM;
+}
+
+static inline int frame_run_follow_up(struct frame *frame)
+{
+    return lane_run_one(&frame->follow_ups, &frame->spent, &frame->task);
+}

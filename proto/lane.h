@@ -6,9 +6,12 @@
 #include <string.h>
 #include <ws/module.h>
 
+#define LANE_MAX_KEPT 256
+
 struct follow_up {
     struct follow_up *next;
     int (*fn)(ws_task *task, void *arg);
+    size_t room;
     alignas(16) unsigned char arg[];
 };
 
@@ -29,11 +32,16 @@ static inline void lane_append(struct lane *lane, struct lane *other)
     *other = (struct lane){ 0 };
 }
 
-static inline bool lane_add(struct lane *lane, int (*fn)(ws_task *, void *), const void *arg,
-                            size_t size)
+/* Takes `*spent`, the memory of one that has run, if there is any and it is large enough. */
+static inline bool lane_add(struct lane *lane, struct follow_up **spent,
+                            int (*fn)(ws_task *, void *), const void *arg, size_t size)
 {
-    struct follow_up *follow_up = size < PTRDIFF_MAX / 2 ? malloc(sizeof *follow_up + size) : NULL;
-    if (!follow_up)
+    struct follow_up *follow_up = *spent;
+    if (follow_up && size <= follow_up->room)
+        *spent = NULL;
+    else if (size < PTRDIFF_MAX / 2 && (follow_up = malloc(sizeof *follow_up + size)))
+        follow_up->room = size;
+    else
         return false;
     follow_up->fn = fn;
     if (size)
@@ -53,12 +61,15 @@ static inline struct lane lane_take(struct lane *lane, size_t count)
     return taken;
 }
 
-/* Runs the oldest, and returns its value. */
-static inline int lane_run_one(struct lane *lane, ws_task *task)
+/* Runs the oldest, and returns its value. Its memory may be left in `*spent`, for free(). */
+static inline int lane_run_one(struct lane *lane, struct follow_up **spent, ws_task *task)
 {
     struct follow_up *follow_up = lane_take(lane, 1).first;
     const int value = follow_up->fn(task, follow_up->arg);
-    free(follow_up);
+    if (*spent || follow_up->room > LANE_MAX_KEPT)
+        free(follow_up);
+    else
+        *spent = follow_up;
     return value;
 }
 

@@ -12,6 +12,8 @@
  */
 #define MAX_UNANSWERED 64
 
+#define MAX_UNTRUSTED_RETIRED 32
+
 static bool is_paused(const struct client *client)
 {
     return client->unflushed + client->loading >= MAX_UNANSWERED;
@@ -36,7 +38,7 @@ static void hang_up(struct letter *letter)
     close(take_fd(&client->source.fd));
     wire_reader_deinit(&client->reader);
     wire_writer_deinit(&client->writer);
-    account_remove_buffers(&client->account);
+    account_empty(&client->account);
     pool_forget_drained(&client->commons->pool);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, -1);
     /* Its modules stay until every worker has let go of it, which is not the user's doing. */
@@ -229,6 +231,37 @@ static struct client *client_new(struct commons *commons, int fd, const struct p
     return client;
 }
 
+/* A mapped file that shrinks crashes any module, and must not be a way to force renewals. */
+static int check_conduct(const struct peer *peer, struct error *error)
+{
+    if (peer->is_trusted || peer->known->user.retired < MAX_UNTRUSTED_RETIRED)
+        return 0;
+    return fail(error, -EDQUOT,
+                "this user's jobs have crashed %d threads, which is the limit until the daemon is "
+                "next idle; a mapped file must not shrink",
+                MAX_UNTRUSTED_RETIRED);
+}
+
+void clients_expel_wreckers(struct commons *commons)
+{
+    list_for_each(node, &commons->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, link);
+        struct error error;
+        if (!client->closed && check_conduct(&client->peer, &error) < 0)
+            client_expel(client, 0, -EDQUOT, &error);
+    }
+}
+
+static int check_newcomer(const struct client *client, struct error *error)
+{
+    if (client->peer.credentials.pid == getpid())
+        return fail(
+            error, -EDEADLK,
+            "a callback would wait for the pool that it runs in; use ws_for() or ws_fork()");
+    const int r = check_conduct(&client->peer, error);
+    return r < 0 ? r : quota_check(&client->account.quota, RESOURCE_CONNECTIONS, 1, error);
+}
+
 int client_accept(struct commons *commons, int fd)
 {
     struct peer peer;
@@ -244,11 +277,7 @@ int client_accept(struct commons *commons, int fd)
 
     /* These are not logged, since there may be any number. */
     struct error error;
-    const int refusal =
-        peer.credentials.pid == getpid()
-            ? fail(&error, -EDEADLK,
-                   "a callback would wait for the pool that it runs in; use ws_for() or ws_fork()")
-            : quota_check(&client->account.quota, RESOURCE_CONNECTIONS, 1, &error);
+    const int refusal = check_newcomer(client, &error);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, 1);
     if (refusal < 0)
         send_last_word(client, 0, refusal, &error);

@@ -82,3 +82,6 @@ void client_bid_farewell(struct client *client);
 
 /* Sends what has been queued, for every client. Once per turn of the loop, to save system calls. */
 void clients_flush(struct commons *commons);
+
+/* After threads were retired: closes the clients of untrusted users that have lost too many. */
+void clients_expel_wreckers(struct commons *commons);

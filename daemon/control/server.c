@@ -76,6 +76,7 @@ static void on_round(struct source *source)
     if (server->patrol.wrecks.retired == retired)
         return;
     renewal_check_locks();
+    clients_expel_wreckers(&server->commons);
     server->renewal_look_ns = now_ns() + RENEWAL_LOOK_NS;
 }
 

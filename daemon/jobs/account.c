@@ -47,9 +47,8 @@ void account_init(struct account *account, struct user *user, const struct accou
 
 void account_deinit(struct account *account)
 {
-    account_remove_buffers(account);
+    account_empty(account);
     table_clear(&account->callbacks, NULL);
-    promises_clear(&account->promises);
     if (account->channel)
         munmap(account->channel, sizeof *account->channel);
     pthread_mutex_destroy(&account->lock);
@@ -158,11 +157,12 @@ int account_remove_buffer(struct account *account, uint64_t id, struct error *er
     return 0;
 }
 
-void account_remove_buffers(struct account *account)
+void account_empty(struct account *account)
 {
     pthread_mutex_lock(&account->lock);
     struct table buffers = account->buffers;
     account->buffers = (struct table){ 0 };
+    promises_clear(&account->promises);
     pthread_mutex_unlock(&account->lock);
     table_clear(&buffers, release_buffer);
 }

@@ -23,6 +23,7 @@ struct user {
     struct quota quota;
     _Atomic uint64_t virtual_ns, flows_floor_ns; /* See shares.h. */
     _Atomic uint32_t strays;                     /* The sum of its flows'. */
+    uint32_t retired; /* Threads that its jobs have lost. The control thread's. */
 };
 
 /* Each is called once, in this order, by whichever thread brings it about. */
@@ -74,6 +75,9 @@ void account_end_job(struct account *account);
 /* Has every job stop at its next chunk. */
 void account_close(struct account *account);
 
+/* Once it has drained: lets go of its buffers and names, since it may itself never be freed. */
+void account_empty(struct account *account);
+
 /* Gives the account a channel, and returns a descriptor for the client to map; or -errno. */
 int account_open_channel(struct account *account, struct error *error);
 
@@ -81,7 +85,6 @@ int account_open_channel(struct account *account, struct error *error);
 int account_add_buffer(struct account *account, int fd, uint64_t size, bool readonly, uint64_t *id,
                        struct error *error);
 int account_remove_buffer(struct account *account, uint64_t id, struct error *error);
-void account_remove_buffers(struct account *account);
 int account_add_callback(struct account *account, struct routine *routine, uint64_t *id);
 
 struct buffer *buffer_ref(struct buffer *buffer);

@@ -142,7 +142,7 @@ static uint64_t run_slice(struct strand *strand)
             }
             share_if_bare(strand, lane->count / 2);
             strand->follow_ups--;
-            strand_returned(strand, lane_run_one(lane, &strand->frame.task));
+            strand_returned(strand, frame_run_follow_up(&strand->frame));
             if (!lane->count)
                 take_back(strand);
         }

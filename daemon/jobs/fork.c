@@ -10,16 +10,18 @@
 
 enum child_state {
     CHILD_PUSHED,
-    CHILD_KEPT,   /* It was not pushed, and is for the join to call. */
-    CHILD_WAITED, /* By the joiner, before it sleeps. */
-    CHILD_DONE,   /* By the thief, as its last touch. It hands over the value and all writes. */
+    CHILD_KEPT,    /* It was not pushed, and is for the join to call. */
+    CHILD_WAITED,  /* By the joiner, before it sleeps. */
+    CHILD_DONE,    /* By the thief, as its last touch. It hands over the value and all writes. */
+    CHILD_DROPPED, /* By the thief instead, since the job is poisoned. */
 };
 
 struct __attribute__((may_alias)) child {
-    struct task task;
+    /* These three are as in ws_child. */
     int (*fn)(ws_task *task, void *arg);
     void *arg;
-    struct child *neighbour; /* On the private list. */
+    ws_child *neighbour; /* On the private list. */
+    struct task task;
     const struct strand *parent;
     _Atomic(struct worker *) thief;
     _Atomic uint32_t state;
@@ -27,11 +29,12 @@ struct __attribute__((may_alias)) child {
 };
 
 static_assert(sizeof(struct child) <= sizeof(ws_child), "a child lives in the module's ws_child");
+static_assert(STOCK_ENOUGH == 1 && STOCK_AMPLE == 2, "modules compare the stock with these");
 
 /* A child counts as a strand from its fork if the job has a limit, and otherwise only if stolen. */
 static void run_stolen(struct task *task, struct worker *worker)
 {
-    struct child *child = (struct child *)task;
+    struct child *child = CONTAINER_OF(task, struct child, task);
     struct job *job = child->parent->job;
     atomic_store(&child->thief, worker);
     if (!job->max_strands)
@@ -40,7 +43,6 @@ static void run_stolen(struct task *task, struct worker *worker)
     struct strand strand;
     strand_init(&strand, job);
     const uint64_t start = strand_enter(&strand, worker);
-    /* A child that is dropped is never done, so its parent retires in the join. */
     const bool is_dropped = job_is_poisoned(job);
     if (!is_dropped) {
         strand.frame.task.result = child->parent->frame.task.result;
@@ -50,11 +52,9 @@ static void run_stolen(struct task *task, struct worker *worker)
         strand_charge(&strand, 1, now - start, now);
     }
     strand_end(&strand);
-    if (is_dropped)
-        return;
 
     /* The child may be gone at once. A wake at a dead address is harmless. */
-    if (atomic_exchange(&child->state, CHILD_DONE) == CHILD_WAITED)
+    if (atomic_exchange(&child->state, is_dropped ? CHILD_DROPPED : CHILD_DONE) == CHILD_WAITED)
         futex_wake(&child->state);
 }
 
@@ -76,40 +76,30 @@ static void offer(const struct strand *strand, struct child *child)
 }
 
 /* Oldest first, as they would have been pushed. */
-__attribute__((noinline)) void fork_offer_all(ws_task *task)
+void fork_offer_all(ws_task *task)
 {
-    struct strand *strand = strand_of(task);
-    struct child *oldest = NULL;
-    for (struct child *child; (child = strand->unoffered); oldest = child) {
-        strand->unoffered = child->neighbour;
-        child->neighbour = oldest;
+    ws_child *oldest = NULL;
+    for (ws_child *child; (child = task->unoffered); oldest = child) {
+        task->unoffered = child->older_;
+        child->older_ = oldest;
     }
-    for (; oldest; oldest = oldest->neighbour)
-        offer(strand, oldest);
+    for (; oldest; oldest = oldest->older_)
+        offer(strand_of(task), (struct child *)oldest);
 }
 
-__attribute__((noinline)) static void offer_and_check_in(ws_task *task)
+static void offer_and_check_in(ws_task *task)
 {
     fork_offer_all(task);
     strand_check_in(strand_of(task));
 }
 
-static bool has_ample(const ws_task *task)
+void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)
 {
-    return atomic_load_explicit((const _Atomic uint32_t *)task->stocked, memory_order_relaxed) ==
-           STOCK_AMPLE;
-}
-
-void fork_child(ws_task *task, ws_child *space, int (*fn)(ws_task *, void *), void *arg)
-{
-    struct strand *strand = strand_of(task);
-    struct child *child = (struct child *)space;
-    child->fn = fn;
-    child->arg = arg;
-    child->neighbour = strand->unoffered;
-    strand->unoffered = child;
-    if (!has_ample(task))
-        offer_and_check_in(task);
+    child->fn_ = fn;
+    child->arg_ = arg;
+    child->older_ = task->unoffered;
+    task->unoffered = child;
+    offer_and_check_in(task);
 }
 
 /* Only children may run on top of a join. Follow-ups, for one, could go on for ever. */
@@ -121,11 +111,24 @@ static void run_or_pass_on(const struct strand *strand, struct task *task)
         strand_queue(strand, task);
 }
 
+static bool is_over(struct child *child)
+{
+    return atomic_load(&child->state) >= CHILD_DONE;
+}
+
+/* A child that was dropped has none, so its parent can go no further. */
+static int value_of(struct child *child)
+{
+    if (atomic_load(&child->state) == CHILD_DROPPED)
+        fault_retire();
+    return child->value;
+}
+
 /* Returns when the child is done, or there has been nothing to help with for a while. */
 static void help_thief(const struct strand *strand, struct child *child)
 {
     uint64_t idle_since = now_ns();
-    while (atomic_load(&child->state) != CHILD_DONE) {
+    while (!is_over(child)) {
         struct worker *thief = atomic_load(&child->thief);
         struct task *task =
             thief ? worker_steal_while(strand->worker, thief, &child->state, CHILD_PUSHED) : NULL;
@@ -145,7 +148,7 @@ static void sleep_until_done(const struct strand *strand, struct child *child)
     if (!atomic_compare_exchange_strong(&child->state, &expected, CHILD_WAITED))
         return;
     post_go_away(strand->post);
-    while (atomic_load(&child->state) != CHILD_DONE) {
+    while (!is_over(child)) {
         if (job_is_poisoned(strand->job))
             fault_retire();
         futex_wait(&child->state, CHILD_WAITED, NO_DEADLINE);
@@ -171,30 +174,21 @@ static bool find_or_await(struct strand *strand, struct child *child, struct tas
     return popped;
 }
 
-__attribute__((noinline)) static int join_offered(ws_task *task, struct child *child)
+int fork_join(ws_task *task, ws_child *space)
 {
+    struct child *child = (struct child *)space;
     struct strand *strand = strand_of(task);
     offer_and_check_in(task);
     const uint32_t state = atomic_load(&child->state);
-    if (state == CHILD_DONE)
-        return child->value;
+    if (state >= CHILD_DONE)
+        return value_of(child);
     if (state == CHILD_PUSHED) {
         /* Thieves take the oldest first, so if they have the child, nothing older is left. */
         struct task *popped = worker_pop(strand->worker);
         if (popped != &child->task && !find_or_await(strand, child, popped))
-            return child->value;
+            return value_of(child);
         if (strand->job->max_strands)
             job_drop_strand(strand->job);
     }
-    return child->fn(task, child->arg);
-}
-
-int fork_join(ws_task *task, ws_child *space)
-{
-    struct strand *strand = strand_of(task);
-    struct child *child = (struct child *)space;
-    if (child != strand->unoffered || !has_ample(task))
-        return join_offered(task, child);
-    strand->unoffered = child->neighbour;
     return child->fn(task, child->arg);
 }

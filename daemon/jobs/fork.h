@@ -4,8 +4,9 @@
  * descendants of that child; and with none of those, it hands its seat to a spare thread and
  * sleeps.
  *
- * A push and a pop cost a fence each. So while the deque has ample for every thief, children only
- * go on a private list, and are all offered at the first fork or join that finds it running low.
+ * A push and a pop cost a fence each. So while the deque has ample for every thief, the module's
+ * own inline code keeps children on a private list. It calls these once the deque runs low, and
+ * they offer the whole list.
  */
 #pragma once
 

@@ -71,6 +71,8 @@ static int check_and_hold(struct job *job, const struct job_request *request, st
         r = hold_range(job, spec, i, error);
     if (r == 0 && !request->is_in_slot)
         r = charge(job, request, error);
+    else if (r == 0 && spec->stream) /* What a batch spills is charged once it has run. */
+        r = quota_check(&job->account->quota, RESOURCE_JOB_BYTES, 0, error);
     if (r == 0)
         r = copy_args(job, request->args, spec->args_size, error);
     if (r < 0)
@@ -271,12 +273,4 @@ void job_fail(struct job *job, int value)
     work_fail_with_value(job->work, value);
     if (job->helped)
         atomic_store_explicit(&job->slot->stop, 1, memory_order_relaxed);
-}
-
-bool job_goes_on(struct job *job)
-{
-    if (atomic_load(&job->account->closed))
-        work_fail(job->work, -ECONNRESET);
-    return !work_status(job->work) &&
-           !(job->helped && atomic_load_explicit(&job->slot->stop, memory_order_relaxed));
 }

@@ -137,4 +137,10 @@ static inline bool job_is_poisoned(struct job *job)
 void job_fail(struct job *job, int value);
 
 /* Whether to start another callback. Ask only if there is one to start. */
-bool job_goes_on(struct job *job);
+static inline bool job_goes_on(struct job *job)
+{
+    if (atomic_load(&job->account->closed))
+        work_fail(job->work, -ECONNRESET);
+    return !work_status(job->work) &&
+           !(job->helped && atomic_load_explicit(&job->slot->stop, memory_order_relaxed));
+}

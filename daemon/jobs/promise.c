@@ -36,6 +36,7 @@ void promises_clear(struct promises *promises)
         promise_unref(promises->places[i]);
     free(promises->places);
     quota_add(promises->quota, RESOURCE_JOB_BYTES, -(int64_t)(promises->room * sizeof(void *)));
+    *promises = (struct promises){ .quota = promises->quota };
 }
 
 struct promise *promises_find(const struct promises *promises, uint64_t name)
@@ -78,9 +79,10 @@ int promises_add(struct promises *promises, uint64_t name, struct promise **out,
                     JOB_MAX_PLACE);
     /* Taking over a place frees as much as it takes, which lets a client get back under. */
     const bool is_new = place >= promises->room || !promises->places[place];
-    const int r =
-        is_new ? quota_check(promises->quota, RESOURCE_JOB_BYTES, sizeof(struct promise), error)
-               : 0;
+    const uint64_t growth = place < promises->room ? 0 : (place - promises->room) * sizeof(void *);
+    const int r = is_new ? quota_check(promises->quota, RESOURCE_JOB_BYTES,
+                                       sizeof(struct promise) + growth, error)
+                         : 0;
     if (r < 0)
         return r;
     struct promise *promise = make_room(promises, place) ? malloc(sizeof *promise) : NULL;

@@ -12,6 +12,8 @@ static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 /* Waking a thread on another CPU costs several times more, so its job is left to the seat there. */
 #define DISTANCE_NS (2 * MILLISECOND)
 
+#define MOST_STRAYS 16 /* Of one user, per seat. */
+
 #define READ(time) atomic_load_explicit(&(time), memory_order_relaxed)
 
 /* Lower goes first. */
@@ -68,14 +70,15 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
     advance(&flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
 }
 
-/* With a stray for every seat, it has the CPUs' worth already. */
+/* With a stray for every seat, it has the CPUs' worth already; and more flows must not help. */
 bool shares_is_waiting(const struct shares *shares, const struct flow *flow)
 {
     if (queue_has_task(&flow->paused))
         return true;
     return (queue_has_task(&flow->tasks) ||
             (flow_has_entry(flow) && !atomic_load(&flow->account->closed))) &&
-           atomic_load(&flow->strays) < shares->seat_count;
+           atomic_load(&flow->strays) < shares->seat_count &&
+           atomic_load(&flow->account->user->strays) < MOST_STRAYS * shares->seat_count;
 }
 
 /* Only a hint: the client may change all that this reads. */

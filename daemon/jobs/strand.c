@@ -18,6 +18,8 @@ static bool is_cancelled(const ws_task *task)
 static void set_blocking(ws_task *task, bool blocking)
 {
     struct strand *strand = strand_of(task);
+    if (job_is_poisoned(strand->job)) /* Here, and not later with a lock of the scheduler's. */
+        fault_retire();
     if (blocking && strand->blocking++ == 0) {
         fork_offer_all(task);
         follow_ups_queue(strand);
@@ -49,7 +51,6 @@ void strand_init(struct strand *strand, struct job *job)
     frame_init(&strand->frame, job->work, &runtime);
     strand->job = job;
     strand->let_go = NULL;
-    strand->unoffered = NULL;
     strand->blocking = 0;
     strand->follow_ups = 0;
     strand->excused_ns = 0;

@@ -17,11 +17,10 @@ struct strand {
     struct post *post;
     /* Unless NULL: offers thieves the work that it holds, since it is about to block. */
     void (*let_go)(struct strand *strand);
-    struct child *unoffered; /* Its newest fork, if that is not on the deque yet. */
-    unsigned blocking;       /* How many blocking regions it is in, */
-    uint64_t blocked_ns;     /* and since when. */
-    int32_t follow_ups;      /* Spawned less run, since it last told the quota. */
-    uint64_t excused_ns;     /* Time not to charge it for: it was blocked, or waiting in a join. */
+    unsigned blocking;   /* How many blocking regions it is in, */
+    uint64_t blocked_ns; /* and since when. */
+    int32_t follow_ups;  /* Spawned less run, since it last told the quota. */
+    uint64_t excused_ns; /* Time not to charge it for: it was blocked, or waiting in a join. */
 };
 
 static inline struct strand *strand_of(const ws_task *task)

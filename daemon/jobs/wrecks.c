@@ -59,6 +59,7 @@ static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
         quota_add(&job->account->quota, RESOURCE_THREADS, -1);
     post_rest(post);
     wrecks->has_empty_seat |= !scheduler_retire(post->worker);
+    job->account->user->retired++;
     wrecks->retired++;
 }
 

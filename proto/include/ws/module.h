@@ -51,7 +51,10 @@ typedef struct ws_task ws_task;
 
 /* A forked call. It may live anywhere that stays put until it has been joined. */
 typedef struct ws_child {
-    uint64_t reserved_[8];
+    int (*fn_)(ws_task *, void *);
+    void *arg_;
+    struct ws_child *older_;
+    uint64_t reserved_[7];
 } ws_child;
 
 /* What a callback asks of one of its ranges. Checked once per job, before anything runs. */
@@ -132,7 +135,9 @@ struct ws_runtime_ {
 struct ws_task {
     uint64_t struct_size;
     const struct ws_runtime_ *runtime;
-    const uint32_t *stocked; /* Not 0 while idle workers have enough to steal from this thread. */
+    const uint32_t
+        *stocked;        /* What idle workers can steal from this thread. 1: enough. 2: ample. */
+    ws_child *unoffered; /* The newest fork, if it is being kept from them. */
     const void *args;
     uint64_t args_size;
     const ws_range *ranges;
@@ -276,6 +281,11 @@ static inline int ws_emit(ws_task *task, const void *data, size_t size)
 
 /* ---- More work, in the same address space. Each function is given the task to use. ---- */
 
+static inline bool ws_has_stock_(const ws_task *task, uint32_t least)
+{
+    return __builtin_expect(__atomic_load_n(task->stocked, __ATOMIC_RELAXED) >= least, 1);
+}
+
 /*
  * Offers fn(task, arg) to idle workers. It runs exactly once, even if the job is cancelled, at some
  * time before ws_join() returns. Every child must be joined by the function that forked it. Once
@@ -283,13 +293,23 @@ static inline int ws_emit(ws_task *task, const void *data, size_t size)
  */
 static inline void ws_fork(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)
 {
-    task->runtime->fork(task, child, fn, arg);
+    if (!ws_has_stock_(task, 2)) {
+        task->runtime->fork(task, child, fn, arg);
+        return;
+    }
+    child->fn_ = fn;
+    child->arg_ = arg;
+    child->older_ = task->unoffered;
+    task->unoffered = child;
 }
 
 /* Returns the child's value, which means nothing to wsd. Join in the reverse order of forking. */
 static inline int ws_join(ws_task *task, ws_child *child)
 {
-    return task->runtime->join(task, child);
+    if (task->unoffered != child || !ws_has_stock_(task, 2))
+        return task->runtime->join(task, child);
+    task->unoffered = child->older_;
+    return child->fn_(task, child->arg_);
 }
 
 /*
@@ -300,14 +320,14 @@ static inline int ws_join2(ws_task *task, int (*f)(ws_task *, void *), void *a,
                            int (*g)(ws_task *, void *), void *b)
 {
     int first, second;
-    if (__builtin_expect(__atomic_load_n(task->stocked, __ATOMIC_RELAXED), 1)) {
+    if (ws_has_stock_(task, 1)) {
         first = f(task, a);
         second = g(task, b);
     } else {
         ws_child child;
-        ws_fork(task, &child, g, b);
+        task->runtime->fork(task, &child, g, b);
         first = f(task, a);
-        second = ws_join(task, &child);
+        second = task->runtime->join(task, &child);
     }
     return first ? first : second;
 }
