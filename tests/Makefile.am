@@ -2,14 +2,18 @@ EXTRA_DIST += tests/installcheck.sh tests/run.sh.in
 
 if HAVE_TESTS
 SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \
-	daemon reductions tasks graphs foreach stock debugging autostart wsctl examples long
+	daemon reductions tasks graphs foreach stock debugging autostart wsctl examples \
+	shares limits faults reattach processes trust chaos long
 check_PROGRAMS = \
 	tests/test_deque tests/test_scheduler tests/test_loops tests/test_bad_jobs \
 	tests/test_futures tests/test_buffers tests/test_modules tests/test_protocol \
 	tests/test_daemon tests/test_autostart tests/test_wsctl tests/test_examples \
 	tests/test_reductions tests/test_tasks tests/test_graphs tests/test_foreach \
-	tests/test_stock tests/test_debugging tests/test_long
-check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/support/libsupport.la
+	tests/test_stock tests/test_debugging tests/test_shares tests/test_limits \
+	tests/test_faults tests/test_reattach tests/test_processes tests/test_trust \
+	tests/test_chaos tests/test_long
+check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/modules/unruly.la \
+	tests/support/libsupport.la
 if !BENCH
 check_LTLIBRARIES += bench/tasks/workloads.la
 endif
@@ -18,7 +22,7 @@ CLEANFILES += $(check_SCRIPTS)
 
 # Each suite is the one file of its name, linked with these.
 LDADD = tests/support/libsupport.la daemon/sched/libsched.la proto/libproto.la \
-	libclient/libwsclient.la $(TESTS_LIBS) $(PNG_LIBS)
+	libclient/libwsclient.la $(TESTS_LIBS) $(PNG_LIBS) -lm
 AM_CPPFLAGS += \
 	-DTOP_BUILDDIR='"$(abs_top_builddir)"' -DTOP_SRCDIR='"$(abs_top_srcdir)"' \
 	-DTEST_CC='"$(CC) $(CFLAGS)"' -DTEST_CXX='"$(CXX) $(CFLAGS)"'
@@ -42,6 +46,13 @@ tests_test_graphs_LDFLAGS = -no-install
 tests_test_foreach_LDFLAGS = -no-install
 tests_test_stock_LDFLAGS = -no-install
 tests_test_debugging_LDFLAGS = -no-install
+tests_test_shares_LDFLAGS = -no-install
+tests_test_limits_LDFLAGS = -no-install
+tests_test_faults_LDFLAGS = -no-install
+tests_test_reattach_LDFLAGS = -no-install
+tests_test_processes_LDFLAGS = -no-install
+tests_test_trust_LDFLAGS = -no-install
+tests_test_chaos_LDFLAGS = -no-install
 tests_test_long_LDFLAGS = -no-install
 
 tests_support_libsupport_la_SOURCES = \
@@ -50,13 +61,17 @@ tests_support_libsupport_la_SOURCES = \
 	tests/support/model.c tests/support/model.h \
 	tests/support/process.c tests/support/process.h \
 	tests/support/raw.c tests/support/raw.h \
-	tests/support/test.c tests/support/test.h
+	tests/support/test.c tests/support/test.h \
+	tests/support/trials.c tests/support/trials.h
 
 # Without an -rpath, libtool would make no shared object of what is not installed.
 tests_modules_callbacks_la_SOURCES = tests/modules/callbacks.c tests/modules/callbacks.h
 tests_modules_callbacks_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 tests_modules_model_la_SOURCES = tests/modules/model.c tests/modules/model.h
 tests_modules_model_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
+tests_modules_unruly_la_SOURCES = tests/modules/unruly.c tests/modules/unruly.h
+tests_modules_unruly_la_LIBADD = -lm
+tests_modules_unruly_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 
 tests/run.sh: tests/run.sh.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) tests && $(SED) 's|@SUITES[@]|$(SUITES)|' $< >$@ && chmod +x $@

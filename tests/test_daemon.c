@@ -6,11 +6,6 @@
 
 #define TEN "0123456789"
 
-static unsigned count_shared_mappings(pid_t pid)
-{
-    return count_occurrences(file_read(test_format("/proc/%d/maps", pid)), "/memfd:");
-}
-
 static cpu_set_t allowed_cpus(void)
 {
     cpu_set_t set;
@@ -152,6 +147,8 @@ TEST(bad_options_are_named)
         { "--workers 99999", "from 1 to 4096" },
         { "--spin-us -1", "--spin-us takes" },
         { "--idle-exit ''", "--idle-exit takes" },
+        { "--client-job-bytes 4X", "such as 512MiB" },
+        { "--trusted-group nosuch", "no group 'nosuch'" },
         { "--nonsense", "nonsense" },
         { "stray", "'stray'" },
     };
@@ -159,27 +156,6 @@ TEST(bad_options_are_named)
         CHECK_SHELL(2, WSD " --socket socket %s", cases[i][0]);
         CHECK_HAS(shell_output(), cases[i][1]);
     }
-}
-
-TEST(killed_clients_leave_nothing_behind)
-{
-    const struct daemon daemon = daemon_start(.workers = 2);
-    const unsigned files = raw_count_daemon_files(&daemon),
-                   mappings = count_shared_mappings(daemon.pid);
-    uint64_t seed = 1;
-    for (int i = 0; i < 60; i++) {
-        const pid_t child = process_fork();
-        while (child == 0)
-            if (!sum_is_right(daemon.socket))
-                _exit(1);
-        usleep((useconds_t)test_random(&seed, 20000));
-        kill(child, SIGKILL);
-        CHECK_EQ(process_wait(child), 128 + SIGKILL);
-    }
-    CHECK(sum_is_right(daemon.socket));
-    CHECK_SOON(count_open_files(daemon.pid) == files &&
-               count_shared_mappings(daemon.pid) == mappings);
-    daemon_stop(&daemon);
 }
 
 TEST(a_daemon_out_of_files_says_so_once_and_recovers)

@@ -3,8 +3,6 @@
 
 #include "tests/support/fixture.h"
 
-#define NOBODY 65534
-
 /* Its callback "f" returns VALUE. */
 #define PLAIN                                                                                      \
     "static int f(ws_task *t, int64_t b, int64_t e) { return VALUE; }\n"                           \
@@ -174,29 +172,5 @@ TEST(an_installed_module_is_always_the_daemons_copy)
         CHECK_EQ(value_of(&f, resolve(&f, "a")), 1);
     }
     CHECK_EQ(resolve(&f, "a.so"), resolve(&f, "a"));
-    fixture_close(&f);
-}
-
-TEST(another_user_gets_installed_modules_only)
-{
-    if (geteuid() != 0)
-        test_skip("only root can become another user");
-    compile("a.so", "-DVALUE=5", PLAIN);
-    test_setenv("WSD_MODULE_DIR", test_folder());
-    struct fixture f = fixture_open(1);
-    CHECK_SHELL(0, "chmod a+rx . a.so && chmod a+w socket");
-
-    const pid_t child = process_fork();
-    if (child == 0) {
-        ws_client *client;
-        ws_callback_id id;
-        _exit(setuid(NOBODY) || ws_connect(f.daemon.socket, &client) ||
-              ws_resolve(client, "./a.so", "f", &id) != -EPERM ||
-              ws_resolve(client, "a", "f", &id) ||
-              ws_parallel_for(client, &WS_JOB(.callback = id, .end = 1, .flags = WS_OFFLOAD)) != 5);
-    }
-    CHECK_EQ(process_wait(child), 0);
-    CHECK_SHELL(0, "cp " WSCTL " . && setpriv --reuid %d ./wsctl --socket socket status", NOBODY);
-    CHECK_HAS(shell_output(), "No clients.");
     fixture_close(&f);
 }

@@ -3,6 +3,7 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "proto/dial.h"
 #include "proto/paths.h"
@@ -18,6 +19,7 @@ int notices_open(void)
     CHECK_EQ(paths_address(path, &address, &(struct error){ 0 }), 0);
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     CHECK_EQ(bind(fd, (struct sockaddr *)&address, sizeof address), 0);
+    CHECK_EQ(chmod(path, 0777), 0);
     test_setenv("NOTIFY_SOCKET", path);
     return fd;
 }
@@ -59,10 +61,11 @@ struct daemon daemon_start_with(const struct daemon_options *options)
         .socket = test_format("%s/socket", test_folder()),
         .log = test_format("%s/log", test_folder()),
     };
-    const char *command = test_format(
-        "exec %s " WSD " --socket %s %s %s 2>%s", options->launcher ? options->launcher : "",
-        daemon.socket, options->workers ? test_format("--workers %u", options->workers) : "",
-        options->arguments ? options->arguments : "", daemon.log);
+    const char *command =
+        test_format("exec %s %s --socket %s %s %s 2>%s", options->launcher ? options->launcher : "",
+                    options->program ? options->program : WSD, daemon.socket,
+                    options->workers ? test_format("--workers %u", options->workers) : "",
+                    options->arguments ? options->arguments : "", daemon.log);
     CLEANUP(closep) const int notices = notices_open();
     daemon.pid = process_fork();
     if (daemon.pid == 0)
@@ -78,6 +81,12 @@ void daemon_stop(const struct daemon *daemon)
     const char *log = file_read(daemon->log);
     if (status != 0 || strstr(log, "still running"))
         test_fail(__FILE__, __LINE__, "the daemon gave %d, and logged:\n%s", status, log);
+}
+
+void daemon_kill(const struct daemon *daemon)
+{
+    CHECK_EQ(kill(daemon->pid, SIGKILL), 0);
+    CHECK_EQ(process_wait(daemon->pid), 128 + SIGKILL);
 }
 
 static void free_reply(void *reply)

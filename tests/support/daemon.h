@@ -18,6 +18,7 @@ struct daemon {
 
 struct daemon_options {
     unsigned workers;
+    const char *program;   /* A copy of it, for a user who cannot reach the build. */
     const char *arguments; /* More of them, for the shell. */
     const char *launcher;  /* Shell words that go before the program. */
     const char *refused;   /* A system call that fails, */
@@ -30,6 +31,9 @@ struct daemon daemon_start_with(const struct daemon_options *options);
 
 /* Sends SIGTERM, and checks for a clean exit, which also means that no sanitizer complained. */
 void daemon_stop(const struct daemon *daemon);
+
+/* With SIGKILL, and waits for it. */
+void daemon_kill(const struct daemon *daemon);
 
 /* Lasts until the test ends. */
 const Wsd__Status *daemon_status(const char *socket);

@@ -1,10 +1,11 @@
-/* A fixture with jobs for tests/modules/model.c. It works in WSD_MODE=inline too. */
+/* A fixture with jobs for tests/modules/model.c and unruly.c. It works in WSD_MODE=inline too. */
 #pragma once
 
-#include "tests/modules/model.h"
+#include "tests/modules/unruly.h"
 #include "tests/support/fixture.h"
 
-#define MODEL BUILT("tests/modules/.libs/model.so")
+#define MODEL  BUILT("tests/modules/.libs/model.so")
+#define UNRULY BUILT("tests/modules/.libs/unruly.so")
 
 struct model {
     struct fixture fixture;

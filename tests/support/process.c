@@ -5,8 +5,11 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+#define SHARED_SIZE 4096
 
 static const char *last_output = "";
 
@@ -104,4 +107,28 @@ unsigned count_open_files(pid_t pid)
         count += entry->d_name[0] != '.';
     closedir(folder);
     return count;
+}
+
+unsigned count_shared_mappings(pid_t pid)
+{
+    return count_occurrences(file_read(test_format("/proc/%d/maps", pid)), "/memfd:");
+}
+
+uint64_t count_resident_bytes(pid_t pid)
+{
+    const char *resident = strchr(file_read(test_format("/proc/%d/statm", pid)), ' ');
+    return strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static void unshare_page(void *page)
+{
+    munmap(page, SHARED_SIZE);
+}
+
+void *process_share(size_t size)
+{
+    void *page = mmap(NULL, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(size <= SHARED_SIZE && page != MAP_FAILED);
+    test_defer(unshare_page, page);
+    return page;
 }

@@ -37,3 +37,8 @@ void file_write(const char *path, const char *text);
 
 unsigned count_occurrences(const char *text, const char *part);
 unsigned count_open_files(pid_t pid);
+unsigned count_shared_mappings(pid_t pid);
+uint64_t count_resident_bytes(pid_t pid);
+
+/* Zeros that later children share with this process, until the test ends. */
+void *process_share(size_t size);

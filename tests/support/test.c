@@ -2,6 +2,7 @@
 
 #include <CUnit/CUnit.h>
 #include <err.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -56,6 +57,8 @@ void test_fail(const char *file, int line, const char *format, ...)
     vprintf(format, arguments);
     printf("\n    (the library's last error: %s)\n", ws_last_error());
     va_end(arguments);
+    if (system("[ ! -s log ] || tail -n 5 log")) /* NOLINT(cert-env33-c) */
+        puts("    (the daemon's log cannot be read)");
     leave_test(file, line);
 }
 
@@ -129,6 +132,11 @@ const char *test_folder(void)
 bool test_is_quick(void)
 {
     return getenv("WSD_TEST_QUICK");
+}
+
+bool test_has_sanitizer(void)
+{
+    return fnmatch("*-fsanitize*", TEST_CC, 0) == 0;
 }
 
 uint64_t test_random(uint64_t *state, uint64_t limit)

@@ -57,5 +57,8 @@ const char *test_folder(void);
 /* Whether to cut the long tests short, as under a sanitizer. */
 bool test_is_quick(void);
 
+/* Whether the product was built with one, which changes its use of memory and of signals. */
+bool test_has_sanitizer(void);
+
 /* The next number below `limit` from a seeded sequence. */
 uint64_t test_random(uint64_t *state, uint64_t limit);

@@ -1,0 +1,207 @@
+/*
+ * Clients run jobs with known answers while they are killed and stopped, callbacks crash, and the
+ * daemon is killed and restarted. $WSD_CHAOS_SECONDS says for how long, and then the counts are
+ * printed. $WSD_CHAOS_SEED chooses the jobs and the blows, though not how they meet.
+ */
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "tests/support/raw.h"
+#include "tests/support/trials.h"
+
+#define CLIENTS 4
+#define THREADS 2
+#define HANG_NS (60 * SECOND)
+
+/* Shared with the clients. */
+static struct ledger {
+    _Atomic bool has_wrecks, is_over;
+    _Atomic uint64_t kills; /* Of the daemon, doubled; odd while it is down. */
+    _Atomic uint64_t right, reset, wrecks;
+    _Atomic uint64_t last_answer_ns[CLIENTS][THREADS];
+    struct error complaints[CLIENTS];
+} * ledger;
+
+struct player {
+    size_t client, thread;
+    ws_client *handle;
+    uint64_t seed;
+};
+
+/* Only a kill may fail a job. One that began just after it may yet meet the dying socket. */
+static bool is_excused(int status, uint64_t kills_before)
+{
+    return status == -ECONNRESET && (kills_before % 2 || ledger->kills != kills_before);
+}
+
+static void complain(size_t client, int status)
+{
+    error_format(&ledger->complaints[client], "status %d: %s", status, ws_last_error());
+    _exit(1);
+}
+
+static void *play(void *argument)
+{
+    const struct player *player = argument;
+    struct trials trials;
+    for (bool is_ready = false; !ledger->is_over;) {
+        const uint64_t kills = ledger->kills;
+        const bool wrecks = is_ready && ledger->has_wrecks && test_random(&trials.seed, 100) == 0;
+        const int r = !is_ready ? trials_init(&trials, player->handle, player->seed)
+                      : wrecks  ? trials_run_wreck(&trials)
+                                : trials_run_one(&trials);
+        if (r != 0 && !is_excused(r, kills))
+            complain(player->client, r);
+        if (is_ready)
+            ++*(r ? &ledger->reset : wrecks ? &ledger->wrecks : &ledger->right);
+        is_ready |= r == 0;
+        ledger->last_answer_ns[player->client][player->thread] = now_ns();
+    }
+    return NULL;
+}
+
+/* Each is a child that carries on with the test's own handle. */
+static pid_t start_client(ws_client *handle, size_t index, uint64_t *seed)
+{
+    struct player players[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        players[i] = (struct player){ index, i, handle, test_random(seed, UINT32_MAX) };
+        ledger->last_answer_ns[index][i] = now_ns();
+    }
+    const pid_t pid = process_fork();
+    if (pid != 0)
+        return pid;
+
+    const unsigned files = count_open_files(getpid());
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        if (pthread_create(&threads[i], NULL, play, &players[i]))
+            complain(index, -EAGAIN);
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    ws_disconnect(handle);
+    if (count_open_files(getpid()) != files)
+        complain(index, -EMFILE);
+    _exit(0);
+}
+
+struct storm {
+    uint64_t seed;
+    struct daemon daemon;
+    ws_client *handle;
+    pid_t clients[CLIENTS];
+    uint64_t client_kills, client_stops, restarts, renewals;
+};
+
+static void start_daemon(struct storm *storm)
+{
+    if (storm->daemon.log)
+        storm->renewals += count_occurrences(file_read(storm->daemon.log), "renewing");
+    storm->daemon = daemon_start(.workers = 1 + (unsigned)test_random(&storm->seed, 4),
+                                 .arguments = "--grace-ms 300");
+}
+
+static void check_clients(void)
+{
+    for (size_t i = 0; i < CLIENTS; i++) {
+        if (ledger->complaints[i].text[0])
+            test_fail(__FILE__, __LINE__, "a client had %s", ledger->complaints[i].text);
+        for (size_t j = 0; j < THREADS; j++)
+            CHECK(ledger->last_answer_ns[i][j] + HANG_NS > now_ns());
+    }
+}
+
+static void strike_client(struct storm *storm)
+{
+    const size_t index = test_random(&storm->seed, CLIENTS);
+    const pid_t pid = storm->clients[index];
+    /* The first is never killed, so that it lives through everything and a hang in it shows. */
+    if (index == 0 || test_random(&storm->seed, 2)) {
+        kill(pid, SIGSTOP);
+        usleep((useconds_t)test_random(&storm->seed, 50000));
+        kill(pid, SIGCONT);
+        storm->client_stops++;
+        return;
+    }
+    kill(pid, SIGKILL);
+    const int status = process_wait(pid);
+    check_clients();
+    CHECK_EQ(status, 128 + SIGKILL);
+    storm->clients[index] = start_client(storm->handle, index, &storm->seed);
+    storm->client_kills++;
+}
+
+static void strike_daemon(struct storm *storm)
+{
+    const bool is_polite = test_random(&storm->seed, 2);
+    ledger->kills += !is_polite;
+    (is_polite ? daemon_stop : daemon_kill)(&storm->daemon);
+    start_daemon(storm);
+    ledger->kills += !is_polite;
+    storm->restarts += is_polite;
+}
+
+static void rage(struct storm *storm, uint64_t ns, bool strikes_daemon)
+{
+    ledger->has_wrecks = strikes_daemon;
+    for (const uint64_t end = now_ns() + ns; now_ns() < end; check_clients()) {
+        usleep((useconds_t)test_random(&storm->seed, 100000));
+        (strikes_daemon && test_random(&storm->seed, 5) == 0 ? strike_daemon
+                                                             : strike_client)(storm);
+    }
+}
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+TEST(every_job_gives_the_right_answer_or_an_explicit_error)
+{
+    const uint64_t seconds = setting("WSD_CHAOS_SECONDS", 8);
+    alarm((unsigned)seconds + 300);
+    test_setenv("WSD_REATTACH_MS", "60000");
+    ledger = process_share(sizeof *ledger);
+    struct storm storm = { .seed = setting("WSD_CHAOS_SEED", 1) };
+    start_daemon(&storm);
+    const unsigned files = raw_count_daemon_files(&storm.daemon);
+    CHECK_EQ(ws_connect(storm.daemon.socket, &storm.handle), 0);
+    for (size_t i = 0; i < CLIENTS; i++)
+        storm.clients[i] = start_client(storm.handle, i, &storm.seed);
+    rage(&storm, seconds * SECOND * 3 / 4, true);
+
+    /* A restart would hide a leak, so one daemon lives through the last quarter. */
+    rage(&storm, SECOND / 2, false);
+    daemon_stop(&storm.daemon);
+    start_daemon(&storm);
+    rage(&storm, seconds * SECOND / 16, false);
+    const uint64_t resident = count_resident_bytes(storm.daemon.pid);
+    rage(&storm, seconds * SECOND * 3 / 16, false);
+
+    ledger->is_over = true;
+    for (size_t i = 0; i < CLIENTS; i++) {
+        const int status = process_wait(storm.clients[i]);
+        check_clients();
+        CHECK_EQ(status, 0);
+    }
+    ws_disconnect(storm.handle);
+    raw_greet(storm.daemon.socket, 0);
+    CHECK_SOON(count_open_files(storm.daemon.pid) == files &&
+               count_shared_mappings(storm.daemon.pid) == 1);
+    const uint64_t resident_after = count_resident_bytes(storm.daemon.pid);
+    CHECK(test_has_sanitizer() || resident_after < resident + (4 << 20));
+    CHECK(ledger->right > 0 && storm.client_kills > 0 && ledger->kills + storm.restarts > 0);
+    daemon_stop(&storm.daemon);
+
+    if (getenv("WSD_CHAOS_SECONDS"))
+        printf("right answers %" PRIu64 ", -ECONNRESET %" PRIu64 ", contained faults %" PRIu64
+               "; clients killed %" PRIu64 ", stopped %" PRIu64 "; daemon killed %" PRIu64
+               ", restarted %" PRIu64 ", renewed %" PRIu64 "; resident KiB %" PRIu64 " to %" PRIu64
+               "\n",
+               ledger->right, ledger->reset, ledger->wrecks, storm.client_kills, storm.client_stops,
+               ledger->kills / 2, storm.restarts, storm.renewals, resident >> 10,
+               resident_after >> 10);
+}

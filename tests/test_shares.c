@@ -1,0 +1,180 @@
+/* Who gets the pool when several want it. These count and order; the benchmark times. */
+#include <signal.h>
+
+#include "tests/support/model.h"
+
+#define WORKERS 2
+#define STEP_NS (50 * MICROSECOND)
+
+static const char *const hogs[] = { "hog_loop", "hog_tree", "hog_follow_ups", "hog_deaf" };
+
+/* Keeps every worker busy until it is stopped. */
+static void start_hog(struct model *m, const char *name, int64_t priority)
+{
+    ws_job job = MODEL_JOB(m, name, .count = INT32_MAX, .ns = STEP_NS);
+    job.priority = priority;
+    const unsigned copies = strcmp(name, "hog_deaf") == 0 ? WORKERS : 1;
+    for (unsigned i = 0; i < copies; i++)
+        CHECK_EQ(ws_submit(m->client, &job, NULL), 0);
+    CHECK_SOON(m->probe->total > (int64_t)(10 * MILLISECOND));
+}
+
+static void stop_hog(struct model *m)
+{
+    m->probe->gate = 1;
+    ws_disconnect(m->client);
+}
+
+/* The first one's part, in thousandths, of the next `ns` of the pool's time. */
+static int64_t share_of(const struct model *a, const struct model *b, uint64_t ns)
+{
+    const int64_t a_before = a->probe->total, b_before = b->probe->total;
+    int64_t a_had, b_had;
+    CHECK_SOON((a_had = a->probe->total - a_before) + (b_had = b->probe->total - b_before) >
+               (int64_t)ns);
+    return 1000 * a_had / (a_had + b_had);
+}
+
+static void check_share(const char *whose, int64_t share, int64_t least, int64_t most)
+{
+    if (share < least || share > most)
+        test_fail(__FILE__, __LINE__, "%s had %d thousandths", whose, (int)share);
+}
+
+TEST(short_jobs_get_past_every_kind_of_endless_work)
+{
+    struct model m = model_open(WORKERS);
+    for (size_t i = 0; i < COUNT_OF(hogs); i++) {
+        struct model hog = model_join(&m.fixture.daemon);
+        start_hog(&hog, hogs[i], WS_NORMAL);
+        ws_job job = MODEL_JOB(&m, "leaves", .count = 20, .ns = STEP_NS);
+        job.flags = WS_OFFLOAD;
+        for (int round = 0; round < 30; round++)
+            CHECK_EQ(ws_parallel_for(m.client, &job), 0);
+        CHECK_EQ(m.probe->total, 600);
+        const int64_t so_far = hog.probe->total;
+        CHECK_SOON(hog.probe->total > so_far);
+        stop_hog(&hog);
+    }
+    model_close(&m);
+}
+
+TEST(a_hundred_times_as_many_jobs_get_no_more_time)
+{
+    struct model few = model_open(WORKERS), many = model_join(&few.fixture.daemon);
+    const ws_job large = MODEL_JOB(&few, "hog_loop", .count = 2000, .ns = STEP_NS),
+                 small = MODEL_JOB(&many, "hog_loop", .count = 20, .ns = STEP_NS);
+    for (int i = 0; i < 10000; i++)
+        CHECK_EQ(ws_submit(many.client, &small, NULL), 0);
+    for (int i = 0; i < 100; i++)
+        CHECK_EQ(ws_submit(few.client, &large, NULL), 0);
+    check_share("the few", share_of(&few, &many, SECOND), 450, 550);
+    stop_hog(&many);
+    stop_hog(&few);
+    daemon_stop(&few.fixture.daemon);
+}
+
+TEST(the_kind_of_job_makes_no_difference)
+{
+    const struct daemon daemon = daemon_start(.workers = WORKERS);
+    struct model loop = model_join(&daemon);
+    start_hog(&loop, "hog_loop", WS_NORMAL);
+    for (size_t i = 0; i < 3; i++) {
+        struct model other = model_join(&daemon);
+        start_hog(&other, hogs[i], WS_NORMAL);
+        check_share(hogs[i], share_of(&other, &loop, SECOND), 450, 550);
+        stop_hog(&other);
+    }
+    stop_hog(&loop);
+    daemon_stop(&daemon);
+}
+
+TEST(priorities_weigh_sixteen_to_four_to_one)
+{
+    const struct {
+        const char *kind;
+        int64_t priority, least, most;
+    } rivals[] = {
+        { "hog_loop", WS_URGENT, 50, 80 },
+        { "hog_tree", WS_URGENT, 50, 120 },
+        { "hog_loop", WS_NORMAL, 170, 230 },
+    };
+    const struct daemon daemon = daemon_start(.workers = WORKERS);
+    struct model batch = model_join(&daemon);
+    start_hog(&batch, "hog_loop", WS_BATCH);
+    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
+        struct model rival = model_join(&daemon);
+        start_hog(&rival, rivals[i].kind, rivals[i].priority);
+        share_of(&batch, &rival, 100 * MILLISECOND); /* Past its head start. */
+        check_share("WS_BATCH", share_of(&batch, &rival, 2 * SECOND), rivals[i].least,
+                    rivals[i].most);
+        stop_hog(&rival);
+    }
+
+    ws_job job = MODEL_JOB(&batch, "leaves", .count = 1);
+    job.priority = 2;
+    CHECK_FAILS(ws_parallel_for(batch.client, &job), -EINVAL, "priority is 2");
+    stop_hog(&batch);
+    daemon_stop(&daemon);
+}
+
+/* The kernel reports the effective user at the time of connecting. */
+TEST(more_connections_and_urgency_gain_nothing_against_another_user)
+{
+    if (geteuid() != 0)
+        test_skip("only root can act as a second user");
+    const struct daemon daemon = daemon_start(.workers = WORKERS, .arguments = "--trusted-group 0");
+    CHECK_SHELL(0, "chmod 777 . socket");
+    struct model alone = model_join(&daemon), crowd[4];
+    ws_client *strangers[COUNT_OF(crowd)];
+    CHECK_EQ(seteuid(65534), 0);
+    int r = 0;
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        r |= ws_connect(daemon.socket, &strangers[i]);
+    CHECK_EQ(seteuid(0) | r, 0);
+
+    start_hog(&alone, "hog_loop", WS_BATCH);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        crowd[i] = (struct model){ .client = strangers[i],
+                                   .probe = ws_alloc(strangers[i], sizeof(struct probe)) };
+        crowd[i].probe_range = WS_RANGE(crowd[i].probe, 1);
+        start_hog(&crowd[i], "hog_loop", WS_URGENT);
+    }
+    /* Against any one of the four, a half is four parts in five. */
+    check_share("the lone client", share_of(&alone, &crowd[0], SECOND), 765, 830);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        stop_hog(&crowd[i]);
+    stop_hog(&alone);
+    daemon_stop(&daemon);
+}
+
+TEST(a_client_that_is_stopped_keeps_its_connection_and_delays_nobody)
+{
+    const struct daemon daemon = daemon_start(.workers = WORKERS);
+    struct model m = model_join(&daemon);
+    struct probe *probe = ws_alloc_flags(m.client, sizeof *probe, WS_INHERIT);
+    *probe = (struct probe){ .ns = STEP_NS };
+    const ws_range range = WS_RANGE(probe, 1);
+    const ws_job job = WS_JOB(.callback = model_resolve(&m, "leaves"), .end = 200, .ranges = &range,
+                              .range_count = 1);
+    const pid_t child = process_fork();
+    if (child == 0) {
+        int64_t loops = 0;
+        for (; !probe->gate; loops++)
+            if (ws_parallel_for(m.client, &job))
+                _exit(1);
+        _exit(probe->total != 200 * loops);
+    }
+    CHECK_SOON(probe->total > 1000);
+    const uint64_t id = daemon_status(daemon.socket)->clients[1]->id;
+    kill(child, SIGSTOP);
+    const bool is_long = !test_is_quick() && mode_lets_caller_help();
+    for (const uint64_t until = now_ns() + (is_long ? 30 * SECOND : SECOND / 4); now_ns() < until;
+         usleep(50000))
+        CHECK(sum_is_right(daemon.socket));
+    CHECK_EQ(daemon_status(daemon.socket)->clients[1]->id, id);
+    probe->gate = 1;
+    kill(child, SIGCONT);
+    CHECK_EQ(process_wait(child), 0);
+    model_close(&m);
+}
