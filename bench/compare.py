@@ -7,16 +7,19 @@ from pathlib import Path
 
 import loops
 import measure
+import sharing
 import tasks
+
+GROUPS = ("loops", "tasks", "sharing")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--prefix", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--rounds", type=int, help="at least 6 (default: 15 of loops, 7 of tasks)")
+    parser.add_argument("--rounds", type=int, help="at least 6 (default: 15 of loops, else 7)")
     parser.add_argument("--seconds", type=float, default=0.2, help="per loop run (default: 0.2)")
     parser.add_argument("--case", action="append", help="only this one; may be repeated",
-                        choices=["loops", "tasks", *(case.key for case in loops.CASES),
+                        choices=[*GROUPS, *(case.key for case in loops.CASES), *sharing.KEYS,
                                  *(workload.key for workload in tasks.WORKLOADS)])
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 6:
@@ -28,9 +31,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    chosen = set(arguments.case or ["loops", "tasks"])
+    chosen = set(arguments.case or GROUPS)
     cases = [case for case in loops.CASES if chosen & {"loops", case.key}]
     workloads = [workload for workload in tasks.WORKLOADS if chosen & {"tasks", workload.key}]
+    scenes = [key for key in sharing.KEYS if chosen & {"sharing", key}]
     print(f"{len(os.sched_getaffinity(0))} CPUs")
     results = []
     with measure.start_rig(arguments.prefix) as rig:
@@ -38,6 +42,8 @@ def main() -> int:
             results += loops.compare(rig, cases, arguments.rounds or 15, arguments.seconds)
         if workloads:
             results += tasks.compare(rig, workloads, arguments.rounds or 7)
+        if scenes:
+            results += sharing.compare(rig, scenes, arguments.rounds or 7)
     return 0 if all(results) else 1
 
 

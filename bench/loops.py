@@ -114,10 +114,15 @@ def run_rounds(rig: Rig, case: Case, items: int, rounds: int, seconds: float) ->
     return times
 
 
-def compare(rig: Rig, cases: list[Case], rounds: int, seconds: float) -> list[bool]:
+def calibrate(rig: Rig) -> float:
+    """How many items make a microsecond of serial work."""
     sample = 10000
-    items_per_us = sample / statistics.median(
+    return sample / statistics.median(
         measure.microseconds_per_loop(rig, SERIAL, sample, 1, 0.2) for _ in range(5))
+
+
+def compare(rig: Rig, cases: list[Case], rounds: int, seconds: float) -> list[bool]:
+    items_per_us = calibrate(rig)
     times = {case: run_rounds(rig, case, round(case.microseconds * items_per_us), rounds, seconds)
              for case in cases}
     print_medians(times)

@@ -22,6 +22,7 @@ class Pool:
     variant: str = "default"
     environment: tuple[tuple[str, str], ...] = ()
     is_peer: bool = True
+    niceness: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,14 @@ def start_rig(prefix: Path) -> Iterator[Rig]:
 
 
 @contextmanager
-def start_runner(rig: Rig, pool: Pool, items: int) -> Iterator["subprocess.Popen[str]"]:
+def start_runner(rig: Rig, pool: Pool, items: int,
+                 period_us: int = 0) -> Iterator["subprocess.Popen[str]"]:
     """A process that has run one loop, and waits to be told when to run more."""
     # Nothing is inherited, so that a setting such as OMP_NUM_THREADS cannot skew a pool.
     environment = {"WSD_SOCKET": str(rig.socket_path), **dict(pool.environment)}
     program = rig.prefix / "libexec/wsd/bench" / pool.program
-    with subprocess.Popen([str(program), pool.variant, str(items)], env=environment, text=True,
+    command = ["nice", f"-n{pool.niceness}", str(program), pool.variant, str(items), str(period_us)]
+    with subprocess.Popen(command, env=environment, text=True,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as runner:
         try:
             if not runner.stdout or runner.stdout.readline() != "ready\n":
@@ -71,22 +74,30 @@ def release(runners: list["subprocess.Popen[str]"], seconds: float) -> None:
         print(start, start + int(seconds * 1e9), file=runner.stdin, flush=True)
 
 
-def loops_per_second(runner: "subprocess.Popen[str]") -> float:
+def read_result(runner: "subprocess.Popen[str]") -> tuple[float, float]:
+    """Its loops per second and, if it had a period, their 99th percentile in microseconds."""
     output, _ = runner.communicate()
     if runner.returncode != 0:
         raise RuntimeError(f"{runner.args!r} failed")
-    loops, nanoseconds = map(int, output.split())
-    return loops / nanoseconds * 1e9
+    loops, nanoseconds, p99_ns = map(int, output.split())
+    return loops / nanoseconds * 1e9, p99_ns / 1e3
+
+
+def loops_per_second(runner: "subprocess.Popen[str]") -> float:
+    return read_result(runner)[0]
+
+
+def throughputs(rig: Rig, pool: Pool, items: int, processes: int, seconds: float) -> list[float]:
+    """The loops per second of processes that run together. Each checks its own result."""
+    with ExitStack() as stack:
+        runners = [stack.enter_context(start_runner(rig, pool, items)) for _ in range(processes)]
+        release(runners, seconds)
+        return list(map(loops_per_second, runners))
 
 
 def microseconds_per_loop(rig: Rig, pool: Pool, items: int, processes: int,
                           seconds: float) -> float:
-    """The inverse of the processes' throughput together. Each checks its own result."""
-    with ExitStack() as stack:
-        runners = [stack.enter_context(start_runner(rig, pool, items)) for _ in range(processes)]
-        release(runners, seconds)
-        throughput = sum(map(loops_per_second, runners))
-    return 1e6 / throughput
+    return 1e6 / sum(throughputs(rig, pool, items, processes, seconds))
 
 
 def system_calls_per_100_loops(rig: Rig, pool: Pool, items: int) -> float | None:
@@ -108,8 +119,15 @@ def system_calls_per_100_loops(rig: Rig, pool: Pool, items: int) -> float | None
 
 
 def cpu_nanoseconds(pid: int) -> int:
-    return sum(int(path.read_text().split()[0])
-               for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    """From the process's CPU clock, whose id is made as clock_getcpuclockid() makes it."""
+    return time.clock_gettime_ns(~pid << 3 | 2)
+
+
+def await_quiet(rig: Rig) -> None:
+    """Until the daemon has finished clearing up after clients that have gone."""
+    before = -1
+    while before != (before := cpu_nanoseconds(rig.daemon_pid)):
+        time.sleep(WARM_UP_S)
 
 
 def idle_cost(rig: Rig, pool: Pool, items: int, seconds: float) -> tuple[float, float]:
