@@ -92,7 +92,8 @@ def throughputs(rig: Rig, pool: Pool, items: int, processes: int, seconds: float
     with ExitStack() as stack:
         runners = [stack.enter_context(start_runner(rig, pool, items)) for _ in range(processes)]
         release(runners, seconds)
-        return list(map(loops_per_second, runners))
+        rates = list(map(loops_per_second, runners))
+    return rates
 
 
 def microseconds_per_loop(rig: Rig, pool: Pool, items: int, processes: int,

@@ -40,8 +40,9 @@ def run_urgent(rig: Rig, pair: Pair, items_per_us: float) -> tuple[float, float]
         background = [stack.enter_context(measure.start_runner(rig, pair[1], items))
                       for _ in range(BACKGROUND_PROCESSES)]
         measure.release([urgent, *background], 1)
-        return (measure.read_result(urgent)[1],
-                sum(map(measure.loops_per_second, background)) / alone)
+        p99 = measure.read_result(urgent)[1]
+        beside = sum(map(measure.loops_per_second, background))
+    return p99, beside / alone
 
 
 def compare_urgent(rig: Rig, items_per_us: float, rounds: int) -> list[bool]:
