@@ -5,9 +5,9 @@ moduledir = $(pkglibdir)/modules
 wsincludedir = $(includedir)/ws
 
 AM_CPPFLAGS = -include config.h -I$(srcdir)/proto/include -I$(srcdir)/libclient/include \
-	-DBINDIR='"$(bindir)"' -DMODULEDIR='"$(moduledir)"' \
+	-DBINDIR='"$(bindir)"' -DMODULEDIR='"$(moduledir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	$(PROTOBUF_C_CFLAGS) $(URING_CFLAGS) $(SYSTEMD_CFLAGS) $(JANSSON_CFLAGS) \
-	$(ZLIB_CFLAGS) $(PNG_CFLAGS) $(TESTS_CFLAGS)
+	$(HWLOC_CFLAGS) $(INIH_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) $(ZLIB_CFLAGS) $(PNG_CFLAGS) $(TESTS_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++20 -pthread $(WARNINGS)
 MODULE_FLAGS = -module -shared -avoid-version
@@ -28,6 +28,7 @@ include libclient/Makefile.am
 include wsctl/Makefile.am
 include modules/Makefile.am
 include systemd/Makefile.am
+include docs/man/Makefile.am
 include examples/Makefile.am
 include bench/Makefile.am
 include tests/Makefile.am

@@ -11,6 +11,7 @@ AC_PROG_CC
 AC_PROG_CXX
 AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
+AC_PROG_LN_S
 AC_PROG_SED
 AM_PROG_AR
 LT_INIT([disable-static])
@@ -19,7 +20,10 @@ m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is needed])])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
 PKG_CHECK_MODULES([URING], [liburing >= 2.1])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.5])
+PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([NCURSES], [ncursesw])
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is needed, from protobuf-c's compiler])])
 AC_SEARCH_LIBS([dlopen], [dl])

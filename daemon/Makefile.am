@@ -8,6 +8,13 @@ daemon_sched_libsched_la_SOURCES = \
 	daemon/sched/worker.c
 EXTRA_DIST += daemon/sched/README.md
 
+# A library, so that tests can give it any machine.
+noinst_LTLIBRARIES += daemon/control/libplan.la
+daemon_control_libplan_la_SOURCES = \
+	daemon/control/cgroup.c daemon/control/cgroup.h \
+	daemon/control/plan.c daemon/control/plan.h
+daemon_control_libplan_la_LIBADD = $(HWLOC_LIBS)
+
 bin_PROGRAMS += daemon/wsd
 daemon_wsd_SOURCES = \
 	daemon/jobs/account.c daemon/jobs/account.h \
@@ -30,9 +37,11 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/shares.c daemon/jobs/shares.h \
 	daemon/jobs/start.c daemon/jobs/start.h \
 	daemon/jobs/strand.c daemon/jobs/strand.h \
+	daemon/jobs/trace.c daemon/jobs/trace.h \
 	daemon/jobs/watch.c daemon/jobs/watch.h \
 	daemon/jobs/wrecks.c daemon/jobs/wrecks.h \
 	daemon/control/client.c daemon/control/client.h \
+	daemon/control/configuration.c daemon/control/configuration.h \
 	daemon/control/detach.c daemon/control/detach.h \
 	daemon/control/errand.c daemon/control/errand.h \
 	daemon/control/events.c daemon/control/events.h \
@@ -46,14 +55,19 @@ daemon_wsd_SOURCES = \
 	daemon/control/poller_epoll.c \
 	daemon/control/poller_uring.c \
 	daemon/control/probe.c daemon/control/probe.h \
+	daemon/control/reload.c daemon/control/reload.h \
 	daemon/control/renewal.c daemon/control/renewal.h \
 	daemon/control/request_module.c \
 	daemon/control/request_status.c \
 	daemon/control/request_submit.c \
+	daemon/control/request_trace.c \
 	daemon/control/requests.c daemon/control/requests.h \
 	daemon/control/seats.c daemon/control/seats.h \
 	daemon/control/server.c daemon/control/server.h \
 	daemon/control/settings.c daemon/control/settings.h \
 	daemon/control/shelf.c daemon/control/shelf.h \
-	daemon/control/timers.c daemon/control/timers.h
-daemon_wsd_LDADD = daemon/sched/libsched.la proto/libproto.la $(URING_LIBS) $(SYSTEMD_LIBS)
+	daemon/control/supervisor.c daemon/control/supervisor.h \
+	daemon/control/timers.c daemon/control/timers.h \
+	daemon/control/tracing.c daemon/control/tracing.h
+daemon_wsd_LDADD = daemon/sched/libsched.la daemon/control/libplan.la proto/libproto.la \
+	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)

@@ -15,7 +15,8 @@
 /* The daemon will serve other programs too, so it gets little of this one's environment. */
 static int start_daemon(struct error *error)
 {
-    static const char *const kept[] = { "XDG_RUNTIME_DIR", "WSD_MODULE_DIR", "LD_LIBRARY_PATH" };
+    static const char *const kept[] = { "HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR",
+                                        "WSD_MODULE_DIR", "LD_LIBRARY_PATH" };
     char *envp[COUNT_OF(kept) + 1] = { 0 };
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
@@ -55,7 +56,7 @@ static int replace_session(ws_client *client, struct error *error)
     int r = reach_daemon(&dial, client->socket_path, client->features, error);
     if (r == 0)
         r = session_new(&dial, &session, error);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     pthread_mutex_lock(&client->lock);

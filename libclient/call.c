@@ -99,7 +99,8 @@ uint64_t call_expected_ns(const struct call *call, bool at_most)
 uint64_t call_spin_ns(const struct call *call, uint64_t now)
 {
     const uint64_t expected_ns = call_expected_ns(call, false);
-    if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS || call->session->workers == 1 ||
+    if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS ||
+        session_workers(call->session) == 1 ||
         board_is_crowded(call->session->ring.board, call->rank, now))
         return 0;
     return MIN(2 * SHORT_JOB_NS, call->session->ring.board->spin_ns);

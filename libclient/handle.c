@@ -65,7 +65,7 @@ int ws_worker_count(ws_client *client)
     if (r < 0)
         return r;
     pthread_mutex_lock(&client->lock);
-    const int workers = (int)client->session->workers;
+    const int workers = (int)session_workers(client->session);
     pthread_mutex_unlock(&client->lock);
     return workers;
 }

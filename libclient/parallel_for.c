@@ -27,6 +27,7 @@ struct caller {
     uint32_t spared; /* The seat that was left asleep for it, or NO_SEAT. */
     bool offered;
 
+    uint32_t workers; /* What the span was cut for. */
     struct span span;
     struct span_end front;
     struct pace pace;
@@ -50,7 +51,7 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
         .expected_ns = call_expected_ns(call, true),
         .caller_seat = keeps_cpu ? caller->spared : NO_SEAT,
         .waiter_seat = keeps_cpu ? NO_SEAT : caller->spared,
-        .helping = helping,
+        .helping = helping ? caller->workers : 0,
         .units_taken = caller->front.taken,
     };
     ring_offer(ring, call->slot, &offer);
@@ -87,7 +88,7 @@ static void begin_helping(struct caller *caller)
         caller->serial.frame.task.result = memset(caller->accumulator, 0, caller->call.result_size);
         work_init_accumulator(&caller->work, caller->accumulator);
     }
-    caller->span = span_of(spec, caller->call.session->workers);
+    caller->span = span_of(spec, caller->workers = session_workers(caller->call.session));
     caller->front.left = caller->span.units;
 }
 

@@ -10,13 +10,13 @@
 /* No futex wakes when the other process dies, so a sleeper looks at the socket this often. */
 #define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
 
-int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct error *error)
+int ring_init(struct ring *ring, struct link *link, struct error *error)
 {
-    *ring = (struct ring){ .link = link, .seat_count = seat_count };
+    *ring = (struct ring){ .link = link };
     CLEANUP(closep) const int board_fd = wire_take_fd(&link->reader);
     CLEANUP(closep) const int channel_fd = wire_take_fd(&link->reader);
     void *board = NULL, *channel = NULL;
-    int r = memfd_map(board_fd, board_size(seat_count), PROT_READ, &board, error);
+    int r = memfd_map(board_fd, sizeof *ring->board, PROT_READ, &board, error);
     if (r == 0)
         r = memfd_map(channel_fd, sizeof *ring->channel, PROT_READ | PROT_WRITE, &channel, error);
     ring->board = board;
@@ -24,7 +24,7 @@ int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct 
     if (r < 0)
         return r;
 
-    ring->woken = calloc(seat_count, sizeof *ring->woken);
+    ring->woken = calloc(MAX_SEATS, sizeof *ring->woken);
     if (!ring->woken)
         return fail_memory(error);
     for (; ring->free_count < CHANNEL_SLOTS; ring->free_count++)
@@ -35,7 +35,7 @@ int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct 
 void ring_deinit(struct ring *ring)
 {
     if (ring->board)
-        munmap((void *)ring->board, board_size(ring->seat_count));
+        munmap((void *)ring->board, sizeof *ring->board);
     if (ring->channel)
         munmap(ring->channel, sizeof *ring->channel);
     free((void *)ring->woken);
@@ -114,7 +114,7 @@ static bool was_woken(const struct ring *ring, uint32_t seat, uint32_t state)
 
 void ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
 {
-    if (seat >= ring->seat_count)
+    if (seat >= MAX_SEATS)
         return;
     const _Atomic uint32_t *shown = &ring->board->seats[seat].state;
     const uint32_t state = atomic_load(shown);
@@ -141,7 +141,7 @@ void ring_notify(struct ring *ring, enum rank rank, uint32_t spared)
     }
 
     uint32_t sleeper = NO_SEAT;
-    for (uint32_t seat = 0; seat < ring->seat_count; seat++) {
+    for (uint32_t seat = 0, count = ring->board->seat_count; seat < count; seat++) {
         const uint32_t state =
             seat == spared ? BOARD_BUSY : atomic_load(&ring->board->seats[seat].state);
         if ((state & BOARD_STATE_MASK) == BOARD_BUSY)

@@ -11,7 +11,6 @@ struct ring {
     struct link *link;
     const struct board *board;
     struct channel *channel; /* NULL if the client has only the socket. */
-    uint32_t seat_count;
     /* For each rank, the number of the next entry. */
     _Atomic uint32_t tails[RANK_COUNT];
     /* Each seat's state when this client last woke it. Relaxed: a stale one costs a second wake. */
@@ -22,7 +21,7 @@ struct ring {
 };
 
 /* Maps the two descriptors that came with the Welcome. Call ring_deinit() even on failure. */
-int ring_init(struct ring *ring, struct link *link, uint32_t seat_count, struct error *error);
+int ring_init(struct ring *ring, struct link *link, struct error *error);
 void ring_deinit(struct ring *ring);
 
 /* These need the client's lock. NULL: no slot is free, or there is no ring. */
@@ -38,8 +37,8 @@ struct offer {
     uint64_t expected_ns;
     uint32_t caller_seat; /* The seat to leave asleep, or NO_SEAT. */
     uint32_t waiter_seat; /* The seat on whose CPU the caller is about to sleep, or NO_SEAT. */
-    bool helping;         /* Whether the caller goes on claiming units, */
-    uint32_t units_taken; /* after these. */
+    uint32_t helping;     /* As in the slot. */
+    uint32_t units_taken; /* By a caller that helps, so far. */
 };
 
 /* P1. Follow it, or the last of several, with ring_notify(). */

@@ -19,7 +19,7 @@ int session_new(struct dial *dial, struct session **out, struct error *error)
     link_init(&session->link, dial);
 
     const int r = welcome && welcome->features & WSD__FEATURE__FEATURE_RING
-                      ? ring_init(&session->ring, &session->link, session->workers, error)
+                      ? ring_init(&session->ring, &session->link, error)
                       : 0;
     if (r < 0)
         session_unref(session);

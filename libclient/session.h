@@ -31,3 +31,9 @@ static inline bool session_has_open_ring(const struct session *session)
     return session->ring.board && board_is_open(session->ring.board) &&
            !link_has_ended(&session->link);
 }
+
+/* The pool may be resized, which only the board shows. */
+static inline uint32_t session_workers(const struct session *session)
+{
+    return session->ring.board ? session->ring.board->seat_count : session->workers;
+}

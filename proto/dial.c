@@ -103,6 +103,9 @@ static int connect_socket(struct dial *dial, const struct sockaddr_un *address, 
             return fail_no_answer(error);
         if (dial_found_nobody(-errno))
             return fail_errno(error, "%m; start one with `wsd --socket %s`", address->sun_path);
+        if (errno == EACCES)
+            return fail_errno(error, "%m; join the socket's group ('wsd', for the system's) and "
+                                     "log in again");
         return fail_errno(error, "%m");
     }
     timeout.tv_sec = 0;
@@ -150,6 +153,10 @@ int dial_open(struct dial *dial, const char *path, uint64_t features, struct err
     r = open_path(dial, SYSTEM_SOCKET_PATH, features, error);
     if (r != -EACCES && !dial_found_nobody(r))
         return r;
+    if (r == -EACCES) {
+        error_prefix(error, "this user has no daemon, and ");
+        return -ENOENT;
+    }
     return fail(error, -ENOENT,
                 "no daemon is running for this user, at %s or " SYSTEM_SOCKET_PATH
                 "; run `wsd`, or a program that uses it",

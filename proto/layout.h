@@ -42,9 +42,9 @@ struct board_seat {
 };
 
 struct board {
-    /* Constant once clients can connect. */
-    uint32_t seat_count;
-    uint32_t spin_ns;
+    /* By the control thread. The count is raised before the new seats can sleep. */
+    _Atomic uint32_t seat_count;
+    _Atomic uint32_t spin_ns;
     /* See board_is_open(). By the control thread; and by the kernel, as a robust futex of its. */
     _Atomic uint32_t keeper;
     /* Whether callbacks are running that give way only when told. A hint, by the same; relaxed. */
@@ -53,15 +53,10 @@ struct board {
     _Atomic uint64_t crowded_until[RANK_COUNT];
     /* Seats whose state is BOARD_ASLEEP, counted just after they say so. By their workers. */
     _Atomic uint32_t asleep;
-    /* For each CPU number, the seat that runs there or NO_SEAT. Constant. */
-    alignas(CACHE_LINE) uint32_t seat_of_cpu[8192];
-    struct board_seat seats[];
+    /* For each CPU number, the seat that runs there or NO_SEAT. A hint, by the control thread. */
+    alignas(CACHE_LINE) _Atomic uint32_t seat_of_cpu[8192];
+    struct board_seat seats[MAX_SEATS];
 };
-
-static inline size_t board_size(uint32_t seat_count)
-{
-    return sizeof(struct board) + seat_count * sizeof(struct board_seat);
-}
 
 /*
  * False once the daemon has died, or while it is about to stop. It runs every job that was offered
@@ -112,7 +107,7 @@ struct slot {
     /* Set by either side when a chunk fails. It carries no data, so it is relaxed. */
     _Atomic uint32_t stop;
     /* The job: by the client, before SLOT_OFFERED. */
-    uint32_t helping;     /* Whether the caller claims chunks too. */
+    uint32_t helping;     /* 0, or the caller claims chunks too, of a span for this many workers. */
     uint32_t expected_ns; /* What the whole loop should cost, or 0 if unknown. A hint. */
     struct job_spec spec;
     union {

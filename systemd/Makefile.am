@@ -7,3 +7,9 @@ dist_userunit_DATA = systemd/user/wsd.socket
 systemunit_DATA = systemd/system/wsd.service
 userunit_DATA = systemd/user/wsd.service
 TEMPLATES += $(systemunit_DATA) $(userunit_DATA)
+
+sysusersdir = $(prefix)/lib/sysusers.d
+dist_sysusers_DATA = systemd/sysusers/wsd.conf
+
+# Only as a sample, so that installing never replaces an operator's own.
+dist_pkgdata_DATA += systemd/wsd.conf

@@ -3,7 +3,7 @@ EXTRA_DIST += tests/fuzz tests/installcheck.sh tests/interleavings tests/run.sh.
 if HAVE_TESTS
 SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \
 	daemon reductions tasks graphs foreach stock debugging autostart wsctl examples \
-	shares limits faults reattach processes trust chaos long
+	shares limits faults reattach processes trust chaos sizing configuration long
 check_PROGRAMS = \
 	tests/test_deque tests/test_scheduler tests/test_loops tests/test_bad_jobs \
 	tests/test_futures tests/test_buffers tests/test_modules tests/test_protocol \
@@ -11,7 +11,7 @@ check_PROGRAMS = \
 	tests/test_reductions tests/test_tasks tests/test_graphs tests/test_foreach \
 	tests/test_stock tests/test_debugging tests/test_shares tests/test_limits \
 	tests/test_faults tests/test_reattach tests/test_processes tests/test_trust \
-	tests/test_chaos tests/test_long
+	tests/test_chaos tests/test_sizing tests/test_configuration tests/test_long
 check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/modules/unruly.la \
 	tests/support/libsupport.la
 if !BENCH
@@ -53,7 +53,10 @@ tests_test_reattach_LDFLAGS = -no-install
 tests_test_processes_LDFLAGS = -no-install
 tests_test_trust_LDFLAGS = -no-install
 tests_test_chaos_LDFLAGS = -no-install
+tests_test_sizing_LDFLAGS = -no-install
+tests_test_configuration_LDFLAGS = -no-install
 tests_test_long_LDFLAGS = -no-install
+tests_test_sizing_LDADD = daemon/control/libplan.la $(LDADD)
 
 tests_support_libsupport_la_SOURCES = \
 	tests/support/daemon.c tests/support/daemon.h \

@@ -152,3 +152,81 @@ TEST(spinning_ends_in_sleep)
         CHECK_SOON(report(scheduler, seat).state == SEAT_ASLEEP && announced[seat] == SEAT_ASLEEP);
     scheduler_free(scheduler);
 }
+
+static struct task *take_own(void *context, const struct worker *worker)
+{
+    return atomic_exchange((_Atomic(struct task *) *)context + worker->seat, NULL);
+}
+
+static bool has_own(void *context, const struct worker *worker)
+{
+    return ((_Atomic(struct task *) *)context)[worker->seat];
+}
+
+static struct task loot[SEATS];
+static _Atomic int first_victim;
+
+static void be_stolen(struct task *task, struct worker *worker)
+{
+    atomic_compare_exchange_strong(&first_victim, &(int){ -1 }, (int)(task - loot));
+    post(task, worker);
+}
+
+/* All but seat 0 push a task, and stay busy while that steals them. */
+static void stock_up(struct task *task, struct worker *worker)
+{
+    (void)task;
+    pthread_barrier_wait(&all_seats);
+    loot[worker->seat].run = be_stolen;
+    if (worker->seat)
+        worker_push(worker, &loot[worker->seat], SCHEDULER_ANY_SEAT);
+    pthread_barrier_wait(&all_seats);
+    while (worker->seat && first_victim < 0)
+        sched_yield();
+}
+
+TEST(a_thief_tries_its_near_seats_first)
+{
+    for (uint32_t round = 0; round < 30; round++) {
+        _Atomic(struct task *) own[SEATS] = { NULL };
+        struct scheduler *scheduler = NULL;
+        sem_init(&done, 0, 0);
+        pthread_barrier_init(&all_seats, NULL, SEATS);
+        first_victim = -1;
+        CHECK_EQ(scheduler_new(&(struct scheduler_options){ SEATS, 0, 1 << 20 },
+                               &(struct outside){ own, take_own, has_own, announce, rest },
+                               &scheduler),
+                 0);
+        const uint32_t near = 1 + round % (SEATS - 1);
+        const struct seat_place places[SEATS] = {
+            { -1, 1, { near } }, { .cpu = -1 }, { .cpu = -1 }, { .cpu = -1 }
+        };
+        CHECK_EQ(scheduler_place(scheduler, places), 0);
+        struct task task = { .run = stock_up };
+        for (uint32_t seat = 0; seat < SEATS; seat++) {
+            own[seat] = &task;
+            scheduler_wake(scheduler, seat);
+        }
+        for (int i = 1; i < SEATS; i++)
+            sem_wait(&done);
+        scheduler_free(scheduler);
+        CHECK_EQ(first_victim, near);
+    }
+}
+
+TEST(no_wake_up_is_lost_to_a_seat_that_closes)
+{
+    struct scheduler *scheduler = start(SEATS, 0);
+    uint64_t seed = 1;
+    for (int i = 0; i < (test_is_quick() ? 2000 : 20000); i++) {
+        struct task task = { .run = post };
+        const uint32_t seats = 1 + (uint32_t)test_random(&seed, SEATS);
+        if (i % 2)
+            submit(scheduler, &task);
+        CHECK_EQ(scheduler_resize(scheduler, seats), seats);
+        if (i % 2 == 0)
+            submit(scheduler, &task);
+        sem_wait(&done);
+    }
+    scheduler_free(scheduler);
+}

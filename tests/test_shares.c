@@ -37,6 +37,9 @@ static int64_t share_of(const struct model *a, const struct model *b, uint64_t n
 
 static void check_share(const char *whose, int64_t share, int64_t least, int64_t most)
 {
+    /* A sanitizer slows the daemon's own work, which is charged but which no callback counts. */
+    if (test_has_sanitizer())
+        least = least * 3 / 4, most = most * 5 / 4;
     if (share < least || share > most)
         test_fail(__FILE__, __LINE__, "%s had %d thousandths", whose, (int)share);
 }

@@ -55,14 +55,38 @@ TEST(only_the_trusted_may_bring_their_own_code)
     daemon_stop(&daemon);
 }
 
-TEST(a_user_sees_only_its_own_clients)
+TEST(a_user_sees_and_cancels_only_its_own_work)
 {
     const struct daemon daemon = start_shared_daemon();
     struct fixture f = fixture_join(&daemon);
-    CHECK_SHELL(0, "setpriv --reuid %d ./wsctl --socket socket status", STRANGER);
-    CHECK_HAS(shell_output(), "No clients.");
+    ws_future *gated = fixture_submit_gated(&f);
+    const struct {
+        const char *command, *output;
+        int status;
+    } cases[] = {
+        { "status", "No clients.", 0 },
+        { "jobs", "No jobs.", 0 },
+        { "modules", "No modules", 0 },
+        { "status --json | jq -c '[.workers[].callback]'", "[null,null]", 0 },
+        { "trace --seconds 0.05 | jq -c '.traceEvents[-1] | [.name, .args]'",
+          "[\"(another user)\",{}]", 0 },
+        { "cancel 1.1", "another user's", 1 },
+        { test_format("cancel --pid %d", getpid()), "has no job", 1 },
+        { "reload", "only root", 1 },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CHECK_SHELL(cases[i].status, "setpriv --reuid %d ./wsctl --socket socket %s", STRANGER,
+                    cases[i].command);
+        CHECK_HAS(shell_output(), cases[i].output);
+    }
+    fixture_open_gate(&f);
+    CHECK_EQ(ws_wait(gated, -1), 0);
+    ws_future_free(gated);
     CHECK_SHELL(0, "setpriv --reuid %d ./wsctl --socket socket status", OWNER);
     CHECK_HAS(shell_output(), "test_trust");
+    CHECK_SHELL(1, "chmod 700 socket && setpriv --reuid %d ./wsctl --socket socket status",
+                STRANGER);
+    CHECK_HAS(shell_output(), "Permission denied; join the socket's group");
     fixture_close(&f);
 }
 

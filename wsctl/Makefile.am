@@ -1,3 +1,16 @@
 bin_PROGRAMS += wsctl/wsctl
-wsctl_wsctl_SOURCES = wsctl/main.c wsctl/status.c wsctl/status.h
-wsctl_wsctl_LDADD = proto/libproto.la $(JANSSON_LIBS)
+wsctl_wsctl_SOURCES = \
+	wsctl/ask.c wsctl/ask.h \
+	wsctl/commands.h \
+	wsctl/jobs.c \
+	wsctl/main.c \
+	wsctl/modules.c \
+	wsctl/output.c wsctl/output.h \
+	wsctl/screen.c wsctl/screen.h \
+	wsctl/status.c \
+	wsctl/top.c \
+	wsctl/trace.c
+wsctl_wsctl_LDADD = proto/libproto.la $(JANSSON_LIBS) $(NCURSES_LIBS)
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = wsctl/completion/wsctl

@@ -1,96 +1,161 @@
-/* wsctl's command line, and its one exchange with the daemon. */
+/* wsctl's command line. */
 #include <getopt.h>
-#include <stdio.h>
+#include <stdarg.h>
 #include <string.h>
 
-#include "proto/dial.h"
-#include "proto/text.h"
-#include "proto/util.h"
-#include "wsctl/status.h"
+#include "wsctl/commands.h"
+#include "wsctl/output.h"
 
 #define EXIT_USAGE 2
 
-static const char usage[] = "Usage: wsctl [--socket PATH] status [--json]\n"
-                            "Shows the workers and the clients of a running wsd. Starts nothing.\n"
-                            "\n"
-                            "  --socket PATH  the daemon to ask (default: $WSD_SOCKET, else the "
-                            "user's, else the system's)\n"
-                            "  --json         print one JSON object in place of tables\n"
-                            "  --help, --version\n";
+static const char usage[] =
+    "Usage: wsctl [--socket PATH] [--json] COMMAND\n"
+    "Watches and steers a running wsd. Starts nothing.\n"
+    "\n"
+    "  status                  the workers and the clients, with their totals\n"
+    "  top [--interval SECONDS] [--count N]\n"
+    "                          a live view of each core and client\n"
+    "  jobs                    the jobs in the pool, with their progress\n"
+    "  cancel JOB... | --pid PID\n"
+    "                          cancel those jobs, or all of that process's\n"
+    "  modules                 the modules that clients have loaded\n"
+    "  trace [--seconds SECONDS] [--output FILE]\n"
+    "                          record which job runs on which core, for Perfetto (default: 2 s)\n"
+    "  reload                  read the configuration again, and resize the pool\n"
+    "\n"
+    "  --socket PATH           the daemon (default: $WSD_SOCKET, else the user's, else the "
+    "system's)\n"
+    "  --json                  print JSON in place of tables\n"
+    "  --help, --version\n";
 
-static int complain(int exit_status, const struct error *error)
+static const struct option known[] = {
+    { "socket", required_argument, NULL, 's' },   { "json", no_argument, NULL, 'j' },
+    { "interval", required_argument, NULL, 'i' }, { "count", required_argument, NULL, 'n' },
+    { "pid", required_argument, NULL, 'p' },      { "seconds", required_argument, NULL, 'd' },
+    { "output", required_argument, NULL, 'o' },   { "help", no_argument, NULL, 'h' },
+    { "version", no_argument, NULL, 'v' },        { 0 },
+};
+
+static const struct {
+    const char *name;
+    command *run;
+    const char *takes; /* The letters of its options. */
+} commands[] = {
+    { "status", command_status, "sj" },   { "top", command_top, "sjin" },
+    { "jobs", command_jobs, "sj" },       { "cancel", command_cancel, "sjp" },
+    { "modules", command_modules, "sj" }, { "trace", command_trace, "sjdo" },
+    { "reload", command_reload, "sj" },
+};
+
+__attribute__((format(printf, 1, 2))) static _Noreturn void refuse(const char *format, ...)
 {
-    char line[4 * ERROR_TEXT_SIZE];
-    fprintf(stderr, "wsctl: %s\n", text_printable(line, sizeof line, error->text));
-    return exit_status;
+    char text[ERROR_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "wsctl: %s; try 'wsctl --help'\n", PRINTABLE(text));
+    exit(EXIT_USAGE);
 }
 
-static int show_status(const char *socket_path, bool json, struct error *error)
+static uint64_t parse_seconds(const struct option *option)
 {
-    CLEANUP(dial_close) struct dial dial;
-    int r = dial_open(&dial, socket_path, 0, error);
-    if (r < 0)
-        return r;
+    char *end;
+    const double value = strtod(optarg, &end);
+    if (*end || !(value >= 0.01 && value <= 3600))
+        refuse("--%s takes seconds from 0.01 to 3600, not '%s'", option->name, optarg);
+    return (uint64_t)(value * (double)SECOND);
+}
 
-    Wsd__GetStatus get = WSD__GET_STATUS__INIT;
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_GET_STATUS;
-    request.get_status = &get;
-    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    r = dial_call(&dial, &request, &reply, error);
-    if (r < 0)
-        return r;
-    if (reply->body_case != WSD__REPLY__BODY_DAEMON_STATUS)
-        return fail(error, -EPROTO, "the daemon's reply is not a status");
+static uint64_t parse_count(const struct option *option)
+{
+    char *end;
+    const long long value = strtoll(optarg, &end, 10);
+    if (*end || value < 1 || value > INT32_MAX)
+        refuse("--%s takes a whole number above 0, not '%s'", option->name, optarg);
+    return (uint64_t)value;
+}
 
-    if (!json)
-        status_print_tables(reply->daemon_status);
-    else if (status_print_json(reply->daemon_status) < 0 && !ferror(stdout))
-        return fail_memory(error);
-    return fflush(stdout) || ferror(stdout) ? fail_errno(error, "cannot write the status: %m") : 0;
+/* Notes in `given` which of the known options came. */
+static void parse_options(int argc, char **argv, struct options *options, bool *given)
+{
+    for (int option, index = 0; (option = getopt_long(argc, argv, "h", known, &index)) != -1;) {
+        given[index] = true;
+        switch (option) {
+        case 's':
+            options->socket_path = optarg;
+            break;
+        case 'j':
+            options->json = true;
+            break;
+        case 'i':
+            options->interval_ns = parse_seconds(&known[index]);
+            break;
+        case 'n':
+            options->count = parse_count(&known[index]);
+            break;
+        case 'p':
+            options->pid = parse_count(&known[index]);
+            break;
+        case 'd':
+            options->duration_ns = parse_seconds(&known[index]);
+            break;
+        case 'o':
+            options->output_path = optarg;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        case 'v':
+            puts("wsctl " PACKAGE_VERSION);
+            exit(EXIT_SUCCESS);
+        default:
+            fputs("Try 'wsctl --help'.\n", stderr);
+            exit(EXIT_USAGE);
+        }
+    }
+}
+
+static command *choose_command(const char *name, const struct options *options, const bool *given)
+{
+    size_t chosen = 0;
+    while (strcmp(commands[chosen].name, name) != 0)
+        if (++chosen == COUNT_OF(commands))
+            refuse("unknown command '%s'", name);
+    for (size_t i = 0; known[i].name; i++)
+        if (given[i] && !strchr(commands[chosen].takes, known[i].val))
+            refuse("%s has no option --%s", name, known[i].name);
+
+    const bool cancels = commands[chosen].run == command_cancel;
+    if (cancels && !options->pid && !*options->words)
+        refuse("cancel needs a job or --pid");
+    for (char **word = options->words; *word; word++)
+        if (!cancels)
+            refuse("unexpected argument '%s'", *word);
+        else if (!parse_job(*word, &(uint64_t){ 0 }, &(uint64_t){ 0 }))
+            refuse("'%s' is not a job as `wsctl jobs` shows them, such as 3.17", *word);
+    return commands[chosen].run;
 }
 
 int main(int argc, char **argv)
 {
-    static const struct option known[] = {
-        { "socket", required_argument, NULL, 's' },
-        { "json", no_argument, NULL, 'j' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },
-        { 0 },
-    };
-    const char *socket_path = NULL;
-    bool json = false;
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        switch (option) {
-        case 's':
-            socket_path = optarg;
-            break;
-        case 'j':
-            json = true;
-            break;
-        case 'h':
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        case 'v':
-            puts("wsctl " PACKAGE_VERSION);
-            return EXIT_SUCCESS;
-        default:
-            fputs("Try 'wsctl --help'.\n", stderr);
-            return EXIT_USAGE;
-        }
-    }
-
-    struct error error;
+    struct options options = { .interval_ns = SECOND, .duration_ns = 2 * SECOND };
+    bool given[COUNT_OF(known)] = { false };
+    parse_options(argc, argv, &options, given);
     if (optind == argc) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }
-    const char *stray = argv[optind + (strcmp(argv[optind], "status") == 0)];
-    if (stray) {
-        error_format(&error, "unknown command or argument '%s'; try 'wsctl --help'", stray);
-        return complain(EXIT_USAGE, &error);
-    }
-    return show_status(socket_path, json, &error) < 0 ? complain(EXIT_FAILURE, &error)
-                                                      : EXIT_SUCCESS;
+    options.words = argv + optind + 1;
+    command *run = choose_command(argv[optind], &options, given);
+
+    /* Since `top` connects again by itself, it need not hold off the daemon's renewal. */
+    const uint64_t features = run == command_top ? WSD__FEATURE__FEATURE_REATTACH : 0;
+    struct error error;
+    CLEANUP(dial_close) struct dial dial;
+    if (dial_open(&dial, options.socket_path, features, &error) == 0 &&
+        run(&dial, &options, &error) == 0 && finish_output(&error) == 0)
+        return EXIT_SUCCESS;
+    fprintf(stderr, "wsctl: %s\n", PRINTABLE(error.text));
+    return EXIT_FAILURE;
 }

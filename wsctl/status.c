@@ -1,21 +1,7 @@
-#include "wsctl/status.h"
-
-#include <inttypes.h>
-#include <jansson.h>
-#include <stdio.h>
-
-#include "proto/text.h"
-#include "proto/util.h"
-
-#define TEXT_SIZE 256
-
-/* Lasts until the end of the enclosing block. */
-#define PRINTABLE(field) text_printable((char[TEXT_SIZE]){ 0 }, TEXT_SIZE, wire_string(field))
-
-static double seconds(uint64_t ns)
-{
-    return (double)ns / (double)SECOND;
-}
+/* wsctl status and wsctl reload: the daemon as a whole. */
+#include "wsctl/ask.h"
+#include "wsctl/commands.h"
+#include "wsctl/output.h"
 
 static void print_worker(size_t index, const Wsd__WorkerStatus *worker)
 {
@@ -35,11 +21,13 @@ static void print_client(const Wsd__ClientStatus *client)
            seconds(client->caller_cpu_ns), PRINTABLE(client->name));
 }
 
-void status_print_tables(const Wsd__Status *status)
+static void print_tables(const Wsd__Status *status)
 {
-    printf("%s, pid %u, up %.0f s, on %s\n\n", PRINTABLE(status->software), status->pid,
+    printf("%s, pid %u, up %.0f s, on %s\n", PRINTABLE(status->software), status->pid,
            seconds(status->uptime_ns), PRINTABLE(status->event_loop));
-    puts("WORKER  CPU  STATE           CHUNKS     STEALS     SLEEPS       TIME");
+    if (status->unpinned)
+        printf("Workers are not pinned: %s.\n", PRINTABLE(status->unpinned));
+    puts("\nWORKER  CPU  STATE           CHUNKS     STEALS     SLEEPS       TIME");
     for (size_t i = 0; i < status->n_workers; i++)
         print_worker(i, status->workers[i]);
 
@@ -50,22 +38,18 @@ void status_print_tables(const Wsd__Status *status)
         print_client(status->clients[i]);
 }
 
-/* A client can report any number as its own, and jansson's integers are signed. */
-static json_int_t number(uint64_t value)
-{
-    return (json_int_t)MIN(value, INT64_MAX);
-}
-
 /* clang-format off */
 static json_t *worker_json(const Wsd__WorkerStatus *worker)
 {
-    return json_pack("{so ss sI sI sI sI}",
+    return json_pack("{so ss sI sI sI sI ss? ss?}",
                      "cpu", worker->has_cpu ? json_integer(worker->cpu) : json_null(),
                      "state", PRINTABLE(worker->state),
                      "chunks", number(worker->chunks),
                      "steals", number(worker->steals),
                      "sleeps", number(worker->sleeps),
-                     "cpu_ns", number(worker->cpu_ns));
+                     "cpu_ns", number(worker->cpu_ns),
+                     "job", worker->has_job ? JOB_ID(worker->client, worker->job) : NULL,
+                     "callback", worker->callback ? PRINTABLE(worker->callback) : NULL);
 }
 
 static json_t *client_json(const Wsd__ClientStatus *client)
@@ -88,28 +72,48 @@ static json_t *client_json(const Wsd__ClientStatus *client)
 
 static json_t *daemon_json(const Wsd__Status *status)
 {
-    return json_pack("{sI ss ss sI s[] s[]}",
+    return json_pack("{sI ss ss sI ss? s[] s[]}",
                      "pid", number(status->pid),
                      "software", PRINTABLE(status->software),
                      "event_loop", PRINTABLE(status->event_loop),
                      "uptime_ns", number(status->uptime_ns),
+                     "unpinned", status->unpinned ? PRINTABLE(status->unpinned) : NULL,
                      "workers",
                      "clients");
 }
 /* clang-format on */
 
-int status_print_json(const Wsd__Status *status)
+int command_status(struct dial *dial, const struct options *options, struct error *error)
 {
-    json_auto_t *root = daemon_json(status);
-    int r = root ? 0 : -1;
-    for (size_t i = 0; r == 0 && i < status->n_workers; i++)
-        r = json_array_append_new(json_object_get(root, "workers"),
-                                  worker_json(status->workers[i]));
-    for (size_t i = 0; r == 0 && i < status->n_clients; i++)
-        r = json_array_append_new(json_object_get(root, "clients"),
-                                  client_json(status->clients[i]));
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    const int r = ask_status(dial, false, false, &reply, error);
+    if (r < 0)
+        return r;
+    const Wsd__Status *status = reply->daemon_status;
+    if (!options->json) {
+        print_tables(status);
+        return 0;
+    }
+    json_t *root = daemon_json(status);
+    for (size_t i = 0; i < status->n_workers; i++)
+        append_json(&root, "workers", worker_json(status->workers[i]));
+    for (size_t i = 0; i < status->n_clients; i++)
+        append_json(&root, "clients", client_json(status->clients[i]));
+    return print_json(root, JSON_INDENT(2), error);
+}
+
+int command_reload(struct dial *dial, const struct options *options, struct error *error)
+{
+    CLEANUP(wire_reply_freep) Wsd__Reply *done = NULL;
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    int r = ask(dial, EMPTY_REQUEST(RELOAD, reload), WSD__REPLY__BODY__NOT_SET, &done, error);
     if (r == 0)
-        r = json_dumpf(root, stdout, JSON_INDENT(2));
-    putchar('\n');
-    return r;
+        r = ask_status(dial, false, false, &reply, error);
+    if (r < 0)
+        return r;
+    const size_t workers = reply->daemon_status->n_workers;
+    if (options->json)
+        return print_json(json_pack("{sI}", "workers", number(workers)), 0, error);
+    printf("Reloaded. Workers: %zu.\n", workers);
+    return 0;
 }

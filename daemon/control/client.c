@@ -1,6 +1,5 @@
 #include "daemon/control/client.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "daemon/control/log.h"
@@ -78,6 +77,7 @@ void client_close(struct client *client)
     client->closed = true;
     list_unlink(&client->unsent_link);
     events_watch(client->commons->events, &client->source, 0);
+    tracing_release(&client->commons->tracing, client->account.badge.id);
     pool_close_account(&client->commons->pool, &client->account);
     account_unref(&client->account);
 }
@@ -89,7 +89,8 @@ void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
     WIRE_SET(reply, id, id);
     const size_t unsent = wire_unsent(&client->writer);
     if (wire_queue(&client->writer, &reply->base) < 0) {
-        log_line("dropping client %" PRIu64 ": out of memory", client->id);
+        log_event(LOG_ERR, (struct log_subject){ .client = &client->account.badge },
+                  "dropped: out of memory");
         client_close(client);
         return;
     }
@@ -129,8 +130,8 @@ static void send_last_word(struct client *client, uint64_t id, int status,
 
 void client_expel(struct client *client, uint64_t id, int status, const struct error *error)
 {
-    log_line("dropping client %" PRIu64 " (pid %d): %s", client->id, client->peer.credentials.pid,
-             error->text);
+    log_event(LOG_WARNING, (struct log_subject){ .client = &client->account.badge }, "dropped: %s",
+              error->text);
     send_last_word(client, id, status, error);
     client_close(client);
 }
@@ -218,7 +219,6 @@ static struct client *client_new(struct commons *commons, int fd, const struct p
         return NULL;
     *client = (struct client){
         .commons = commons,
-        .id = ++commons->last_client_id,
         .peer = *peer,
         .source = { .fd = fd, .ready = on_ready },
         .drained.deliver = hang_up,
@@ -226,6 +226,9 @@ static struct client *client_new(struct commons *commons, int fd, const struct p
     };
     static const struct account_hooks hooks = { post_drained, post_released };
     account_init(&client->account, &peer->known->user, &hooks);
+    client->account.badge = (struct badge){ .id = ++commons->last_client_id,
+                                            .pid = peer->credentials.pid,
+                                            .uid = peer->credentials.uid };
     list_init(&client->unsent_link);
     list_append(&commons->clients, &client->link);
     return client;

@@ -5,17 +5,20 @@
  */
 #pragma once
 
+#include "daemon/control/configuration.h"
 #include "daemon/control/peer.h"
-#include "daemon/control/settings.h"
+#include "daemon/control/seats.h"
 #include "daemon/control/shelf.h"
 #include "daemon/control/timers.h"
-#include "daemon/jobs/pool.h"
+#include "daemon/control/tracing.h"
+#include "daemon/jobs/patrol.h"
 #include "proto/wire.h"
 
 struct client;
 
 /* What all clients share. */
 struct commons {
+    const struct configuration *configuration;
     struct settings settings;
     struct limits limits;
     struct events *events;
@@ -23,6 +26,9 @@ struct commons {
     struct errands errands;
     struct timers timers;
     struct pool pool;
+    struct seats seats;
+    struct patrol patrol;
+    struct tracing tracing;
     /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
     void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
 
@@ -37,10 +43,8 @@ struct commons {
 struct client {
     struct account account;
     struct commons *commons;
-    uint64_t id;
     struct peer peer;
-    char name[64]; /* Printable. */
-    bool greeted;  /* From its Hello until the daemon hangs up. */
+    bool greeted; /* From its Hello until the daemon hangs up. */
     bool closed;
     bool reattaches;
     struct shelf shelf;

@@ -21,7 +21,7 @@ int events_new(struct events **out, struct error *error)
         return fail_memory(error);
     int r = poller_new_uring(&events->poller);
     if (r < 0) {
-        log_line("io_uring is not available (%s), so using epoll", strerror(-r));
+        log_warning("io_uring is not available (%s), so using epoll", strerror(-r));
         r = poller_new_epoll(&events->poller);
     }
     if (r < 0) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
@@ -25,7 +26,9 @@ static int lock_file(const char *path, struct error *error)
         CLEANUP(closep) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
         struct stat file;
         if (fd < 0 || flock(fd, LOCK_EX) < 0 || fstat(fd, &file) < 0)
-            return fail_errno(error, "cannot create files there: %m");
+            return fail_errno(error, "cannot create files there: %m; %s",
+                              errno == ENOENT ? "make the folder first"
+                                              : "choose another --socket");
         if (is_file_at(path, &file)) /* Otherwise its last holder has removed it. */
             return take_fd(&fd);
     }
@@ -55,7 +58,8 @@ static int bind_locked(struct listener *listener, struct error *error)
         if (!S_ISSOCK(status.st_mode))
             return fail(error, -EEXIST, "a file is there that is not a socket; move it");
         if (is_listening(address))
-            return fail(error, -EADDRINUSE, "a daemon is already listening there");
+            return fail(error, -EADDRINUSE,
+                        "a daemon is already listening there; use it, or stop it");
         unlink(address->sun_path);
     }
 
@@ -116,6 +120,13 @@ int listener_open(struct listener *listener, const char *path, struct error *err
     char user_path[PATH_MAX];
     const int r = paths_user_socket(true, user_path, error);
     return r < 0 ? r : bind_path(listener, user_path, error);
+}
+
+bool listener_is_users(const struct listener *listener)
+{
+    char path[PATH_MAX];
+    return paths_user_socket(false, path, &(struct error){ 0 }) == 0 &&
+           strcmp(path, listener->address.sun_path) == 0;
 }
 
 void listener_close(struct listener *listener)

@@ -23,5 +23,8 @@ int listener_open(struct listener *listener, const char *path, struct error *err
 /* Takes a socket that is listening already. -errno: it is not one. */
 int listener_adopt(struct listener *listener, int fd, bool owns_file);
 
+/* Whether it is where the library looks for this user's own daemon. */
+bool listener_is_users(const struct listener *listener);
+
 /* Harmless the second time. */
 void listener_close(struct listener *listener);

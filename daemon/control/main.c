@@ -11,25 +11,31 @@
 #include "daemon/control/renewal.h"
 #include "daemon/control/server.h"
 #include "proto/dial.h"
+#include "proto/paths.h"
 #include "proto/util.h"
 
 #define EXIT_USAGE 2
 
-#define MAX_OPTIONS 64
-
-#define AUTOSTART_IDLE_EXIT_S "300"
+#define AUTOSTART_IDLE_EXIT_S 300
+#define SYSTEM_GROUP          "wsd"
 
 static const char usage[] =
     "Usage: wsd [OPTION...]\n"
     "Runs one pool of threads for every program that uses libwsclient.\n"
     "\n"
     "  --socket PATH         listen here (default: $WSD_SOCKET, else the user's socket)\n"
+    "  --config FILE         read settings here (default: ~/.config/wsd/wsd.conf, if any)\n"
+    "  --check               only check the settings\n"
+    "  --system              as the system's service: listen at " SYSTEM_SOCKET_PATH ", trust the\n"
+    "                        group " SYSTEM_GROUP ", and read " SYSCONFDIR "/wsd/wsd.conf\n"
     "  --autostart           as libwsclient starts it: in the background, on every CPU and\n"
     "                        with --idle-exit 300, unless a daemon is there already\n"
     "  --help, --version\n"
     "\n"
-    "Settings:\n"
-    "  --workers N           the size of the pool (default: one per allowed CPU)\n"
+    "Settings, which override the file's; see wsd.conf(5):\n"
+    "  --workers N           the size of the pool (default: auto, one per allowed CPU)\n"
+    "  --smt yes|no          whether to use every thread of a core (default: yes)\n"
+    "  --pin yes|no          whether to pin workers to CPUs (default: yes)\n"
     "  --spin-us N           microseconds that an idle worker looks for work (default: 200)\n"
     "  --stack-mib N         the size of each worker's stack (default: 64)\n"
     "  --idle-exit SECONDS   exit after this long without clients (default: 0, never)\n"
@@ -42,28 +48,26 @@ static const char usage[] =
     "                        follow-ups or threads\n";
 
 struct options {
-    const char *socket_path;
-    bool autostart;
-    bool has_idle_exit;
-    struct settings settings;
+    const char *socket_path, *config_path;
+    bool autostart, is_system, only_checks;
+    struct configuration configuration;
 };
 
 static void set(struct options *options, const char *name, const char *value)
 {
     struct error error;
-    if (settings_set(&options->settings, name, value, &error) < 0) {
-        log_line("--%s", error.text);
+    if (configuration_override(&options->configuration, name, value, &error) < 0) {
+        log_error("--%s", error.text);
         exit(EXIT_USAGE);
     }
-    options->has_idle_exit |= strcmp(name, "idle-exit") == 0;
 }
 
 static void parse_options(int argc, char **argv, struct options *options)
 {
-    struct option known[MAX_OPTIONS] = {
-        { "socket", required_argument, NULL, 's' },
-        { "autostart", no_argument, NULL, 'a' },
-        { "help", no_argument, NULL, 'h' },
+    struct option known[CONFIGURATION_MAX_OVERRIDES] = {
+        { "socket", required_argument, NULL, 's' }, { "config", required_argument, NULL, 'c' },
+        { "check", no_argument, NULL, 'k' },        { "system", no_argument, NULL, 'y' },
+        { "autostart", no_argument, NULL, 'a' },    { "help", no_argument, NULL, 'h' },
         { "version", no_argument, NULL, 'v' },
     };
     size_t count = 0;
@@ -77,6 +81,15 @@ static void parse_options(int argc, char **argv, struct options *options)
         switch (option) {
         case 's':
             options->socket_path = optarg;
+            break;
+        case 'c':
+            options->config_path = optarg;
+            break;
+        case 'k':
+            options->only_checks = true;
+            break;
+        case 'y':
+            options->is_system = true;
             break;
         case 'a':
             options->autostart = true;
@@ -95,11 +108,21 @@ static void parse_options(int argc, char **argv, struct options *options)
         }
     }
     if (optind < argc) {
-        log_line("unexpected argument '%s'; try 'wsd --help'", argv[optind]);
+        log_error("unexpected argument '%s'; try 'wsd --help'", argv[optind]);
         exit(EXIT_USAGE);
     }
-    if (options->autostart && !options->has_idle_exit)
-        set(options, "idle-exit", AUTOSTART_IDLE_EXIT_S);
+}
+
+static int find_configuration(struct options *options, struct error *error)
+{
+    struct settings *defaults = &options->configuration.defaults;
+    settings_init(defaults);
+    if (options->autostart)
+        defaults->idle_exit_s = AUTOSTART_IDLE_EXIT_S;
+    if (options->is_system) /* With no such group, nobody is in it. */
+        settings_set(defaults, "trusted-group", SYSTEM_GROUP, error);
+    return configuration_find(&options->configuration, options->config_path, options->is_system,
+                              error);
 }
 
 /* A library that a callback calls would otherwise start a pool inside the pool. */
@@ -131,36 +154,45 @@ static void prepare_descriptors(void)
 static int open_listener(struct listener *listener, const struct options *options,
                          struct error *error)
 {
-    if (renewal_inherit(listener)) {
-        prepare_descriptors();
-        return 0;
-    }
     if (options->autostart)
         detach_from_inheritance();
     prepare_descriptors();
-    const int r = listener_open(listener, dial_named_socket(options->socket_path), error);
+    const char *path = dial_named_socket(options->socket_path);
+    const int r =
+        listener_open(listener, !path && options->is_system ? SYSTEM_SOCKET_PATH : path, error);
     return r == 0 && options->autostart ? detach_from_parent(listener->address.sun_path, error) : r;
+}
+
+static int run(struct options *options, char **argv, struct error *error)
+{
+    CLEANUP(listener_close) struct listener listener = { .fd = -1 };
+    struct settings settings;
+    int r = find_configuration(options, error);
+    if (r == 0 && !renewal_inherit(&listener, &settings)) {
+        r = configuration_read(&options->configuration, &settings, error);
+        if (r == 0 && !options->only_checks)
+            r = open_listener(&listener, options, error);
+    } else {
+        prepare_descriptors();
+    }
+    if (r < 0 || options->only_checks)
+        return r == -EADDRINUSE && options->autostart ? 0 : r;
+    renewal_prepare(argv, &listener);
+    return server_run(&listener, &options->configuration, &settings, error);
 }
 
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], PROBE_ARGUMENT) == 0)
         probe_main();
+    log_init();
     struct options options = { 0 };
-    settings_init(&options.settings);
     parse_options(argc, argv, &options);
     keep_libraries_serial();
 
     struct error error;
-    CLEANUP(listener_close) struct listener listener;
-    int r = open_listener(&listener, &options, &error);
-    if (r == -EADDRINUSE && options.autostart)
+    if (run(&options, argv, &error) == 0)
         return EXIT_SUCCESS;
-    if (r == 0) {
-        renewal_prepare(argv, &listener);
-        r = server_run(&listener, &options.settings, &error);
-    }
-    if (r < 0)
-        log_line("%s", error.text);
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    log_error("%s", error.text);
+    return EXIT_FAILURE;
 }

@@ -25,7 +25,7 @@ int peer_init(struct peer *peer, int socket, gid_t trusted_group, struct list *u
               const struct limits *limits);
 void peer_deinit(struct peer *peer);
 
-static inline bool peer_may_see(const struct peer *peer, const struct peer *other)
+static inline bool peer_may_see(const struct peer *peer, uid_t other)
 {
-    return peer->is_operator || peer->known == other->known;
+    return peer->is_operator || peer->credentials.uid == other;
 }

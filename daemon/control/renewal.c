@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <link.h>
 #include <malloc.h>
 #include <sched.h>
@@ -12,8 +13,12 @@
 
 #include "daemon/jobs/fault.h"
 
-/* The listener's descriptor; negated, if its file is not the daemon's to remove. */
-#define VARIABLE "WSD_RENEWED_LISTENER"
+/*
+ * Numbers: the listener's descriptor, negated if its file is not the daemon's to remove; and then
+ * the settings, whose layout is the same, since it is the same program.
+ */
+#define VARIABLE      "WSD_RENEWAL"
+#define SETTING_COUNT (sizeof(struct settings) / sizeof(uint64_t))
 
 #define MAX_CPUS 8192
 
@@ -21,17 +26,31 @@
 static struct {
     char **argv, **envp;
     const struct listener *listener;
-    char variable[sizeof VARIABLE + 16];
-    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+    char variable[sizeof VARIABLE + 24 * (1 + SETTING_COUNT)];
 } successor;
 
-bool renewal_inherit(struct listener *listener)
+void renewal_bequeath(const struct settings *settings)
 {
-    const char *text = getenv(VARIABLE);
-    const int value = text ? (int)strtol(text, NULL, 10) : 0;
+    const struct listener *listener = successor.listener;
+    uint64_t numbers[SETTING_COUNT];
+    memcpy(numbers, settings, sizeof numbers);
+    char *end = successor.variable;
+    end += sprintf(end, VARIABLE "=%d", listener->file.st_ino ? listener->fd : -listener->fd);
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        end += sprintf(end, " %" PRIu64, numbers[i]);
+}
+
+bool renewal_inherit(struct listener *listener, struct settings *settings)
+{
+    char *text = getenv(VARIABLE);
+    const int value = text ? (int)strtol(text, &text, 10) : 0;
+    uint64_t numbers[SETTING_COUNT];
+    for (size_t i = 0; value && i < SETTING_COUNT; i++)
+        numbers[i] = strtoull(text, &text, 10);
     unsetenv(VARIABLE);
     if (!value || listener_adopt(listener, abs(value), value > 0) < 0)
         return false;
+    memcpy(settings, numbers, sizeof numbers);
     /* Modules may have left some open. */
     close_range(STDERR_FILENO + 1, (unsigned)listener->fd - 1, 0);
     closefrom(listener->fd + 1);
@@ -42,7 +61,9 @@ bool renewal_inherit(struct listener *listener)
 void renewal_exec(void)
 {
     alarm(0);
-    sched_setaffinity(0, sizeof successor.cpus, successor.cpus); /* This may be a pinned thread. */
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+    if (gettid() != getpid() && sched_getaffinity(getpid(), sizeof cpus, cpus) == 0)
+        sched_setaffinity(0, sizeof cpus, cpus); /* This may be a pinned thread. */
     if (successor.envp && fcntl(successor.listener->fd, F_SETFD, 0) == 0)
         execve("/proc/self/exe", successor.argv, successor.envp);
     _exit(EXIT_FAILURE);
@@ -60,9 +81,6 @@ void renewal_prepare(char **argv, const struct listener *listener)
 {
     successor.argv = argv;
     successor.listener = listener;
-    sched_getaffinity(0, sizeof successor.cpus, successor.cpus);
-    snprintf(successor.variable, sizeof successor.variable, VARIABLE "=%d",
-             listener->file.st_ino ? listener->fd : -listener->fd);
     size_t count = 0;
     while (environ[count])
         count++;

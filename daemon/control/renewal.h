@@ -5,9 +5,14 @@
 #pragma once
 
 #include "daemon/control/listener.h"
+#include "daemon/control/settings.h"
 
-/* If this process is a renewal, takes over its predecessor's socket and returns true. */
-bool renewal_inherit(struct listener *listener);
+/*
+ * If this process is a renewal, takes over its predecessor's socket and settings, and returns true.
+ * The file may have been edited since, and nobody has asked for a reload.
+ */
+bool renewal_inherit(struct listener *listener, struct settings *settings);
+void renewal_bequeath(const struct settings *settings);
 
 /* Before any thread is started. From then on SIGALRM renews the daemon at once. */
 void renewal_prepare(char **argv, const struct listener *listener);

@@ -110,6 +110,7 @@ static void finish(struct errand *errand, int result)
     int r = result < 0 ? fail(&loading->error, result, "the daemon cannot start a thread")
                        : loading->result;
     if (r == 0) {
+        loading->item->is_installed = loading->installed_path[0];
         shelf_add(&client->shelf, loading->item);
         r = publish_callbacks(loading);
     }

@@ -106,7 +106,13 @@ static int admit(struct client *client, const Wsd__Job *job, struct receipt **ou
     struct job_spec spec;
     read_spec(&spec, job);
     const struct job_request request = {
-        false, &spec, job->args.data, job->after, job->n_after, start_job, post_completion, receipt,
+        .spec = &spec,
+        .args = job->args.data,
+        .after = job->after,
+        .after_count = job->n_after,
+        .run = start_job,
+        .ended = post_completion,
+        .context = receipt,
     };
     const int r =
         job->timeout_ms && timers_add(&client->commons->timers, &receipt->timeout) < 0

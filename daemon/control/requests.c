@@ -1,5 +1,6 @@
 #include "daemon/control/requests.h"
 
+#include "daemon/control/reload.h"
 #include "daemon/jobs/graph.h"
 #include "proto/text.h"
 
@@ -30,7 +31,8 @@ static void greet(struct client *client, const Wsd__Request *request)
     const Wsd__Hello *hello = request->hello;
     client->greeted = true;
     client->reattaches = hello->features & WSD__FEATURE__FEATURE_REATTACH;
-    text_printable(client->name, sizeof client->name, wire_string(hello->name));
+    struct badge *badge = &client->account.badge;
+    text_printable(badge->name, sizeof badge->name, wire_string(hello->name));
 
     /* A client that can't have a ring, for whatever reason, still has the socket. */
     const bool wants_ring =
@@ -139,6 +141,36 @@ static int answer_doorbell(struct client *client, const Wsd__Doorbell *request, 
     return 0;
 }
 
+/* Another user's jobs seem not to exist. */
+static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs *request,
+                       struct error *error)
+{
+    if (!request->client && !request->pid)
+        return fail(error, -EINVAL, "CancelJobs needs a client or a pid");
+    Wsd__Cancelled cancelled = WSD__CANCELLED__INIT;
+    list_for_each(node, &client->commons->clients) {
+        struct client *other = CONTAINER_OF(node, struct client, link);
+        const struct badge *badge = &other->account.badge;
+        if (peer_may_see(&client->peer, badge->uid) &&
+            (!request->client || request->client == badge->id) &&
+            (!request->pid || request->pid == (uint32_t)badge->pid))
+            cancelled.count += graph_cancel_numbered(&other->account, request->number);
+    }
+    cancelled.has_count = true;
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    reply.body_case = WSD__REPLY__BODY_CANCELLED;
+    reply.cancelled = &cancelled;
+    client_send(client, id, &reply);
+    return 0;
+}
+
+static int reload_for(const struct client *client, struct error *error)
+{
+    if (!client->peer.is_operator)
+        return fail(error, -EPERM, "only root and the daemon's user may reload it; try sudo");
+    return reload(client->commons, error);
+}
+
 static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
                     struct error *error)
 {
@@ -156,7 +188,7 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_SUBMIT:
         return request_submit(client, request->id, request->submit, error);
     case WSD__REQUEST__BODY_GET_STATUS:
-        return request_status(client, request->id, error);
+        return request_status(client, request->id, request->get_status, error);
     case WSD__REQUEST__BODY_DOORBELL:
         return answer_doorbell(client, request->doorbell, error);
     case WSD__REQUEST__BODY_CANCEL:
@@ -174,6 +206,14 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
         return read_spill(client, request->id, request->read_spill, error);
     case WSD__REQUEST__BODY_RESTORE:
         return acknowledge(client, request->id, restore(client, request->restore, error));
+    case WSD__REQUEST__BODY_CANCEL_JOBS:
+        return cancel_jobs(client, request->id, request->cancel_jobs, error);
+    case WSD__REQUEST__BODY_RELOAD:
+        return acknowledge(client, request->id, reload_for(client, error));
+    case WSD__REQUEST__BODY_START_TRACE:
+        return request_start_trace(client, request->id, error);
+    case WSD__REQUEST__BODY_READ_TRACE:
+        return request_read_trace(client, request->id, error);
     default:
         return fail(error, -EOPNOTSUPP, DAEMON_SOFTWARE " does not know this kind of request");
     }

@@ -13,4 +13,7 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
                         struct error *error);
 int request_submit(struct client *client, uint64_t id, const Wsd__Submit *request,
                    struct error *error);
-int request_status(struct client *client, uint64_t id, struct error *error);
+int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
+                   struct error *error);
+int request_start_trace(struct client *client, uint64_t id, struct error *error);
+int request_read_trace(struct client *client, uint64_t id, struct error *error);

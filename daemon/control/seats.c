@@ -1,58 +1,105 @@
 #include "daemon/control/seats.h"
 
-#include <sched.h>
+#include <hwloc/glibc-sched.h>
 #include <string.h>
 
+#include "daemon/control/cgroup.h"
 #include "daemon/control/log.h"
+#include "proto/paths.h"
 
-#define MAX_CPUS 8192
+static struct allowance read_allowance(void)
+{
+    struct allowance allowance = { .quota = cgroup_cpu_quota("") };
+    sched_getaffinity(0, sizeof allowance.cpus, allowance.cpus);
+    return allowance;
+}
+
+bool seats_are_outdated(const struct seats *seats)
+{
+    const struct allowance now = read_allowance();
+    return memcmp(&now, &seats->allowance, sizeof now) != 0;
+}
+
+static int plan_for(struct seats *seats, hwloc_topology_t topology, hwloc_cpuset_t allowed,
+                    const struct settings *settings, struct error *error)
+{
+    seats->allowance = read_allowance();
+    const bool is_real = hwloc_topology_is_thissystem(topology);
+    if (is_real)
+        hwloc_cpuset_from_glibc_sched_affinity(topology, allowed, seats->allowance.cpus,
+                                               sizeof seats->allowance.cpus);
+    else
+        hwloc_bitmap_fill(allowed);
+
+    struct plan *plan = &seats->plan;
+    plan_deinit(plan);
+    const int r =
+        plan_make(plan, topology, allowed, (uint32_t)seats->allowance.quota, settings, error);
+    if (r == 0 && !is_real)
+        plan_unpin(plan, "hwloc was given another machine's topology");
+    else if (r == 0 && seats->is_users && access(SYSTEM_SOCKET_PATH, F_OK) == 0)
+        plan_unpin(plan,
+                   "the system has a pool too; to use it, join the group 'wsd' and stop this one");
+    return r;
+}
+
+/* hwloc must not try each CPU in turn: the kernel would then ignore a cpuset that grows. */
+static int make_plan(struct seats *seats, const struct settings *settings, struct error *error)
+{
+    hwloc_topology_t topology;
+    if (hwloc_topology_init(&topology) < 0)
+        return fail_memory(error);
+    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+                                           HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+    hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
+    const int r = allowed && hwloc_topology_load(topology) == 0
+                      ? plan_for(seats, topology, allowed, settings, error)
+                      : fail_errno(error, "hwloc cannot read the machine's topology: %m");
+    hwloc_bitmap_free(allowed);
+    hwloc_topology_destroy(topology);
+    return r;
+}
 
 /* Halving leaves threads over for errands and spares. */
-static int start_some(struct pool *pool, struct scheduler_options options, struct error *error)
+static int start_some(struct pool *pool, uint32_t count, const struct settings *settings,
+                      struct error *error)
 {
-    const uint32_t wanted = options.seat_count;
+    struct scheduler_options options = { count, 0, (size_t)settings->stack_mib << 20 };
     int r;
     while ((r = pool_init(pool, &options, error)) == -EAGAIN && options.seat_count > 1) {
         pool_deinit(pool);
         options.seat_count /= 2;
     }
-    if (r == 0 && options.seat_count < wanted)
-        log_line("the system would not start %u threads, so serving with %u; raise its limit on "
-                 "tasks or memory",
-                 wanted, options.seat_count);
     return r;
 }
 
-int seats_start(struct pool *pool, const struct settings *settings, struct error *error)
+int seats_arrange(struct seats *seats, struct pool *pool, const struct settings *settings,
+                  struct error *error)
 {
-    cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
-    if (sched_getaffinity(0, sizeof allowed, allowed) < 0)
-        return fail_errno(error, "cannot learn the allowed CPUs: %m");
-    int cpus[SCHEDULER_MAX_SEATS];
-    uint32_t cpu_count = 0;
-    for (int cpu = 0; cpu < MAX_CPUS && cpu_count < SCHEDULER_MAX_SEATS; cpu++)
-        if (CPU_ISSET_S((size_t)cpu, sizeof allowed, allowed))
-            cpus[cpu_count++] = cpu;
-
-    const struct scheduler_options options = {
-        .seat_count = settings->workers ? (uint32_t)settings->workers : cpu_count,
-        .spin_ns = (uint32_t)(settings->spin_us * MICROSECOND),
-        .stack_size = (size_t)settings->stack_mib << 20,
-    };
-    int r = start_some(pool, options, error);
+    struct plan *plan = &seats->plan;
+    int r = make_plan(seats, settings, error);
+    if (r == 0 && pool->seat_count)
+        pool_resize(pool, plan->seat_count);
+    else if (r == 0)
+        r = start_some(pool, plan->seat_count, settings, error);
     if (r < 0)
         return r;
-    const uint32_t count = pool->seat_count;
-    if (count > cpu_count)
-        log_line("workers are not pinned: there are %u of them for %u CPUs", count, cpu_count);
-    else if ((r = pool_pin(pool, cpus)) < 0)
-        log_line("workers are not pinned: the system refused (%s)", strerror(-r));
+
+    if (pool->seat_count < plan->seat_count)
+        log_warning("the system would not start %u threads, so serving with %u; raise its limit on "
+                    "tasks or memory",
+                    plan->seat_count, pool->seat_count);
+    pool_set_spin(pool, (uint32_t)(settings->spin_us * MICROSECOND));
+    if ((r = pool_place(pool, plan->places)) < 0)
+        plan_unpin(plan, "the system refused (%s)", strerror(-r));
+    if (plan->unpinned[0])
+        log_info("workers are not pinned: %s", plan->unpinned);
     return 0;
 }
 
 void seats_allow_all_cpus(void)
 {
-    cpu_set_t all[MAX_CPUS / CPU_SETSIZE];
+    cpu_set_t all[SEATS_MAX_CPUS / CPU_SETSIZE];
     memset(all, 0xff, sizeof all);
     sched_setaffinity(0, sizeof all, all);
 }

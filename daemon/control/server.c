@@ -1,19 +1,17 @@
 #include "daemon/control/server.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <systemd/sd-daemon.h>
 
 #include "daemon/control/leave.h"
 #include "daemon/control/log.h"
+#include "daemon/control/reload.h"
 #include "daemon/control/renewal.h"
 #include "daemon/control/requests.h"
-#include "daemon/control/seats.h"
+#include "daemon/control/supervisor.h"
 #include "daemon/jobs/board.h"
 #include "daemon/jobs/fault.h"
-#include "daemon/jobs/patrol.h"
 
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
 
@@ -29,8 +27,8 @@
 
 struct server {
     struct commons commons;
-    struct patrol patrol;
     struct source connections, signals, rounds;
+    struct timer watchdog;
     unsigned stop_requests;
     uint64_t idle_since_ns;   /* 0 while there are clients. */
     uint64_t accept_again_ns; /* NO_DEADLINE unless accepting is paused. */
@@ -48,7 +46,7 @@ static void on_connection(struct source *source)
 
     /* Out of descriptors or memory. The socket stays ready, so watching it would spin. */
     if (!server->warned_of_accept)
-        log_line("new clients must wait: %s", strerror(-r));
+        log_warning("new clients must wait: %s", strerror(-r));
     server->warned_of_accept = true;
     events_watch(server->commons.events, source, 0);
     server->accept_again_ns = now_ns() + ACCEPT_PAUSE_NS;
@@ -56,24 +54,45 @@ static void on_connection(struct source *source)
 
 static void on_signal(struct source *source)
 {
+    struct server *server = CONTAINER_OF(source, struct server, signals);
     struct signalfd_siginfo signal;
-    if (read(source->fd, &signal, sizeof signal) == sizeof signal)
-        CONTAINER_OF(source, struct server, signals)->stop_requests++;
+    if (read(source->fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGHUP)
+        reload(&server->commons, &(struct error){ 0 });
+    else
+        server->stop_requests++;
 }
 
-static void log_fault(struct account *account, const struct error *cause)
+/* It is awake anyway, so this is also when it looks for a new cpuset or quota. */
+static void on_watchdog(struct timer *timer)
 {
-    const struct client *client = CONTAINER_OF(account, struct client, account);
-    log_line("client %" PRIu64 " (%s, pid %d): %s", client->id, client->name,
-             client->peer.credentials.pid, cause->text);
+    struct commons *commons = &CONTAINER_OF(timer, struct server, watchdog)->commons;
+    supervisor_feed_watchdog();
+    timer->deadline_ns = now_ns() + supervisor_feeding_ns();
+    timers_add(&commons->timers, timer); /* Into the room that it has just left. */
+    if (commons->is_leaving || !seats_are_outdated(&commons->seats))
+        return;
+    struct error error;
+    if (reload_apply(commons, &error) < 0)
+        log_error("%s", error.text);
+    else
+        log_info("the allowed CPUs or the quota changed; workers: %u", commons->pool.seat_count);
+    supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+}
+
+static void log_fault(const struct job *job, const struct error *cause)
+{
+    log_event(LOG_ERR, (struct log_subject){ &job->account->badge, job->routine }, "%s",
+              cause->text);
 }
 
 static void on_round(struct source *source)
 {
     struct server *server = CONTAINER_OF(source, struct server, rounds);
-    const uint32_t retired = server->patrol.wrecks.retired;
-    patrol_round(&server->patrol);
-    if (server->patrol.wrecks.retired == retired)
+    const uint32_t retired = server->commons.patrol.wrecks.retired;
+    patrol_round(&server->commons.patrol);
+    if (server->commons.patrol.wrecks.retired == retired)
         return;
     renewal_check_locks();
     clients_expel_wreckers(&server->commons);
@@ -90,22 +109,13 @@ static int watch_signals(struct server *server, struct error *error)
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
     pthread_sigmask(SIG_SETMASK, &set, NULL);
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals.fd < 0 ||
         events_watch(server->commons.events, &server->signals, POLLIN) < 0)
         return fail_errno(error, "cannot watch for signals: %m");
     return 0;
-}
-
-static void apply_settings(struct server *server)
-{
-    struct commons *commons = &server->commons;
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        commons->limits.client[resource] = commons->settings.client_limits[resource];
-        commons->limits.user[resource] = commons->settings.user_limits[resource];
-    }
-    server->patrol.wrecks.grace_ns = commons->settings.grace_ms * MILLISECOND;
 }
 
 static int start(struct server *server, struct error *error)
@@ -115,16 +125,18 @@ static int start(struct server *server, struct error *error)
     list_init(&commons->clients);
     list_init(&commons->unsent);
     errands_init(&commons->errands, &commons->mailbox);
-    server->patrol = (struct patrol){ .pool = &commons->pool,
-                                      .wrecks = { .pool = &commons->pool, .report = log_fault } };
-    apply_settings(server);
+    commons->patrol = (struct patrol){ .pool = &commons->pool,
+                                       .wrecks = { .pool = &commons->pool, .report = log_fault } };
+    commons->tracing.pool = &commons->pool;
     int r = events_new(&commons->events, error);
     if (r == 0)
         r = watch_signals(server, error);
     if (r == 0)
         r = mailbox_init(&commons->mailbox, commons->events, error);
     if (r == 0)
-        r = seats_start(&commons->pool, &commons->settings, error);
+        r = reload_apply(commons, error);
+    if (r == 0 && supervisor_feeding_ns() && timers_add(&commons->timers, &server->watchdog) < 0)
+        r = fail_memory(error);
     if (r < 0)
         return r;
     board_open(commons->pool.board);
@@ -154,7 +166,7 @@ static uint64_t idle_exit_time(struct server *server, uint64_t now)
 
 static bool should_renew(struct server *server, uint64_t now)
 {
-    const struct wrecks *wrecks = &server->patrol.wrecks;
+    const struct wrecks *wrecks = &server->commons.patrol.wrecks;
     if (wrecks->retired >= MAX_RETIRED || wrecks->has_empty_seat)
         return true;
     if (now < server->renewal_look_ns)
@@ -194,7 +206,7 @@ static void drain(struct server *server)
            now_ns() < deadline && turn(server, now_ns() + DRAIN_LOOK_NS) == 0)
         continue;
     if (!is_ready)
-        log_line("failing the jobs that have not ended");
+        log_warning("failing the jobs that have not ended");
     leave_bid_farewell(commons);
 }
 
@@ -205,7 +217,7 @@ static bool see_clients_off(struct server *server)
     list_for_each(node, &commons->clients)
         client_close(CONTAINER_OF(node, struct client, link));
     const uint64_t deadline = deadline_after(commons->settings.grace_ms) + LAST_WAIT_NS;
-    while (!server->patrol.wrecks.retired && now_ns() < deadline)
+    while (!server->commons.patrol.wrecks.retired && now_ns() < deadline)
         if (list_is_empty(&commons->clients) && errands_are_done(&commons->errands))
             return true;
         else if (events_run_once(commons->events, deadline) < 0)
@@ -213,41 +225,49 @@ static bool see_clients_off(struct server *server)
     return false;
 }
 
-int server_run(struct listener *listener, const struct settings *settings, struct error *error)
+int server_run(struct listener *listener, const struct configuration *configuration,
+               const struct settings *settings, struct error *error)
 {
     struct server server = {
-        .commons = { .settings = *settings, .handle = request_handle, .started_ns = now_ns() },
+        .commons = { .configuration = configuration,
+                     .settings = *settings,
+                     .seats.is_users = listener_is_users(listener),
+                     .handle = request_handle,
+                     .started_ns = now_ns() },
         .connections = { .fd = listener->fd, .ready = on_connection },
         .signals = { .fd = -1, .ready = on_signal },
         .rounds.ready = on_round,
+        .watchdog.expire = on_watchdog,
         .renewal_look_ns = NO_DEADLINE,
     };
     struct commons *commons = &server.commons;
     int r = start(&server, error);
     if (r == 0) {
-        log_line("version " PACKAGE_VERSION " listening at %s; workers: %u",
+        log_info("version " PACKAGE_VERSION " listening at %s; workers: %u",
                  listener->address.sun_path, commons->pool.seat_count);
-        sd_notify(false, "READY=1");
+        supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
         r = serve(&server, error);
         events_watch(commons->events, &server.connections, 0);
         if (r <= 0) {
-            sd_notify(false, "STOPPING=1");
+            supervisor_say_stopping();
             listener_close(listener);
         }
         drain(&server);
     }
     if (r > 0 && !server.stop_requests) {
-        log_line("renewing itself, to be rid of %u retired threads", server.patrol.wrecks.retired);
+        log_info("renewing itself, to be rid of %u retired threads",
+                 commons->patrol.wrecks.retired);
         renewal_exec();
     }
     listener_close(listener);
 
     if (!see_clients_off(&server)) {
-        if (!server.patrol.wrecks.retired)
-            log_line("exiting with module code still running");
+        if (!commons->patrol.wrecks.retired)
+            log_warning("exiting with module code still running");
         _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     pool_deinit(&commons->pool);
+    plan_deinit(&commons->seats.plan);
     mailbox_deinit(&commons->mailbox);
     timers_deinit(&commons->timers);
     events_free(commons->events);

@@ -4,8 +4,9 @@
  */
 #pragma once
 
+#include "daemon/control/configuration.h"
 #include "daemon/control/listener.h"
-#include "daemon/control/settings.h"
 
 /* Closes `listener` as it stops. If threads have been retired, it ends the process instead. */
-int server_run(struct listener *listener, const struct settings *settings, struct error *error);
+int server_run(struct listener *listener, const struct configuration *configuration,
+               const struct settings *settings, struct error *error);

@@ -39,6 +39,26 @@ static int parse_count(const struct setting *setting, const char *text, uint64_t
     return 0;
 }
 
+static int parse_workers(const struct setting *setting, const char *text, uint64_t *out,
+                         struct error *error)
+{
+    *out = 0;
+    return strcasecmp(text, "auto") == 0 ? 0 : parse_count(setting, text, out, error);
+}
+
+static int parse_switch(const struct setting *setting, const char *text, uint64_t *out,
+                        struct error *error)
+{
+    static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
+    (void)setting;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        *out = i % 2;
+        if (strcasecmp(text, words[i]) == 0)
+            return 0;
+    }
+    return fail(error, -EINVAL, "takes yes or no, not '%s'", text);
+}
+
 /* K, KB and KiB all mean 1024, as they do for memory. */
 static int parse_size(const struct setting *setting, const char *text, uint64_t *out,
                       struct error *error)
@@ -76,7 +96,9 @@ static int parse_group(const struct setting *setting, const char *text, uint64_t
     }
 
 static const struct setting known[] = {
-    { "workers", parse_count, FIELD(workers), 0, 1, SCHEDULER_MAX_SEATS },
+    { "workers", parse_workers, FIELD(workers), 0, 1, SCHEDULER_MAX_SEATS },
+    { "smt", parse_switch, FIELD(smt), true, 0, 1 },
+    { "pin", parse_switch, FIELD(pin), true, 0, 1 },
     { "spin-us", parse_count, FIELD(spin_us), 200, 0, 1000000 },
     { "stack-mib", parse_count, FIELD(stack_mib), 64, 1, 2047 },
     { "idle-exit", parse_count, FIELD(idle_exit_s), 0, 0, INT32_MAX },
@@ -117,11 +139,19 @@ const char *settings_name(size_t index)
     return index < COUNT_OF(known) ? known[index].name : NULL;
 }
 
+static bool is_named(const struct setting *setting, const char *name)
+{
+    const char *own = setting->name;
+    while (*own && *own == (*name == '_' ? '-' : tolower((unsigned char)*name)))
+        own++, name++;
+    return !*own && !*name;
+}
+
 int settings_set(struct settings *settings, const char *name, const char *value,
                  struct error *error)
 {
     for (const struct setting *setting = known; setting < known + COUNT_OF(known); setting++) {
-        if (strcasecmp(setting->name, name) != 0)
+        if (!is_named(setting, name))
             continue;
         uint64_t number;
         const int r = setting->parse(setting, value, &number, error);
@@ -131,5 +161,5 @@ int settings_set(struct settings *settings, const char *name, const char *value,
             *field_of(settings, setting) = number;
         return r;
     }
-    return fail(error, -EINVAL, "%s is not a setting; `wsd --help` lists them", name);
+    return fail(error, -EINVAL, "'%s' is not a setting; `wsd --help` lists them", name);
 }

@@ -8,8 +8,10 @@
 
 #define NO_GROUP ((gid_t)-1)
 
+/* Nothing but 64-bit numbers. */
 struct settings {
     uint64_t workers; /* 0: one per allowed CPU. */
+    uint64_t smt, pin;
     uint64_t spin_us;
     uint64_t stack_mib;
     uint64_t idle_exit_s; /* 0: never. */
@@ -25,6 +27,6 @@ void settings_init(struct settings *settings);
 /* The name of each in turn, and then NULL. */
 const char *settings_name(size_t index);
 
-/* The error begins with the name. */
+/* Letter case does not matter, and a name may have _ for -. The error begins with the name. */
 int settings_set(struct settings *settings, const char *name, const char *value,
                  struct error *error);

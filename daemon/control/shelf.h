@@ -12,6 +12,7 @@
 
 struct shelf_item {
     char name[SHELF_NAME_SIZE];
+    bool is_installed;
     struct image image;
     struct module module;
     struct shelf_item *next;

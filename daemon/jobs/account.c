@@ -42,6 +42,7 @@ void account_init(struct account *account, struct user *user, const struct accou
         account->flows[rank] =
             (struct flow){ .account = account, .rank = rank, .lock = PTHREAD_MUTEX_INITIALIZER };
     pthread_mutex_init(&account->lock, NULL);
+    list_init(&account->jobs);
     list_init(&account->dormant);
 }
 

@@ -26,6 +26,14 @@ struct user {
     uint32_t retired; /* Threads that its jobs have lost. The control thread's. */
 };
 
+/* Who a client is, for reports. Constant once it has a job. */
+struct badge {
+    uint64_t id;
+    pid_t pid;
+    uid_t uid;
+    char name[64]; /* Printable. */
+};
+
 /* Each is called once, in this order, by whichever thread brings it about. */
 struct account_hooks {
     /* The account is closed, and none of its callbacks is running or will run. */
@@ -38,6 +46,7 @@ struct account {
     struct flow flows[RANK_COUNT];
     const struct account_hooks *hooks;
     struct user *user;
+    struct badge badge;
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
     _Atomic bool drained;
@@ -58,7 +67,8 @@ struct account {
     struct table callbacks; /* Of struct routine, which stay their module's. */
     /* Under the lock, for any thread. */
     struct promises promises;
-    struct list dormant; /* Of struct job. */
+    struct list jobs, dormant; /* Of struct job: all that have not ended, and some of those. */
+    uint64_t last_job_number;
     uint32_t open_streams;
 };
 

@@ -6,22 +6,17 @@
 
 #include "proto/memfd.h"
 
-int board_new(uint32_t seat_count, uint32_t spin_ns, struct board **out, struct error *error)
+int board_new(struct board **out, struct error *error)
 {
-    CLEANUP(closep) int fd = memfd_new("wsd-board", board_size(seat_count), error);
+    CLEANUP(closep) int fd = memfd_new("wsd-board", sizeof **out, error);
     if (fd < 0)
         return fd;
     void *memory;
-    int r = memfd_map(fd, board_size(seat_count), PROT_READ | PROT_WRITE, &memory, error);
+    int r = memfd_map(fd, sizeof **out, PROT_READ | PROT_WRITE, &memory, error);
     if (r < 0)
         return r;
 
     struct board *board = memory;
-    board->seat_count = seat_count;
-    board->spin_ns = spin_ns;
-    for (uint32_t cpu = 0; cpu < COUNT_OF(board->seat_of_cpu); cpu++)
-        board->seat_of_cpu[cpu] = cpu % seat_count;
-
     if (fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) < 0) {
         r = fail_errno(error, "cannot seal shared memory, which needs Linux 5.1: %m");
         board_free(board);
@@ -34,7 +29,7 @@ int board_new(uint32_t seat_count, uint32_t spin_ns, struct board **out, struct 
 void board_free(struct board *board)
 {
     if (board)
-        munmap(board, board_size(board->seat_count));
+        munmap(board, sizeof *board);
 }
 
 /* This takes the place of the C library's list, so the thread must use no robust mutex. */
@@ -55,13 +50,17 @@ void board_close(struct board *board)
     atomic_store(&board->keeper, 0);
 }
 
-void board_place(struct board *board, const int *cpus)
+void board_place(struct board *board, const struct seat_place *places)
 {
-    for (size_t cpu = 0; cpu < COUNT_OF(board->seat_of_cpu); cpu++)
-        board->seat_of_cpu[cpu] = NO_SEAT;
-    for (uint32_t seat = 0; seat < board->seat_count; seat++)
-        if ((size_t)cpus[seat] < COUNT_OF(board->seat_of_cpu))
-            board->seat_of_cpu[cpus[seat]] = seat;
+    const uint32_t count = board->seat_count;
+    uint32_t seats[COUNT_OF(board->seat_of_cpu)];
+    for (uint32_t cpu = 0; cpu < COUNT_OF(seats); cpu++)
+        seats[cpu] = places ? NO_SEAT : cpu % count;
+    for (uint32_t seat = 0; places && seat < count; seat++)
+        if ((size_t)places[seat].cpu < COUNT_OF(seats))
+            seats[places[seat].cpu] = seat;
+    for (uint32_t cpu = 0; cpu < COUNT_OF(seats); cpu++)
+        atomic_store_explicit(&board->seat_of_cpu[cpu], seats[cpu], memory_order_relaxed);
 }
 
 void board_announce(struct board *board, uint32_t seat, enum seat_state state)

@@ -5,11 +5,11 @@
 #include "proto/layout.h"
 
 /* Returns a descriptor that can only be mapped for reading; or -errno. */
-int board_new(uint32_t seat_count, uint32_t spin_ns, struct board **out, struct error *error);
+int board_new(struct board **out, struct error *error);
 void board_free(struct board *board);
 
-/* Records that seat i is pinned to cpus[i]. Until then, CPUs are dealt to the seats in turn. */
-void board_place(struct board *board, const int *cpus);
+/* Records where the seats are pinned. Given NULL, CPUs are dealt to them in turn. */
+void board_place(struct board *board, const struct seat_place *places);
 
 /* For the seat's worker. */
 void board_announce(struct board *board, uint32_t seat, enum seat_state state);

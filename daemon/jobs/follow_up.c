@@ -152,7 +152,7 @@ static uint64_t run_slice(struct strand *strand)
         if (strand_is_outranked(strand))
             break;
     }
-    strand_charge(strand, count, now - start, now);
+    strand_charge(strand, count, now);
     follow_ups_report(strand);
     take_back(strand);
     return now;

@@ -42,14 +42,13 @@ static void run_stolen(struct task *task, struct worker *worker)
 
     struct strand strand;
     strand_init(&strand, job);
-    const uint64_t start = strand_enter(&strand, worker);
+    strand_enter(&strand, worker);
     const bool is_dropped = job_is_poisoned(job);
     if (!is_dropped) {
         strand.frame.task.result = child->parent->frame.task.result;
         child->value = child->fn(&strand.frame.task, child->arg);
         strand_returned(&strand, 0);
-        const uint64_t now = now_ns();
-        strand_charge(&strand, 1, now - start, now);
+        strand_charge(&strand, 1, now_ns());
     }
     strand_end(&strand);
 
@@ -160,7 +159,6 @@ static void sleep_until_done(const struct strand *strand, struct child *child)
 static bool find_or_await(struct strand *strand, struct child *child, struct task *popped)
 {
     CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
-    const uint64_t start = now_ns();
     for (; popped && popped != &child->task; popped = worker_pop(strand->worker))
         run_or_pass_on(strand, popped);
     /* If this thread has shed it, that was into an empty queue. */
@@ -170,7 +168,6 @@ static bool find_or_await(struct strand *strand, struct child *child, struct tas
         help_thief(strand, child);
         sleep_until_done(strand, child);
     }
-    strand->excused_ns += now_ns() - start;
     return popped;
 }
 

@@ -218,6 +218,21 @@ void graph_cancel(struct job *job, int status)
     pthread_mutex_unlock(&job->account->lock);
 }
 
+uint64_t graph_cancel_numbered(struct account *account, uint64_t number)
+{
+    uint64_t count = 0;
+    pthread_mutex_lock(&account->lock);
+    list_for_each(node, &account->jobs) {
+        struct job *job = CONTAINER_OF(node, struct job, link);
+        if (!job->stream && (!number || job->number == number)) {
+            cancel(job, -ECANCELED);
+            count++;
+        }
+    }
+    pthread_mutex_unlock(&account->lock);
+    return count;
+}
+
 void graph_close(struct account *account)
 {
     pthread_mutex_lock(&account->lock);

@@ -14,6 +14,9 @@ bool graph_launch(struct job *job);
 /* Has the job stop with `status`, unless it has failed or ended. */
 void graph_cancel(struct job *job, int status);
 
+/* An operator's cancel: of the account's job with this number, or of all given 0. Counts them. */
+uint64_t graph_cancel_numbered(struct account *account, uint64_t number);
+
 /* Wakes all the dormant jobs of an account that has been closed. */
 void graph_close(struct account *account);
 

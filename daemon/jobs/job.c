@@ -69,7 +69,7 @@ static int check_and_hold(struct job *job, const struct job_request *request, st
     int r = job_spec_check(spec, job->routine, request->after_count, error);
     for (size_t i = 0; r == 0 && i < spec->range_count; i++)
         r = hold_range(job, spec, i, error);
-    if (r == 0 && !request->is_in_slot)
+    if (r == 0 && !request->slot)
         r = charge(job, request, error);
     else if (r == 0 && spec->stream) /* What a batch spills is charged once it has run. */
         r = quota_check(&job->account->quota, RESOURCE_JOB_BYTES, 0, error);
@@ -79,6 +79,15 @@ static int check_and_hold(struct job *job, const struct job_request *request, st
         return r;
     work_init(&job->own_work, job->routine, spec, job->args, job->ranges);
     job->work = &job->own_work;
+    job->begin = spec->begin;
+    job->end = spec->end;
+    job->max_strands = spec->max_workers;
+    job->slot = request->slot;
+    job->helped = request->helping && job->routine->kind == KIND_LOOP;
+    job->own_work.locker_count = job->helped; /* The caller has slot 0. */
+    job->span = span_of(spec, job->helped ? request->helping : job->pool->seat_count);
+    job->number = ++job->account->last_job_number;
+    list_append(&job->account->jobs, &job->link);
     return graph_add(job, request, error);
 }
 
@@ -96,6 +105,7 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
     job->context = request->context;
     atomic_init(&job->references, 1);
     atomic_init(&job->strands, 1);
+    list_init(&job->link);
     list_init(&job->dormant);
 
     job->flow = &account->flows[MIN(request->spec->rank, RANK_COUNT - 1)];
@@ -112,11 +122,6 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
         job_discard(job);
         return r;
     }
-    const struct job_spec *spec = request->spec;
-    job->begin = spec->begin;
-    job->end = spec->end;
-    job->span = span_of(spec, pool->seat_count);
-    job->max_strands = spec->max_workers;
     *out = job;
     return 0;
 }
@@ -135,6 +140,9 @@ void job_unref(struct job *job)
 
 static void stop_counting(struct job *job)
 {
+    pthread_mutex_lock(&job->account->lock);
+    list_unlink(&job->link);
+    pthread_mutex_unlock(&job->account->lock);
     struct quota *quota = &job->account->quota;
     if (job->charged_bytes) {
         quota_add(quota, RESOURCE_JOBS, -1);

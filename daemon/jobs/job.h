@@ -19,7 +19,7 @@ struct job_outcome {
 };
 
 struct job_request {
-    bool is_in_slot;             /* Then it is small, and is not charged to the quota. */
+    struct slot *slot;           /* If it came in one: it is small, and not charged to the quota. */
     const struct job_spec *spec; /* The daemon's own copy. */
     const void *args;
     const uint64_t *after; /* Names. */
@@ -28,6 +28,7 @@ struct job_request {
     /* Called once, on any thread. */
     void (*ended)(void *context, const struct job_outcome *outcome);
     void *context;
+    uint32_t helping; /* As in the slot. */
 };
 
 /* That a job comes after another. */
@@ -43,6 +44,7 @@ struct job {
     struct pool *pool;
     struct account *account;
     struct flow *flow;
+    uint64_t number; /* Among its account's, for reports. */
     const struct routine *routine;
     void (*ended)(void *context, const struct job_outcome *outcome);
     void *context;
@@ -71,6 +73,7 @@ struct job {
     struct pace expected;
 
     /* Under the account's lock. */
+    struct list link; /* In the account's jobs. */
     struct promise *promise;
     struct list dormant; /* In the account's, while its start is held back. */
     struct edge *edges;
@@ -85,7 +88,7 @@ struct job {
     _Atomic uint64_t strands;
     /* By any worker; relaxed. */
     _Atomic uint64_t cpu_ns;
-    _Atomic uint64_t done;      /* Indices. */
+    _Atomic uint64_t done;      /* Indices; or a stream's items. */
     _Atomic int64_t follow_ups; /* As charged to the quota. */
 
     struct work own_work;

@@ -62,7 +62,7 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
 static uint32_t count_thieves(const struct piece *piece)
 {
     const uint32_t seats = piece->job->pool->seat_count, caller = caller_seat(piece->job);
-    return seats - 1 - (caller < seats && caller != piece->strand.worker->seat);
+    return seats - MIN(seats, 1U + (caller < seats && caller != piece->strand.worker->seat));
 }
 
 static struct pace best_pace(const struct piece *piece)
@@ -213,7 +213,7 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
         if (strand_is_outranked(&piece->strand))
             break;
     }
-    strand_charge(&piece->strand, chunks, ns, now);
+    strand_charge(&piece->strand, chunks, now);
     atomic_fetch_add_explicit(&piece->job->done, indices, memory_order_relaxed);
     return now;
 }

@@ -107,10 +107,8 @@ static uint32_t rest(void *context, const struct worker *worker,
     return count;
 }
 
-static size_t posts_size(const struct pool *pool)
-{
-    return (pool->seat_count + SCHEDULER_MAX_SPARES) * sizeof *pool->posts;
-}
+#define SEATS_SIZE (MAX_SEATS * sizeof(struct pool_seat))
+#define POSTS_SIZE ((MAX_SEATS + SCHEDULER_MAX_SPARES) * sizeof(struct post))
 
 /* Zeroed, aligned, and costing nothing until it is touched. */
 static void *map_zeros(size_t size)
@@ -125,13 +123,15 @@ int pool_init(struct pool *pool, const struct scheduler_options *options, struct
     *pool = (struct pool){ .seat_count = seat_count, .shares.seat_count = seat_count };
     watch_init(&pool->watch);
     pool->patrol_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    pool->board_fd = pool->patrol_fd < 0
-                         ? fail_errno(error, "cannot create a timer: %m")
-                         : board_new(seat_count, options->spin_ns, &pool->board, error);
+    pool->board_fd = pool->patrol_fd < 0 ? fail_errno(error, "cannot create a timer: %m")
+                                         : board_new(&pool->board, error);
     if (pool->board_fd < 0)
         return pool->board_fd;
-    pool->seats = map_zeros(seat_count * sizeof *pool->seats);
-    pool->posts = map_zeros(posts_size(pool));
+    pool->board->seat_count = seat_count;
+    pool->board->spin_ns = options->spin_ns;
+    board_place(pool->board, NULL);
+    pool->seats = map_zeros(SEATS_SIZE);
+    pool->posts = map_zeros(POSTS_SIZE);
     if (!pool->seats || !pool->posts)
         return fail_memory(error);
 
@@ -152,21 +152,35 @@ void pool_deinit(struct pool *pool)
     for (uint32_t i = 0; i < pool->post_count; i++)
         free(pool->posts[i].signal_stack);
     if (pool->seats)
-        munmap(pool->seats, pool->seat_count * sizeof *pool->seats);
+        munmap(pool->seats, SEATS_SIZE);
     if (pool->posts)
-        munmap(pool->posts, posts_size(pool));
+        munmap(pool->posts, POSTS_SIZE);
     board_free(pool->board);
     closep(&pool->board_fd);
     closep(&pool->patrol_fd);
     pool->seat_count = 0;
 }
 
-int pool_pin(struct pool *pool, const int *cpus)
+uint32_t pool_resize(struct pool *pool, uint32_t seat_count)
 {
-    const int r = scheduler_pin(pool->scheduler, cpus);
-    if (r == 0)
-        board_place(pool->board, cpus);
+    pool->board->seat_count = pool->shares.seat_count = pool->seat_count = seat_count;
+    seat_count = scheduler_resize(pool->scheduler, seat_count);
+    pool->board->seat_count = pool->shares.seat_count = pool->seat_count = seat_count;
+    pool_call_patrol(pool); /* Workers on closed seats may be deep in forks. */
+    return seat_count;
+}
+
+int pool_place(struct pool *pool, const struct seat_place *places)
+{
+    const int r = scheduler_place(pool->scheduler, places);
+    board_place(pool->board, r == 0 && places[0].cpu >= 0 ? places : NULL);
     return r;
+}
+
+void pool_set_spin(struct pool *pool, uint32_t spin_ns)
+{
+    pool->board->spin_ns = spin_ns;
+    scheduler_set_spin(pool->scheduler, spin_ns);
 }
 
 void pool_queue(struct pool *pool, struct flow *flow, struct task *task)

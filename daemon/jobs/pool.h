@@ -3,19 +3,21 @@
 
 #include "daemon/jobs/post.h"
 #include "daemon/jobs/shares.h"
+#include "daemon/jobs/trace.h"
 
 /* How often the patrol comes round, while it is needed. */
 #define PATROL_NS (2500 * MICROSECOND)
 
 struct pool_seat {
-    /* Statistics, by the seat's workers; relaxed. */
+    /* Statistics, by the seat's workers and the control thread; relaxed. */
     alignas(CACHE_LINE) _Atomic uint64_t chunks;
     _Atomic uint64_t cpu_ns;
+    struct trace trace;
 };
 
 struct pool {
     struct scheduler *scheduler;
-    uint32_t seat_count;
+    _Atomic uint32_t seat_count; /* Changed by the control thread. */
     struct pool_seat *seats;
     struct post *posts;          /* By the worker's index. */
     _Atomic uint32_t post_count; /* Those below may be in use. Raised by a new worker. */
@@ -39,8 +41,10 @@ struct pool {
 int pool_init(struct pool *pool, const struct scheduler_options *options, struct error *error);
 void pool_deinit(struct pool *pool);
 
-/* Pins seat i to cpus[i], or none. Only before there are clients. */
-int pool_pin(struct pool *pool, const int *cpus);
+/* As the scheduler's own calls. Jobs may be running. Follow the first with the second. */
+uint32_t pool_resize(struct pool *pool, uint32_t seat_count);
+int pool_place(struct pool *pool, const struct seat_place *places);
+void pool_set_spin(struct pool *pool, uint32_t spin_ns);
 
 /* Whether there is anything to be fair about. */
 static inline bool pool_is_shared(const struct pool *pool)

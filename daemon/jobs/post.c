@@ -15,6 +15,7 @@ void post_enter(struct post *post, struct job *job, struct worker *worker, uint6
     pthread_mutex_lock(&post->lock);
     post->job = job;
     post->condemned_ns = 0;
+    atomic_store_explicit(&post->seat, worker->seat, memory_order_relaxed);
     atomic_store_explicit(&post->metered_ns, now, memory_order_relaxed);
     atomic_store_explicit(&post->attention, false, memory_order_relaxed);
     atomic_store_explicit(&post->must_retire, false, memory_order_relaxed);
@@ -32,15 +33,47 @@ void post_leave(struct post *post)
     pthread_mutex_unlock(&post->lock);
 }
 
-/* Time on a pool that was the flow's alone is owed to nobody, so a long stretch counts for little.
- */
+static void charge(struct post *post, uint64_t since, uint64_t now)
+{
+    struct pool *pool = post->pool;
+    struct pool_seat *seat = &pool->seats[atomic_load_explicit(&post->seat, memory_order_relaxed)];
+    struct job *job = post->job;
+    atomic_fetch_add_explicit(&seat->cpu_ns, now - since, memory_order_relaxed);
+    atomic_fetch_add_explicit(&job->account->cpu_ns, now - since, memory_order_relaxed);
+    atomic_fetch_add_explicit(&job->cpu_ns, now - since, memory_order_relaxed);
+    if (job->stream)
+        atomic_fetch_add_explicit(&job->stream->cpu_ns, now - since, memory_order_relaxed);
+    if (trace_is_on(&seat->trace))
+        trace_add(&seat->trace, job_owner(job), since, now);
+    /* Time on a pool that was the flow's alone is owed to nobody, so a long stretch is cut. */
+    if (pool_is_shared(pool))
+        shares_charge(&pool->shares, job->flow, MIN(now - since, 2 * PATROL_NS));
+}
+
 void post_meter(struct post *post, uint64_t now)
 {
-    if (!pool_is_shared(post->pool))
-        return;
-    const uint64_t since = atomic_exchange_explicit(&post->metered_ns, now, memory_order_relaxed);
-    if (now > since && !atomic_load_explicit(&post->is_away, memory_order_relaxed))
-        shares_charge(&post->pool->shares, post->job->flow, MIN(now - since, 2 * PATROL_NS));
+    uint64_t since = atomic_load_explicit(&post->metered_ns, memory_order_relaxed);
+    do
+        if (now <= since)
+            return;
+    while (!atomic_compare_exchange_weak_explicit(&post->metered_ns, &since, now,
+                                                  memory_order_relaxed, memory_order_relaxed));
+    if (!atomic_load_explicit(&post->is_away, memory_order_relaxed))
+        charge(post, since, now);
+}
+
+void posts_visit(struct pool *pool, void (*visit)(const struct post *post, void *context),
+                 void *context)
+{
+    for (uint32_t i = 0; i < atomic_load(&pool->post_count); i++) {
+        struct post *post = &pool->posts[i];
+        pthread_mutex_lock(&post->lock);
+        if (post->job)
+            post_meter(post, now_ns());
+        if (post->job && visit)
+            visit(post, context);
+        pthread_mutex_unlock(&post->lock);
+    }
 }
 
 static void note_leaving(void *context)
@@ -65,6 +98,7 @@ static void note_return(struct post *post)
     if (post->has_left_seat)
         quota_add(&post->job->account->quota, RESOURCE_THREADS, -1);
     post->has_left_seat = false;
+    atomic_store_explicit(&post->seat, post->worker->seat, memory_order_relaxed);
     atomic_store_explicit(&post->is_away, false, memory_order_relaxed);
 }
 

@@ -1,6 +1,6 @@
 /*
- * A worker's post: which job it is in, for the patrol to inspect; the meter that charges that job's
- * flow; and what the patrol asks of it.
+ * A worker's post: which job it is in, for the patrol to inspect; the meter that charges its time
+ * to that job; and what the patrol asks of it.
  */
 #pragma once
 
@@ -35,8 +35,9 @@ struct post {
     uint64_t condemned_ns; /* When its job was first seen to be overdue, or 0. */
 
     /* By both; relaxed. */
-    _Atomic uint64_t metered_ns; /* Until when the flow has been charged. */
-    _Atomic bool attention;      /* Asks for a look at its share, at the next fork or chunk. */
+    _Atomic uint64_t metered_ns; /* Until when the job has been charged. */
+    _Atomic uint32_t seat;
+    _Atomic bool attention; /* Asks for a look at its share, at the next fork or chunk. */
     _Atomic bool is_away;
     _Atomic bool has_left_seat; /* And so counts against the client's limit on threads. */
 
@@ -52,6 +53,10 @@ void post_leave(struct post *post);
 
 /* Charges the time since it last did. For the worker, or under the lock, while there is a job. */
 void post_meter(struct post *post, uint64_t now);
+
+/* Brings every meter up to date. Unless `visit` is NULL, calls it on each post that has a job. */
+void posts_visit(struct pool *pool, void (*visit)(const struct post *post, void *context),
+                 void *context);
 
 /* Around a wait, in which its seat goes to a spare thread if the client's limit allows. They nest.
  */

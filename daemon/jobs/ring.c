@@ -11,6 +11,8 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
     struct slot *slot = context;
     slot->status = outcome->status;
     slot->cpu_ns = outcome->cpu_ns;
+    if (outcome->status) /* Or a caller that helps would run all that is left. */
+        atomic_store_explicit(&slot->stop, 1, memory_order_relaxed);
     if (outcome->status) /* The text alone: the rest of the struct is the worker's old stack. */
         memcpy(slot->error.text, outcome->error->text, strlen(outcome->error->text) + 1);
     else if (outcome->result.size)
@@ -41,12 +43,13 @@ static int admit(struct pool *pool, struct account *account, const struct job_sp
             quota_used(&account->quota, RESOURCE_JOBS) + 2 * CHANNEL_SLOTS)
         return fail(error, -EAGAIN, "the client has more jobs in its rings than they have slots");
     const struct job_request request = {
-        .is_in_slot = true,
+        .slot = slot,
         .spec = spec,
         .args = slot->args,
         .run = start_job,
         .ended = publish_outcome,
         .context = slot,
+        .helping = slot->helping,
     };
     const int r = job_admit(pool, account, &request, out, error);
     if (r < 0 || (*out)->own_work.view.result_size <= SLOT_RESULT_SIZE)
@@ -69,11 +72,6 @@ static struct task *adopt(struct pool *pool, struct account *account, struct slo
         return NULL;
     }
 
-    job->slot = slot;
-    if (slot->helping && job->routine->kind == KIND_LOOP) {
-        job->helped = true;
-        job->own_work.locker_count = 1; /* The caller has slot 0. */
-    }
     const uint32_t expected_ns = slot->expected_ns;
     if (expected_ns)
         job->expected = pace_of(job->span.units, expected_ns);

@@ -12,7 +12,7 @@
 
 struct shares {
     alignas(CACHE_LINE) _Atomic uint64_t users_floor_ns;
-    uint32_t seat_count;
+    _Atomic uint32_t seat_count;
 };
 
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);

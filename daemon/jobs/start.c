@@ -10,6 +10,8 @@ static int run_batch(struct strand *strand)
     const int value = frame_run_batch(&strand->frame, &batch, job->ranges, job->begin, job->end);
     job->output_size = batch.output.used;
     job->spill = batch.spill;
+    atomic_fetch_add_explicit(&job->stream->done, (uint64_t)batch.next_index - (uint64_t)job->begin,
+                              memory_order_relaxed);
     return value;
 }
 
@@ -23,13 +25,12 @@ void start_job(struct task *task, struct worker *worker)
     work_open_result(&job->own_work);
     struct strand strand;
     strand_init(&strand, job);
-    const uint64_t start = strand_enter(&strand, worker);
+    strand_enter(&strand, worker);
     /* A stream that has been woken, and a job with no callback, have only to end. */
     if ((kind == KIND_TASK || kind == KIND_BATCH) && job_goes_on(job)) {
         strand_returned(&strand, kind == KIND_TASK ? job->routine->entry.task(&strand.frame.task)
                                                    : run_batch(&strand));
-        const uint64_t now = now_ns();
-        strand_charge(&strand, 1, now - start, now);
+        strand_charge(&strand, 1, now_ns());
     }
     strand_end(&strand);
 }

@@ -25,11 +25,9 @@ static void set_blocking(ws_task *task, bool blocking)
         follow_ups_queue(strand);
         if (strand->let_go)
             strand->let_go(strand);
-        strand->blocked_ns = now_ns();
         post_go_away(strand->post);
     } else if (!blocking && strand->blocking && --strand->blocking == 0) {
         post_come_back(strand->post);
-        strand->excused_ns += now_ns() - strand->blocked_ns;
     }
 }
 
@@ -53,7 +51,6 @@ void strand_init(struct strand *strand, struct job *job)
     strand->let_go = NULL;
     strand->blocking = 0;
     strand->follow_ups = 0;
-    strand->excused_ns = 0;
 }
 
 uint64_t strand_enter(struct strand *strand, struct worker *worker)
@@ -84,17 +81,11 @@ void strand_returned(struct strand *strand, int value)
         job_fail(strand->job, value);
 }
 
-void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns, uint64_t now)
+void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t now)
 {
-    struct job *job = strand->job;
-    struct pool_seat *seat = &job->pool->seats[strand->worker->seat];
-    post_meter(strand->post, now);
-    ns -= MIN(ns, strand->excused_ns);
-    strand->excused_ns = 0;
+    struct pool_seat *seat = &strand->job->pool->seats[strand->worker->seat];
     atomic_fetch_add_explicit(&seat->chunks, callbacks, memory_order_relaxed);
-    atomic_fetch_add_explicit(&seat->cpu_ns, ns, memory_order_relaxed);
-    atomic_fetch_add_explicit(&job->cpu_ns, ns, memory_order_relaxed);
-    atomic_fetch_add_explicit(&job->account->cpu_ns, ns, memory_order_relaxed);
+    post_meter(strand->post, now);
 }
 
 static bool keeps_seat(const struct strand *strand, uint64_t now)
@@ -142,7 +133,6 @@ void strand_heed_patrol(struct strand *strand)
             claim_more_seats(strand);
         else if (!post_pause(post))
             return; /* Unanswered, so that it can be evicted. */
-        strand->excused_ns += now_ns() - now;
     }
     if (job_is_poisoned(strand->job))
         fault_retire();

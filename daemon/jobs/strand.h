@@ -17,10 +17,8 @@ struct strand {
     struct post *post;
     /* Unless NULL: offers thieves the work that it holds, since it is about to block. */
     void (*let_go)(struct strand *strand);
-    unsigned blocking;   /* How many blocking regions it is in, */
-    uint64_t blocked_ns; /* and since when. */
-    int32_t follow_ups;  /* Spawned less run, since it last told the quota. */
-    uint64_t excused_ns; /* Time not to charge it for: it was blocked, or waiting in a join. */
+    unsigned blocking;  /* How many blocking regions it is in. */
+    int32_t follow_ups; /* Spawned less run, since it last told the quota. */
 };
 
 static inline struct strand *strand_of(const ws_task *task)
@@ -42,8 +40,8 @@ static inline void strand_queue(const struct strand *strand, struct task *task)
 /* Follows every callback, with its value. */
 void strand_returned(struct strand *strand, int value);
 
-/* For its time in callbacks, which ended at `now`. */
-void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t ns, uint64_t now);
+/* For the callbacks that it has run, the last of which ended at `now`. */
+void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t now);
 
 /* Between chunks: whether work of a higher priority is due, which cuts the slice short. */
 static inline bool strand_is_outranked(const struct strand *strand)

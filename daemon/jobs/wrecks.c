@@ -48,7 +48,7 @@ static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
         struct error *cause = &post->cause;
         describe(wrecks, owner, fault, cause);
         owner->wreck.cause = cause;
-        wrecks->report(job->account, cause);
+        wrecks->report(owner, cause);
     }
     poison(owner, -EFAULT);
     add_wreck(wrecks, owner);

@@ -14,7 +14,7 @@ struct wrecks {
     struct pool *pool;
     uint64_t grace_ns;
     /* Called once for each job that loses a thread, with the cause. */
-    void (*report)(struct account *account, const struct error *cause);
+    void (*report)(const struct job *job, const struct error *cause);
 
     struct job *first;
     uint32_t retired;    /* Threads, ever. */

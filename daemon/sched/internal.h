@@ -9,6 +9,7 @@
 
 #define MAX_WORKERS (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
 #define MAX_CPUS    8192
+#define CPU_UNKNOWN MAX_CPUS
 
 /* A worker in full. */
 struct thread {
@@ -45,16 +46,19 @@ struct seat {
     /* Statistics, by the seat's workers; relaxed. */
     alignas(SCHED_CACHE_LINE) _Atomic uint64_t steals;
     _Atomic uint64_t sleeps;
-    int cpu;
-    /* Under the staff lock. Guests have returned from a wait, and run beside the holder. */
-    struct thread *holder;
+    /* Changed under the staff lock. The near seats are a hint; relaxed. */
+    alignas(SCHED_CACHE_LINE) _Atomic int cpu;
+    _Atomic uint32_t near_count;
+    _Atomic uint16_t near[SCHEDULER_MAX_NEAR];
+    /* The same. Guests have returned from a wait, and run beside the holder. */
+    _Atomic(struct thread *) holder; /* NULL once the seat is closed and left. */
     bool is_vacant; /* Its holder is waiting, and there was no spare to hand it to. */
     _Atomic(struct thread *) guests; /* Read without it, to see if there are any. */
 };
 
 struct scheduler {
     struct seat *seats;
-    uint32_t seat_count;
+    _Atomic uint32_t seat_count; /* Those above are closed. Changed under the staff lock. */
     size_t stack_size;
     struct outside outside;
     _Atomic uint32_t spin_ns; /* A hint, by anyone; relaxed. */
@@ -83,6 +87,13 @@ static inline struct thread *thread_of(const struct worker *worker)
 static inline struct seat *seat_of(const struct thread *thread)
 {
     return &thread->scheduler->seats[thread->worker.seat];
+}
+
+/* Whether the holder should not search, since it is to give up the seat. Read in step S2. */
+static inline bool must_step_down(const struct thread *thread)
+{
+    return atomic_load(&seat_of(thread)->guests) ||
+           thread->worker.seat >= atomic_load(&thread->scheduler->seat_count);
 }
 
 static inline uint64_t bit_of(uint32_t index)

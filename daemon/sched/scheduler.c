@@ -3,28 +3,25 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/sched/internal.h"
 
-static void *alloc_lines(size_t size)
-{
-    void *memory = aligned_alloc(SCHED_CACHE_LINE, size);
-    return memory ? memset(memory, 0, size) : NULL;
-}
+#define SEATS_SIZE (SCHEDULER_MAX_SEATS * sizeof(struct seat))
 
 static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
 {
-    scheduler->seats = alloc_lines(seat_count * sizeof *scheduler->seats);
-    if (!scheduler->seats)
-        return -ENOMEM;
-    scheduler->seat_count = seat_count;
     int r = 0;
     pthread_mutex_lock(&scheduler->staff_lock);
-    for (uint32_t i = 0; i < seat_count && r == 0; i++) {
+    const uint32_t before = atomic_exchange(&scheduler->seat_count, seat_count);
+    for (uint32_t i = before; i < seat_count && r == 0; i++) {
         scheduler->seats[i].cpu = -1;
-        r = staff_hire(scheduler, i);
+        if (!scheduler->seats[i].holder && (r = staff_hire(scheduler, i)) < 0)
+            atomic_store(&scheduler->seat_count, i);
     }
     staff_unlock(scheduler);
+    for (uint32_t i = seat_count; i < before; i++)
+        scheduler_wake(scheduler, i);
     return r;
 }
 
@@ -33,9 +30,17 @@ int scheduler_new(const struct scheduler_options *options, const struct outside 
 {
     if (options->seat_count == 0 || options->seat_count > SCHEDULER_MAX_SEATS)
         return -EINVAL;
-    struct scheduler *scheduler = alloc_lines(sizeof *scheduler);
+    struct scheduler *scheduler = aligned_alloc(SCHED_CACHE_LINE, sizeof *scheduler);
     if (!scheduler)
         return -ENOMEM;
+    memset(scheduler, 0, sizeof *scheduler);
+    /* Room for the most that it may grow to, which costs nothing until it is touched. */
+    scheduler->seats =
+        mmap(NULL, SEATS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (scheduler->seats == MAP_FAILED) {
+        free(scheduler);
+        return -ENOMEM;
+    }
     scheduler->outside = *outside;
     scheduler->stack_size = options->stack_size;
     atomic_init(&scheduler->spin_ns, options->spin_ns);
@@ -61,20 +66,40 @@ void scheduler_free(struct scheduler *scheduler)
         scheduler_wake(scheduler, i);
     staff_dismiss_all(scheduler);
     pthread_mutex_destroy(&scheduler->staff_lock);
-    free(scheduler->seats);
+    munmap(scheduler->seats, SEATS_SIZE);
     free(scheduler);
 }
 
-int scheduler_pin(struct scheduler *scheduler, const int *cpus)
+uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count)
 {
-    int r = 0;
+    if (seat_count > 0 && seat_count <= SCHEDULER_MAX_SEATS)
+        fill_seats(scheduler, seat_count);
+    return scheduler->seat_count;
+}
+
+static void set_near(struct seat *seat, const struct seat_place *place)
+{
+    for (uint32_t i = 0; i < place->near_count; i++)
+        atomic_store_explicit(&seat->near[i], (uint16_t)place->near[i], memory_order_relaxed);
+    atomic_store_explicit(&seat->near_count, place->near_count, memory_order_relaxed);
+}
+
+int scheduler_place(struct scheduler *scheduler, const struct seat_place *places)
+{
     pthread_mutex_lock(&scheduler->staff_lock);
+    sched_getaffinity(0, sizeof scheduler->allowed_cpus, scheduler->allowed_cpus);
+    for (uint32_t i = 0; i < scheduler->thread_count; i++)
+        scheduler->threads[i]->cpu = CPU_UNKNOWN;
+    int r = 0;
     for (uint32_t i = 0; i < scheduler->seat_count && r == 0; i++)
-        r = staff_pin(scheduler->threads[i], cpus[i]);
+        r = places[i].cpu < 0 ? 0 : staff_pin(scheduler->seats[i].holder, places[i].cpu);
     for (uint32_t i = 0; i < scheduler->seat_count; i++) {
-        scheduler->seats[i].cpu = r < 0 ? -1 : cpus[i];
-        staff_pin(scheduler->threads[i], scheduler->seats[i].cpu);
+        scheduler->seats[i].cpu = r < 0 ? -1 : places[i].cpu;
+        set_near(&scheduler->seats[i], &places[i]);
     }
+    for (uint32_t i = 0; i < scheduler->thread_count; i++)
+        if (r < 0 || scheduler->threads[i]->cpu == CPU_UNKNOWN)
+            staff_pin(scheduler->threads[i], -1);
     pthread_mutex_unlock(&scheduler->staff_lock);
     return r;
 }

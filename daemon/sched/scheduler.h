@@ -13,6 +13,7 @@
 #define SCHEDULER_MAX_SEATS  4096
 #define SCHEDULER_MAX_SPARES 4096
 #define SCHEDULER_MAX_BELLS  31
+#define SCHEDULER_MAX_NEAR   12
 #define SCHEDULER_ANY_SEAT   UINT32_MAX
 
 struct scheduler;
@@ -26,7 +27,7 @@ enum stock {
 
 /* The part of a worker that its tasks may read. */
 struct worker {
-    uint32_t index; /* Below the number of seats plus SCHEDULER_MAX_SPARES. */
+    uint32_t index; /* Below SCHEDULER_MAX_SEATS plus SCHEDULER_MAX_SPARES. */
     uint32_t seat;  /* The one that it holds or last held. */
     /* An enum stock. A hint, by it and by them; relaxed. */
     _Atomic uint32_t stocked;
@@ -71,6 +72,13 @@ struct scheduler_options {
     size_t stack_size;
 };
 
+struct seat_place {
+    int cpu; /* -1: not pinned. */
+    /* The seats to steal from before any other, nearest first. */
+    uint32_t near_count;
+    uint32_t near[SCHEDULER_MAX_NEAR];
+};
+
 struct seat_report {
     enum seat_state state;
     int cpu; /* -1: not pinned. */
@@ -88,8 +96,17 @@ int scheduler_new(const struct scheduler_options *options, const struct outside 
  */
 void scheduler_free(struct scheduler *scheduler);
 
-/* Before any task: pins seat i to cpus[i]; or fails, and leaves every seat unpinned. */
-int scheduler_pin(struct scheduler *scheduler, const int *cpus);
+/*
+ * Opens or closes seats, the highest first, and returns how many there are: fewer than asked, if
+ * threads ran out. A closed seat's workers are surplus, and leave it after their tasks.
+ */
+uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count);
+
+/*
+ * Gives each seat its place; or fails, and leaves every seat unpinned. Unpinned workers get the
+ * caller's CPUs. It pins even those that should be in place, for the kernel may have moved them.
+ */
+int scheduler_place(struct scheduler *scheduler, const struct seat_place *places);
 
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out);
 
@@ -136,7 +153,7 @@ struct task *worker_steal_while(struct worker *worker, struct worker *victim,
 /* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
 void worker_yield_cpu(struct worker *worker);
 
-/* Whether it has been evicted, or its seat has a worker too many. */
+/* Whether it has been evicted, or its seat is closed or has a worker too many. */
 bool worker_is_surplus(const struct worker *worker);
 
 /*

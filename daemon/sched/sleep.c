@@ -33,7 +33,7 @@ static bool has_searcher(const struct scheduler *scheduler, uint32_t spared)
 /* P4 */
 void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
 {
-    if (seat >= scheduler->seat_count)
+    if (seat >= SCHEDULER_MAX_SEATS)
         return;
     _Atomic uint32_t *state = &scheduler->seats[seat].state;
     uint32_t expected = SEAT_ASLEEP;
@@ -89,7 +89,7 @@ static bool has_reason_to_wake(struct thread *thread)
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
             return true;
-    return worker_has_outside_work(thread) || atomic_load(&seat_of(thread)->guests) ||
+    return worker_has_outside_work(thread) || must_step_down(thread) ||
            atomic_load(&scheduler->stopping);
 }
 

@@ -70,7 +70,7 @@ static int start_thread(struct thread *thread)
 static int add_spare(struct scheduler *scheduler)
 {
     const uint32_t index = atomic_load(&scheduler->thread_count);
-    if (index == scheduler->seat_count + SCHEDULER_MAX_SPARES)
+    if (index >= scheduler->seat_count + SCHEDULER_MAX_SPARES)
         return -EAGAIN;
     struct thread *thread = aligned_alloc(alignof(struct thread), sizeof *thread);
     if (!thread)
@@ -80,7 +80,7 @@ static int add_spare(struct scheduler *scheduler)
         .worker.index = index,
         .scheduler = scheduler,
         .random = index * 2654435761U,
-        .cpu = index < scheduler->seat_count ? -1 : MAX_CPUS,
+        .cpu = CPU_UNKNOWN,
     };
     sem_init(&thread->called, 0, 0);
     const int r = deque_init(&thread->deque) < 0 ? -ENOMEM : start_thread(thread);
@@ -139,14 +139,19 @@ void staff_unlock(struct scheduler *scheduler)
 
 /* These three need the staff lock. */
 
-/* Takes `thread` off its seat, unless it is the only worker there. */
+/* Takes `thread` off its seat, unless it is the only worker there and the seat is open. */
 static bool step_down(struct thread *thread)
 {
     struct seat *seat = seat_of(thread);
     struct thread *guest = atomic_load(&seat->guests), *leaving = thread;
-    if (!guest)
+    if (!must_step_down(thread))
         return false;
     atomic_store(&thread->is_seated, false);
+    if (!guest) {
+        seat->holder = NULL;
+        seat->is_vacant = false;
+        return true;
+    }
     if (thread == seat->holder)
         seat->holder = leaving = guest;
     if (guest == leaving) {
@@ -272,9 +277,11 @@ void worker_return_to_seat(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
     struct scheduler *scheduler = thread->scheduler;
-    struct seat *seat = seat_of(thread);
     list_as_victim(thread, true);
     pthread_mutex_lock(&scheduler->staff_lock);
+    if (!atomic_load(&thread->is_seated))
+        worker->seat %= scheduler->seat_count;
+    struct seat *seat = seat_of(thread);
     if (!atomic_load(&thread->is_seated))
         seat_as_guest(thread);
     else if (seat->holder == thread)

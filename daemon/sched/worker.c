@@ -44,7 +44,20 @@ static struct task *steal_from(struct thread *thread, struct thread *victim,
     return task;
 }
 
-/* Tries a few neighbours from a random place on. */
+static struct task *steal_nearby(struct thread *thread)
+{
+    const struct seat *seat = seat_of(thread), *seats = thread->scheduler->seats;
+    const uint32_t count = atomic_load_explicit(&seat->near_count, memory_order_relaxed);
+    struct task *task = NULL;
+    for (uint32_t i = 0; i < count && !task; i++) {
+        struct thread *victim =
+            atomic_load(&seats[atomic_load_explicit(&seat->near[i], memory_order_relaxed)].holder);
+        task = victim && victim != thread ? steal_from(thread, victim, NULL, 0) : NULL;
+    }
+    return task;
+}
+
+/* Tries a few threads from a random place on. */
 static struct task *steal(struct thread *thread)
 {
     const struct scheduler *scheduler = thread->scheduler;
@@ -68,6 +81,8 @@ static struct task *find_task(struct thread *thread)
 {
     const struct outside *outside = &thread->scheduler->outside;
     struct task *task = outside->take(outside->context, &thread->worker);
+    if (!task)
+        task = steal_nearby(thread);
     return task ? task : steal(thread);
 }
 
@@ -80,19 +95,19 @@ static struct task *spin(struct thread *thread)
         if (task)
             return task;
     } while (!atomic_load_explicit(&seat->vacate, memory_order_relaxed) &&
-             !atomic_load(&seat->guests) &&
+             !must_step_down(thread) &&
              clock_ns() - start <
                  atomic_load_explicit(&thread->scheduler->spin_ns, memory_order_relaxed));
     return NULL;
 }
 
-/* Returns NULL when the seat has a guest, or the scheduler is stopping and has nothing left. */
+/* Returns NULL when it must step down, or the scheduler is stopping and has nothing left. */
 static struct task *search(struct thread *thread)
 {
     struct seat *seat = seat_of(thread);
     struct task *task;
     sleep_begin_search(thread);
-    while (!(task = spin(thread)) && !atomic_load(&seat->guests)) {
+    while (!(task = spin(thread)) && !must_step_down(thread)) {
         if (atomic_load(&thread->scheduler->stopping)) {
             task = find_task(thread);
             break;
@@ -120,8 +135,7 @@ void *worker_main(void *argument)
             task = search(thread);
         if (task)
             run(thread, task);
-        else if (!atomic_load(&seat_of(thread)->guests) &&
-                 atomic_load(&thread->scheduler->stopping))
+        else if (!must_step_down(thread) && atomic_load(&thread->scheduler->stopping))
             break;
         is_holder = staff_settle(thread);
     }
@@ -196,5 +210,5 @@ bool worker_has_outside_work(const struct thread *thread)
 bool worker_is_surplus(const struct worker *worker)
 {
     const struct thread *thread = thread_of(worker);
-    return !atomic_load(&thread->is_seated) || atomic_load(&seat_of(thread)->guests);
+    return !atomic_load(&thread->is_seated) || must_step_down(thread);
 }

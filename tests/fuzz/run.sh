@@ -6,13 +6,13 @@ root=$(realpath "$(dirname "$(realpath "$0")")/../..")
 build=$(realpath "${1:?usage: run.sh BUILD_FOLDER [SECONDS]}")
 out=$build/fuzz
 
-packages=(libprotobuf-c liburing libsystemd)
+packages=(libprotobuf-c liburing libsystemd hwloc inih)
 read -ra flags <<<"$(pkg-config --cflags "${packages[@]}") ${FUZZ_CFLAGS-}"
 read -ra libraries <<<"$(pkg-config --libs "${packages[@]}")"
 flags+=(-std=gnu11 -pthread -O1 -g -Wall -Wextra -Werror -fno-sanitize-recover=all)
 flags+=(-fsanitize={fuzzer,address,undefined})
 includes=(-include "$build/config.h" -I"$root" -I"$build" -I"$root/proto/include")
-includes+=(-D{BINDIR,MODULEDIR}'="/dev/null"')
+includes+=(-D{BINDIR,MODULEDIR,SYSCONFDIR}'="/dev/null"')
 
 # Objects are named by their paths, since two folders may have files of one name.
 compile() {

@@ -128,7 +128,7 @@ UNCHECKED static int misbehave(ws_task *task, void *arg)
     case MISDEED_THREAD_EXIT:
         pthread_exit(NULL);
     case MISDEED_SPIN:
-        for (;;)
+        for (;; now_ns()) /* ThreadSanitizer delivers a signal only at such a call. */
             probe->total++;
     case MISDEED_SLEEP:
         for (;;)
@@ -213,8 +213,10 @@ static int leave_fp_mode(ws_task *task, int64_t begin, int64_t end)
 static int count_library_threads(ws_task *task)
 {
     const char *names[] = { "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS" };
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        probe_of(task)->total += getenv(names[i]) ? strtol(getenv(names[i]), NULL, 10) : 1000;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        probe_of(task)->total += value ? strtol(value, NULL, 10) : 1000;
+    }
     return 0;
 }
 
@@ -228,7 +230,7 @@ static int call_own_daemon(ws_task *task)
 }
 
 /* clang-format off */
-#define PROBED(kind, function) { .name = #function, .kind = function, .range_count = 1 }
+#define PROBED(kind, function) { .name = #function, .kind = (function), .range_count = 1 }
 WS_MODULE(
     PROBED(loop, hog_loop), PROBED(task, hog_tree), PROBED(task, hog_follow_ups),
     PROBED(task, hog_deaf), PROBED(task, flood), PROBED(task, misbehave_in_task),

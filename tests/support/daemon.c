@@ -27,8 +27,13 @@ int notices_open(void)
 void notices_expect(int notices, const char *message)
 {
     char received[256] = { 0 };
-    CHECK_EQ(wire_wait(notices, now_ns() + 60 * SECOND), 0);
-    CHECK(recv(notices, received, sizeof received - 1, 0) > 0);
+    const uint64_t deadline = now_ns() + 60 * SECOND;
+    do {
+        CHECK(now_ns() < deadline && wire_wait(notices, deadline) == 0);
+        const ssize_t length = recv(notices, received, sizeof received - 1, 0);
+        CHECK(length > 0);
+        received[length] = '\0';
+    } while (strcmp(received, "WATCHDOG=1") == 0 && strcmp(message, received) != 0);
     CHECK_HAS(received, message);
 }
 

@@ -4,12 +4,6 @@
 #include "proto/dial.h"
 #include "tests/support/fixture.h"
 
-/* A request with the given body, for the rest of the enclosing block. */
-#define REQUEST(CASE, field, body)                                                                 \
-    (&(Wsd__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&wsd__request__descriptor),                  \
-                      .body_case = WSD__REQUEST__BODY_##CASE,                                      \
-                      .field = (body) })
-
 #define CHECK_REFUSED(reply, expected, words)                                                      \
     raw_check_refused((reply), (expected), (words), __FILE__, __LINE__)
 

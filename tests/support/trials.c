@@ -118,7 +118,7 @@ static int try_foreach(struct trials *t)
 static int try_graph(struct trials *t)
 {
     ws_future *futures[CHAIN] = { 0 };
-    uint64_t expected[CHAIN], result = 0;
+    uint64_t expected[CHAIN] = { 0 }, result = 0;
     int r = 0;
     for (size_t i = 0; r == 0 && i < CHAIN; i++) {
         const int64_t own = pick(t, 1000);

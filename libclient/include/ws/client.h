@@ -168,7 +168,7 @@ int ws_connect(const char *socket_path, ws_client **out);
  */
 void ws_disconnect(ws_client *client);
 
-/* How many workers the pool has, or a negative errno. */
+/* How many workers the pool has, or a negative errno. A hint: the pool may be resized. */
 int ws_worker_count(ws_client *client);
 
 /* A buffer that jobs can use: zeroed, and aligned to 64 bytes. On failure, NULL and errno. */
@@ -192,7 +192,7 @@ void ws_free(ws_client *client, void *data);
  * module.
  *
  * -ENOENT: no such module or callback. -ENOEXEC: the module won't load. -EPERM: this user may use
- * installed modules only.
+ * installed modules only. -EDQUOT: the client has too many modules.
  */
 int ws_resolve(ws_client *client, const char *module, const char *name, ws_callback_id *out);
 
@@ -202,9 +202,9 @@ int ws_resolve(ws_client *client, const char *module, const char *name, ws_callb
  * of the job is still running.
  *
  * -EINVAL: a bad job, of which nothing ran. -EREMOTEIO: a callback returned a negative value.
- * -ETIME: the job's timeout_ms ran out. -EFAULT: a callback crashed in the pool. -EDQUOT: the job
- * is over one of the daemon's limits. -ECONNRESET: the daemon went away. A job that failed may
- * have run in part.
+ * -ETIME: the job's timeout_ms ran out. -ECANCELED: an operator cancelled it. -EFAULT: a callback
+ * crashed in the pool. -EDQUOT: the job is over one of the daemon's limits. -ECONNRESET: the daemon
+ * went away. A job that failed may have run in part.
  */
 int ws_parallel_for(ws_client *client, const ws_job *job);
 
@@ -219,14 +219,15 @@ int ws_parallel_foreach(ws_client *client, const ws_job *job,
 
 /*
  * Starts a loop or a task in the pool without waiting, unless for a daemon to restart. With `out`
- * NULL, nobody will learn how it ended. -EINVAL: a bad job. -EAGAIN: too many jobs are queued.
+ * NULL, nobody will learn how it ended, and nothing is copied back. -EINVAL: a bad job. -EAGAIN:
+ * too many jobs are queued. -EDQUOT, -ECONNRESET: as for ws_parallel_for().
  */
 int ws_submit(ws_client *client, const ws_job *job, ws_future **out);
 
 /*
  * Starts `count` jobs and fills out[0..count); or starts none, sets those to NULL, and fails as
- * ws_submit() does or with -E2BIG. Should the daemon fail part-way, it returns 0 and the futures
- * have the error.
+ * ws_submit() does or with -E2BIG. Should the daemon fail or refuse part-way, it returns 0 and the
+ * futures have the error.
  */
 int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_future **out);
 
@@ -245,8 +246,9 @@ int ws_wait(ws_future *future, int timeout_ms);
 int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index);
 
 /*
- * Asks a job to stop, without waiting. Unless it has ended or failed already, its status will be
- * -ECANCELED, and so will that of the jobs that come after it. Harmless at any time.
+ * Tells the daemon to stop a job, but does not wait for its end. Unless it has ended or failed
+ * already, its status will be -ECANCELED, and so will that of the jobs that come after it. Harmless
+ * at any time.
  */
 int ws_cancel(ws_future *future);
 

@@ -59,7 +59,7 @@ typedef struct ws_child {
 
 /* What a callback asks of one of its ranges. Checked once per job, before anything runs. */
 typedef struct ws_range_spec {
-    /* If not 0, the range holds an item of this size for every index of the loop, from 0 up. */
+    /* For a .loop only. If not 0, the range holds an item of this size for each index from 0. */
     uint64_t item_size WS_DEFAULT_;
     /* If not 0, the range starts at a multiple of this: a power of two, up to 4096. */
     uint32_t align WS_DEFAULT_;
@@ -224,7 +224,7 @@ static inline size_t ws_result_size(const ws_task *task)
  *     .combine = ws_min_T, .init = ws_min_T_init
  *     .combine = ws_max_T, .init = ws_max_T_init
  *
- * T is i64, u64 or f64. Integer sums wrap around. Minima and maxima pass over NaNs.
+ * T is i64, u64 or f64. Integer sums wrap around. Minima and maxima pass over NaNs in `right`.
  */
 #define WS_EACH_NUMBER_(type, statement)                                                           \
     typedef type number;                                                                           \
@@ -371,8 +371,8 @@ static inline void ws_blocking_end(ws_task *task)
 
 /*
  * A number that no other running callback of the job has, though a forked call that nobody stole
- * has its parent's. It is below the job's max_workers, if that is set; and at most the number of
- * workers, if the job neither forks nor blocks.
+ * has its parent's. Numbers are reused, and are below the job's max_workers if that is set.
+ * Otherwise they have no bound, since the pool may grow.
  */
 static inline uint32_t ws_slot(ws_task *task)
 {

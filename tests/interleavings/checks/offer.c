@@ -5,7 +5,8 @@
 static void call(struct slot *slot)
 {
     for (unsigned calls = 1 + model_choose(3); calls; calls--) {
-        const uint32_t spared = model_choose(2) ? model_choose(rig->ring.seat_count) : NO_SEAT;
+        const uint32_t spared =
+            model_choose(2) ? model_choose(rig->ring.board->seat_count) : NO_SEAT;
         const int number = rig_offer(slot, spared);
         if (spared != NO_SEAT && model_choose(4) && rig_withdraw(slot, number))
             continue;

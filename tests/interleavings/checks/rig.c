@@ -24,7 +24,7 @@ void rig_open(uint32_t seat_count)
     expect(pool_init(pool, &options, &error) == 0);
     board_open(pool->board);
     rig->link.reader = (struct wire_reader){ .fds = { pool->board_fd, channel_fd } };
-    expect(ring_init(&rig->ring, &rig->link, seat_count, &error) == 0);
+    expect(ring_init(&rig->ring, &rig->link, &error) == 0);
 
     /* As after an earlier job. */
     if (model_choose(4)) {

@@ -1,0 +1,10 @@
+/* The CPU quota of this process's control group, which hwloc does not know of. */
+#pragma once
+
+#include <stdint.h>
+
+/*
+ * How many CPUs' worth of time the tightest of it and its ancestors allows, rounded up; or
+ * UINT32_MAX. `root` goes before /proc and /sys.
+ */
+uint32_t cgroup_cpu_quota(const char *root);

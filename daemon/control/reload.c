@@ -1,0 +1,39 @@
+#include "daemon/control/reload.h"
+
+#include "daemon/control/log.h"
+#include "daemon/control/renewal.h"
+#include "daemon/control/supervisor.h"
+
+int reload_apply(struct commons *commons, struct error *error)
+{
+    const struct settings *settings = &commons->settings;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        commons->limits.client[resource] = settings->client_limits[resource];
+        commons->limits.user[resource] = settings->user_limits[resource];
+    }
+    commons->patrol.wrecks.grace_ns = settings->grace_ms * MILLISECOND;
+    renewal_bequeath(settings);
+    return seats_arrange(&commons->seats, &commons->pool, settings, error);
+}
+
+int reload(struct commons *commons, struct error *error)
+{
+    if (commons->is_leaving)
+        return fail(error, -EBUSY, "the daemon is stopping or restarting; try again");
+    supervisor_say_reloading();
+    const uint64_t stack_mib = commons->settings.stack_mib;
+    int r = configuration_read(commons->configuration, &commons->settings, error);
+    if (r < 0)
+        error_prefix(error, "keeping the old settings: ");
+    else
+        r = reload_apply(commons, error);
+
+    if (r < 0)
+        log_error("%s", error->text);
+    else
+        log_info("reloaded; workers: %u", commons->pool.seat_count);
+    if (commons->settings.stack_mib != stack_mib)
+        log_warning("stack-mib takes effect at the next restart");
+    supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+    return r;
+}

@@ -1,0 +1,19 @@
+/* wsctl's commands. docs/commands.md lists their JSON fields, which are only ever added to. */
+#pragma once
+
+#include "proto/dial.h"
+
+struct options {
+    const char *socket_path, *output_path;
+    bool json;
+    uint64_t interval_ns, duration_ns, count, pid;
+    char **words; /* Those after the command, up to a NULL. */
+};
+
+typedef int command(struct dial *dial, const struct options *options, struct error *error);
+
+command command_status, command_top, command_jobs, command_cancel, command_modules, command_trace,
+    command_reload;
+
+/* Reads CLIENT.NUMBER, as `jobs` prints it. */
+bool parse_job(const char *word, uint64_t *client, uint64_t *number);
