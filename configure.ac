@@ -29,12 +29,17 @@ AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is needed, from protobuf-c'
 AC_SEARCH_LIBS([dlopen], [dl])
 
 # Each optional part is built if what it needs is there.
-PKG_CHECK_MODULES([ZLIB], [zlib], [examples=yes], [examples=no])
+AC_ARG_ENABLE([examples],
+  [AS_HELP_STRING([--disable-examples], [build neither the examples nor the tests])],
+  [examples=$enableval], [examples=yes])
+PKG_CHECK_MODULES([ZLIB], [zlib], [], [examples=no])
 PKG_CHECK_MODULES([PNG], [libpng], [], [examples=no])
 AM_CONDITIONAL([EXAMPLES], [test $examples = yes])
 PKG_CHECK_MODULES([TESTS], [cunit libseccomp nettle], [tests=$examples], [tests=no])
 AM_CONDITIONAL([HAVE_TESTS], [test $tests = yes])
 PKG_CHECK_MODULES([NETTLE], [nettle], [], [:])
+PKG_CHECK_MODULES([MPI], [ompi-c], [mpi=yes], [mpi=no])
+AM_CONDITIONAL([MPI], [test $mpi = yes])
 AC_OPENMP
 AM_CONDITIONAL([OPENMP], [test -n "$OPENMP_CFLAGS"])
 
@@ -48,6 +53,12 @@ AS_IF([test $enable_bench = yes], [
   AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([--enable-bench needs clang, for LLVM's OpenMP])])
 ])
 AM_CONDITIONAL([BENCH], [test $enable_bench = yes])
+
+# Under the prefix, where systemd looks for both /usr and /usr/local.
+AC_ARG_WITH([systemunitdir],
+  [AS_HELP_STRING([--with-systemunitdir=DIR], [system units @<:@PREFIX/lib/systemd/system@:>@])],
+  [], [with_systemunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemunitdir], [$with_systemunitdir])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"

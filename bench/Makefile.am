@@ -1,6 +1,6 @@
 EXTRA_DIST += \
 	bench/clock.h bench/compare.py bench/loops.py bench/measure.py bench/report.py \
-	bench/sharing.py bench/tasks.py bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
+	bench/service.py bench/sharing.py bench/tasks.py bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
 
 # The tests check this module's published answers too.
 bench_tasks_workloads_la_SOURCES = \

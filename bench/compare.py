@@ -7,10 +7,11 @@ from pathlib import Path
 
 import loops
 import measure
+import service
 import sharing
 import tasks
 
-GROUPS = ("loops", "tasks", "sharing")
+GROUPS = ("loops", "tasks", "sharing", "service")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.2, help="per loop run (default: 0.2)")
     parser.add_argument("--case", action="append", help="only this one; may be repeated",
                         choices=[*GROUPS, *(case.key for case in loops.CASES), *sharing.KEYS,
-                                 *(workload.key for workload in tasks.WORKLOADS)])
+                                 *service.KEYS, *(workload.key for workload in tasks.WORKLOADS)])
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 6:
         parser.error("a 95% interval needs at least 6 rounds")
@@ -35,6 +36,7 @@ def main() -> int:
     cases = [case for case in loops.CASES if chosen & {"loops", case.key}]
     workloads = [workload for workload in tasks.WORKLOADS if chosen & {"tasks", workload.key}]
     scenes = [key for key in sharing.KEYS if chosen & {"sharing", key}]
+    duties = [key for key in service.KEYS if chosen & {"service", key}]
     print(f"{len(os.sched_getaffinity(0))} CPUs")
     results = []
     with measure.start_rig(arguments.prefix) as rig:
@@ -44,6 +46,8 @@ def main() -> int:
             results += tasks.compare(rig, workloads, arguments.rounds or 7)
         if scenes:
             results += sharing.compare(rig, scenes, arguments.rounds or 7)
+        if duties:
+            results += service.compare(rig, duties, arguments.rounds or 7)
     return 0 if all(results) else 1
 
 

@@ -54,5 +54,19 @@ examples_PROGRAMS += examples/heat/heat-openmp
 examples_heat_heat_openmp_SOURCES = $(HEAT) examples/heat/plates_openmp.c
 examples_heat_heat_openmp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 examples_heat_heat_openmp_LDADD = $(PNG_LIBS)
+
+if MPI
+ZOOM = examples/mpi/band.h examples/mpi/main.c
+examples_PROGRAMS += examples/mpi/zoom examples/mpi/zoom-openmp
+examples_LTLIBRARIES += examples/mpi/band.la
+examples_mpi_zoom_SOURCES = $(ZOOM) examples/mpi/pool_wsd.c
+examples_mpi_zoom_CFLAGS = $(AM_CFLAGS) $(MPI_CFLAGS)
+examples_mpi_zoom_LDADD = libclient/libwsclient.la $(MPI_LIBS)
+examples_mpi_zoom_openmp_SOURCES = $(ZOOM) examples/mpi/pool_openmp.c
+examples_mpi_zoom_openmp_CFLAGS = $(AM_CFLAGS) $(MPI_CFLAGS) $(OPENMP_CFLAGS)
+examples_mpi_zoom_openmp_LDADD = $(MPI_LIBS)
+examples_mpi_band_la_SOURCES = examples/mpi/band.c examples/mpi/band.h
+examples_mpi_band_la_LDFLAGS = $(MODULE_FLAGS)
+endif
 endif
 endif

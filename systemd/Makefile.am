@@ -1,5 +1,3 @@
-# Under the prefix, where systemd looks for both /usr and /usr/local.
-systemunitdir = $(prefix)/lib/systemd/system
 userunitdir = $(prefix)/lib/systemd/user
 
 dist_systemunit_DATA = systemd/system/wsd.socket

@@ -1,4 +1,5 @@
-EXTRA_DIST += tests/fuzz tests/installcheck.sh tests/interleavings tests/run.sh.in
+EXTRA_DIST += tests/abi tests/fuzz tests/installcheck.sh tests/interleavings tests/systemd \
+	tests/run.sh.in
 
 if HAVE_TESTS
 SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \

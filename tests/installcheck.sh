@@ -6,7 +6,7 @@ set -euo pipefail
 prefix=$1
 example=$(dirname "$(realpath "$0")")/../examples/scale
 work=$(mktemp -d /tmp/wsd-test-XXXXXX)
-export PKG_CONFIG_PATH=$prefix/lib/pkgconfig XDG_RUNTIME_DIR=$work
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig XDG_RUNTIME_DIR=$work XDG_CONFIG_HOME=$work
 unset WSD_SOCKET WSD_PROGRAM WSD_MODE LD_LIBRARY_PATH
 
 clean_up() {
@@ -20,15 +20,19 @@ trap clean_up EXIT
 
 read -ra cflags < <(pkg-config --cflags wsclient)
 read -ra libs < <(pkg-config --libs wsclient)
-cc -O2 -shared -fPIC "${cflags[@]}" "$example/scale.c" -o "$work/scale.so"
-cc "${cflags[@]}" "$example/main.c" "${libs[@]}" -o "$work/scale"
-if [[ -e /run/wsd/socket ]]; then
-    echo "Not running the example, which would use this machine's system daemon."
-else
-    [[ $("$work/scale") == 1999998 ]]
-fi
+for compiler in cc 'c++ -std=c++20 -x c++'; do
+    $compiler -O2 -shared -fPIC "${cflags[@]}" "$example/scale.c" -o "$work/scale.so"
+    $compiler "${cflags[@]}" "$example/main.c" "${libs[@]}" -o "$work/scale"
+    if [[ -e /run/wsd/socket ]]; then
+        echo "Not running the example, which would use this machine's system daemon."
+    else
+        [[ $("$work/scale") == 1999998 ]]
+    fi
+done
 
 [[ -d $(pkg-config --variable=moduledir wsclient) ]]
 systemd-analyze verify --man=no --recursive-errors=no "$prefix"/lib/systemd/system/wsd.{socket,service}
 systemd-analyze verify --man=no --recursive-errors=no "$prefix"/lib/systemd/user/wsd.{socket,service}
+systemd-analyze security --offline=true --threshold=20 "$prefix/lib/systemd/system/wsd.service" >/dev/null
+[[ -e $prefix/share/man/man3/ws_join2.3 ]]
 echo "The installed tree works."

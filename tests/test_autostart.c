@@ -131,3 +131,27 @@ TEST(a_start_that_fails_says_why)
     test_setenv("WSD_MODE", "sockets");
     CHECK_FAILS(ws_connect(NULL, &client), -EINVAL, "WSD_MODE is 'sockets'");
 }
+
+TEST(mpi_ranks_that_are_bound_to_one_cpu_start_and_share_a_whole_pool)
+{
+    if (access(BUILT("examples/mpi/zoom"), F_OK) < 0 || shell("command -v mpirun") != 0)
+        test_skip("it was built without Open MPI or OpenMP");
+    be_a_new_user();
+    CHECK_SHELL(
+        0, "cp " BUILT("examples/mpi/.libs/band.so") " " BUILT("examples/mpi/.libs/zoom") " .");
+    const char *mpirun = "LD_LIBRARY_PATH=" BUILT(
+        "libclient/.libs") " mpirun --allow-run-as-root -n 2 "
+                           "--oversubscribe --bind-to hwthread:overload-allowed --mca btl "
+                           "self,vader "
+                           "--mca oob_tcp_if_include lo </dev/null";
+    const long long expected =
+        SHELL_NUMBER("%s " BUILT("examples/mpi/zoom-openmp") " 3 2>log", mpirun);
+    CHECK_HAS(shell_output(), "and 1 threads");
+    const long long cpus = SHELL_NUMBER("nproc");
+    CHECK_EQ(SHELL_NUMBER("%s ./zoom 3 2>log", mpirun), expected);
+    const struct daemon daemon = find_daemon();
+    CHECK_HAS(shell_output(), test_format("and %lld threads", cpus));
+    const Wsd__Status *status = daemon_status(SOCKET);
+    CHECK(cpus == 1 || status->workers[0]->chunks + status->workers[1]->chunks > 0);
+    daemon_stop(&daemon);
+}

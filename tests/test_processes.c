@@ -151,3 +151,21 @@ TEST(a_thousand_killed_clients_leave_nothing_behind)
     CHECK(test_has_sanitizer() || count_resident_bytes(pid) < resident + (1 << 20));
     fixture_close(&f);
 }
+
+/* As in a container, where the daemon's files and processes cannot be seen. */
+TEST(a_client_in_namespaces_of_its_own_needs_only_the_socket)
+{
+    if (test_has_sanitizer() || shell("unshare --mount --pid --net --ipc --fork true") != 0)
+        test_skip("it needs to make namespaces, and no sanitizer");
+    const struct daemon daemon = daemon_start(.workers = 2);
+    CHECK_SHELL(
+        0, "unshare --mount --pid --net --ipc --fork --mount-proc sh -ec 'mount -t tmpfs none "
+           "/dev/shm;"
+           " mkdir own; mount -t tmpfs none own; cp " BUILT(
+               "examples/cg/.libs/*") " own;"
+                                      " LD_LIBRARY_PATH=" BUILT(
+                                          "libclient/.libs") " WSD_SOCKET=socket own/cg -n 200'");
+    const Wsd__Status *status = daemon_status(daemon.socket);
+    CHECK(status->workers[0]->chunks + status->workers[1]->chunks > 0);
+    daemon_stop(&daemon);
+}
