@@ -99,8 +99,9 @@ static void start_daemon(struct storm *storm)
 {
     if (storm->daemon.log)
         storm->renewals += count_occurrences(file_read(storm->daemon.log), "renewing");
-    storm->daemon = daemon_start(.workers = 1 + (unsigned)test_random(&storm->seed, 4),
-                                 .arguments = "--grace-ms 300");
+    storm->daemon =
+        daemon_start(.workers = 1 + (unsigned)test_random(&storm->seed, 4),
+                     .arguments = ledger->has_wrecks || !storm->handle ? "--grace-ms 300" : "");
 }
 
 static void check_clients(void)

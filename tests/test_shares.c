@@ -181,3 +181,28 @@ TEST(a_client_that_is_stopped_keeps_its_connection_and_delays_nobody)
     CHECK_EQ(process_wait(child), 0);
     model_close(&m);
 }
+
+/* At a sixteenth of one of many shares, its next turn would come long after the grace. */
+TEST(a_cancelled_job_of_low_priority_gets_its_turn_to_unwind)
+{
+    const struct daemon daemon = daemon_start(.workers = 1, .arguments = "--grace-ms 300");
+    struct model m = model_join(&daemon), rivals[24];
+    ws_job job = MODEL_JOB(&m, "hog_nested", .count = INT32_MAX, .ns = STEP_NS);
+    job.priority = WS_BATCH;
+    ws_future *future = model_submit(&m, job);
+    CHECK_SOON(m.probe->total);
+    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
+        rivals[i] = model_join(&daemon);
+        ws_job hog = MODEL_JOB(&rivals[i], "hog_loop", .count = INT32_MAX, .ns = STEP_NS);
+        hog.priority = WS_URGENT;
+        CHECK_EQ(ws_submit(rivals[i].client, &hog, NULL), 0);
+    }
+    const int64_t so_far = m.probe->total;
+    CHECK_SOON(m.probe->total > so_far);
+    usleep(20000); /* Until that turn is over. */
+    ws_cancel(future);
+    CHECK_FAILS(model_finish(future), -ECANCELED, "the job was cancelled");
+    for (size_t i = 0; i < COUNT_OF(rivals); i++)
+        stop_hog(&rivals[i]);
+    model_close(&m);
+}

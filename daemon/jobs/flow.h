@@ -24,8 +24,9 @@ struct flow {
 
     /* The number of the next ring entry. Advanced by the worker that takes it. */
     _Atomic uint32_t ring_head;
-    _Atomic bool is_watched; /* Written under the watch's lock. */
-    _Atomic bool ring_first; /* A hint, by any worker; relaxed. */
+    _Atomic bool is_watched;   /* Written under the watch's lock. */
+    _Atomic bool ring_first;   /* A hint, by any worker; relaxed. */
+    _Atomic bool is_unwinding; /* A job of it has just been cancelled. By the patrol; relaxed. */
     /* Its threads that were evicted and still run. Raised by the control thread. */
     _Atomic uint32_t strays;
     struct task_queue tasks;
@@ -35,6 +36,7 @@ struct flow {
     _Atomic uint32_t jobs_dormant; /* Those that wait for no worker. Under the account's lock. */
     _Atomic uint64_t virtual_ns;   /* See shares.h. */
     uint64_t seated_ns;            /* The patrol's: the last round in which it had a seat. */
+    uint64_t unwinding_ns;         /* The same for `is_unwinding`. */
     pthread_mutex_t lock;          /* Only the daemon's own threads ever hold it. */
 };
 

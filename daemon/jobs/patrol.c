@@ -8,6 +8,9 @@
 /* Per seat. With more strays, a user's flows no longer evict one another. */
 #define STRAYS_PER_USER 4
 
+/* For this long a cancelled job goes first, or its grace might run out as it waited for a turn. */
+#define UNWINDING_NS (50 * MILLISECOND)
+
 struct round {
     uint64_t now;
     const struct flow *running; /* Any one. */
@@ -74,6 +77,8 @@ static void inspect(struct patrol *patrol, struct post *post, struct round *roun
     round->is_amiss |= wrecks_inspect(&patrol->wrecks, post, round->now);
     if (!post->job)
         return;
+    if (post->condemned_ns && round->now - post->condemned_ns < UNWINDING_NS)
+        flow->unwinding_ns = round->now;
     post_meter(post, round->now);
     poke(post, round->now);
     round->has_deaf |= is_deaf(post, round->now);
@@ -116,7 +121,10 @@ static struct round visit_posts(struct patrol *patrol)
     if (round.has_deaf)
         evict_one(patrol, round.now);
     for (uint32_t i = 0; patrol->view && i < patrol->view->count; i++) {
-        const struct flow *flow = patrol->view->flows[i];
+        struct flow *flow = patrol->view->flows[i];
+        const bool is_unwinding = flow->unwinding_ns == round.now;
+        if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
+            atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
         round.is_amiss |= queue_has_task(&flow->paused);
         round.is_contended |=
             round.running && round.running != flow && shares_is_waiting(&pool->shares, flow);

@@ -26,11 +26,12 @@ struct standing {
 static struct standing standing_of(const struct shares *shares, const struct flow *flow)
 {
     const struct user *user = flow->account->user;
+    const uint64_t flow_ns = MAX(READ(flow->virtual_ns), READ(user->flows_floor_ns)) +
+                             (flow->rank == RANK_URGENT ? 0 : HEAD_START_NS);
     return (struct standing){
         user,
         MAX(READ(user->virtual_ns), READ(shares->users_floor_ns)),
-        MAX(READ(flow->virtual_ns), READ(user->flows_floor_ns)) +
-            (flow->rank == RANK_URGENT ? 0 : HEAD_START_NS),
+        READ(flow->is_unwinding) ? 0 : flow_ns,
     };
 }
 

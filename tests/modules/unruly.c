@@ -45,6 +45,17 @@ static int hog_loop(ws_task *task, int64_t begin, int64_t end)
     return 0;
 }
 
+static int hog_chunk(ws_task *task, int64_t begin, int64_t end, void *arg)
+{
+    (void)arg;
+    return hog_loop(task, begin, end);
+}
+
+static int hog_nested(ws_task *task)
+{
+    return ws_for(task, 0, probe_of(task)->count, 1, hog_chunk, NULL);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): it is a tree. */
 static int branch(ws_task *task, void *arg)
 {
@@ -233,6 +244,7 @@ static int call_own_daemon(ws_task *task)
 #define PROBED(kind, function) { .name = #function, .kind = (function), .range_count = 1 }
 WS_MODULE(
     PROBED(loop, hog_loop), PROBED(task, hog_tree), PROBED(task, hog_follow_ups),
+    PROBED(task, hog_nested),
     PROBED(task, hog_deaf), PROBED(task, flood), PROBED(task, misbehave_in_task),
     PROBED(loop, misbehave_in_loop), PROBED(task, misbehave_in_fork),
     PROBED(task, misbehave_in_follow_up), PROBED(each, misbehave_in_each),
