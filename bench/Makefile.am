@@ -1,6 +1,9 @@
 EXTRA_DIST += \
-	bench/clock.h bench/compare.py bench/loops.py bench/measure.py bench/report.py \
-	bench/service.py bench/sharing.py bench/tasks.py bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
+	bench/body.c bench/clock.h bench/counters.c bench/nothing.c \
+	bench/chart.py bench/compare.py bench/costs.py bench/gzip_files.py bench/loops.py \
+	bench/measure.py bench/pools.py bench/report.py bench/rows.py bench/scaling.py \
+	bench/service.py bench/sharing.py bench/tasks.py \
+	bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
 
 # The tests check this module's published answers too.
 bench_tasks_workloads_la_SOURCES = \
@@ -13,22 +16,47 @@ if BENCH
 # Installed, so that the programs are measured as they would be deployed.
 benchdir = $(pkglibexecdir)/bench
 bench_PROGRAMS = \
-	bench/run_gomp bench/run_pthreadpool bench/run_serial bench/run_tbb bench/run_wsd \
+	bench/growth bench/run_echo bench/run_gomp bench/run_pthreadpool bench/run_serial \
+	bench/run_tbb bench/run_wsd \
 	bench/tasks_gomp bench/tasks_tbb bench/tasks_wsd
 bench_LTLIBRARIES = bench/tasks/workloads.la
-bench_SCRIPTS = bench/body.so bench/libkernels.so bench/run_llvm bench/tasks_llvm
-CLEANFILES += $(bench_SCRIPTS)
+bench_SCRIPTS = bench/body.so bench/libkernels.so bench/nothing.so bench/run_llvm bench/tasks_llvm
+CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
 
-RUNNER = bench/body.h bench/runner.c bench/runner.h
+RUNNER = bench/answers.c bench/answers.h bench/body.h bench/runner.c bench/runner.h
 BESIDE = -Wl,-rpath,'$$ORIGIN'
 
 bench/body.so: bench/body.c bench/body.h
-	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -shared -fPIC -Wl,-soname,body.so -Wl,-Bsymbolic $< -o $@
+	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -O3 -shared -fPIC -Wl,-soname,body.so \
+		-Wl,-Bsymbolic $< -o $@
 
-bench/run_llvm: bench/pool_openmp.c bench/runner.o bench/body.so
-	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/runner.o \
-		bench/body.so $(BESIDE) -o $@
+bench/nothing.so: bench/nothing.c
+	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -shared -fPIC $< -o $@
 
+# The daemon with counters.c in it. It is slow to build, so only on request.
+COUNTED = $(filter %.c,$(daemon_wsd_SOURCES) $(daemon_sched_libsched_la_SOURCES) \
+	$(proto_libproto_la_SOURCES))
+bench/counted.o: daemon/wsd
+	$(AM_V_CC)$(COMPILE) -fsanitize=thread -r -nostdlib \
+		$(addprefix $(srcdir)/,$(filter-out %/deque.c,$(COUNTED))) -o $@
+
+.PHONY: install-counted
+install-counted: bench/counted.o
+	$(AM_V_CC)$(COMPILE) -fsanitize=thread -c $(srcdir)/daemon/sched/deque.c -o bench/deque.o
+	$(AM_V_CCLD)$(COMPILE) $(srcdir)/bench/counters.c bench/counted.o bench/deque.o \
+		proto/wsd.pb-c.c daemon/control/.libs/libplan.a \
+		-Wl,--wrap=deque_steal,--wrap=pthread_mutex_lock $(PROTOBUF_C_LIBS) $(HWLOC_LIBS) \
+		$(filter -l% -L%,$(daemon_wsd_LDADD)) -o $(DESTDIR)$(benchdir)/wsd_counted
+
+bench/run_llvm: bench/pool_openmp.c bench/answers.o bench/runner.o bench/body.so
+	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/answers.o \
+		bench/runner.o bench/body.so $(BESIDE) -o $@
+
+bench_growth_SOURCES = bench/growth.c
+bench_growth_LDADD = libclient/libwsclient.la
+bench_run_echo_SOURCES = $(RUNNER) bench/pool_echo.c
+bench_run_echo_LDADD = bench/body.so
+bench_run_echo_LDFLAGS = $(BESIDE)
 bench_run_gomp_SOURCES = $(RUNNER) bench/pool_openmp.c
 bench_run_gomp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 bench_run_gomp_LDADD = bench/body.so
@@ -43,7 +71,8 @@ bench_run_tbb_SOURCES = $(RUNNER) bench/pool_tbb.cpp
 bench_run_tbb_LDADD = bench/body.so $(TBB_LIBS)
 bench_run_tbb_LDFLAGS = $(BESIDE)
 bench_run_wsd_SOURCES = $(RUNNER) bench/pool_wsd.c
-bench_run_wsd_LDADD = libclient/libwsclient.la
+bench_run_wsd_LDADD = bench/body.so libclient/libwsclient.la
+bench_run_wsd_LDFLAGS = $(BESIDE)
 
 TIMER = bench/tasks/timer.c bench/tasks/timer.h
 
@@ -66,4 +95,3 @@ bench_tasks_wsd_SOURCES = $(TIMER) bench/tasks/pool_wsd.c
 bench_tasks_wsd_LDADD = bench/libkernels.so libclient/libwsclient.la
 bench_tasks_wsd_LDFLAGS = $(BESIDE)
 endif
-EXTRA_DIST += bench/body.c

@@ -5,23 +5,33 @@ import os
 import sys
 from pathlib import Path
 
+import costs
+import gzip_files
 import loops
 import measure
+import scaling
 import service
 import sharing
 import tasks
+from report import HEADING
+from rows import ROWS
 
-GROUPS = ("loops", "tasks", "sharing", "service")
+# Groups whose cases each print rows of one table.
+GROUPS = {"costs": costs.CASES, "sharing": sharing.CASES,
+          "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES}
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    names = ["loops", *(row.key for row in ROWS),
+             "tasks", *(workload.key for workload in tasks.WORKLOADS),
+             *(name for group, cases in GROUPS.items() for name in (group, *cases))]
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__,
+                                     epilog="Cases, after their groups: " + ", ".join(names))
     parser.add_argument("--prefix", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--rounds", type=int, help="at least 6 (default: 15 of loops, else 7)")
-    parser.add_argument("--seconds", type=float, default=0.2, help="per loop run (default: 0.2)")
-    parser.add_argument("--case", action="append", help="only this one; may be repeated",
-                        choices=[*GROUPS, *(case.key for case in loops.CASES), *sharing.KEYS,
-                                 *service.KEYS, *(workload.key for workload in tasks.WORKLOADS)])
+    parser.add_argument("--rounds", type=int, help="at least 6 (default: 9 of loops, else 7)")
+    parser.add_argument("--seconds", type=float, default=0.1, help="per loop run (default: 0.1)")
+    parser.add_argument("--case", action="append", choices=names, metavar="NAME",
+                        help="only this case or group; may be repeated")
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 6:
         parser.error("a 95% interval needs at least 6 rounds")
@@ -32,23 +42,23 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    chosen = set(arguments.case or GROUPS)
-    cases = [case for case in loops.CASES if chosen & {"loops", case.key}]
+    chosen = set(arguments.case or ["loops", "tasks", *GROUPS])
+    rows = [row for row in ROWS if chosen & {"loops", row.key}]
     workloads = [workload for workload in tasks.WORKLOADS if chosen & {"tasks", workload.key}]
-    scenes = [key for key in sharing.KEYS if chosen & {"sharing", key}]
-    duties = [key for key in service.KEYS if chosen & {"service", key}]
     print(f"{len(os.sched_getaffinity(0))} CPUs")
-    results = []
+    verdicts = []
     with measure.start_rig(arguments.prefix) as rig:
-        if cases:
-            results += loops.compare(rig, cases, arguments.rounds or 15, arguments.seconds)
-        if workloads:
-            results += tasks.compare(rig, workloads, arguments.rounds or 7)
-        if scenes:
-            results += sharing.compare(rig, scenes, arguments.rounds or 7)
-        if duties:
-            results += service.compare(rig, duties, arguments.rounds or 7)
-    return 0 if all(results) else 1
+        if rows:
+            verdicts += loops.compare(rig, rows, arguments.rounds or 9, arguments.seconds,
+                                      arguments.prefix / "loops.svg")
+        for group, cases in GROUPS.items():
+            runs = [run for key, run in cases.items() if chosen & {group, key}]
+            if runs:
+                print(HEADING)
+            verdicts += [met for run in runs for met in run(rig, arguments.rounds or 7)]
+        if workloads:  # Last, since it raises the limit on the stack.
+            verdicts += tasks.compare(rig, workloads, arguments.rounds or 7)
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

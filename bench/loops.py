@@ -1,133 +1,132 @@
-"""Back-to-back parallel loops, from one process and from several."""
+"""Parallel loops of every shape, from one process and from several."""
 
+import os
 import random
 import statistics
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
+import chart
 import measure
-from measure import Pool, Rig
-from report import HEADING, ratios, report
+from measure import Loop, Pool, Rig
+from pools import DEFAULTS, GOMP, OFFLOAD, PEERS, WSD
+from report import HEADING, judge, ratios, report
+from rows import ROWS, Row, loop_of
 
-BOUND = (("OMP_PROC_BIND", "true"),)
-SERIAL = Pool("serial", "run_serial", is_peer=False)
-GOMP = Pool("libgomp", "run_gomp")
-WSD = Pool("wsd", "run_wsd", is_peer=False)
-OFFLOAD = Pool("wsd, WS_OFFLOAD", "run_wsd", "offload", is_peer=False)
-POOLS = (
-    SERIAL,
-    GOMP,
-    Pool("libgomp, passive", "run_gomp", environment=(("OMP_WAIT_POLICY", "passive"),)),
-    Pool("libgomp, bound", "run_gomp", environment=BOUND),
-    Pool("LLVM OpenMP", "run_llvm"),
-    Pool("LLVM OpenMP, bound", "run_llvm", environment=BOUND),
-    Pool("oneTBB, auto", "run_tbb", "auto"),
-    Pool("oneTBB, static", "run_tbb", "static"),
-    Pool("pthreadpool, 1 tile", "run_pthreadpool", "1"),
-    Pool("pthreadpool, 8 tiles", "run_pthreadpool", "8"),
-    WSD,
-    OFFLOAD,
-)
-
-IDLE_S = 10
+MOST = 1.1
+LEAST_MEANS = {"one process": 1, "several": 1.25}
 
 
-@dataclass(frozen=True)
-class Case:
-    """A loop's serial cost, how many processes run it, and what wsd should reach."""
+@dataclass
+class Runs:
+    """Microseconds per loop over all processes, one for each round."""
 
-    microseconds: int
-    processes: int
-    # The most times the fastest peer's time, by default and with WS_OFFLOAD.
-    most: float | None = None
-    most_offload: float | None = None
-    # The least times default libgomp's throughput.
-    least_over_gomp: float | None = None
+    wall: list[float]
+    cpu: list[float]
 
     @property
-    def key(self) -> str:
-        return f"{self.processes}x{self.microseconds}"
-
-    def __str__(self) -> str:
-        return f"{self.processes} × {self.microseconds} µs"
+    def median(self) -> float:
+        return statistics.median(self.wall)
 
 
-CASES = (
-    Case(2, 1),
-    Case(25, 1, 1.2),
-    Case(250, 1, 1.2, 1.3),
-    Case(5000, 1, 1.2, 1.3),
-    Case(25, 4, 1.2, 1.4, 5),
-    Case(250, 4, 1.2, 1.4, 5),
-)
-
-Times = dict[Pool, list[float]]
+Results = dict[Pool, Runs]
 
 
-def report_case(case: Case, times: Times) -> list[bool]:
-    fastest = min((pool for pool in POOLS if pool.is_peer),
-                  key=lambda pool: statistics.median(times[pool]))
-    results = []
-    for pool, most in ((WSD, case.most), (OFFLOAD, case.most_offload)):
-        results.append(report(f"{case}: time of {pool.name} / {fastest.name}",
-                              ratios(times[pool], times[fastest]), most=most))
-        if case.least_over_gomp:
-            results.append(report(f"{case}: throughput of {pool.name} / {GOMP.name}",
-                                  ratios(times[GOMP], times[pool]), least=case.least_over_gomp))
-    return results
-
-
-def report_costs(rig: Rig, items: int) -> list[bool]:
-    results = []
-    counts = [measure.system_calls_per_100_loops(rig, WSD, items) for _ in range(6)]
-    calls = [count for count in counts if count is not None]
-    if calls == counts:
-        results.append(report("system calls per 100 loops of 25 µs", calls, most=1))
+def run_once(rig: Rig, pool: Pool, row: Row, loop: Loop, seconds: float) -> tuple[float, float]:
+    cpus = len(os.sched_getaffinity(0))
+    seconds = max(seconds, 6e-6 * row.microseconds * row.processes / cpus)
+    plays = [(pool, loop)] * row.processes
+    if row.is_uneven:
+        # Until the last has ended. One that has collapsed is cut short, and its end projected.
+        each = max(round(1e6 * seconds * cpus / row.microseconds / (2 * row.processes - 1)), 1)
+        quotas = [each * row.processes] + [each] * (row.processes - 1)
+        tallies, daemon_ns = measure.run(rig, plays, 3 * seconds, quotas)
+        wall = max(quota / tally.rate for quota, tally in zip(quotas, tallies)) * 1e6 / sum(quotas)
     else:
-        print("| system calls | not measured: needs perf, and root | | ≤ 1 | |")
-    cpu_ms, resident_mib = measure.idle_cost(rig, WSD, items, IDLE_S)
-    results.append(report(f"ms of CPU in {IDLE_S} s idle, one run", [cpu_ms], most=0))
-    results.append(report("MiB resident when idle, one run", [resident_mib], most=10))
-    return results
+        tallies, daemon_ns = measure.run(rig, plays, seconds)
+        wall = 1e6 / sum(tally.rate for tally in tallies)
+    cpu_ns = daemon_ns + sum(tally.cpu_ns for tally in tallies)
+    return wall, cpu_ns / 1e3 / sum(tally.loops for tally in tallies)
 
 
-def print_medians(times: dict[Case, Times]) -> None:
-    print("\nµs per loop over all processes (processes × serial cost), medians:\n")
-    print("| pool |", " | ".join(map(str, times)), "|")
-    print("|---|" + "--:|" * len(times))
-    for pool in POOLS:
-        cells = (f"{statistics.median(row[pool]):.1f}" for row in times.values())
-        print(f"| {pool.name} |", " | ".join(cells), "|")
-
-
-def run_rounds(rig: Rig, case: Case, items: int, rounds: int, seconds: float) -> Times:
+def run_rounds(rig: Rig, row: Row, rounds: int, seconds: float) -> Results:
     """Every pool once a round, in an order of that round's own, so that drift hits all alike."""
-    times: Times = {pool: [] for pool in POOLS}
+    pools = [*PEERS, WSD, *([OFFLOAD] if row.most_offload else [])]
+    results = {pool: Runs([], []) for pool in pools}
+    loop = loop_of(rig, row)
     order = random.Random(0)
-    print(f"{case}, {items} items ", end="", file=sys.stderr, flush=True)
+    print(f"{row}, {loop.items} items ", end="", file=sys.stderr, flush=True)
     for _ in range(rounds):
-        for pool in order.sample(POOLS, len(POOLS)):
-            times[pool].append(
-                measure.microseconds_per_loop(rig, pool, items, case.processes, seconds))
+        for pool in order.sample(pools, len(pools)):
+            wall, cpu = run_once(rig, pool, row, loop, seconds)
+            results[pool].wall.append(wall)
+            results[pool].cpu.append(cpu)
         print(".", end="", file=sys.stderr, flush=True)
     print(file=sys.stderr)
-    return times
-
-
-def calibrate(rig: Rig) -> float:
-    """How many items make a microsecond of serial work."""
-    sample = 10000
-    return sample / statistics.median(
-        measure.microseconds_per_loop(rig, SERIAL, sample, 1, 0.2) for _ in range(5))
-
-
-def compare(rig: Rig, cases: list[Case], rounds: int, seconds: float) -> list[bool]:
-    items_per_us = calibrate(rig)
-    times = {case: run_rounds(rig, case, round(case.microseconds * items_per_us), rounds, seconds)
-             for case in cases}
-    print_medians(times)
-    print(HEADING)
-    results = [met for case in cases for met in report_case(case, times[case])]
-    if len(cases) == len(CASES):
-        results += report_costs(rig, round(25 * items_per_us))
     return results
+
+
+def best_peer(results: Results) -> Pool:
+    return min(PEERS, key=lambda pool: results[pool].median)
+
+
+def report_rows(table: dict[Row, Results]) -> list[bool]:
+    print("\nµs per loop over all processes, with the CPU time in brackets:\n")
+    print("| row |", " | ".join(pool.name for pool in DEFAULTS),
+          f"| the best peer | its time | wsd | wsd / best | 95% interval | ≤ {MOST} |")
+    print("|---|" + "--:|" * len(DEFAULTS) + "---|--:|--:|--:|--:|---|")
+    verdicts = []
+    for row, results in table.items():
+        best = best_peer(results)
+        cells, verdict = judge(ratios(results[WSD].wall, results[best].wall), most=MOST)
+        print(f"| {row} |", *(f"{results[pool].median:.4g} |" for pool in DEFAULTS), f"{best.name} |",
+              *(f"{results[pool].median:.4g} ({statistics.median(results[pool].cpu):.4g}) |"
+                for pool in (best, WSD)), f"{cells} | {verdict} |")
+        verdicts.append(verdict != "MISSED")
+    return verdicts
+
+
+def report_extras(row: Row, results: Results) -> list[bool]:
+    verdicts = []
+    if row.most_offload:
+        verdicts.append(report(f"{row}: time of {OFFLOAD.name} / the best peer",
+                               ratios(results[OFFLOAD].wall, results[best_peer(results)].wall),
+                               most=row.most_offload))
+    for pool in (WSD, OFFLOAD) if row.least_over_gomp else ():
+        verdicts.append(report(f"{row}: speed of {pool.name} / {GOMP.name}",
+                               ratios(results[GOMP].wall, results[pool].wall),
+                               least=row.least_over_gomp))
+    return verdicts
+
+
+def report_means(table: dict[Row, Results]) -> list[bool]:
+    print("\nThe geometric mean of wsd's speed / a peer's in one setting, with 95% intervals:\n")
+    print("| peer |", *(f"{name} | | ≥ {least} |" for name, least in LEAST_MEANS.items()))
+    print("|---|" + "--:|--:|---|" * len(LEAST_MEANS))
+    verdicts = []
+    for peer in PEERS:
+        print(f"| {peer.name} |", end="")
+        for is_alone, least in zip((True, False), LEAST_MEANS.values()):
+            by_row = [ratios(results[peer].wall, results[WSD].wall)
+                      for row, results in table.items() if (row.processes == 1) == is_alone]
+            cells, verdict = judge(list(map(statistics.geometric_mean, zip(*by_row))), least=least)
+            print(f" {cells} | {verdict} |", end="")
+            verdicts.append(verdict != "MISSED")
+        print()
+    return verdicts
+
+
+def compare(rig: Rig, rows: list[Row], rounds: int, seconds: float, chart_path: Path) -> list[bool]:
+    table = {row: run_rounds(rig, row, rounds, seconds) for row in rows}
+    verdicts = report_rows(table)
+    if any(row.most_offload for row in rows):
+        print(HEADING)
+    verdicts += [met for row, results in table.items() for met in report_extras(row, results)]
+    if len(rows) == len(ROWS):
+        verdicts += report_means(table)
+        chart_path.write_text(chart.draw({
+            str(row): {pool.name: results[pool].median / results[best_peer(results)].median
+                       for pool in (*DEFAULTS, WSD)} for row, results in table.items()}))
+        print(f"\nThe chart is in {chart_path}")
+    return verdicts

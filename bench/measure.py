@@ -10,7 +10,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-WARM_UP_S = 0.05
+WARM_UP_S = 0.04
+
+Runner = subprocess.Popen[str]
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,33 @@ class Pool:
     program: str
     variant: str = "default"
     environment: tuple[tuple[str, str], ...] = ()
-    is_peer: bool = True
     niceness: int = 0
+
+
+@dataclass(frozen=True)
+class Loop:
+    """What a process runs, as runner.c describes it."""
+
+    items: int
+    body: str = "compute"
+    serial_items: int = 0
+    period_us: int = 0
+
+
+@dataclass(frozen=True)
+class Tally:
+    """As in runner.c."""
+
+    loops: int
+    ns: int
+    cpu_ns: int
+    median_ns: int
+    p99_ns: int
+    first_ns: int
+
+    @property
+    def rate(self) -> float:
+        return self.loops / self.ns * 1e9
 
 
 @dataclass(frozen=True)
@@ -35,14 +62,16 @@ class Rig:
 
 
 @contextmanager
-def start_rig(prefix: Path) -> Iterator[Rig]:
+def start_rig(prefix: Path, program: Path | None = None,
+              environment: dict[str, str] | None = None) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as folder, \
             socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:
         path = Path(folder, "socket")
         notices.bind(f"{folder}/notices")
         notices.settimeout(10)
-        with subprocess.Popen([prefix / "bin/wsd", "--socket", path],
-                              env={"NOTIFY_SOCKET": f"{folder}/notices"}) as daemon:
+        with subprocess.Popen([program or prefix / "bin/wsd", "--socket", path],
+                              env={"NOTIFY_SOCKET": f"{folder}/notices", **(environment or {})},
+                              stderr=subprocess.DEVNULL) as daemon:
             try:
                 notices.recv(64)
                 yield Rig(prefix, path, daemon.pid)
@@ -51,13 +80,13 @@ def start_rig(prefix: Path) -> Iterator[Rig]:
 
 
 @contextmanager
-def start_runner(rig: Rig, pool: Pool, items: int,
-                 period_us: int = 0) -> Iterator["subprocess.Popen[str]"]:
+def start_runner(rig: Rig, pool: Pool, loop: Loop) -> Iterator[Runner]:
     """A process that has run one loop, and waits to be told when to run more."""
     # Nothing is inherited, so that a setting such as OMP_NUM_THREADS cannot skew a pool.
     environment = {"WSD_SOCKET": str(rig.socket_path), **dict(pool.environment)}
     program = rig.prefix / "libexec/wsd/bench" / pool.program
-    command = ["nice", f"-n{pool.niceness}", str(program), pool.variant, str(items), str(period_us)]
+    command = [*(["nice", f"-n{pool.niceness}"] if pool.niceness else []), str(program),
+               pool.variant, loop.body, *map(str, (loop.items, loop.serial_items, loop.period_us))]
     with subprocess.Popen(command, env=environment, text=True,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as runner:
         try:
@@ -68,44 +97,55 @@ def start_runner(rig: Rig, pool: Pool, items: int,
             runner.kill()
 
 
-def release(runners: list["subprocess.Popen[str]"], seconds: float) -> None:
+def release(runners: list[Runner], seconds: float, most_loops: list[int] | None = None) -> None:
+    """Returns when they have warmed up."""
     start = time.monotonic_ns() + int(WARM_UP_S * 1e9)
+    for runner, most in zip(runners, most_loops or [0] * len(runners)):
+        print(start, start + int(seconds * 1e9), most, file=runner.stdin, flush=True)
+    time.sleep(max(start - time.monotonic_ns(), 0) / 1e9)
+
+
+def read_tallies(runners: list[Runner]) -> list[Tally]:
+    return [Tally(*map(int, runner.stdout.readline().split()))
+            for runner in runners if runner.stdout]
+
+
+def check(runners: list[Runner]) -> None:
+    """Has each check its items, once all have been timed."""
     for runner in runners:
-        print(start, start + int(seconds * 1e9), file=runner.stdin, flush=True)
+        runner.communicate()
+        if runner.returncode != 0:
+            raise RuntimeError(f"{runner.args!r} failed")
 
 
-def read_result(runner: "subprocess.Popen[str]") -> tuple[float, float]:
-    """Its loops per second and, if it had a period, their 99th percentile in microseconds."""
-    output, _ = runner.communicate()
-    if runner.returncode != 0:
-        raise RuntimeError(f"{runner.args!r} failed")
-    loops, nanoseconds, p99_ns = map(int, output.split())
-    return loops / nanoseconds * 1e9, p99_ns / 1e3
-
-
-def loops_per_second(runner: "subprocess.Popen[str]") -> float:
-    return read_result(runner)[0]
-
-
-def throughputs(rig: Rig, pool: Pool, items: int, processes: int, seconds: float) -> list[float]:
-    """The loops per second of processes that run together. Each checks its own result."""
+def run(rig: Rig, plays: list[tuple[Pool, Loop]], seconds: float,
+        most_loops: list[int] | None = None) -> tuple[list[Tally], int]:
+    """Runs processes together. Returns their tallies, and the daemon's nanoseconds of CPU."""
     with ExitStack() as stack:
-        runners = [stack.enter_context(start_runner(rig, pool, items)) for _ in range(processes)]
-        release(runners, seconds)
-        rates = list(map(loops_per_second, runners))
-    return rates
+        runners = [stack.enter_context(start_runner(rig, *play)) for play in plays]
+        release(runners, seconds, most_loops)
+        before = cpu_nanoseconds(rig.daemon_pid)
+        tallies = read_tallies(runners)
+        used = cpu_nanoseconds(rig.daemon_pid) - before
+        check(runners)
+    if any(pool.program == "run_wsd" for pool, _ in plays):
+        await_quiet(rig)
+    return tallies, used
 
 
-def microseconds_per_loop(rig: Rig, pool: Pool, items: int, processes: int,
-                          seconds: float) -> float:
-    return 1e6 / sum(throughputs(rig, pool, items, processes, seconds))
+def rates(rig: Rig, pool: Pool, loop: Loop, processes: int, seconds: float) -> list[float]:
+    return [tally.rate for tally in run(rig, [(pool, loop)] * processes, seconds)[0]]
 
 
-def system_calls_per_100_loops(rig: Rig, pool: Pool, items: int) -> float | None:
+def microseconds_per_loop(rig: Rig, pool: Pool, loop: Loop, seconds: float) -> float:
+    return 1e6 / rates(rig, pool, loop, 1, seconds)[0]
+
+
+def system_calls_per_100_loops(rig: Rig, pool: Pool, loop: Loop) -> float | None:
     """In the client and the daemon, over one second in mid-run. None if perf may not count."""
-    with start_runner(rig, pool, items) as runner:
+    with start_runner(rig, pool, loop) as runner:
+        started = time.monotonic()
         release([runner], 1.5)
-        time.sleep(WARM_UP_S)
         try:
             report = subprocess.run(
                 ["perf", "stat", "-x,", "-e", "raw_syscalls:sys_enter", "--timeout", "1000",
@@ -114,9 +154,9 @@ def system_calls_per_100_loops(rig: Rig, pool: Pool, items: int) -> float | None
             calls = int(report.stderr.splitlines()[-1].split(",")[0])
         except (OSError, ValueError, subprocess.CalledProcessError):
             return None
-        if runner.poll() is not None:
+        if time.monotonic() - started > 1.5:
             raise RuntimeError("the loops ended before perf did")
-        return 100 * calls / loops_per_second(runner)
+        return 100 * calls / read_tallies([runner])[0].rate
 
 
 def cpu_nanoseconds(pid: int) -> int:
@@ -128,12 +168,12 @@ def await_quiet(rig: Rig) -> None:
     """Until the daemon has finished clearing up after clients that have gone."""
     before = -1
     while before != (before := cpu_nanoseconds(rig.daemon_pid)):
-        time.sleep(WARM_UP_S)
+        time.sleep(0.01)
 
 
-def idle_cost(rig: Rig, pool: Pool, items: int, seconds: float) -> tuple[float, float]:
+def idle_cost(rig: Rig, pool: Pool, loop: Loop, seconds: float) -> tuple[float, float]:
     """The daemon's milliseconds of CPU, and its resident MiB, with a client that does nothing."""
-    with start_runner(rig, pool, items):
+    with start_runner(rig, pool, loop):
         time.sleep(WARM_UP_S)
         before = cpu_nanoseconds(rig.daemon_pid)
         time.sleep(seconds)

@@ -1,20 +1,44 @@
-/* OpenMP at its cheapest: one call per thread. Its variants are set in the environment. */
+/*
+ * OpenMP at its cheapest, with one call per thread; or, in the variant "dynamic", with 16 for each
+ * to take. Its other settings are in the environment.
+ */
 #include <omp.h>
+#include <string.h>
 
-#include "bench/body.h"
 #include "bench/runner.h"
 
-uint64_t *pool_open(const char *variant, int64_t count)
+static int64_t parts; /* 0 unless it is dynamic. */
+
+uint64_t *pool_open(const char *variant, const struct body_args *args)
 {
-    (void)variant;
-    return runner_alloc(count);
+    parts = strcmp(variant, "dynamic") == 0 ? 16 * omp_get_max_threads() : 0;
+    return runner_alloc(args);
 }
 
-void pool_run(uint64_t *items, int64_t count)
+static uint64_t run_part(const struct body_args *args, uint64_t *items, int64_t part, int64_t of)
 {
+    return body(args, items, args->count * part / of, args->count * (part + 1) / of);
+}
+
+uint64_t pool_run(const struct body_args *args, uint64_t *items)
+{
+    uint64_t sum = 0;
+    /* NOLINTBEGIN(bugprone-branch-clone): they differ in their pragmas. */
+    if (parts && args->kind == BODY_REDUCTION) {
+#pragma omp parallel for schedule(dynamic) reduction(+ : sum)
+        for (int64_t part = 0; part < parts; part++)
+            sum += run_part(args, items, part, parts);
+    } else if (parts) {
+#pragma omp parallel for schedule(dynamic)
+        for (int64_t part = 0; part < parts; part++)
+            run_part(args, items, part, parts);
+    } else if (args->kind == BODY_REDUCTION) {
+#pragma omp parallel reduction(+ : sum)
+        sum += run_part(args, items, omp_get_thread_num(), omp_get_num_threads());
+    } else {
 #pragma omp parallel
-    {
-        const int64_t thread = omp_get_thread_num(), threads = omp_get_num_threads();
-        body(items, count * thread / threads, count * (thread + 1) / threads);
+        run_part(args, items, omp_get_thread_num(), omp_get_num_threads());
     }
+    /* NOLINTEND(bugprone-branch-clone) */
+    return sum;
 }

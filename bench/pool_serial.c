@@ -1,14 +1,13 @@
-/* No pool at all. */
-#include "bench/body.h"
+/* No pool at all: one thread per process. */
 #include "bench/runner.h"
 
-uint64_t *pool_open(const char *variant, int64_t count)
+uint64_t *pool_open(const char *variant, const struct body_args *args)
 {
     (void)variant;
-    return runner_alloc(count);
+    return runner_alloc(args);
 }
 
-void pool_run(uint64_t *items, int64_t count)
+uint64_t pool_run(const struct body_args *args, uint64_t *items)
 {
-    body(items, 0, count);
+    return body(args, items, 0, args->count);
 }

@@ -1,26 +1,41 @@
-/* oneTBB, with its "auto" or its "static" partitioner. */
+/* oneTBB, with its "auto", "static" or "affinity" partitioner. */
+#include <functional>
 #include <string_view>
 #include <tbb/parallel_for.h>
+#include <tbb/parallel_reduce.h>
 
-#include "bench/body.h"
 #include "bench/runner.h"
 
-static bool is_static;
+using range = tbb::blocked_range<int64_t>;
 
-uint64_t *pool_open(const char *variant, int64_t count)
+static bool is_static, has_affinity;
+
+uint64_t *pool_open(const char *variant, const body_args *args)
 {
     is_static = std::string_view(variant) == "static";
-    return runner_alloc(count);
+    has_affinity = std::string_view(variant) == "affinity";
+    return runner_alloc(args);
 }
 
-void pool_run(uint64_t *items, int64_t count)
+template <typename Partitioner>
+static uint64_t run(const body_args *args, uint64_t *items, Partitioner &&partitioner)
 {
-    const tbb::blocked_range<int64_t> all(0, count, 64);
-    const auto chunk = [items](const tbb::blocked_range<int64_t> &range) {
-        body(items, range.begin(), range.end());
+    const range all(0, args->count, 64);
+    const auto add = [=](const range &part, uint64_t sum) {
+        return sum + body(args, items, part.begin(), part.end());
     };
-    if (is_static)
-        tbb::parallel_for(all, chunk, tbb::static_partitioner());
-    else
-        tbb::parallel_for(all, chunk, tbb::auto_partitioner());
+    if (args->kind == BODY_REDUCTION)
+        return tbb::parallel_reduce(all, uint64_t{}, add, std::plus<>(), partitioner);
+    tbb::parallel_for(
+        all, [=](const range &part) { add(part, 0); }, partitioner);
+    return 0;
+}
+
+uint64_t pool_run(const body_args *args, uint64_t *items)
+{
+    static tbb::affinity_partitioner affinity;
+    if (has_affinity)
+        return run(args, items, affinity);
+    return is_static ? run(args, items, tbb::static_partitioner())
+                     : run(args, items, tbb::auto_partitioner());
 }

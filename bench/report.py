@@ -16,19 +16,24 @@ def median_interval(values: list[float]) -> tuple[float, float]:
     return ordered[outside], ordered[-1 - outside]
 
 
-def report(what: str, values: list[float], most: float | None = None,
-           least: float | None = None) -> bool:
-    """Prints a row. Returns False if the whole interval is beyond the target."""
+def judge(values: list[float], most: float | None = None,
+          least: float | None = None) -> tuple[str, str]:
+    """The cells for the median and its interval; and MISSED if all of that is beyond the target."""
     low, high = median_interval(values)
-    target, verdict = "none", ""
+    verdict = ""
     if most is not None:
-        target = f"≤ {most:g}"
         verdict = "met" if high <= most else "MISSED" if low > most else "within noise"
     elif least is not None:
-        target = f"≥ {least:g}"
         verdict = "met" if low >= least else "MISSED" if high < least else "within noise"
-    print(f"| {what} | {statistics.median(values):.2f} | {low:.2f} to {high:.2f} | {target} "
-          f"| {verdict} |")
+    return f"{statistics.median(values):.2f} | {low:.2f} to {high:.2f}", verdict
+
+
+def report(what: str, values: list[float], most: float | None = None,
+           least: float | None = None) -> bool:
+    """Prints a row. Returns False if the target is missed."""
+    cells, verdict = judge(values, most, least)
+    target = f"≤ {most:g}" if most is not None else f"≥ {least:g}" if least is not None else "none"
+    print(f"| {what} | {cells} | {target} | {verdict} |", flush=True)
     return verdict != "MISSED"
 
 

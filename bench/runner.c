@@ -1,8 +1,8 @@
 /*
- * One process of a measurement: run_POOL VARIANT ITEMS [PERIOD_US]. It prints "ready", reads two
- * times of the monotonic clock, and runs loops until the second: back to back, or one in each
- * period. It then checks every item, and prints how many loops came after the first time, and how
- * many nanoseconds they took together. With a period, it adds the 99th percentile of one loop's.
+ * One process of a measurement: run_POOL VARIANT BODY ITEMS SERIAL_ITEMS PERIOD_US. It runs a loop,
+ * prints "ready", and reads two times of the monotonic clock and a number of loops. It warms up
+ * until the first time, and then runs that many loops or until the second: back to back, each with
+ * its serial phase; or one in each period. It checks every item, and prints a struct tally.
  */
 #include "bench/runner.h"
 
@@ -10,45 +10,44 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
-#include "bench/body.h"
+#include "bench/answers.h"
 #include "bench/clock.h"
 
-uint64_t *runner_alloc(int64_t count)
+/* The clock costs as much as an empty loop. */
+#define EMPTY_LOOPS_PER_LOOK 16
+
+struct run {
+    struct body_args args, serial_args;
+    uint64_t *items, *serial_items;
+    uint64_t sum, period_ns;
+};
+
+struct tally {
+    uint64_t loops, ns, cpu_ns;
+    uint64_t median_ns, p99_ns; /* Of one loop, given a period. */
+    uint64_t first_ns;          /* The process's first loop. */
+};
+
+uint64_t *runner_alloc(const struct body_args *args)
 {
-    void *items = mmap(NULL, (size_t)count * sizeof(uint64_t), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *items = mmap(NULL, (size_t)(body_words(args) + 1) * sizeof(uint64_t),
+                       PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (items == MAP_FAILED)
         err(EXIT_FAILURE, "mmap");
     return items;
 }
 
-/* Composes the body's step with itself by squaring, which shares no code with the body. */
-static void check(const uint64_t *items, int64_t count, uint64_t loops)
+static void run_one(struct run *run)
 {
-    uint64_t multiplier = 1, increment = 0, m = BODY_MULTIPLIER, c = BODY_INCREMENT;
-    for (uint64_t steps = loops * BODY_STEPS; steps; steps >>= 1) {
-        if (steps & 1) {
-            multiplier *= m;
-            increment = increment * m + c;
-        }
-        c = c * m + c;
-        m *= m;
-    }
-    for (int64_t i = 0; i < count; i++)
-        if (items[i] != (uint64_t)i * multiplier + increment)
-            errx(EXIT_FAILURE, "item %" PRId64 " is wrong after %" PRIu64 " loops", i, loops);
-}
-
-static uint64_t run_until(uint64_t *items, int64_t count, uint64_t end_ns)
-{
-    uint64_t loops = 0;
-    do {
-        pool_run(items, count);
-        loops++;
-    } while (now_ns() < end_ns);
-    return loops;
+    answers_prepare(&run->args, run->items);
+    if (pool_run(&run->args, run->items) != run->sum)
+        errx(EXIT_FAILURE, "loop %" PRIu64 " has the wrong sum", run->args.loops);
+    run->args.loops++;
+    if (run->serial_args.count)
+        body(&run->serial_args, run->serial_items, 0, run->serial_args.count);
 }
 
 static int compare(const void *a, const void *b)
@@ -58,53 +57,91 @@ static int compare(const void *a, const void *b)
 }
 
 /* A loop that overruns its period is not made up for. */
-static uint64_t run_paced(uint64_t *items, int64_t count, uint64_t end_ns, uint64_t period_ns,
-                          uint64_t *p99_ns)
+static void run_paced(struct run *run, uint64_t end_ns, struct tally *tally)
 {
-    uint64_t now = now_ns(), loops = 0;
-    uint64_t *times = calloc(end_ns > now ? (end_ns - now) / period_ns + 2 : 1, sizeof *times);
+    uint64_t now = now_ns();
+    uint64_t *times = calloc(end_ns > now ? (end_ns - now) / run->period_ns + 2 : 1, sizeof *times);
     if (!times)
         err(EXIT_FAILURE, "calloc");
     do {
-        const uint64_t due = (now / period_ns + 1) * period_ns;
+        const uint64_t due = (now / run->period_ns + 1) * run->period_ns;
         const struct timespec time = { (time_t)(due / 1000000000), (long)(due % 1000000000) };
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
         const uint64_t start = now_ns();
-        pool_run(items, count);
+        run_one(run);
         now = now_ns();
-        times[loops++] = now - start;
+        times[tally->loops++] = now - start;
     } while (now < end_ns);
-    qsort(times, loops, sizeof *times, compare);
-    *p99_ns = times[loops * 99 / 100];
+    qsort(times, tally->loops, sizeof *times, compare);
+    tally->median_ns = times[tally->loops / 2];
+    tally->p99_ns = times[tally->loops * 99 / 100];
     free(times);
-    return loops;
+}
+
+static uint64_t cpu_ns(void)
+{
+    return (uint64_t)((double)clock() * 1e9 / CLOCKS_PER_SEC);
+}
+
+static struct tally run_until(struct run *run, uint64_t end_ns, uint64_t most_loops)
+{
+    const uint64_t start_cpu_ns = cpu_ns(), start_ns = now_ns();
+    const uint64_t stride = run->args.kind == BODY_EMPTY ? EMPTY_LOOPS_PER_LOOK : 1;
+    struct tally tally = { 0 };
+    if (run->period_ns)
+        run_paced(run, end_ns, &tally);
+    else
+        do
+            run_one(run);
+        while (++tally.loops != most_loops && (tally.loops & (stride - 1) || now_ns() < end_ns));
+    tally.ns = now_ns() - start_ns;
+    tally.cpu_ns = cpu_ns() - start_cpu_ns;
+    return tally;
+}
+
+static uint64_t parse_kind(const char *name)
+{
+    static const char *const names[] = { "compute", "triangular", "spiky", "reduction",
+                                         "triad",   "stencil",    "fill",  "empty" };
+    for (uint64_t kind = 0; kind <= BODY_EMPTY; kind++)
+        if (strcmp(name, names[kind]) == 0)
+            return kind;
+    errx(2, "there is no body '%s'", name);
 }
 
 int main(int argc, char **argv)
 {
-    const int64_t count = argc >= 3 ? strtoll(argv[2], NULL, 10) : 0;
-    const uint64_t period_ns = argc >= 4 ? 1000 * strtoull(argv[3], NULL, 10) : 0;
-    if (count <= 0)
-        errx(2, "usage: %s VARIANT ITEMS [PERIOD_US]", argv[0]);
-    uint64_t *items = pool_open(argv[1], count);
-    for (int64_t i = 0; i < count; i++)
-        items[i] = (uint64_t)i;
-    uint64_t warm_up = run_until(items, count, 0);
+    if (argc != 6 || strtoll(argv[3], NULL, 10) <= 0)
+        errx(2, "usage: %s VARIANT BODY ITEMS SERIAL_ITEMS PERIOD_US", argv[0]);
+    struct run run = {
+        .args = { parse_kind(argv[2]), strtoll(argv[3], NULL, 10), 0 },
+        .serial_args = { BODY_COMPUTE, strtoll(argv[4], NULL, 10), 0 },
+        .period_ns = 1000 * strtoull(argv[5], NULL, 10),
+    };
+    run.items = pool_open(argv[1], &run.args);
+    run.serial_items = runner_alloc(&run.serial_args);
+    run.sum = answers_sum(&run.args);
+    answers_lay_out(&run.args, run.items);
+    const uint64_t before_ns = now_ns();
+    run_one(&run);
+    const uint64_t first_ns = now_ns() - before_ns;
 
-    char line[64], *rest;
+    char line[96], *rest;
     if (puts("ready") < 0 || fflush(stdout) || !fgets(line, sizeof line, stdin))
         errx(EXIT_FAILURE, "no times were given");
-    const uint64_t start_ns = strtoull(line, &rest, 10), end_ns = strtoull(rest, NULL, 10);
+    const uint64_t start_ns = strtoull(line, &rest, 10), end_ns = strtoull(rest, &rest, 10);
+    run_until(&run, start_ns, 0);
+    struct tally tally = run_until(&run, end_ns, strtoull(rest, NULL, 10));
+    tally.first_ns = first_ns;
 
-    uint64_t p99_ns = 0;
-    warm_up += period_ns ? run_paced(items, count, start_ns, period_ns, &p99_ns)
-                         : run_until(items, count, start_ns);
-    const uint64_t started_ns = now_ns();
-    const uint64_t loops = period_ns ? run_paced(items, count, end_ns, period_ns, &p99_ns)
-                                     : run_until(items, count, end_ns);
-    const uint64_t took_ns = now_ns() - started_ns;
-
-    check(items, count, warm_up + loops);
-    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", loops, took_ns, p99_ns);
+    /* The others may still be running, so the check waits for the end of the input. */
+    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", tally.loops,
+           tally.ns, tally.cpu_ns, tally.median_ns, tally.p99_ns, tally.first_ns);
+    if (fflush(stdout) || fgets(line, sizeof line, stdin))
+        errx(EXIT_FAILURE, "the input goes on");
+    const int64_t wrong = answers_find_wrong(&run.args, run.items);
+    if (wrong >= 0)
+        errx(EXIT_FAILURE, "item %" PRId64 " is wrong after %" PRIu64 " loops", wrong,
+             run.args.loops);
     return EXIT_SUCCESS;
 }

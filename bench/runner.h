@@ -1,20 +1,20 @@
 /* What runner.c needs of a pool. Each pool is linked into a program of its own. */
 #pragma once
 
-#include <stdint.h>
+#include "bench/body.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Starts the pool in the named variant, and returns room for `count` items. Exits on failure. */
-uint64_t *pool_open(const char *variant, int64_t count);
+/* Starts the pool in the named variant, and returns room for the items. Exits on failure. */
+uint64_t *pool_open(const char *variant, const struct body_args *args);
 
-/* Calls body() so as to cover [0, count) once. */
-void pool_run(uint64_t *items, int64_t count);
+/* Calls body() so as to cover every index once. In a reduction, returns the sum of its values. */
+uint64_t pool_run(const struct body_args *args, uint64_t *items);
 
 /* Zeroed items in ordinary memory, aligned to a page as wsd's are. */
-uint64_t *runner_alloc(int64_t count);
+uint64_t *runner_alloc(const struct body_args *args);
 
 #ifdef __cplusplus
 }

@@ -12,19 +12,18 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import loops
 import measure
-from measure import Rig
-from report import HEADING, ratios, report
-
-KEYS = ("cold", "watched", "mpi")
+from measure import Loop, Rig
+from pools import OFFLOAD, WSD
+from report import ratios, report
+from rows import items_costing
 
 
 def first_result_ms(rig: Rig, folder: str, path: Path) -> float:
     """From starting a program to the end of its first loop, with nothing serving at `path`."""
-    pool = replace(loops.OFFLOAD, environment=(("WSD_SOCKET", ""), ("XDG_RUNTIME_DIR", folder)))
+    pool = replace(OFFLOAD, environment=(("WSD_SOCKET", ""), ("XDG_RUNTIME_DIR", folder)))
     start = time.monotonic()
-    with measure.start_runner(rig, pool, 1):
+    with measure.start_runner(rig, pool, Loop(1)):
         took = time.monotonic() - start
     status = subprocess.check_output([rig.prefix / "bin/wsctl", "--socket", path, "status", "--json"])
     os.kill(json.loads(status)["pid"], signal.SIGTERM)
@@ -55,14 +54,15 @@ def report_cold(rig: Rig, rounds: int) -> list[bool]:
 
 
 def report_watched(rig: Rig, rounds: int) -> list[bool]:
-    items = round(25 * loops.calibrate(rig))
-    top = [str(rig.prefix / "bin/wsctl"), "--socket", str(rig.socket_path), "top", "--json"]
+    loop = Loop(items_costing(rig, 25))
+    top = [str(rig.prefix / "bin/wsctl"), "--socket", str(rig.socket_path), "top", "--json",
+           "--interval", "0.2"]
     slowdowns = []
     for _ in range(2 * rounds + 1):
-        alone = measure.microseconds_per_loop(rig, loops.WSD, items, 1, 1)
+        alone = measure.microseconds_per_loop(rig, WSD, loop, 0.3)
         with subprocess.Popen(top, stdout=subprocess.DEVNULL) as watcher:
             try:
-                slowdowns.append(measure.microseconds_per_loop(rig, loops.WSD, items, 1, 1) / alone)
+                slowdowns.append(measure.microseconds_per_loop(rig, WSD, loop, 0.3) / alone)
             finally:
                 watcher.terminate()
     return [report("25 µs: time under wsctl top / unwatched", slowdowns, most=1.02)]
@@ -98,7 +98,4 @@ def report_mpi(rig: Rig, rounds: int) -> list[bool]:
                    ratios(times[way], times["wsd"])) for way in ways if way != "wsd"]
 
 
-def compare(rig: Rig, keys: list[str], rounds: int) -> list[bool]:
-    print(HEADING)
-    parts = dict(zip(KEYS, (report_cold, report_watched, report_mpi)))
-    return [met for key in keys for met in parts[key](rig, rounds)]
+CASES = {"cold": report_cold, "watched": report_watched, "mpi": report_mpi}

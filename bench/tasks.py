@@ -58,8 +58,8 @@ class Workload:
 
 WORKLOADS = (
     Workload("fib", "fib(34)", 5702887, (
-        Target(JOIN2, (RAYON, FORK_JOIN), 2), Target(FORK, (RAYON, FORK_JOIN), 1.5),
-        Target(JOIN2, (TBB, GOMP, LLVM), None))),
+        Target(JOIN2, (RAYON, FORK_JOIN), 2), Target(JOIN2, (RAYON,), 3),
+        Target(FORK, (RAYON, FORK_JOIN), 1.5), Target(JOIN2, (TBB, GOMP, LLVM), None))),
     Workload("t1", "UTS T1", 4130071, (Target(JOIN2, TREE_PEERS, 1),)),
     Workload("t3", "UTS T3", 4112897, (Target(JOIN2, TREE_PEERS, 1),)),
     Workload("queens", "N-Queens 13", 73712, (Target(JOIN2, TREE_PEERS, 1),)),

@@ -1,0 +1,43 @@
+"""The chart of the loops, as SVG: a line for each row, with a mark for each pool."""
+
+import math
+from html import escape
+
+LEFT, TOP, WIDTH, ROW_HEIGHT = 170, 64, 560, 18
+LEAST, MOST = 0.7, 45
+# Told apart by shape as well as by colour. The last is wsd's.
+MARKS = (("#e69f00", "M-4-4h8v8h-8z"), ("#009e73", "M0-5l5 9h-10z"), ("#cc79a7", "M0 5l5-9h-10z"),
+         ("#999999", "M0-5l5 5-5 5-5-5z"), ("#0050b0", "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z"))
+
+
+def place(ratio: float) -> float:
+    return LEFT + WIDTH * math.log(min(max(ratio, LEAST), MOST) / LEAST) / math.log(MOST / LEAST)
+
+
+def text(x: float, y: float, words: str, anchor: str = "start") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(words)}</text>'
+
+
+def mark(x: float, y: float, index: int) -> str:
+    colour, path = MARKS[index]
+    return f'<path transform="translate({x:.0f} {y:.0f})" fill="{colour}" d="{path}"/>'
+
+
+def draw(table: dict[str, dict[str, float]]) -> str:
+    """`table` has each row's times over the best peer's, by pool."""
+    bottom = TOP + ROW_HEIGHT * len(table)
+    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 20}" '
+             f'height="{bottom + 20}" font-family="sans-serif" font-size="12">',
+             '<rect width="100%" height="100%" fill="white"/>',
+             text(10, 18, "Time of each pool at its defaults, over that of the best peer in its "
+                          "best setting for that row. Left is faster.")]
+    for index, name in enumerate(next(iter(table.values()))):
+        parts += [mark(LEFT + 115 * index, 38, index), text(LEFT + 115 * index + 10, 42, name)]
+    for ratio in (1, 2, 4, 8, 16, 32):
+        parts += [f'<path d="M{place(ratio):.0f} {TOP - 10}V{bottom - 6}" stroke="#bbb"/>',
+                  text(place(ratio), bottom + 10, f"{ratio}×", "middle")]
+    for number, (row, times) in enumerate(table.items()):
+        y = TOP + ROW_HEIGHT * number
+        parts += [f'<path d="M{LEFT} {y}h{WIDTH}" stroke="#eee"/>', text(10, y + 4, row),
+                  *(mark(place(ratio), y, index) for index, ratio in enumerate(times.values()))]
+    return "\n".join([*parts, "</svg>\n"])
