@@ -8,7 +8,7 @@ AM_CPPFLAGS = -include config.h -I$(srcdir)/proto/include -I$(srcdir)/libclient/
 	-DBINDIR='"$(bindir)"' -DMODULEDIR='"$(moduledir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	$(PROTOBUF_C_CFLAGS) $(URING_CFLAGS) $(SYSTEMD_CFLAGS) $(JANSSON_CFLAGS) \
 	$(HWLOC_CFLAGS) $(INIH_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) $(ZLIB_CFLAGS) $(PNG_CFLAGS) $(TESTS_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) -Wmissing-prototypes
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(TUNING) $(WARNINGS) -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++20 -pthread $(WARNINGS)
 MODULE_FLAGS = -module -shared -avoid-version
 

@@ -65,6 +65,14 @@ WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+# On x86, gcc would clear each call's small structs with an instruction that is slow to start.
+saved_CFLAGS=$CFLAGS
+TUNING=-mstringop-strategy=libcall
+CFLAGS="$CFLAGS -Werror $TUNING"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM()], [], [TUNING=])
+CFLAGS=$saved_CFLAGS
+AC_SUBST([TUNING])
+
 # Outside /usr, a program built through pkg-config has to be told where the library is.
 AS_IF([test "$prefix" != /usr], [PC_RPATH='-Wl,-rpath,${libdir}'])
 AC_SUBST([PC_RPATH])

@@ -25,8 +25,8 @@ def time_pools(rig: Rig, pools: tuple[Pool, ...], loop: Loop, rounds: int, secon
     return times
 
 
-def report_pair(what: str, times: dict[Pool, list[float]], pool: Pool, other: Pool, unit: str = "µs",
-                most: float | None = None, least: float | None = None) -> bool:
+def report_pair(what: str, times: dict[Pool, list[float]], pool: Pool, other: Pool,
+                unit: str = "µs", most: float | None = None, least: float | None = None) -> bool:
     names = (f"{each.name} ({statistics.median(times[each]):.3g} {unit})" for each in (pool, other))
     return report(f"{what}: time of {' / '.join(names)}", ratios(times[pool], times[other]),
                   most, least)

@@ -59,7 +59,8 @@ def report_gzip(rig: Rig, rounds: int) -> list[bool]:
             verdicts.append(report(f"{copies} × 20 MiB: speed of wsgzip / pigz "
                                    f"({statistics.median(times[pigz]):.2f} s)",
                                    ratios(times[pigz], times[ours]), least=1))
-    return [*verdicts, report("size of wsgzip's output / pigz's", [sizes[ours] / sizes[pigz]], most=1.01)]
+    return [*verdicts,
+            report("size of wsgzip's output / pigz's", [sizes[ours] / sizes[pigz]], most=1.01)]
 
 
 CASES = {"gzip": report_gzip}

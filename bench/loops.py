@@ -80,7 +80,8 @@ def report_rows(table: dict[Row, Results]) -> list[bool]:
     for row, results in table.items():
         best = best_peer(results)
         cells, verdict = judge(ratios(results[WSD].wall, results[best].wall), most=MOST)
-        print(f"| {row} |", *(f"{results[pool].median:.4g} |" for pool in DEFAULTS), f"{best.name} |",
+        print(f"| {row} |", *(f"{results[pool].median:.4g} |" for pool in DEFAULTS),
+              f"{best.name} |",
               *(f"{results[pool].median:.4g} ({statistics.median(results[pool].cpu):.4g}) |"
                 for pool in (best, WSD)), f"{cells} | {verdict} |")
         verdicts.append(verdict != "MISSED")

@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -37,8 +38,10 @@ def report_growth(rig: Rig, rounds: int) -> list[bool]:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     verdicts = []
     for what, count in SMALL.items():
-        runs = [[grow(rig.prefix, what, size) for size in (1, count, 10 * count)] for _ in range(rounds)]
-        small, large = ([float(max(run[i][1] - run[0][1], LEAST_KIB)) for run in runs] for i in (1, 2))
+        runs = [[grow(rig.prefix, what, size) for size in (1, count, 10 * count)]
+                for _ in range(rounds)]
+        small, large = ([float(max(run[i][1] - run[0][1], LEAST_KIB)) for run in runs]
+                        for i in (1, 2))
         title = f"{10 * count:,} {what} / {count:,}"
         verdicts += [report(f"{title}: time", [run[2][0] / run[1][0] for run in runs], most=12),
                      report(f"{title}: memory", ratios(large, small), most=12)]
@@ -51,23 +54,27 @@ def count_events(prefix: Path, machine: str, loop: Loop) -> list[float]:
         with measure.start_rig(prefix, prefix / "libexec/wsd/bench/wsd_counted",
                                {"HWLOC_SYNTHETIC": machine, "COUNTS": counts.name}) as rig, \
                 measure.start_runner(rig, OFFLOAD, loop) as runner:
-            measure.release([runner], 1)
+            measure.release([runner], 0.5)
             measure.read_tallies([runner])
             status = json.loads(subprocess.check_output(
                 [prefix / "bin/wsctl", "--socket", rig.socket_path, "status", "--json"]))
             measure.check([runner])
         totals = [*map(int, counts.read().split()),
-                  *(sum(worker[key] for worker in status["workers"]) for key in ("steals", "sleeps"))]
+                  *(sum(worker[key] for worker in status["workers"])
+                    for key in ("steals", "sleeps"))]
     return [total / status["clients"][0]["jobs_done"] for total in totals]
 
 
 def report_counts(rig: Rig, rounds: int) -> list[bool]:
-    names = ("writes to a line that another thread wrote last", "steal attempts", "steals", "wake-ups")
-    loop = Loop(items_costing(rig, 1000))
-    runs = {workers: [count_events(rig.prefix, machine, loop) for _ in range(rounds)]
-            for workers, machine in MACHINES.items()}
-    return [report(f"{workers} workers: {name}, per 1 ms loop", [run[i] for run in runs[workers]])
-            for i, name in enumerate(names) for workers in MACHINES]
+    print("\n| loop | workers | shared writes | steal attempts | steals | wake-ups |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for milliseconds in (1, 100):
+        loop = Loop(items_costing(rig, 1000 * milliseconds))
+        for workers, machine in MACHINES.items():
+            runs = [count_events(rig.prefix, machine, loop) for _ in range(rounds)]
+            print(f"| {milliseconds} ms | {workers} |",
+                  *(f"{statistics.median(counts):,.1f} |" for counts in zip(*runs)))
+    return []
 
 
 CASES = {"growth": report_growth, "counts": report_counts}

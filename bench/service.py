@@ -25,7 +25,8 @@ def first_result_ms(rig: Rig, folder: str, path: Path) -> float:
     start = time.monotonic()
     with measure.start_runner(rig, pool, Loop(1)):
         took = time.monotonic() - start
-    status = subprocess.check_output([rig.prefix / "bin/wsctl", "--socket", path, "status", "--json"])
+    status = subprocess.check_output(
+        [rig.prefix / "bin/wsctl", "--socket", path, "status", "--json"])
     os.kill(json.loads(status)["pid"], signal.SIGTERM)
     time.sleep(measure.WARM_UP_S)
     return 1e3 * took

@@ -19,7 +19,8 @@ LEAST_KEPT = 0.8
 # The urgent process's pool, and that of the background.
 Pair = tuple[Pool, Pool]
 OURS = (replace(WSD, variant="urgent"), replace(WSD, variant="batch"))
-PEERS = tuple((pool, replace(pool, niceness=niceness)) for pool in pools.PEERS for niceness in (0, 19))
+PEERS = tuple((pool, replace(pool, niceness=niceness))
+              for pool in pools.PEERS for niceness in (0, 19))
 
 
 def run_urgent(rig: Rig, pair: Pair) -> tuple[float, float]:
@@ -49,10 +50,10 @@ def report_urgent(rig: Rig, rounds: int) -> list[bool]:
     best = min(rivals, key=lambda pair: (statistics.median(kept[pair]) < LEAST_KEPT,
                                          statistics.median(p99s[pair])))
     nice = ", background at nice 19" if best[1].niceness else ""
+    title = (f"urgent p99 of wsd ({statistics.median(p99s[OURS]):.0f} µs) / {best[0].name}{nice} "
+             f"({statistics.median(p99s[best]):.0f} µs; keeps {statistics.median(kept[best]):.0%})")
     return [report("throughput that WS_BATCH keeps", kept[OURS], least=LEAST_KEPT),
-            report(f"urgent p99 of wsd ({statistics.median(p99s[OURS]):.0f} µs) / {best[0].name}{nice} "
-                   f"({statistics.median(p99s[best]):.0f} µs, keeping "
-                   f"{statistics.median(kept[best]):.0%})", ratios(p99s[OURS], p99s[best]), most=0.8)]
+            report(title, ratios(p99s[OURS], p99s[best]), most=0.8)]
 
 
 def report_equal(rig: Rig, rounds: int) -> list[bool]:

@@ -294,12 +294,17 @@ void heap_free(struct heap *heap, const void *data)
     if (!allocation || data != allocation->region->data + allocation->offset)
         return;
     allocation->freed = true;
+    memset(heap->recent, 0, sizeof heap->recent);
     heap_let_go(heap, allocation);
 }
 
 struct allocation *heap_hold(struct heap *heap, const void *address)
 {
-    struct allocation *allocation = find(heap, address);
+    struct allocation **recent =
+        &heap->recent[((uintptr_t)address * 0x9e3779b1U >> 28) % HEAP_RECENT];
+    struct allocation *allocation = *recent;
+    if (!allocation || address != allocation->region->data + allocation->offset)
+        allocation = *recent = find(heap, address);
     if (allocation)
         allocation->holders++;
     return allocation;

@@ -34,9 +34,12 @@ struct allocation {
     bool freed;
 };
 
+#define HEAP_RECENT 16
+
 struct heap {
-    struct link *link; /* NULL if there is no daemon. */
-    void *regions;     /* A tsearch() tree, by address. */
+    struct allocation *recent[HEAP_RECENT]; /* By a hash of their start. None has been freed. */
+    struct link *link;                      /* NULL if there is no daemon. */
+    void *regions;                          /* A tsearch() tree, by address. */
     struct list arenas;
 };
 

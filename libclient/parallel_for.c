@@ -11,9 +11,13 @@
 #include "proto/fp_mode.h"
 #include "proto/span.h"
 
-/* A loop that costs less is not worth offering; and in a crowd, where the hand-off is a sleep. */
-#define CHEAP_NS         (2 * MICROSECOND)
-#define CROWDED_CHEAP_NS (100 * MICROSECOND)
+/*
+ * A loop that costs less is not worth offering. In a crowd the hand-off is a sleep, and only worth
+ * that to a long loop; or to a shorter one, if work of a higher priority needs the CPUs.
+ */
+#define CHEAP_NS           (2 * MICROSECOND)
+#define CROWDED_CHEAP_NS   (2 * MILLISECOND)
+#define OUTRANKED_CHEAP_NS (100 * MICROSECOND)
 
 #define CROWDED_SPIN_NS (5 * MICROSECOND)
 
@@ -21,6 +25,7 @@
 struct caller {
     ws_client *client;
     struct ring *ring;
+    struct channel_ring *counts;
     struct order order;
     struct call call;
     uint64_t now;
@@ -114,8 +119,7 @@ static void run_chunk(struct caller *caller, uint32_t units)
     caller->now = now_ns();
     caller->pace = pace_of(units, caller->now - start);
     caller->cpu_ns += caller->now - start;
-    atomic_store_explicit(&caller->ring->channel->rings[caller->call.rank].last_call_ns,
-                          caller->now, memory_order_relaxed);
+    atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
 }
 
 static bool is_crowded(const struct caller *caller)
@@ -123,15 +127,23 @@ static bool is_crowded(const struct caller *caller)
     return board_is_crowded(caller->ring->board, caller->call.rank, caller->now);
 }
 
+static uint64_t crowded_cheap_ns(const struct caller *caller)
+{
+    return board_is_outranked(caller->ring->board, caller->call.rank, caller->now)
+               ? OUTRANKED_CHEAP_NS
+               : CROWDED_CHEAP_NS;
+}
+
 /* If the daemon has died with a part of the loop, the rest is in vain. */
 static bool should_step_aside(const struct caller *caller)
 {
-    if (caller->cpu_ns <= 2 * CROWDED_CHEAP_NS)
+    if (caller->cpu_ns <= 2 * OUTRANKED_CHEAP_NS)
         return false;
     if (!session_has_open_ring(caller->call.session))
         return board_is_orphaned(caller->ring->board) &&
                !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
-    return is_crowded(caller) && pace_exceeds(caller->pace, caller->front.left, CROWDED_CHEAP_NS);
+    return is_crowded(caller) &&
+           pace_exceeds(caller->pace, caller->front.left, crowded_cheap_ns(caller));
 }
 
 /* Runs chunks, and offers the rest once they have taken `alone_ns`. */
@@ -198,7 +210,7 @@ static bool may_help(const struct caller *caller)
 static int run_in_ring(struct caller *caller, struct error *error)
 {
     const bool crowded = is_crowded(caller);
-    const uint64_t cheap_ns = crowded ? CROWDED_CHEAP_NS : CHEAP_NS;
+    const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : CHEAP_NS;
     /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
     const uint64_t expected_ns = call_expected_ns(&caller->call, !crowded);
     const bool cheap = expected_ns && expected_ns < cheap_ns;
@@ -213,27 +225,38 @@ static int run_in_ring(struct caller *caller, struct error *error)
     return r == -ECONNRESET && slot_withdraw(caller->call.slot) ? -ESHUTDOWN : r;
 }
 
-/* Tells the daemon's census that this client is busy, and its status what the caller has run. */
-static int run_counted(struct caller *caller, struct error *error)
+/* Under the client's lock, since this is the only writer and an atomic addition costs more. */
+static void add_to(_Atomic uint64_t *count, uint64_t amount)
+{
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+/* These tell the daemon's census that this client is busy, and its status what the caller ran. */
+static void begin_counting(struct caller *caller)
 {
     caller->ring = &caller->call.session->ring;
-    struct channel_ring *counts = &caller->ring->channel->rings[caller->call.rank];
+    caller->counts = &caller->ring->channel->rings[caller->call.rank];
     caller->now = now_ns();
-    atomic_store_explicit(&counts->last_call_ns, caller->now, memory_order_relaxed);
-    atomic_fetch_add_explicit(&counts->calls, 1, memory_order_relaxed);
-    const int r = run_in_ring(caller, error);
-    atomic_fetch_sub_explicit(&counts->calls, 1, memory_order_relaxed);
-    if (caller->front.taken) {
-        atomic_fetch_add_explicit(&counts->caller_jobs, 1, memory_order_relaxed);
-        atomic_fetch_add_explicit(&counts->caller_cpu_ns, caller->cpu_ns, memory_order_relaxed);
-    }
-    return r;
+    atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
+    add_to(&caller->counts->calls, 1);
+}
+
+static void end_counting(struct caller *caller)
+{
+    if (!caller->counts)
+        return;
+    add_to(&caller->counts->calls, UINT64_MAX);
+    add_to(&caller->counts->caller_jobs, caller->front.taken > 0);
+    add_to(&caller->counts->caller_cpu_ns, caller->cpu_ns);
+    caller->counts = NULL;
 }
 
 static int run_over_socket(struct caller *caller, struct error *error)
 {
     if (caller->call.slot) {
         pthread_mutex_lock(&caller->client->lock);
+        end_counting(caller);
         call_give_up_slot(&caller->order);
         pthread_mutex_unlock(&caller->client->lock);
     }
@@ -252,6 +275,7 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     /* Not zeroed as a whole, which would cost a short loop more than its check does. */
     struct caller caller;
     caller.client = client;
+    caller.counts = NULL;
     caller.offered = false;
     caller.front = (struct span_end){ 0 };
     caller.pace = (struct pace){ 0 };
@@ -260,15 +284,18 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
 
     pthread_mutex_lock(&client->lock);
     r = call_prepare(client, job, &(struct purpose){ 0 }, &caller.call, &caller.order, error);
+    if (r == 0 && caller.call.slot)
+        begin_counting(&caller);
     pthread_mutex_unlock(&client->lock);
     if (r < 0)
         return r;
     if (caller.call.indices || caller.call.result_size || job->after_count)
-        r = caller.call.slot ? run_counted(&caller, error) : -ESHUTDOWN;
+        r = caller.call.slot ? run_in_ring(&caller, error) : -ESHUTDOWN;
     if (r == -ESHUTDOWN)
         r = run_over_socket(&caller, error);
 
     pthread_mutex_lock(&client->lock);
+    end_counting(&caller);
     if (r == 0)
         call_deliver(client, &caller.call, caller.result);
     call_destroy(client, &caller.call);

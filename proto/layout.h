@@ -51,6 +51,7 @@ struct board {
     _Atomic uint32_t has_forks;
     /* Until when as many flows of this rank or above are busy as seats. A hint; relaxed. */
     _Atomic uint64_t crowded_until[RANK_COUNT];
+    _Atomic uint64_t outranked_until[RANK_COUNT]; /* The same for any flow of a higher rank. */
     /* Seats whose state is BOARD_ASLEEP, counted just after they say so. By their workers. */
     _Atomic uint32_t asleep;
     /* For each CPU number, the seat that runs there or NO_SEAT. A hint, by the control thread. */
@@ -72,11 +73,20 @@ static inline bool board_is_orphaned(const struct board *board)
     return atomic_load(&board->keeper) & FUTEX_OWNER_DIED;
 }
 
+/* Unsigned, so that a clock from another time namespace reads as false. */
+static inline bool board_holds(const _Atomic uint64_t *until, uint64_t now)
+{
+    return atomic_load_explicit(until, memory_order_relaxed) - now <= 2 * CROWD_HOLD_NS;
+}
+
 static inline bool board_is_crowded(const struct board *board, enum rank rank, uint64_t now)
 {
-    /* Unsigned, so that a clock from another time namespace reads as no crowd. */
-    return atomic_load_explicit(&board->crowded_until[rank], memory_order_relaxed) - now <=
-           2 * CROWD_HOLD_NS;
+    return board_holds(&board->crowded_until[rank], now);
+}
+
+static inline bool board_is_outranked(const struct board *board, enum rank rank, uint64_t now)
+{
+    return board_holds(&board->outranked_until[rank], now);
 }
 
 /*

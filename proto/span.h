@@ -36,6 +36,9 @@ static inline struct span span_between(int64_t begin, int64_t end, int64_t min_g
     if (end <= begin)
         return span;
     span.length = (uint64_t)end - (uint64_t)begin;
+    span.units = (uint32_t)span.length;
+    if (span.length <= most_units && min_grain <= 1) /* Dividing costs a short loop much. */
+        return span;
     span.grain = MAX(divide_up(span.length, most_units), (uint64_t)MAX(min_grain, 1));
     span.units = (uint32_t)divide_up(span.length, span.grain);
     return span;
@@ -86,7 +89,7 @@ static inline uint32_t span_next_chunk(const struct span *span, struct pace pace
 {
     if (span->fixed || !pace.units)
         return 1;
-    const uint64_t target = CHUNK_TARGET_NS * pace.units / pace.ns;
+    const uint64_t target = (uint64_t)((double)CHUNK_TARGET_NS * pace.units / (double)pace.ns);
     const uint64_t least = target / (CHUNK_TARGET_NS / CHUNK_LEAST_NS);
     uint64_t units = MIN(target, (uint64_t)CHUNK_GROWTH * pace.units);
     if (shared)

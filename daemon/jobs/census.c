@@ -41,6 +41,9 @@ void census_take_if_due(struct pool *pool, struct post *post, uint64_t now)
     const uint32_t count = view ? view->count : 0;
     uint32_t busy = 0, i = 0;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {
+        if (busy)
+            atomic_store_explicit(&pool->board->outranked_until[rank], now + CROWD_HOLD_NS,
+                                  memory_order_relaxed);
         for (; i < count && view->flows[i]->rank == rank; i++)
             busy += was_busy_within(view->flows[i], now, CENSUS_INTERVAL_NS);
         /* Twice in a row, so that clients whose calls merely meet don't make a crowd. */

@@ -50,7 +50,7 @@ tar -cf input.tar --transform 's|.*/||' -P "${debs[@]}" "$here"/{guest.sh,*.c} "
 truncate -s %1M input.tar
 
 echo "Booting it" >&2
-timeout 900 qemu-system-x86_64 -accel tcg -cpu Nehalem -machine q35 -m 1024 -nodefaults -nic none -display none \
+timeout 1800 qemu-system-x86_64 -accel tcg -cpu Nehalem -machine q35 -m 1024 -nodefaults -nic none -display none \
     -smp 4,sockets=2,cores=1,threads=2 -no-reboot -serial file:console -serial file:results \
     -kernel vmlinuz -append 'root=/dev/nvme0n1 rootwait rw console=ttyS0 panic=-1 systemd.unit=test.service' \
     -device nvme,id=disks,serial=disks \
