@@ -18,6 +18,8 @@ static int misbehave(struct model *m, const char *place, enum misdeed misdeed, i
                            .ns = 5 * MICROSECOND, .value = (int32_t)misdeed);
     job.flags = WS_OFFLOAD | (strcmp(place, "combine") == 0 ? WS_DETERMINISTIC : 0);
     job.timeout_ms = timeout_ms;
+    /* ThreadSanitizer delivers no signal to a thread that waits for the combiner's lock. */
+    job.max_workers = test_has_sanitizer() && strcmp(place, "combine") == 0;
     return strcmp(place, "each") == 0
                ? ws_parallel_foreach(m->client, &job, count_to_1000, &(int){ 0 })
                : ws_parallel_for(m->client, &job);

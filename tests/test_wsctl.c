@@ -1,4 +1,6 @@
 /* wsctl, read as a person and as jq would. */
+#include <err.h>
+
 #include "tests/support/model.h"
 #include "tests/support/raw.h"
 
@@ -105,13 +107,16 @@ TEST(jobs_are_listed_with_their_progress_and_can_be_cancelled)
     CHECK_SHELL(0, CTL "jobs");
     CHECK_HAS(shell_output(), "No jobs.");
     ws_future *loop = start_long_loop(&m);
-    ws_future *wait = model_submit(&m, WS_JOB(.after = &loop, .after_count = 1));
+    ws_future *wait =
+        model_submit(&m, WS_JOB(.callback = model_resolve(&m, "weigh"), .args = &(int64_t){ 0 },
+                                .args_size = sizeof(int64_t), .after = &loop, .after_count = 1));
+    CHECK_EQ(ws_wait_any(&loop, 1, 1, &(size_t){ 0 }), -ETIMEDOUT); /* Which adds no job to list. */
     CHECK_SHELL(0,
                 CTL "jobs --json | jq -e '(.jobs | length) == 2 and (.jobs[0] | .id == \"1.1\" and"
                     " .pid == %d and .callback == \"hog_loop\" and (.module | test(\"unruly\")) and"
                     " .state == \"running\" and .priority == \"batch\" and .total == 10000000 and"
-                    " .done > 0 and .done < .total) and (.jobs[1] | .kind == \"wait\" and"
-                    " .state == \"waiting\" and .callback == null)'",
+                    " .done > 0 and .done < .total) and (.jobs[1] | .kind == \"task\" and"
+                    " .state == \"waiting\" and .total == null)'",
                 getpid());
     CHECK_SHELL(0, CTL "jobs");
     CHECK_HAS(shell_output(), "0% of 10000000");
@@ -133,10 +138,15 @@ TEST(cancelling_a_process_stops_the_loop_that_it_helps_with)
     if (child == 0) {
         const struct probe probe = { .ns = 50 * MICROSECOND };
         const ws_range range = WS_COPY_RANGE(&probe, 1, WS_COPY_IN);
-        _exit(-ws_parallel_for(m.client, &WS_JOB(.callback = hog, .end = INT32_MAX,
-                                                 .ranges = &range, .range_count = 1)));
+        ws_job job = WS_JOB(.callback = hog, .end = 1, .ranges = &range, .range_count = 1);
+        ws_parallel_for(m.client, &job); /* The first goes by the socket, to reattach. */
+        job.end = INT32_MAX;
+        const int r = ws_parallel_for(m.client, &job);
+        if (r != -ECANCELED)
+            warnx("%d: %s", r, ws_last_error());
+        _exit(-r);
     }
-    CHECK_SOON(shell(CTL "jobs | grep running") == 0);
+    CHECK_SOON(shell(CTL "jobs | grep 'running.* of 2147483647'") == 0);
     CHECK_SHELL(0, CTL "cancel --pid %d --json | jq -e '.cancelled == 1'", child);
     CHECK_EQ(process_wait(child), ECANCELED);
     model_close(&m);

@@ -20,20 +20,19 @@ static void print_job(const Wsd__JobStatus *job, const Wsd__ClientStatus *client
         snprintf(progress, sizeof progress, "%" PRIu64 " items", job->done);
     printf("%-12s %7u  %-8s %-8s %-8s %19s %9.3fs  %s: %s\n", JOB_ID(job->client, job->number),
            client->pid, PRINTABLE(job->kind), PRINTABLE(job->state), priority_name(job), progress,
-           seconds(job->cpu_ns), PRINTABLE(client->name),
-           job->callback ? PRINTABLE(job->callback) : "-");
+           seconds(job->cpu_ns), PRINTABLE(client->name), PRINTABLE(job->callback));
 }
 
 /* clang-format off */
 static json_t *job_json(const Wsd__JobStatus *job, const Wsd__ClientStatus *client)
 {
-    return json_pack("{ss sI sI ss ss? ss? ss ss ss sI so sI}",
+    return json_pack("{ss sI sI ss ss ss ss ss ss sI so sI}",
                      "id", JOB_ID(job->client, job->number),
                      "client", number(job->client),
                      "pid", number(client->pid),
                      "name", PRINTABLE(client->name),
-                     "module", job->module ? PRINTABLE(job->module) : NULL,
-                     "callback", job->callback ? PRINTABLE(job->callback) : NULL,
+                     "module", PRINTABLE(job->module),
+                     "callback", PRINTABLE(job->callback),
                      "kind", PRINTABLE(job->kind),
                      "state", PRINTABLE(job->state),
                      "priority", priority_name(job),

@@ -109,7 +109,7 @@ int command_reload(struct dial *dial, const struct options *options, struct erro
     int r = ask(dial, EMPTY_REQUEST(RELOAD, reload), WSD__REPLY__BODY__NOT_SET, &done, error);
     if (r == 0)
         r = ask_status(dial, false, false, &reply, error);
-    if (r < 0)
+    if (r != 0)
         return r;
     const size_t workers = reply->daemon_status->n_workers;
     if (options->json)

@@ -106,7 +106,7 @@ int command_trace(struct dial *dial, const struct options *options, struct error
         r = record(dial, options->duration_ns, error);
     if (r == 0 && options->output_path && !freopen(options->output_path, "we", stdout))
         r = fail_errno(error, "cannot create %s: %m", options->output_path);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     struct writer writer = { .pid = reply->daemon_status->pid };

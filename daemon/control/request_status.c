@@ -75,13 +75,13 @@ static uint64_t count_done(const struct job *job)
 static void describe_job(Wsd__JobStatus *out, const struct job *job)
 {
     static char *const kinds[] = {
-        [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task", [KIND_JOIN] = "wait"
+        [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task"
     };
     wsd__job_status__init(out);
     WIRE_SET(out, client, job->account->badge.id);
     WIRE_SET(out, number, job->number);
     out->module = (char *)job->routine->module;
-    out->callback = job->routine->module ? (char *)job->routine->entry.name : NULL;
+    out->callback = (char *)job->routine->entry.name;
     out->kind = kinds[job->routine->kind];
     out->state = state_of(job);
     WIRE_SET(out, priority, priority_of(job->flow->rank));
@@ -102,7 +102,7 @@ static void list_jobs(struct report *report, struct account *account)
             WIRE_SET(status, truncated, true);
             break;
         }
-        if (job->routine->kind != KIND_BATCH)
+        if (job_has_callback(job))
             describe_job(status->jobs[status->n_jobs++] = &report->jobs[i], job);
     }
     pthread_mutex_unlock(&account->lock);

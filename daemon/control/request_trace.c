@@ -3,11 +3,14 @@
 
 #define STRETCHES_PER_REPLY 4096
 
+/* After this long, anyone may displace a trace. */
+#define TENURE_NS (60 * SECOND)
+
 int request_start_trace(struct client *client, uint64_t id, struct error *error)
 {
     struct tracing *tracing = &client->commons->tracing;
-    if (tracing->reader && !client->peer.is_operator)
-        return fail(error, -EBUSY, "another trace is being recorded; try again when it has ended");
+    if (tracing->reader && !client->peer.is_operator && now_ns() - tracing->started_ns < TENURE_NS)
+        return fail(error, -EBUSY, "another trace is being recorded; try again in a minute");
     tracing_start(tracing, client->account.badge.id);
     client_send_status(client, id, 0, NULL);
     return 0;
@@ -34,7 +37,8 @@ int request_read_trace(struct client *client, uint64_t id, struct error *error)
 {
     struct tracing *tracing = &client->commons->tracing;
     if (tracing->reader != client->account.badge.id)
-        return fail(error, -EINVAL, "this client has started no trace, or an operator has since");
+        return fail(error, -EINVAL,
+                    "this client has started no trace, or another has displaced it");
     CLEANUP(freep) Wsd__Stretch *stretches = calloc(STRETCHES_PER_REPLY, sizeof *stretches);
     CLEANUP(freep) Wsd__Stretch **list = calloc(STRETCHES_PER_REPLY, sizeof(Wsd__Stretch *));
     if (!stretches || !list)

@@ -224,7 +224,7 @@ uint64_t graph_cancel_numbered(struct account *account, uint64_t number)
     pthread_mutex_lock(&account->lock);
     list_for_each(node, &account->jobs) {
         struct job *job = CONTAINER_OF(node, struct job, link);
-        if (!job->stream && (!number || job->number == number)) {
+        if (job_has_callback(job) && (!number || job->number == number)) {
             cancel(job, -ECANCELED);
             count++;
         }

@@ -131,6 +131,12 @@ static inline struct job *job_owner(struct job *job)
     return job->stream ? job->stream : job;
 }
 
+/* Whether operators see it. Batches, and jobs that only wait, are the library's own means. */
+static inline bool job_has_callback(const struct job *job)
+{
+    return job->routine->kind != KIND_BATCH && job->routine->kind != KIND_JOIN;
+}
+
 static inline bool job_is_poisoned(struct job *job)
 {
     return atomic_load(&job_owner(job)->poisoned);

@@ -17,7 +17,10 @@ void post_enter(struct post *post, struct job *job, struct worker *worker, uint6
     post->condemned_ns = 0;
     atomic_store_explicit(&post->seat, worker->seat, memory_order_relaxed);
     atomic_store_explicit(&post->metered_ns, now, memory_order_relaxed);
-    atomic_store_explicit(&post->attention, false, memory_order_relaxed);
+    /* A seat that has just been closed may have missed the patrol's round. */
+    atomic_store_explicit(&post->attention, worker->seat >= post->pool->seat_count,
+                          memory_order_relaxed);
+    post->poked_ns = now;
     atomic_store_explicit(&post->must_retire, false, memory_order_relaxed);
     pthread_mutex_unlock(&post->lock);
     fault_contain(post);
@@ -52,13 +55,15 @@ static void charge(struct post *post, uint64_t since, uint64_t now)
 
 void post_meter(struct post *post, uint64_t now)
 {
-    uint64_t since = atomic_load_explicit(&post->metered_ns, memory_order_relaxed);
-    do
+    uint64_t since = atomic_load(&post->metered_ns);
+    bool was_away;
+    do {
         if (now <= since)
             return;
-    while (!atomic_compare_exchange_weak_explicit(&post->metered_ns, &since, now,
-                                                  memory_order_relaxed, memory_order_relaxed));
-    if (!atomic_load_explicit(&post->is_away, memory_order_relaxed))
+        /* Before the exchange, which fails if the worker has metered its return since. */
+        was_away = atomic_load(&post->is_away);
+    } while (!atomic_compare_exchange_weak(&post->metered_ns, &since, now));
+    if (!was_away)
         charge(post, since, now);
 }
 

@@ -42,7 +42,7 @@ static void add_locked(struct trace *trace, const struct job *job, uint64_t star
                        uint64_t end_ns)
 {
     struct stretch *last = trace->count ? &trace->stretches[trace->count - 1] : NULL;
-    if (last && last->end_ns == start_ns && last->job == job->number &&
+    if (trace->count && last->end_ns == start_ns && last->job == job->number &&
         last->client.id == job->account->badge.id) {
         last->end_ns = end_ns;
     } else if (make_room(trace)) {

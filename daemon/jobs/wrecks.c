@@ -54,6 +54,11 @@ static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
     add_wreck(wrecks, owner);
     add_wreck(wrecks, job);
 
+    /* If it died holding this, waiting here lets the alarm renew the daemon. */
+    pthread_mutex_t *trace_lock = &wrecks->pool->seats[post->seat].trace.lock;
+    pthread_mutex_lock(trace_lock);
+    pthread_mutex_unlock(trace_lock);
+
     post->job = NULL;
     if (post->has_left_seat)
         quota_add(&job->account->quota, RESOURCE_THREADS, -1);

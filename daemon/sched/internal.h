@@ -23,6 +23,7 @@ struct thread {
     uint64_t may_yield_ns;
     bool lacks_waitv;
     bool dismissed;
+    _Atomic bool owes_call; /* It has hired another for its seat, and is yet to wake it. */
 
     /* Changed under the staff lock. */
     _Atomic bool is_seated; /* As a holder or a guest. */
@@ -124,8 +125,9 @@ void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);
 
 /* staff.c */
-int staff_hire(struct scheduler *scheduler, uint32_t seat); /* These two need the staff lock. */
-int staff_pin(struct thread *thread, int cpu);              /* -1 unpins. */
+int staff_hire(struct scheduler *scheduler, uint32_t seat); /* These three need the staff lock. */
+void staff_fill_vacancies(struct scheduler *scheduler);
+int staff_pin(struct thread *thread, int cpu);  /* -1 unpins. */
 void staff_unlock(struct scheduler *scheduler); /* The way to release it after a hire. */
 void staff_dismiss_all(struct scheduler *scheduler);
 /* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */

@@ -19,8 +19,9 @@ static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
         if (!scheduler->seats[i].holder && (r = staff_hire(scheduler, i)) < 0)
             atomic_store(&scheduler->seat_count, i);
     }
+    staff_fill_vacancies(scheduler);
     staff_unlock(scheduler);
-    for (uint32_t i = seat_count; i < before; i++)
+    for (uint32_t i = scheduler->seat_count; i < before || i < seat_count; i++)
         scheduler_wake(scheduler, i);
     return r;
 }

@@ -183,6 +183,13 @@ static void seat_as_guest(struct thread *thread)
     atomic_store(&seat->guests, thread); /* As P1, for the holder alone. */
 }
 
+void staff_fill_vacancies(struct scheduler *scheduler)
+{
+    for (uint32_t seat = 0; scheduler->spares && seat < scheduler->seat_count; seat++)
+        if (scheduler->seats[seat].is_vacant)
+            unseat(scheduler->seats[seat].holder);
+}
+
 bool staff_settle(struct thread *thread)
 {
     struct scheduler *scheduler = thread->scheduler;
@@ -197,9 +204,7 @@ bool staff_settle(struct thread *thread)
         list_as_victim(thread, false);
         thread->next = scheduler->spares;
         scheduler->spares = thread;
-        for (uint32_t seat = 0; scheduler->spares && seat < scheduler->seat_count; seat++)
-            if (scheduler->seats[seat].is_vacant)
-                unseat(scheduler->seats[seat].holder);
+        staff_fill_vacancies(scheduler);
     } else {
         staff_pin(thread, seat_of(thread)->cpu);
     }
@@ -253,7 +258,7 @@ bool scheduler_retire(struct worker *worker)
         seat_of(thread)->is_vacant = true;
     staff_unlock(thread->scheduler);
     scheduler_notify(thread->scheduler);
-    return is_replaced;
+    return is_replaced && !atomic_load(&thread->owes_call);
 }
 
 bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context)
@@ -266,10 +271,12 @@ bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *
     const bool has_left = unseat(thread);
     if (!has_left)
         seat_of(thread)->is_vacant = true;
+    atomic_store(&thread->owes_call, true);
     struct thread *hired = unlock(thread->scheduler);
     if (has_left && on_leaving)
         on_leaving(context);
     call(hired);
+    atomic_store(&thread->owes_call, false);
     return has_left;
 }
 
