@@ -111,20 +111,35 @@ static int add_region(struct heap *heap, struct region model, struct region **ou
     return 0;
 }
 
+/*
+ * In a child of fork(), a new mapping may land on a parent's region that could not be reserved.
+ * Then it stays there as the reservation, and the caller must map again.
+ */
+static bool has_taken_parents_place(const struct heap *heap, const struct region *model)
+{
+    if (!tfind(model, &heap->regions, compare_regions))
+        return false;
+    (void)mmap(start_of(model), extent_of(model), PROT_NONE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    return true;
+}
+
 /* Takes the descriptor in `model`, which may be a failure instead. */
 static int add_shared(struct heap *heap, struct region model, struct region **out,
                       struct error *error)
 {
     if (model.fd < 0)
         return model.fd;
-    void *data;
-    const int r = memfd_map(model.fd, model.size,
-                            model.readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
-    if (r < 0) {
-        close(model.fd);
-        return r;
-    }
-    model.data = data;
+    do {
+        void *data;
+        const int r = memfd_map(model.fd, model.size,
+                                model.readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
+        if (r < 0) {
+            close(model.fd);
+            return r;
+        }
+        model.data = data;
+    } while (has_taken_parents_place(heap, &model));
     return add_region(heap, model, out, error);
 }
 
@@ -144,11 +159,13 @@ static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct
                              .fd = -1,
                              .is_inherited = is_inherited,
                              .guard_size = page };
-    char *mapping = mmap(NULL, extent_of(&region), PROT_NONE,
-                         (is_inherited ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return fail_errno(error, "cannot map %zu bytes: %m", size);
-    region.data = mapping + page;
+    do {
+        char *mapping = mmap(NULL, extent_of(&region), PROT_NONE,
+                             (is_inherited ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
+        if (mapping == MAP_FAILED)
+            return fail_errno(error, "cannot map %zu bytes: %m", size);
+        region.data = mapping + page;
+    } while (has_taken_parents_place(heap, &region));
     if (mprotect(region.data, region.size, PROT_READ | PROT_WRITE) == 0)
         return add_region(heap, region, out, error);
     unmap(&region);
