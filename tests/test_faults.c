@@ -137,6 +137,9 @@ TEST(a_callback_that_will_not_stop_is_stopped_after_the_grace)
 
 TEST(a_daemon_that_a_dead_thread_has_wedged_restarts)
 {
+#ifdef __SANITIZE_THREAD__
+    test_skip("ThreadSanitizer delivers no signal to a thread that waits for a lock");
+#endif
     struct model m = model_open(2);
     const int status = misbehave(&m, "task", MISDEED_WEDGE, 0);
     CHECK(status == -EFAULT || status == -ECONNRESET);
