@@ -87,7 +87,8 @@ static int redial(ws_client *client, struct error *error)
         client->patience_end_ns = deadline_after(client->patience_ms);
     const struct timespec pause = timespec_of(REDIAL_NS);
     int r;
-    while (dial_found_nobody(r = replace_session(client, error)) &&
+    /* systemd accepts for a daemon that is still starting, which then seems not to answer. */
+    while ((dial_found_nobody(r = replace_session(client, error)) || r == -ETIMEDOUT) &&
            now_ns() < client->patience_end_ns)
         nanosleep(&pause, NULL);
     if (!dial_found_nobody(r))

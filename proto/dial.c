@@ -1,6 +1,7 @@
 #include "proto/dial.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "proto/layout.h"
 #include "proto/paths.h"
@@ -101,6 +102,13 @@ static int connect_socket(struct dial *dial, const struct sockaddr_un *address, 
             connect(dial->socket, (const struct sockaddr *)address, sizeof *address)) < 0) {
         if (errno == EAGAIN)
             return fail_no_answer(error);
+        struct stat status;
+        const int cause = errno;
+        if (stat(address->sun_path, &status) == 0 && !S_ISSOCK(status.st_mode))
+            return fail(error, -cause, "%s",
+                        S_ISDIR(status.st_mode) ? "that is a folder; add /socket to the path"
+                                                : "that file is not a socket; check the path");
+        errno = cause;
         if (dial_found_nobody(-errno))
             return fail_errno(error, "%m; start one with `wsd --socket %s`", address->sun_path);
         if (errno == EACCES)

@@ -113,6 +113,11 @@ TEST(a_bad_file_leaves_the_old_settings_even_through_a_renewal)
     CHECK_SOON(count_occurrences(file_read(daemon.log), "listening at") == 2);
     CHECK_EQ(workers_of(&daemon), 3);
 
+    file_write("conf", "workers = 2\nstack-mib = 8");
+    CHECK_SHELL(1, RELOAD);
+    CHECK_HAS(shell_output(), "all but stack-mib");
+    CHECK_EQ(workers_of(&daemon), 2);
+
     file_write("conf", "workers = 4");
     kill(daemon.pid, SIGHUP);
     CHECK_SOON(workers_of(&daemon) == 4);
@@ -138,8 +143,8 @@ TEST(a_job_that_is_under_way_follows_the_pool_as_it_grows_and_shrinks)
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         resize(&daemon, sizes[i]);
         CHECK_SOON(count_busy(&daemon) == sizes[i]);
-        CHECK_SOON(SHELL_NUMBER("grep -l '^State:.R' /proc/%d/task/*/status | wc -l", daemon.pid) <=
-                   sizes[i]);
+        CHECK_SOON(SHELL_NUMBER("cat /proc/%d/task/*/stat | grep -c '(wsd-work-.*) R' || true",
+                                daemon.pid) <= sizes[i]);
         CHECK_EQ(ws_worker_count(m.client), mode_has_ring() ? sizes[i] : 1);
     }
     m.probe->gate = 1;

@@ -71,6 +71,8 @@ TEST(failures_have_an_exit_status_and_a_cause)
 {
     CHECK_SHELL(1, STATUS);
     CHECK_HAS(shell_output(), "cannot connect to a daemon at socket");
+    CHECK_SHELL(1, WSCTL " --socket . status");
+    CHECK_HAS(shell_output(), "that is a folder");
     CHECK_SHELL(2, WSCTL " --socket socket statue");
     CHECK_HAS(shell_output(), "'statue'");
     CHECK_SHELL(2, WSCTL);

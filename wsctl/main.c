@@ -16,8 +16,8 @@ static const char usage[] =
     "  top [--interval SECONDS] [--count N]\n"
     "                          a live view of each core and client\n"
     "  jobs                    the jobs in the pool, with their progress\n"
-    "  cancel JOB... | --pid PID\n"
-    "                          cancel those jobs, or all of that process's\n"
+    "  cancel [JOB...] [--pid PID]\n"
+    "                          cancel those jobs, and all of that process's\n"
     "  modules                 the modules that clients have loaded\n"
     "  trace [--seconds SECONDS] [--output FILE]\n"
     "                          record which job runs on which core, for Perfetto (default: 2 s)\n"
@@ -79,6 +79,7 @@ static uint64_t parse_count(const struct option *option)
 /* Notes in `given` which of the known options came. */
 static void parse_options(int argc, char **argv, struct options *options, bool *given)
 {
+    opterr = 0;
     for (int option, index = 0; (option = getopt_long(argc, argv, "h", known, &index)) != -1;) {
         given[index] = true;
         switch (option) {
@@ -110,8 +111,7 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
             puts("wsctl " PACKAGE_VERSION);
             exit(EXIT_SUCCESS);
         default:
-            fputs("Try 'wsctl --help'.\n", stderr);
-            exit(EXIT_USAGE);
+            refuse("'%s' is no option, or lacks its value", argv[optind - 1]);
         }
     }
 }

@@ -55,6 +55,8 @@ static int bind_locked(struct listener *listener, struct error *error)
     const struct sockaddr_un *address = &listener->address;
     struct stat status;
     if (lstat(address->sun_path, &status) == 0) {
+        if (S_ISDIR(status.st_mode))
+            return fail(error, -EEXIST, "that is a folder; name a socket in it");
         if (!S_ISSOCK(status.st_mode))
             return fail(error, -EEXIST, "a file is there that is not a socket; move it");
         if (is_listening(address))

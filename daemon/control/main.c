@@ -77,6 +77,7 @@ static void parse_options(int argc, char **argv, struct options *options)
     for (size_t i = 0; settings_name(i); i++)
         known[count++] = (struct option){ settings_name(i), required_argument, NULL, -2 - (int)i };
 
+    opterr = 0;
     for (int option, index; (option = getopt_long(argc, argv, "h", known, &index)) != -1;) {
         switch (option) {
         case 's':
@@ -101,7 +102,7 @@ static void parse_options(int argc, char **argv, struct options *options)
             puts("wsd " PACKAGE_VERSION);
             exit(EXIT_SUCCESS);
         case '?':
-            fputs("Try 'wsd --help'.\n", stderr);
+            log_error("'%s' is no option, or lacks its value; try 'wsd --help'", argv[optind - 1]);
             exit(EXIT_USAGE);
         default:
             set(options, known[index].name, optarg);

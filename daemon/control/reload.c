@@ -16,24 +16,33 @@ int reload_apply(struct commons *commons, struct error *error)
     return seats_arrange(&commons->seats, &commons->pool, settings, error);
 }
 
+static int read_and_apply(struct commons *commons, struct error *error)
+{
+    struct settings *settings = &commons->settings;
+    const uint64_t stack_mib = settings->stack_mib;
+    int r = configuration_read(commons->configuration, settings, error);
+    if (r < 0) {
+        error_prefix(error, "keeping the old settings: ");
+        return r;
+    }
+    const bool needs_restart = settings->stack_mib != stack_mib;
+    settings->stack_mib = stack_mib;
+    r = reload_apply(commons, error);
+    if (r == 0 && needs_restart)
+        return fail(error, -EINVAL, "applied all but stack-mib, which needs a restart");
+    return r;
+}
+
 int reload(struct commons *commons, struct error *error)
 {
     if (commons->is_leaving)
         return fail(error, -EBUSY, "the daemon is stopping or restarting; try again");
     supervisor_say_reloading();
-    const uint64_t stack_mib = commons->settings.stack_mib;
-    int r = configuration_read(commons->configuration, &commons->settings, error);
-    if (r < 0)
-        error_prefix(error, "keeping the old settings: ");
-    else
-        r = reload_apply(commons, error);
-
+    const int r = read_and_apply(commons, error);
     if (r < 0)
         log_error("%s", error->text);
     else
         log_info("reloaded; workers: %u", commons->pool.seat_count);
-    if (commons->settings.stack_mib != stack_mib)
-        log_warning("stack-mib takes effect at the next restart");
     supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
     return r;
 }

@@ -34,8 +34,9 @@ static int parse_count(const struct setting *setting, const char *text, uint64_t
     const char *rest = read_digits(text, out);
     if (!rest || *rest || *out < setting->least || *out > setting->most)
         return fail(error, -EINVAL,
-                    "takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
-                    setting->least, setting->most, text);
+                    "takes a whole number from %" PRIu64 " to %" PRIu64 "%s, not '%s'",
+                    setting->least, setting->most,
+                    setting->initial < setting->least ? ", or auto" : ", with no unit", text);
     return 0;
 }
 
@@ -74,7 +75,8 @@ static int parse_size(const struct setting *setting, const char *text, uint64_t 
     }
     if (!rest || (*rest && strcasecmp(rest, "b") != 0) || *out == 0 ||
         *out > setting->most >> shift)
-        return fail(error, -EINVAL, "takes a size such as 512MiB or 4G, not '%s'", text);
+        return fail(error, -EINVAL,
+                    "takes a size such as 512MiB or 4G, whole and above 0, not '%s'", text);
     *out <<= shift;
     return 0;
 }
@@ -161,5 +163,5 @@ int settings_set(struct settings *settings, const char *name, const char *value,
             *field_of(settings, setting) = number;
         return r;
     }
-    return fail(error, -EINVAL, "'%s' is not a setting; `wsd --help` lists them", name);
+    return fail(error, -EINVAL, "'%s' is not a setting; `man wsd.conf` lists them", name);
 }

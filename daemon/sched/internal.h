@@ -50,7 +50,7 @@ struct seat {
     /* Changed under the staff lock. The near seats are a hint; relaxed. */
     alignas(SCHED_CACHE_LINE) _Atomic int cpu;
     _Atomic uint32_t near_count;
-    _Atomic uint16_t near[SCHEDULER_MAX_NEAR];
+    _Atomic uint32_t near[SCHEDULER_MAX_NEAR];
     /* The same. Guests have returned from a wait, and run beside the holder. */
     _Atomic(struct thread *) holder; /* NULL once the seat is closed and left. */
     bool is_vacant; /* Its holder is waiting, and there was no spare to hand it to. */

@@ -81,7 +81,7 @@ uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count)
 static void set_near(struct seat *seat, const struct seat_place *place)
 {
     for (uint32_t i = 0; i < place->near_count; i++)
-        atomic_store_explicit(&seat->near[i], (uint16_t)place->near[i], memory_order_relaxed);
+        atomic_store_explicit(&seat->near[i], place->near[i], memory_order_relaxed);
     atomic_store_explicit(&seat->near_count, place->near_count, memory_order_relaxed);
 }
 

@@ -75,7 +75,7 @@ static int solve(double square)
 
 int main(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "dn:")) != -1 || optind < argc;) {
+    for (int option; (option = getopt(argc, argv, ":dn:")) != -1 || optind < argc;) {
         char *end = NULL;
         if (option == 'd')
             flags = WS_DETERMINISTIC;

@@ -61,8 +61,10 @@ static void submit(ws_client *client, const ws_range *numbers, struct node *node
           ws_submit(client, &job, &node->future));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        errx(2, "usage: %s", argv[0]);
     ws_client *client;
     check(ws_connect(NULL, &client));
     const ws_range numbers = WS_RANGE((double *)ws_alloc(client, COUNT * sizeof(double)), COUNT);

@@ -3,6 +3,8 @@
 # Each test goes on from where the last left off.
 # shellcheck disable=SC2317 # The tests are called by name.
 
+export WSD_REATTACH_MS=60000 # Emulated, a restart takes many seconds.
+
 as() {
     local user=$1
     shift
