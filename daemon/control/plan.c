@@ -75,9 +75,8 @@ int plan_make(struct plan *plan, hwloc_topology_t topology, hwloc_const_cpuset_t
               uint32_t quota, const struct settings *settings, struct error *error)
 {
     *plan = (struct plan){ .places = calloc(SCHEDULER_MAX_SEATS, sizeof *plan->places) };
-    CLEANUP(freep)
-    struct candidate *candidates =
-        calloc((size_t)hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU) + 1, sizeof *candidates);
+    const int most = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU);
+    CLEANUP(freep) struct candidate *candidates = calloc((size_t)MAX(most, 1), sizeof *candidates);
     if (!plan->places || !candidates)
         return fail_memory(error);
     const uint32_t cpus = list_candidates(topology, allowed, settings->smt, candidates);
