@@ -20,7 +20,7 @@ CLEANFILES = $(TEMPLATES)
 EXTRA_DIST = LICENSE debian run $(TEMPLATES:=.in)
 nobase_dist_doc_DATA = README.md \
 	docs/architecture.md docs/commands.md docs/guide.md \
-	docs/library.md docs/operating.md docs/performance.md docs/protocol.md docs/trust.md
+	docs/library.md docs/loops.svg docs/operating.md docs/performance.md docs/protocol.md docs/trust.md
 
 include proto/Makefile.am
 include daemon/Makefile.am
