@@ -139,7 +139,7 @@ TEST(a_job_that_is_under_way_follows_the_pool_as_it_grows_and_shrinks)
     const struct daemon daemon = daemon_start(.arguments = "--config conf");
     struct model m = model_join(&daemon);
     ws_future *tree = model_submit(&m, MODEL_JOB(&m, "hog_tree", .ns = 50 * MICROSECOND));
-    const unsigned sizes[] = { 4, 1, 3 };
+    const unsigned sizes[] = { 4, 1, 3, 8, 1, 7, 2, 6, 1, 5, 4, 3 };
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         resize(&daemon, sizes[i]);
         CHECK_SOON(count_busy(&daemon) == sizes[i]);

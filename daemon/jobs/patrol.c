@@ -81,9 +81,13 @@ static void inspect(struct patrol *patrol, struct post *post, struct round *roun
         flow->unwinding_ns = round->now;
     post_meter(post, round->now);
     poke(post, round->now);
-    round->has_deaf |= is_deaf(post, round->now);
-    if (atomic_load_explicit(&post->is_away, memory_order_relaxed))
+    if (atomic_load_explicit(&post->is_away, memory_order_relaxed)) {
+        post->poked_ns = round->now; /* Or it would be evicted as soon as it had a seat again. */
         return;
+    }
+    round->has_deaf |= is_deaf(post, round->now);
+    /* A poke is only a hint, so one that runs without a seat is poked until it stops. */
+    round->is_amiss |= atomic_load(&post->stray_of) || post->seat >= patrol->pool->seat_count;
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
     round->is_contended |= round->running && round->running != flow;
     round->running = flow;
@@ -94,7 +98,7 @@ static void inspect(struct patrol *patrol, struct post *post, struct round *roun
 }
 
 /* One in a round: all who wait can share the seat that this frees. */
-static void evict_one(const struct patrol *patrol, uint64_t now)
+static bool evict_one(const struct patrol *patrol, uint64_t now)
 {
     bool is_done = false;
     for (uint32_t i = 0; !is_done && i < atomic_load(&patrol->pool->post_count); i++) {
@@ -104,6 +108,7 @@ static void evict_one(const struct patrol *patrol, uint64_t now)
             post->job && is_deaf(post, now) && is_in_the_way(patrol, post, now) && evict(post);
         pthread_mutex_unlock(&post->lock);
     }
+    return is_done;
 }
 
 static struct round visit_posts(struct patrol *patrol)
@@ -118,8 +123,7 @@ static struct round visit_posts(struct patrol *patrol)
             inspect(patrol, post, &round);
         pthread_mutex_unlock(&post->lock);
     }
-    if (round.has_deaf)
-        evict_one(patrol, round.now);
+    round.is_amiss |= round.has_deaf && evict_one(patrol, round.now);
     for (uint32_t i = 0; patrol->view && i < patrol->view->count; i++) {
         struct flow *flow = patrol->view->flows[i];
         const bool is_unwinding = flow->unwinding_ns == round.now;
