@@ -6,6 +6,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/buddy.c libclient/buddy.h \
 	libclient/buffers.c \
 	libclient/call.c libclient/call.h \
+	libclient/caller.c libclient/caller.h \
 	libclient/connect.c \
 	libclient/copy.c libclient/copy.h \
 	libclient/foreach.c \

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "libclient/caller.h"
 #include "libclient/future.h"
 #include "proto/child.h"
 #include "proto/paths.h"
@@ -60,6 +61,7 @@ static int replace_session(ws_client *client, struct error *error)
         return r;
 
     pthread_mutex_lock(&client->lock);
+    callers_release(client);
     futures_notice_end(client);
     r = notices_watch(&client->notices, session->link.socket, error);
     session_unref(r < 0 ? session : client->session);

@@ -1,6 +1,7 @@
 /* The public face of the heap. */
 #include <sys/stat.h>
 
+#include "libclient/caller.h"
 #include "libclient/future.h"
 
 /* How many freed futures to look at, in case one's job was the last to use the buffer. */
@@ -65,6 +66,7 @@ void ws_free(ws_client *client, void *data)
         return;
     const int saved_errno = errno;
     pthread_mutex_lock(&client->lock);
+    callers_release(client);
     futures_reap(client, ORPHANS_PER_FREE);
     heap_free(&client->heap, data);
     pthread_mutex_unlock(&client->lock);

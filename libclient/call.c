@@ -88,14 +88,6 @@ int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *ou
     return 0;
 }
 
-uint64_t call_expected_ns(const struct call *call, bool at_most)
-{
-    const struct callback *callback = call->callback;
-    if (!callback)
-        return 0;
-    return forecast_ns(at_most ? &callback->forecast.high : &callback->forecast.low, call->indices);
-}
-
 uint64_t call_spin_ns(const struct call *call, uint64_t now)
 {
     const uint64_t expected_ns = call_expected_ns(call, false);

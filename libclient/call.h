@@ -81,7 +81,13 @@ int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *ou
                  struct error *error);
 
 /* What the whole job should cost, or 0 if that is unknown. */
-uint64_t call_expected_ns(const struct call *call, bool at_most);
+static inline uint64_t call_expected_ns(const struct call *call, bool at_most)
+{
+    const struct callback *callback = call->callback;
+    if (!callback)
+        return 0;
+    return forecast_ns(at_most ? &callback->forecast.high : &callback->forecast.low, call->indices);
+}
 
 /* How long a thread that will wait for this job had better spin than sleep. */
 uint64_t call_spin_ns(const struct call *call, uint64_t now);

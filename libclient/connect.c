@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libclient/attach.h"
+#include "libclient/caller.h"
 #include "libclient/future.h"
 #include "libclient/heirs.h"
 #include "libclient/resolve.h"
@@ -74,6 +75,7 @@ void ws_disconnect(ws_client *client)
     if (!client)
         return;
     heirs_remove_client(client);
+    callers_release(client);
     futures_abandon(client);
     session_unref(client->session);
     heap_deinit(&client->heap);

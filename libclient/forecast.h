@@ -21,7 +21,7 @@ struct forecast {
 static inline uint64_t forecast_ns(const _Atomic float *bound, uint64_t indices)
 {
     const float ns = atomic_load_explicit(bound, memory_order_relaxed) * (float)indices;
-    return ns > 0 ? (uint64_t)MIN(ns, (float)NO_DEADLINE / 2) + 1 : 0;
+    return ns > 0 ? (uint64_t)(int64_t)MIN(ns, (float)NO_DEADLINE / 2) + 1 : 0;
 }
 
 static inline void forecast_learn(struct forecast *forecast, uint64_t indices, uint64_t ns)

@@ -35,6 +35,8 @@ void handle_free(ws_client *client)
     table_clear(&client->names, NULL);
     pthread_mutex_destroy(&client->setup_lock);
     pthread_mutex_destroy(&client->lock);
+    for (size_t i = 0; i < COUNT_OF(client->callers); i++)
+        free(client->callers[i]);
     free(client->socket_path);
     free(client);
 }

@@ -39,8 +39,9 @@ struct ws_client {
     struct table callbacks;
     struct table names; /* Of futures. */
     struct heap heap;
-    struct list futures; /* Those that the user holds. */
-    struct list orphans; /* Those that the user has freed, whose jobs were not seen to end. */
+    struct caller *callers[8]; /* By callback. See caller.h. */
+    struct list futures;       /* Those that the user holds. */
+    struct list orphans;       /* Those that the user has freed, whose jobs were not seen to end. */
 };
 
 /* Where the calling thread's failures are described. */

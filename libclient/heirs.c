@@ -1,5 +1,7 @@
 #include "libclient/heirs.h"
 
+#include "libclient/caller.h"
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Taken before any client's. */
 static struct list clients = { &clients, &clients };
 static uint32_t generation; /* Changed only while the process has one thread. */
@@ -27,8 +29,11 @@ uint32_t heirs_generation(void)
 static void lock_all(void)
 {
     pthread_mutex_lock(&lock);
-    list_for_each(node, &clients)
-        pthread_mutex_lock(&CONTAINER_OF(node, ws_client, link)->lock);
+    list_for_each(node, &clients) {
+        ws_client *client = CONTAINER_OF(node, ws_client, link);
+        pthread_mutex_lock(&client->lock);
+        callers_release(client);
+    }
 }
 
 static void unlock_all(void)

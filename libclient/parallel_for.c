@@ -6,43 +6,21 @@
 #include <string.h>
 
 #include "libclient/batch.h"
+#include "libclient/caller.h"
 #include "libclient/inline.h"
-#include "libclient/serial.h"
-#include "proto/fp_mode.h"
-#include "proto/span.h"
 
 /*
  * A loop that costs less is not worth offering. In a crowd the hand-off is a sleep, and only worth
  * that to a long loop; or to a shorter one, if work of a higher priority needs the CPUs.
  */
-#define CHEAP_NS           (2 * MICROSECOND)
+#define CHEAP_NS           (5 * MICROSECOND)
 #define CROWDED_CHEAP_NS   (2 * MILLISECOND)
 #define OUTRANKED_CHEAP_NS (100 * MICROSECOND)
 
 #define CROWDED_SPIN_NS (5 * MICROSECOND)
 
-/* One call, as its thread sees it. */
-struct caller {
-    ws_client *client;
-    struct ring *ring;
-    struct channel_ring *counts;
-    struct order order;
-    struct call call;
-    uint64_t now;
-    uint32_t spared; /* The seat that was left asleep for it, or NO_SEAT. */
-    bool offered;
-
-    uint32_t workers; /* What the span was cut for. */
-    struct span span;
-    struct span_end front;
-    struct pace pace;
-    uint64_t cpu_ns;
-    const void *result; /* Once the job has succeeded. */
-    struct work work;
-    struct serial serial;
-    alignas(16) uint8_t args[SLOT_ARGS_SIZE];
-    alignas(16) uint8_t accumulator[SLOT_RESULT_SIZE];
-};
+/* A loop that should be cheap runs this part of itself, and then looks whether it is. */
+#define TRIAL_PARTS 16
 
 static void offer(struct caller *caller, bool helping, bool keeps_cpu)
 {
@@ -82,44 +60,63 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
 }
 
 /* The caller's chunks are a prefix of the loop, so one accumulator serves for them all. */
-static void begin_helping(struct caller *caller)
+static inline void begin_helping(struct caller *caller)
 {
     const struct job_spec *spec = &caller->order.spec;
+    caller->fp_mode = fp_mode_reset();
     if (spec->args_size)
         caller->order.args = memcpy(caller->args, caller->order.args, spec->args_size);
-    work_init(&caller->work, caller->call.routine, spec, caller->args, caller->order.ranges);
-    serial_init(&caller->serial, &caller->work);
+    if (!caller->has_work || caller->span.fixed) { /* Which depends on the pool's size. */
+        work_init(&caller->work, caller->call.routine, spec, caller->args, caller->order.ranges);
+        serial_init(&caller->serial, &caller->work);
+        caller->span = span_of(spec, caller->workers = session_workers(caller->call.session));
+    }
+    caller->has_work = true;
+    caller->serial.stop = NULL;
     if (caller->call.result_size) {
         caller->serial.frame.task.result = memset(caller->accumulator, 0, caller->call.result_size);
         work_init_accumulator(&caller->work, caller->accumulator);
     }
-    caller->span = span_of(spec, caller->workers = session_workers(caller->call.session));
     caller->front.left = caller->span.units;
+}
+
+static uint32_t take_alone(struct caller *caller, uint32_t units)
+{
+    caller->front = (struct span_end){ caller->front.taken + units, caller->front.left - units };
+    return units;
 }
 
 /* Returns how many units it took, which is 0 if the pool took the last. */
 static uint32_t take_chunk(struct caller *caller)
 {
-    struct span_end *front = &caller->front;
     const uint32_t units =
-        span_next_chunk(&caller->span, caller->pace, front->left, caller->offered);
-    if (caller->offered)
-        return span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT, front, units);
-    *front = (struct span_end){ front->taken + units, front->left - units };
-    return units;
+        span_next_chunk(&caller->span, caller->pace, caller->front.left, caller->offered);
+    return caller->offered ? span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT,
+                                        &caller->front, units)
+                           : take_alone(caller, units);
 }
 
-/* Runs the `units` that it took last. */
-static void run_chunk(struct caller *caller, uint32_t units)
+/* Runs the `units` that it took last, and returns whether the loop may go on. */
+static inline bool run_chunk(struct caller *caller, uint32_t units)
 {
     serial_returned(&caller->serial,
                     span_run(&caller->span, &caller->call.routine->entry,
                              &caller->serial.frame.task, caller->front.taken - units, units));
-    const uint64_t start = caller->now;
+    return serial_goes_on(&caller->serial);
+}
+
+static void look_at_clock(struct caller *caller)
+{
     caller->now = now_ns();
+    atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
+}
+
+static void time_chunk(struct caller *caller, uint32_t units)
+{
+    const uint64_t start = caller->now;
+    look_at_clock(caller);
     caller->pace = pace_of(units, caller->now - start);
     caller->cpu_ns += caller->now - start;
-    atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
 }
 
 static bool is_crowded(const struct caller *caller)
@@ -155,10 +152,37 @@ static void run_chunks(struct caller *caller, uint64_t alone_ns)
             caller->serial.stop = &caller->call.slot->stop;
             caller->now = now_ns();
         }
-        run_chunk(caller, units);
-        if (!serial_goes_on(&caller->serial) || (caller->offered && should_step_aside(caller)))
+        const bool goes_on = run_chunk(caller, units);
+        time_chunk(caller, units);
+        if (!goes_on || (caller->offered && should_step_aside(caller)))
             break;
     }
+}
+
+/* For a loop that should cost `expected_ns`, which is too little to share even on idle CPUs. */
+static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
+{
+    const struct streak last = caller->streak;
+    const bool follows = last.callback == caller->call.callback, is_timed = !follows || !last.holds;
+    if (is_timed)
+        look_at_clock(caller);
+    const uint32_t units = take_alone(caller, MAX(caller->front.left / TRIAL_PARTS, 1));
+    const bool goes_on = run_chunk(caller, units);
+    if (is_timed)
+        time_chunk(caller, units);
+    else
+        look_at_clock(caller);
+
+    const bool is_close = follows && caller->now - last.look_ns < 2 * CHEAP_NS;
+    caller->streak = (struct streak){ caller->call.callback, caller->now, is_close };
+    if (is_timed || !is_close) {
+        if (goes_on)
+            run_chunks(caller, 2 * CHEAP_NS);
+        return;
+    }
+    caller->guessed_ns = expected_ns;
+    if (goes_on && caller->front.left)
+        run_chunk(caller, take_alone(caller, caller->front.left));
 }
 
 /* Returns the status of the pool's part, and leaves the result NULL if it had none. */
@@ -179,12 +203,9 @@ static int await_pools_part(struct caller *caller, bool failed, struct error *er
     return 0;
 }
 
-static int help(struct caller *caller, uint64_t alone_ns, struct error *error)
+static int end_helping(struct caller *caller, struct error *error)
 {
     struct work *work = &caller->work;
-    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
-    begin_helping(caller);
-    run_chunks(caller, alone_ns);
     frame_leave(&caller->serial.frame);
     int r = await_pools_part(caller, work_status(work), error);
     if (work_status(work) && r != -ECONNRESET)
@@ -193,7 +214,11 @@ static int help(struct caller *caller, uint64_t alone_ns, struct error *error)
     if (r == 0 && caller->call.result_size && caller->result)
         work->routine->entry.combine(&work->view, caller->accumulator, caller->result);
     caller->result = caller->accumulator;
-    work_deinit(work);
+    if (work->locker_count) { /* All else is as it was set up. */
+        work_deinit(work);
+        caller->has_work = false;
+    }
+    fp_mode_restore(&caller->fp_mode);
     return r;
 }
 
@@ -206,17 +231,37 @@ static bool may_help(const struct caller *caller)
            !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0)));
 }
 
-/* -ESHUTDOWN: the daemon is leaving or has gone, and nothing of the job has run. */
-static int run_in_ring(struct caller *caller, struct error *error)
+/* Runs what it should of the loop; or returns false, if all of it is better left to the pool. */
+static bool help(struct caller *caller)
 {
+    const uint64_t most_ns = call_expected_ns(&caller->call, true);
+    if (most_ns && most_ns < CHEAP_NS && caller->call.indices &&
+        !(caller->order.spec.flags & (JOB_FIXED_SPLIT | JOB_DETERMINISTIC))) {
+        begin_helping(caller);
+        run_cheap_chunks(caller, most_ns);
+        return true;
+    }
+
+    look_at_clock(caller);
     const bool crowded = is_crowded(caller);
     const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : CHEAP_NS;
     /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
-    const uint64_t expected_ns = call_expected_ns(&caller->call, !crowded);
+    const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
     const bool cheap = expected_ns && expected_ns < cheap_ns;
+    if (crowded && !cheap)
+        return false;
+    begin_helping(caller);
+    run_chunks(caller, cheap ? 2 * cheap_ns : 0);
+    return true;
+}
 
-    if (may_help(caller) && (cheap || !crowded))
-        return help(caller, cheap ? 2 * cheap_ns : 0, error);
+/* -ESHUTDOWN: the daemon is leaving or has gone, and nothing of the job has run. */
+static int run_in_ring(struct caller *caller, struct error *error)
+{
+    if (!may_help(caller))
+        look_at_clock(caller);
+    else if (help(caller))
+        return end_helping(caller, error);
     const uint64_t spin_ns = call_spin_ns(&caller->call, caller->now);
     offer(caller, false, spin_ns > 0);
     if (!session_has_open_ring(caller->call.session) && slot_withdraw(caller->call.slot))
@@ -225,39 +270,11 @@ static int run_in_ring(struct caller *caller, struct error *error)
     return r == -ECONNRESET && slot_withdraw(caller->call.slot) ? -ESHUTDOWN : r;
 }
 
-/* Under the client's lock, since this is the only writer and an atomic addition costs more. */
-static void add_to(_Atomic uint64_t *count, uint64_t amount)
-{
-    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
-                          memory_order_relaxed);
-}
-
-/* These tell the daemon's census that this client is busy, and its status what the caller ran. */
-static void begin_counting(struct caller *caller)
-{
-    caller->ring = &caller->call.session->ring;
-    caller->counts = &caller->ring->channel->rings[caller->call.rank];
-    caller->now = now_ns();
-    atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
-    add_to(&caller->counts->calls, 1);
-}
-
-static void end_counting(struct caller *caller)
-{
-    if (!caller->counts)
-        return;
-    add_to(&caller->counts->calls, UINT64_MAX);
-    add_to(&caller->counts->caller_jobs, caller->front.taken > 0);
-    add_to(&caller->counts->caller_cpu_ns, caller->cpu_ns);
-    caller->counts = NULL;
-}
-
 static int run_over_socket(struct caller *caller, struct error *error)
 {
     if (caller->call.slot) {
         pthread_mutex_lock(&caller->client->lock);
-        end_counting(caller);
-        call_give_up_slot(&caller->order);
+        caller_give_up_slot(caller);
         pthread_mutex_unlock(&caller->client->lock);
     }
     size_t started;
@@ -272,33 +289,19 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     if (r < 0 || client->is_inline)
         return r < 0 ? r : inline_call(client, job, NULL, error);
 
-    /* Not zeroed as a whole, which would cost a short loop more than its check does. */
-    struct caller caller;
-    caller.client = client;
-    caller.counts = NULL;
-    caller.offered = false;
-    caller.front = (struct span_end){ 0 };
-    caller.pace = (struct pace){ 0 };
-    caller.cpu_ns = 0;
-    caller.result = NULL;
-
+    struct caller *caller;
     pthread_mutex_lock(&client->lock);
-    r = call_prepare(client, job, &(struct purpose){ 0 }, &caller.call, &caller.order, error);
-    if (r == 0 && caller.call.slot)
-        begin_counting(&caller);
+    r = caller_begin(client, job, &caller, error);
     pthread_mutex_unlock(&client->lock);
-    if (r < 0)
+    if (r != 0)
         return r;
-    if (caller.call.indices || caller.call.result_size || job->after_count)
-        r = caller.call.slot ? run_in_ring(&caller, error) : -ESHUTDOWN;
+    if (caller->call.indices || caller->call.result_size || job->after_count)
+        r = caller->call.slot ? run_in_ring(caller, error) : -ESHUTDOWN;
     if (r == -ESHUTDOWN)
-        r = run_over_socket(&caller, error);
+        r = run_over_socket(caller, error);
 
     pthread_mutex_lock(&client->lock);
-    end_counting(&caller);
-    if (r == 0)
-        call_deliver(client, &caller.call, caller.result);
-    call_destroy(client, &caller.call);
+    caller_end(caller, r == 0);
     pthread_mutex_unlock(&client->lock);
     return r;
 }

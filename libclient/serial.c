@@ -1,16 +1,6 @@
 #include "libclient/serial.h"
 
 #include "proto/fp_mode.h"
-#include "proto/util.h"
-
-bool serial_goes_on(const struct serial *serial)
-{
-    struct work *work = serial->frame.work;
-    if (serial->deadline_ns != NO_DEADLINE && now_ns() >= serial->deadline_ns)
-        work_fail(work, -ETIME);
-    return !work_status(work) &&
-           !(serial->stop && atomic_load_explicit(serial->stop, memory_order_relaxed));
-}
 
 static bool is_cancelled(const ws_task *task)
 {
@@ -65,19 +55,27 @@ void serial_init(struct serial *serial, struct work *work)
     serial->deadline_ns = NO_DEADLINE;
 }
 
-void serial_returned(struct serial *serial, int value)
+static int run_follow_ups(struct serial *serial, int value)
 {
     struct frame *frame = &serial->frame;
     void *accumulator = frame->task.result;
     frame->task.result = frame->work->view.result;
-    fp_mode_reset();
     while (!value && frame->follow_ups.count && serial_goes_on(serial)) {
-        value = frame_run_follow_up(&serial->frame);
+        value = frame_run_follow_up(frame);
         fp_mode_reset();
     }
     frame->task.result = accumulator;
     lane_clear(&frame->follow_ups);
+    return value;
+}
+
+void serial_returned(struct serial *serial, int value)
+{
+    struct frame *frame = &serial->frame;
+    fp_mode_reset();
+    if (frame->follow_ups.count)
+        value = run_follow_ups(serial, value);
     /* If the pool's part failed first, this value may only be an answer to ws_cancelled(). */
-    if (value && !(serial->stop && atomic_load_explicit(serial->stop, memory_order_relaxed)))
+    if (value && !serial_is_stopped(serial))
         work_fail_with_value(frame->work, value);
 }

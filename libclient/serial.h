@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/frame.h"
+#include "proto/util.h"
 
 struct serial {
     struct frame frame;           /* First, so that a task leads back here. */
@@ -12,10 +13,21 @@ struct serial {
     uint64_t deadline_ns;
 };
 
+static inline bool serial_is_stopped(const struct serial *serial)
+{
+    return serial->stop && atomic_load_explicit(serial->stop, memory_order_relaxed);
+}
+
 void serial_init(struct serial *serial, struct work *work);
 
 /* Whether to start another callback. */
-bool serial_goes_on(const struct serial *serial);
+static inline bool serial_goes_on(const struct serial *serial)
+{
+    struct work *work = serial->frame.work;
+    if (serial->deadline_ns != NO_DEADLINE && now_ns() >= serial->deadline_ns)
+        work_fail(work, -ETIME);
+    return !work_status(work) && !serial_is_stopped(serial);
+}
 
 /* Follows every callback, with its value. */
 void serial_returned(struct serial *serial, int value);
