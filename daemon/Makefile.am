@@ -37,6 +37,7 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/shares.c daemon/jobs/shares.h \
 	daemon/jobs/start.c daemon/jobs/start.h \
 	daemon/jobs/strand.c daemon/jobs/strand.h \
+	daemon/jobs/subtotal.c daemon/jobs/subtotal.h \
 	daemon/jobs/trace.c daemon/jobs/trace.h \
 	daemon/jobs/watch.c daemon/jobs/watch.h \
 	daemon/jobs/wrecks.c daemon/jobs/wrecks.h \

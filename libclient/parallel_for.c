@@ -10,10 +10,12 @@
 #include "libclient/inline.h"
 
 /*
- * A loop that costs less is not worth offering. In a crowd the hand-off is a sleep, and only worth
+ * A loop that costs less is not worth offering. After a pause a worker has to be woken, which pays
+ * only if the loop is longer, or more follow. In a crowd the hand-off is a sleep, and only worth
  * that to a long loop; or to a shorter one, if work of a higher priority needs the CPUs.
  */
 #define CHEAP_NS           (5 * MICROSECOND)
+#define COLD_CHEAP_NS      (60 * MICROSECOND)
 #define CROWDED_CHEAP_NS   (2 * MILLISECOND)
 #define OUTRANKED_CHEAP_NS (100 * MICROSECOND)
 
@@ -242,9 +244,13 @@ static bool help(struct caller *caller)
         return true;
     }
 
+    const struct board *board = caller->ring->board;
+    const uint64_t last_ns =
+        atomic_load_explicit(&caller->counts->last_call_ns, memory_order_relaxed);
     look_at_clock(caller);
     const bool crowded = is_crowded(caller);
-    const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : CHEAP_NS;
+    const bool cold = caller->now - last_ns > board->spin_ns && board_is_asleep(board);
+    const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : cold ? COLD_CHEAP_NS : CHEAP_NS;
     /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
     const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
     const bool cheap = expected_ns && expected_ns < cheap_ns;

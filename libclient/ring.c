@@ -10,6 +10,8 @@
 /* No futex wakes when the other process dies, so a sleeper looks at the socket this often. */
 #define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
 
+#define SEATS_LOOKED_AT 8
+
 int ring_init(struct ring *ring, struct link *link, struct error *error)
 {
     *ring = (struct ring){ .link = link };
@@ -125,6 +127,36 @@ void ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
     atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
 }
 
+static uint32_t find_sleeper(const struct board *board, uint32_t spared, uint32_t also_spared)
+{
+    for (uint32_t first = 0, count = board->seat_count; first < count; first += 64)
+        for (uint64_t bits = atomic_load(&board->sleepers[first / 64]); bits; bits &= bits - 1) {
+            const uint32_t seat = first + (uint32_t)__builtin_ctzll(bits);
+            if (seat != spared && seat != also_spared)
+                return seat;
+        }
+    return NO_SEAT;
+}
+
+static bool will_look(const struct ring *ring, uint32_t seat)
+{
+    const uint32_t state = atomic_load(&ring->board->seats[seat].state);
+    return (state & BOARD_STATE_MASK) == BOARD_SEARCHING ||
+           ((state & BOARD_STATE_MASK) == BOARD_ASLEEP && was_woken(ring, seat, state));
+}
+
+/* As the scheduler does, it looks only at the few seats below the lowest sleeper. */
+static bool has_searcher(const struct ring *ring, uint32_t sleeper, uint32_t spared)
+{
+    const uint32_t count = ring->board->seat_count;
+    for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
+        seat = (seat ? seat : count) - 1;
+        if (seat != spared && will_look(ring, seat))
+            return true;
+    }
+    return false;
+}
+
 void ring_notify(struct ring *ring, enum rank rank, uint32_t spared)
 {
     _Atomic uint32_t *watched = &ring->channel->rings[rank].watched;
@@ -132,27 +164,22 @@ void ring_notify(struct ring *ring, enum rank rank, uint32_t spared)
         ring_doorbell(ring, rank, NO_SEAT);
         return;
     }
-    if (!atomic_load(&ring->board->asleep)) {
+    uint32_t sleeper = find_sleeper(ring->board, spared, NO_SEAT);
+    if (sleeper == NO_SEAT) {
         /* Workers deep in forks look for more deserving work only when the daemon asks them to. */
         if (rank == RANK_URGENT &&
-            atomic_load_explicit(&ring->board->has_forks, memory_order_relaxed))
+            atomic_load_explicit(&ring->board->has_forks, memory_order_relaxed) &&
+            find_sleeper(ring->board, NO_SEAT, NO_SEAT) == NO_SEAT)
             ring_doorbell(ring, rank, NO_SEAT);
         return;
     }
-
-    uint32_t sleeper = NO_SEAT;
-    for (uint32_t seat = 0, count = ring->board->seat_count; seat < count; seat++) {
-        const uint32_t state =
-            seat == spared ? BOARD_BUSY : atomic_load(&ring->board->seats[seat].state);
-        if ((state & BOARD_STATE_MASK) == BOARD_BUSY)
-            continue;
-        if ((state & BOARD_STATE_MASK) == BOARD_SEARCHING || was_woken(ring, seat, state))
-            return;
-        /* The lowest, but for the one that would have to take this thread's CPU. */
-        if (sleeper == NO_SEAT || sleeper == ring_home_seat(ring))
-            sleeper = seat;
+    /* The lowest, but for the one that would have to take this thread's CPU. */
+    if (sleeper == ring_home_seat(ring) && !will_look(ring, sleeper)) {
+        const uint32_t other = find_sleeper(ring->board, spared, sleeper);
+        sleeper = other == NO_SEAT ? sleeper : other;
     }
-    ring_wake(ring, rank, sleeper);
+    if (!has_searcher(ring, sleeper, spared))
+        ring_wake(ring, rank, sleeper);
 }
 
 bool slot_withdraw(struct slot *slot)

@@ -17,7 +17,7 @@
 #include "proto/job_spec.h"
 #include "proto/util.h"
 
-#define LAYOUT_VERSION 1
+#define LAYOUT_VERSION 2
 
 #define CHANNEL_SLOTS    1024
 #define SLOT_ARGS_SIZE   512
@@ -52,8 +52,8 @@ struct board {
     /* Until when as many flows of this rank or above are busy as seats. A hint; relaxed. */
     _Atomic uint64_t crowded_until[RANK_COUNT];
     _Atomic uint64_t outranked_until[RANK_COUNT]; /* The same for any flow of a higher rank. */
-    /* Seats whose state is BOARD_ASLEEP, counted just after they say so. By their workers. */
-    _Atomic uint32_t asleep;
+    /* A bit for each seat whose state is BOARD_ASLEEP, changed just after that. By its worker. */
+    alignas(CACHE_LINE) _Atomic uint64_t sleepers[MAX_SEATS / 64];
     /* For each CPU number, the seat that runs there or NO_SEAT. A hint, by the control thread. */
     alignas(CACHE_LINE) _Atomic uint32_t seat_of_cpu[8192];
     struct board_seat seats[MAX_SEATS];
@@ -71,6 +71,15 @@ static inline bool board_is_open(const struct board *board)
 static inline bool board_is_orphaned(const struct board *board)
 {
     return atomic_load(&board->keeper) & FUTEX_OWNER_DIED;
+}
+
+static inline bool board_is_asleep(const struct board *board)
+{
+    const uint32_t count = board->seat_count;
+    uint32_t asleep = 0;
+    for (uint32_t word = 0; word * 64 < count; word++)
+        asleep += (uint32_t)__builtin_popcountll(atomic_load(&board->sleepers[word]));
+    return asleep >= count;
 }
 
 /* Unsigned, so that a clock from another time namespace reads as false. */
@@ -97,8 +106,7 @@ enum slot_state {
     SLOT_OFFERED = 1, /* Set by the client. Whoever clears it, client or worker, has the job. */
     SLOT_DONE = 2,    /* Set by the worker that ends an adopted job, as its last touch. */
     SLOT_WAITED = 4,  /* Set by a client thread before it sleeps on the state. */
-    /* Shifted by the rank. Set by the client with a new entry; cleared by the worker that reads it.
-     */
+    /* Shifted by the rank. Set by the client with an entry; cleared by the worker that reads it. */
     SLOT_LISTED = 8,
 };
 

@@ -164,6 +164,19 @@ void work_deposit(struct work *work, struct segment *segment)
     pthread_mutex_unlock(&work->lock);
 }
 
+struct segment *work_merge(struct work *work, struct segment *one, struct segment *other)
+{
+    struct segment *left = one->first < other->first ? one : other;
+    struct segment *right = left == one ? other : one;
+    left->next = right;
+    right->next = NULL;
+    if (may_combine_with_next(work, left))
+        combine_with_next(work, left);
+    else
+        work_deposit(work, right);
+    return left;
+}
+
 struct segment *work_take_result(struct work *work)
 {
     if (work_status(work) || !work->view.result_size)

@@ -72,6 +72,9 @@ struct segment *work_new_segment(struct work *work, uint64_t first, uint64_t end
 /* Takes a segment, and combines it with its neighbours where that is allowed. */
 void work_deposit(struct work *work, struct segment *segment);
 
+/* Takes two segments and returns one, without the lock if they can be combined. */
+struct segment *work_merge(struct work *work, struct segment *one, struct segment *other);
+
 /* The whole result, for free(); or NULL if there is none, or the work has failed. Call it once. */
 struct segment *work_take_result(struct work *work);
 

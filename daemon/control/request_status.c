@@ -40,18 +40,19 @@ static void describe_worker(Wsd__WorkerStatus *out, const struct pool *pool, uin
 }
 
 /* The names are a module's, which only the control thread lets go of. */
-static void note_job_on_seat(const struct post *post, void *context)
+static bool note_job_on_seat(struct post *post, void *context)
 {
     const struct report *report = context;
     const struct job *job = job_owner(post->job);
     const uint32_t seat = READ(post->seat);
     if (seat >= report->status.n_workers || READ(post->is_away) ||
         !peer_may_see(&report->asker->peer, job->account->badge.uid))
-        return;
+        return false;
     Wsd__WorkerStatus *out = &report->workers[seat];
     WIRE_SET(out, client, job->account->badge.id);
     WIRE_SET(out, job, job->number);
     out->callback = (char *)job->routine->entry.name;
+    return false;
 }
 
 static char *state_of(const struct job *job)
@@ -201,6 +202,7 @@ int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *req
     for (; status->n_workers < commons->pool.seat_count; status->n_workers++)
         wsd__worker_status__init(status->workers[status->n_workers] =
                                      &report.workers[status->n_workers]);
+    posts_meter(&commons->pool);
     posts_visit(&commons->pool, note_job_on_seat, &report);
     for (uint32_t i = 0; i < status->n_workers; i++)
         describe_worker(&report.workers[i], &commons->pool, i);

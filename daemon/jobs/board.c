@@ -74,8 +74,9 @@ void board_announce(struct board *board, uint32_t seat, enum seat_state state)
     const uint32_t before = atomic_load_explicit(word, memory_order_relaxed); /* Its own write. */
     atomic_store(word, ((before | BOARD_STATE_MASK) + 1) | shown[state]);
 
+    const uint64_t bit = UINT64_C(1) << seat % 64;
     if (state == SEAT_ASLEEP)
-        atomic_fetch_add(&board->asleep, 1);
+        atomic_fetch_or(&board->sleepers[seat / 64], bit);
     else if ((before & BOARD_STATE_MASK) == BOARD_ASLEEP)
-        atomic_fetch_sub(&board->asleep, 1);
+        atomic_fetch_and(&board->sleepers[seat / 64], ~bit);
 }

@@ -11,8 +11,8 @@
 
 /* First in, first out. */
 struct task_queue {
-    _Atomic(struct task *)
-        head; /* Written under the flow's lock; read without it, to see if any. */
+    /* Written under the flow's lock; read without it, to see if any. */
+    _Atomic(struct task *) head;
     struct task *tail;
 };
 
@@ -35,6 +35,7 @@ struct flow {
     _Atomic uint32_t jobs_active;
     _Atomic uint32_t jobs_dormant; /* Those that wait for no worker. Under the account's lock. */
     _Atomic uint64_t virtual_ns;   /* See shares.h. */
+    _Atomic uint64_t spent_ns;     /* The same. */
     uint64_t seated_ns;            /* The patrol's: the last round in which it had a seat. */
     uint64_t unwinding_ns;         /* The same for `is_unwinding`. */
     pthread_mutex_t lock;          /* Only the daemon's own threads ever hold it. */

@@ -16,29 +16,31 @@ enum child_state {
     CHILD_DROPPED, /* By the thief instead, since the job is poisoned. */
 };
 
+/* It lives in a ws_child's reserved space. */
 struct __attribute__((may_alias)) child {
-    /* These three are as in ws_child. */
-    int (*fn)(ws_task *task, void *arg);
-    void *arg;
-    ws_child *neighbour; /* On the private list. */
     struct task task;
     const struct strand *parent;
     _Atomic(struct worker *) thief;
     _Atomic uint32_t state;
     int value;
+    uint64_t ns; /* The thief's time, for the joiner to bill. */
 };
 
-static_assert(sizeof(struct child) <= sizeof(ws_child), "a child lives in the module's ws_child");
+static_assert(sizeof(struct child) <= sizeof((ws_child){ 0 }.reserved_), "a child must fit");
 static_assert(STOCK_ENOUGH == 1 && STOCK_AMPLE == 2, "modules compare the stock with these");
 
-/* A child counts as a strand from its fork if the job has a limit, and otherwise only if stolen. */
+static struct child *child_in(ws_child *space)
+{
+    return (struct child *)(void *)space->reserved_;
+}
+
+/* Only a job with a limit counts a child, from its fork on. Its parent keeps the job from ending.
+ */
 static void run_stolen(struct task *task, struct worker *worker)
 {
     struct child *child = CONTAINER_OF(task, struct child, task);
     struct job *job = child->parent->job;
     atomic_store(&child->thief, worker);
-    if (!job->max_strands)
-        job_add_strand(job);
 
     struct strand strand;
     strand_init(&strand, job);
@@ -46,11 +48,12 @@ static void run_stolen(struct task *task, struct worker *worker)
     const bool is_dropped = job_is_poisoned(job);
     if (!is_dropped) {
         strand.frame.task.result = child->parent->frame.task.result;
-        child->value = child->fn(&strand.frame.task, child->arg);
+        const ws_child *space = CONTAINER_OF(child, ws_child, reserved_);
+        child->value = space->fn_(&strand.frame.task, space->arg_);
         strand_returned(&strand, 0);
         strand_charge(&strand, 1, now_ns());
     }
-    strand_end(&strand);
+    child->ns = strand_end_child(&strand);
 
     /* The child may be gone at once. A wake at a dead address is harmless. */
     if (atomic_exchange(&child->state, is_dropped ? CHILD_DROPPED : CHILD_DONE) == CHILD_WAITED)
@@ -83,7 +86,7 @@ void fork_offer_all(ws_task *task)
         child->older_ = oldest;
     }
     for (; oldest; oldest = oldest->older_)
-        offer(strand_of(task), (struct child *)oldest);
+        offer(strand_of(task), child_in(oldest));
 }
 
 static void offer_and_check_in(ws_task *task)
@@ -116,10 +119,12 @@ static bool is_over(struct child *child)
 }
 
 /* A child that was dropped has none, so its parent can go no further. */
-static int value_of(struct child *child)
+static int value_of(struct strand *strand, struct child *child)
 {
     if (atomic_load(&child->state) == CHILD_DROPPED)
         fault_retire();
+    strand->sums.ns += child->ns;
+    sums_bill_if_due(&strand->sums, strand->job);
     return child->value;
 }
 
@@ -173,19 +178,19 @@ static bool find_or_await(struct strand *strand, struct child *child, struct tas
 
 int fork_join(ws_task *task, ws_child *space)
 {
-    struct child *child = (struct child *)space;
+    struct child *child = child_in(space);
     struct strand *strand = strand_of(task);
     offer_and_check_in(task);
     const uint32_t state = atomic_load(&child->state);
     if (state >= CHILD_DONE)
-        return value_of(child);
+        return value_of(strand, child);
     if (state == CHILD_PUSHED) {
         /* Thieves take the oldest first, so if they have the child, nothing older is left. */
         struct task *popped = worker_pop(strand->worker);
         if (popped != &child->task && !find_or_await(strand, child, popped))
-            return value_of(child);
+            return value_of(strand, child);
         if (strand->job->max_strands)
             job_drop_strand(strand->job);
     }
-    return child->fn(task, child->arg);
+    return space->fn_(task, space->arg_);
 }

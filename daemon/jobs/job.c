@@ -184,8 +184,7 @@ static void report(struct job *job, struct job_outcome *outcome, struct segment 
     free(result);
 }
 
-/* The last of a module's code that a job runs: its combiner, and its scratch spaces' destructors.
- */
+/* The last of a module's code that a job runs: its combiner, and its scratch destructors. */
 static struct segment *take_result(struct job *job, struct worker *worker)
 {
     struct post *post =
@@ -274,6 +273,19 @@ bool job_end_strand(struct job *job, struct worker *worker)
     if (stream && atomic_fetch_sub(&stream->strands, 1) == 1)
         end(stream, worker);
     return true;
+}
+
+void job_charge(struct job *job, uint64_t ns)
+{
+    if (!ns)
+        return;
+    atomic_fetch_add_explicit(&job->account->cpu_ns, ns, memory_order_relaxed);
+    atomic_fetch_add_explicit(&job->cpu_ns, ns, memory_order_relaxed);
+    if (job->stream)
+        atomic_fetch_add_explicit(&job->stream->cpu_ns, ns, memory_order_relaxed);
+    /* Time on a pool that was the flow's alone is owed to nobody, so a long stretch is cut. */
+    if (pool_is_shared(job->pool))
+        shares_charge(&job->pool->shares, job->flow, MIN(ns, 2 * PATROL_NS));
 }
 
 void job_fail(struct job *job, int value)

@@ -4,7 +4,7 @@
  *
  * A job runs as *strands*: pieces of a loop, stolen children, runs of follow-ups. It begins with
  * one, and ends with its last. Since each could have a thread, limiting them is what max_workers
- * does.
+ * does. Without a limit it need not count each one; see subtotal.h and fork.c.
  */
 #pragma once
 
@@ -141,6 +141,9 @@ static inline bool job_is_poisoned(struct job *job)
 {
     return atomic_load(&job_owner(job)->poisoned);
 }
+
+/* For time on a seat: tells the job, its client, and the shares. */
+void job_charge(struct job *job, uint64_t ns);
 
 /* Notes what a callback returned, which is not 0. */
 void job_fail(struct job *job, int value);

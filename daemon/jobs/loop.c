@@ -20,6 +20,7 @@ struct piece {
     bool claims;
     uint32_t first;
     struct span_end rest;
+    struct stake stake;   /* Until the strand has it. */
     struct strand strand; /* Set up when it first runs, which most pieces never do. */
 };
 
@@ -89,15 +90,20 @@ static bool should_share_all(const struct piece *piece)
            (!piece->claims || piece->rest.left < 2 * piece->job->pool->seat_count);
 }
 
-/* Splits off its upper `units`. That is optional, so a lack of memory only forgoes it. */
-static struct task *split(struct piece *piece, uint32_t units)
+/*
+ * Splits off its upper `units`, for the job to count or else under a subtotal. That is optional, so
+ * a lack of memory only forgoes it.
+ */
+static struct task *split(struct piece *piece, uint32_t units, bool is_counted)
 {
     struct job *job = piece->job;
-    if (!job_add_strand(job))
+    if (is_counted && !job_add_strand(job))
         return NULL;
     struct piece *part = piece_new(job, piece->pace);
-    if (!part) {
-        job_drop_strand(job);
+    if (!part || (!is_counted && !stake_split(&piece->strand.stake, &part->stake))) {
+        if (is_counted)
+            job_drop_strand(job);
+        free(part);
         return NULL;
     }
 
@@ -116,7 +122,8 @@ static bool split_in_half(struct piece *piece, uint32_t thieves)
 {
     /* What the root keeps, it shares with a caller that helps. */
     const bool three_ways = piece->claims && thieves == 1 && caller_seat(piece->job) != NO_SEAT;
-    struct task *part = split(piece, (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2));
+    struct task *part = split(piece, (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2),
+                              piece->job->max_strands);
     if (!part || worker_push(piece->strand.worker, part, caller_seat(piece->job)) == 0)
         return part;
     strand_queue(&piece->strand, part);
@@ -124,8 +131,8 @@ static bool split_in_half(struct piece *piece, uint32_t thieves)
 }
 
 /*
- * Takes a task that it has popped, if any. A part that adjoins the
- * piece becomes one with it again, so that a loop has few pieces however often it gives way.
+ * Takes a task that it has popped, if any. A part that adjoins the piece becomes one with it again,
+ * so that a loop has few pieces however often it gives way.
  */
 static bool absorb(struct piece *piece, struct task *task)
 {
@@ -136,13 +143,15 @@ static bool absorb(struct piece *piece, struct task *task)
         piece->claims = false;
         piece->first = part->first;
     }
-    if (!part || piece->claims || piece->first + piece->rest.left != part->first) {
+    if (!part || piece->claims || piece->first + piece->rest.left != part->first ||
+        (part->stake.subtotal && !stake_merge(&piece->strand.stake, &part->stake))) {
         strand_queue(&piece->strand, task);
         return true;
     }
     piece->rest.left += part->rest.left;
+    if (!part->stake.subtotal)
+        job_drop_strand(piece->job);
     free(part);
-    job_drop_strand(piece->job);
     return true;
 }
 
@@ -161,7 +170,7 @@ static void let_go(struct strand *strand)
     if (task)
         worker_push(strand->worker, task, NO_SEAT); /* Into the room that it has just left. */
     piece->pace = (struct pace){ 0 };               /* If this chunk blocks, the next may well. */
-    if (piece->rest.left && (task = split(piece, piece->rest.left)))
+    if (piece->rest.left && (task = split(piece, piece->rest.left, true)))
         strand_queue(&piece->strand, task);
 }
 
@@ -173,8 +182,8 @@ static bool has_more(struct piece *piece)
     return job_goes_on(piece->job);
 }
 
-/* Returns how many units it ran, which is 0 if the caller took the last. Counts their indices. */
-static uint32_t run_chunk(struct piece *piece, bool shared, uint64_t *indices)
+/* Returns how many units it ran, which is 0 if the caller took the last. */
+static uint32_t run_chunk(struct piece *piece, bool shared)
 {
     const struct span *span = &piece->job->span;
     struct frame *frame = &piece->strand.frame;
@@ -185,14 +194,15 @@ static uint32_t run_chunk(struct piece *piece, bool shared, uint64_t *indices)
         return 0;
     strand_returned(&piece->strand,
                     span_run(span, &piece->job->routine->entry, &frame->task, first, units));
-    *indices += (uint64_t)span_index(span, first + units) - (uint64_t)span_index(span, first);
+    piece->strand.sums.done +=
+        (uint64_t)span_index(span, first + units) - (uint64_t)span_index(span, first);
     return units;
 }
 
 /* Returns the time at its end. */
 static uint64_t run_slice(struct piece *piece, uint64_t now)
 {
-    uint64_t chunks = 0, indices = 0, ns = 0;
+    uint64_t chunks = 0, ns = 0;
     while (ns < SLICE_NS && has_more(piece)) {
         const uint32_t thieves = count_thieves(piece);
         const bool shares = thieves && is_worth_sharing(piece, now);
@@ -201,8 +211,7 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
                 continue;
             now = now_ns();
         }
-        const uint32_t units =
-            piece->rest.left ? run_chunk(piece, shares || piece->claims, &indices) : 0;
+        const uint32_t units = piece->rest.left ? run_chunk(piece, shares || piece->claims) : 0;
         if (!units)
             continue;
         const uint64_t start = now;
@@ -214,7 +223,6 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
             break;
     }
     strand_charge(&piece->strand, chunks, now);
-    atomic_fetch_add_explicit(&piece->job->done, indices, memory_order_relaxed);
     return now;
 }
 
@@ -244,6 +252,7 @@ static void start_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
     strand_init(&piece->strand, piece->job);
+    piece->strand.stake = piece->stake;
     piece->strand.let_go = let_go;
     task->run = run_piece;
     run_piece(task, worker);

@@ -12,29 +12,26 @@
 #define UNWINDING_NS (50 * MILLISECOND)
 
 struct round {
+    struct patrol *patrol;
     uint64_t now;
     const struct flow *running; /* Any one. */
+    /* The most deserving of those that wait: with a paused thread, and with no seat. */
+    const struct flow *paused, *seatless;
     bool has_jobs, has_forks, has_deaf, is_contended, is_amiss;
 };
 
 /* A paused thread counts whatever its flow holds, since it may have a lock that this one wants. */
-static bool is_in_the_way(const struct patrol *patrol, const struct post *post, uint64_t now)
+static bool is_in_the_way(const struct round *round, const struct flow *flow)
 {
-    struct pool *pool = patrol->pool;
-    const struct flow *flow = post->job->flow;
+    const struct pool *pool = round->patrol->pool;
     const struct user *user = flow->account->user;
-    const bool has_many_strays = atomic_load(&user->strays) >= STRAYS_PER_USER * pool->seat_count;
-    for (uint32_t i = 0; patrol->view && i < patrol->view->count; i++) {
-        const struct flow *rival = patrol->view->flows[i];
-        if (!shares_is_waiting(&pool->shares, rival) ||
-            (rival != flow && !shares_yields_to(&pool->shares, flow, rival)))
-            continue;
-        if (queue_has_task(&rival->paused) ||
-            (rival != flow && !(has_many_strays && rival->account->user == user) &&
-             rival->seated_ns != now))
-            return true;
-    }
-    return false;
+    const struct flow *seatless = round->seatless;
+    if (queue_has_task(&flow->paused) ||
+        (round->paused && shares_yields_to(&pool->shares, flow, round->paused)))
+        return true;
+    return seatless && shares_yields_to(&pool->shares, flow, seatless) &&
+           (seatless->account->user != user ||
+            atomic_load(&user->strays) < STRAYS_PER_USER * pool->seat_count);
 }
 
 /* It is counted first, so that the worker who takes its seat does not start more of the same. */
@@ -69,21 +66,23 @@ static void poke(struct post *post, uint64_t now)
     atomic_store_explicit(&post->worker->stocked, STOCK_LOW, memory_order_relaxed);
 }
 
-static void inspect(struct patrol *patrol, struct post *post, struct round *round)
+static bool inspect(struct post *post, void *context)
 {
+    struct round *round = context;
+    struct patrol *patrol = round->patrol;
     struct flow *flow = post->job->flow;
     const struct routine *routine = post->job->routine;
     round->has_jobs = true;
     round->is_amiss |= wrecks_inspect(&patrol->wrecks, post, round->now);
     if (!post->job)
-        return;
+        return false;
     if (post->condemned_ns && round->now - post->condemned_ns < UNWINDING_NS)
         flow->unwinding_ns = round->now;
     post_meter(post, round->now);
     poke(post, round->now);
     if (atomic_load_explicit(&post->is_away, memory_order_relaxed)) {
         post->poked_ns = round->now; /* Or it would be evicted as soon as it had a seat again. */
-        return;
+        return false;
     }
     round->has_deaf |= is_deaf(post, round->now);
     /* A poke is only a hint, so one that runs without a seat is poked until it stops. */
@@ -94,45 +93,43 @@ static void inspect(struct patrol *patrol, struct post *post, struct round *roun
     if (!atomic_load(&post->stray_of))
         flow->seated_ns = round->now;
     if (patrol->view) /* Which moves the floors along, as the end of a slice would. */
-        shares_is_outranked(&patrol->pool->shares, patrol->view, flow, RANK_BATCH);
+        shares_is_outranked(&patrol->pool->shares, patrol->view, &patrol->survey, flow, RANK_BATCH);
+    return false;
 }
 
-/* One in a round: all who wait can share the seat that this frees. */
-static bool evict_one(const struct patrol *patrol, uint64_t now)
+static bool evict_if_in_the_way(struct post *post, void *context)
 {
-    bool is_done = false;
-    for (uint32_t i = 0; !is_done && i < atomic_load(&patrol->pool->post_count); i++) {
-        struct post *post = &patrol->pool->posts[i];
-        pthread_mutex_lock(&post->lock);
-        is_done =
-            post->job && is_deaf(post, now) && is_in_the_way(patrol, post, now) && evict(post);
-        pthread_mutex_unlock(&post->lock);
-    }
-    return is_done;
+    const struct round *round = context;
+    return is_deaf(post, round->now) && is_in_the_way(round, post->job->flow) && evict(post);
 }
 
-static struct round visit_posts(struct patrol *patrol)
+static void inspect_flow(struct flow *flow, struct round *round)
+{
+    const struct shares *shares = &round->patrol->pool->shares;
+    const bool is_unwinding = flow->unwinding_ns == round->now;
+    if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
+        atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
+    if (!shares_is_waiting(shares, flow))
+        return;
+    round->is_contended |= round->running && round->running != flow;
+    const struct flow **best = queue_has_task(&flow->paused)   ? &round->paused
+                               : flow->seated_ns != round->now ? &round->seatless
+                                                               : NULL;
+    if (best && (!*best || shares_yields_to(shares, *best, flow)))
+        *best = flow;
+}
+
+static struct round go_round(struct patrol *patrol)
 {
     struct pool *pool = patrol->pool;
-    struct round round = { .now = now_ns() };
+    struct round round = { .patrol = patrol, .now = now_ns() };
     watch_refresh(&pool->watch, &patrol->view);
-    for (uint32_t i = 0; i < atomic_load(&pool->post_count); i++) {
-        struct post *post = &pool->posts[i];
-        pthread_mutex_lock(&post->lock);
-        if (post->job)
-            inspect(patrol, post, &round);
-        pthread_mutex_unlock(&post->lock);
-    }
-    round.is_amiss |= round.has_deaf && evict_one(patrol, round.now);
-    for (uint32_t i = 0; patrol->view && i < patrol->view->count; i++) {
-        struct flow *flow = patrol->view->flows[i];
-        const bool is_unwinding = flow->unwinding_ns == round.now;
-        if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
-            atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
-        round.is_amiss |= queue_has_task(&flow->paused);
-        round.is_contended |=
-            round.running && round.running != flow && shares_is_waiting(&pool->shares, flow);
-    }
+    posts_visit(pool, inspect, &round);
+    for (uint32_t i = 0; patrol->view && i < patrol->view->count; i++)
+        inspect_flow(patrol->view->flows[i], &round);
+    round.is_amiss |= round.paused != NULL;
+    /* One in a round: all who wait can share the seat that this frees. */
+    round.is_amiss |= round.has_deaf && posts_visit(pool, evict_if_in_the_way, &round);
     watch_release(&pool->watch, &patrol->view);
     round.is_amiss |= wrecks_clear(&patrol->wrecks);
     return round;
@@ -141,8 +138,7 @@ static struct round visit_posts(struct patrol *patrol)
 static bool is_needed(const struct pool *pool, const struct round *round)
 {
     return round->is_amiss ||
-           (pool_is_shared(pool) &&
-            (round->has_jobs || atomic_load(&pool->board->asleep) < pool->seat_count));
+           (pool_is_shared(pool) && (round->has_jobs || !board_is_asleep(pool->board)));
 }
 
 void patrol_round(struct patrol *patrol)
@@ -150,12 +146,12 @@ void patrol_round(struct patrol *patrol)
     struct pool *pool = patrol->pool;
     if (read(pool->patrol_fd, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0)
         return;
-    struct round round = visit_posts(patrol);
+    struct round round = go_round(patrol);
     /* Whoever calls for it from now on starts the timer again. The second look is for the rest. */
     if (!is_needed(pool, &round)) {
         timerfd_settime(pool->patrol_fd, 0, &(struct itimerspec){ 0 }, NULL);
         atomic_store(&pool->is_patrolled, false);
-        round = visit_posts(patrol);
+        round = go_round(patrol);
         if (is_needed(pool, &round))
             pool_call_patrol(pool);
     }

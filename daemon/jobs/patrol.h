@@ -13,6 +13,7 @@ struct patrol {
     struct pool *pool;
     struct wrecks wrecks;
     struct watch_view *view;
+    struct survey survey;
 };
 
 /* Call it when the pool's patrol_fd is readable. */

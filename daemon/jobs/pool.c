@@ -58,7 +58,8 @@ static struct task *take(void *context, const struct worker *worker)
     struct post *post = post_of(pool, worker);
     post_end_straying(post);
     watch_refresh(&pool->watch, &post->view);
-    struct flow *flow = post->view ? shares_choose(&pool->shares, post->view, worker->seat) : NULL;
+    struct flow *flow =
+        post->view ? shares_choose(&pool->shares, post->view, &post->survey, worker->seat) : NULL;
     if (!flow)
         return NULL;
     struct task *task = take_from(pool, flow);
@@ -77,10 +78,7 @@ static bool has_work(void *context, const struct worker *worker)
     struct pool *pool = context;
     struct post *post = post_of(pool, worker);
     watch_refresh(&pool->watch, &post->view);
-    for (uint32_t i = 0; post->view && i < post->view->count; i++)
-        if (shares_is_waiting(&pool->shares, post->view->flows[i]))
-            return true;
-    return false;
+    return post->view && shares_has_waiting(&pool->shares, post->view, &post->survey);
 }
 
 static void announce(void *context, uint32_t index, enum seat_state state)
@@ -120,7 +118,7 @@ static void *map_zeros(size_t size)
 int pool_init(struct pool *pool, const struct scheduler_options *options, struct error *error)
 {
     const uint32_t seat_count = options->seat_count;
-    *pool = (struct pool){ .seat_count = seat_count, .shares.seat_count = seat_count };
+    *pool = (struct pool){ .seat_count = seat_count, .shares.seat_count = &pool->seat_count };
     watch_init(&pool->watch);
     pool->patrol_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     pool->board_fd = pool->patrol_fd < 0 ? fail_errno(error, "cannot create a timer: %m")
@@ -163,9 +161,9 @@ void pool_deinit(struct pool *pool)
 
 uint32_t pool_resize(struct pool *pool, uint32_t seat_count)
 {
-    pool->board->seat_count = pool->shares.seat_count = pool->seat_count = seat_count;
+    pool->board->seat_count = pool->seat_count = seat_count;
     seat_count = scheduler_resize(pool->scheduler, seat_count);
-    pool->board->seat_count = pool->shares.seat_count = pool->seat_count = seat_count;
+    pool->board->seat_count = pool->seat_count = seat_count;
     pool_call_patrol(pool); /* Workers on closed seats may be deep in forks. */
     return seat_count;
 }

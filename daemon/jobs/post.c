@@ -36,49 +36,54 @@ void post_leave(struct post *post)
     pthread_mutex_unlock(&post->lock);
 }
 
-static void charge(struct post *post, uint64_t since, uint64_t now)
-{
-    struct pool *pool = post->pool;
-    struct pool_seat *seat = &pool->seats[atomic_load_explicit(&post->seat, memory_order_relaxed)];
-    struct job *job = post->job;
-    atomic_fetch_add_explicit(&seat->cpu_ns, now - since, memory_order_relaxed);
-    atomic_fetch_add_explicit(&job->account->cpu_ns, now - since, memory_order_relaxed);
-    atomic_fetch_add_explicit(&job->cpu_ns, now - since, memory_order_relaxed);
-    if (job->stream)
-        atomic_fetch_add_explicit(&job->stream->cpu_ns, now - since, memory_order_relaxed);
-    if (trace_is_on(&seat->trace))
-        trace_add(&seat->trace, job_owner(job), since, now);
-    /* Time on a pool that was the flow's alone is owed to nobody, so a long stretch is cut. */
-    if (pool_is_shared(pool))
-        shares_charge(&pool->shares, job->flow, MIN(now - since, 2 * PATROL_NS));
-}
-
-void post_meter(struct post *post, uint64_t now)
+uint64_t post_read_meter(struct post *post, uint64_t now)
 {
     uint64_t since = atomic_load(&post->metered_ns);
     bool was_away;
     do {
         if (now <= since)
-            return;
+            return 0;
         /* Before the exchange, which fails if the worker has metered its return since. */
         was_away = atomic_load(&post->is_away);
     } while (!atomic_compare_exchange_weak(&post->metered_ns, &since, now));
-    if (!was_away)
-        charge(post, since, now);
+    if (was_away)
+        return 0;
+
+    struct pool_seat *seat =
+        &post->pool->seats[atomic_load_explicit(&post->seat, memory_order_relaxed)];
+    atomic_fetch_add_explicit(&seat->cpu_ns, now - since, memory_order_relaxed);
+    if (trace_is_on(&seat->trace))
+        trace_add(&seat->trace, job_owner(post->job), since, now);
+    return now - since;
 }
 
-void posts_visit(struct pool *pool, void (*visit)(const struct post *post, void *context),
-                 void *context)
+void post_meter(struct post *post, uint64_t now)
 {
-    for (uint32_t i = 0; i < atomic_load(&pool->post_count); i++) {
+    job_charge(post->job, post_read_meter(post, now));
+}
+
+bool posts_visit(struct pool *pool, bool (*visit)(struct post *post, void *context), void *context)
+{
+    bool is_done = false;
+    for (uint32_t i = 0; !is_done && i < atomic_load(&pool->post_count); i++) {
         struct post *post = &pool->posts[i];
         pthread_mutex_lock(&post->lock);
-        if (post->job)
-            post_meter(post, now_ns());
-        if (post->job && visit)
-            visit(post, context);
+        is_done = post->job && visit(post, context);
         pthread_mutex_unlock(&post->lock);
     }
+    return is_done;
+}
+
+static bool meter_now(struct post *post, void *unused)
+{
+    (void)unused;
+    post_meter(post, now_ns());
+    return false;
+}
+
+void posts_meter(struct pool *pool)
+{
+    posts_visit(pool, meter_now, NULL);
 }
 
 static void note_leaving(void *context)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/jobs/watch.h"
+#include "daemon/jobs/shares.h"
 
 struct job;
 struct pool;
@@ -18,6 +18,7 @@ enum fault {
 struct post {
     /* The worker's own. */
     alignas(CACHE_LINE) struct watch_view *view;
+    struct survey survey;
     unsigned depth;      /* Strands on its stack. */
     unsigned away_depth; /* Waits that it is in. */
     struct task resume;
@@ -51,15 +52,20 @@ struct post {
 void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now);
 void post_leave(struct post *post);
 
-/* Charges the time since it last did. For the worker, or under the lock, while there is a job. */
+/*
+ * These two are for the worker, or under the lock, while there is a job. The first returns the time
+ * since the meter was last read, which is still to be charged to the job. The second charges it.
+ */
+uint64_t post_read_meter(struct post *post, uint64_t now);
 void post_meter(struct post *post, uint64_t now);
 
-/* Brings every meter up to date. Unless `visit` is NULL, calls it on each post that has a job. */
-void posts_visit(struct pool *pool, void (*visit)(const struct post *post, void *context),
-                 void *context);
+/* Calls `visit` on each post that has a job, under its lock, until one call returns true. */
+bool posts_visit(struct pool *pool, bool (*visit)(struct post *post, void *context), void *context);
 
-/* Around a wait, in which its seat goes to a spare thread if the client's limit allows. They nest.
- */
+/* Brings every meter up to date. */
+void posts_meter(struct pool *pool);
+
+/* Around a wait, in which a spare thread has its seat if the client's limit allows. They nest. */
 void post_go_away(struct post *post);
 void post_come_back(struct post *post);
 

@@ -11,12 +11,14 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
     struct slot *slot = context;
     slot->status = outcome->status;
     slot->cpu_ns = outcome->cpu_ns;
-    if (outcome->status) /* Or a caller that helps would run all that is left. */
+    if (outcome->status) {
+        /* Or a caller that helps would run all that is left. */
         atomic_store_explicit(&slot->stop, 1, memory_order_relaxed);
-    if (outcome->status) /* The text alone: the rest of the struct is the worker's old stack. */
+        /* The text alone: the rest of the struct is the worker's old stack. */
         memcpy(slot->error.text, outcome->error->text, strlen(outcome->error->text) + 1);
-    else if (outcome->result.size)
+    } else if (outcome->result.size) {
         memcpy(slot->result, outcome->result.data, outcome->result.size);
+    }
     /* Hands over the outcome and what the callbacks wrote. The account keeps the slot mapped. */
     if (atomic_fetch_or(&slot->state, SLOT_DONE) & SLOT_WAITED)
         futex_wake(&slot->state);
@@ -90,12 +92,18 @@ struct task *ring_take(struct pool *pool, struct flow *flow)
     if (!ring_entry_is(entry, head))
         return NULL;
 
+    /* The client has just written these, so that fetching them one by one would be slow. */
+    struct slot *slot = &account->channel->slots[ring_entry_slot(entry)];
+    __builtin_prefetch(&slot->state, 1);
+    for (size_t at = CACHE_LINE; at <= offsetof(struct slot, spec.ranges[1]); at += CACHE_LINE)
+        __builtin_prefetch((const char *)slot + at);
+    __builtin_prefetch(slot->args);
+
     /* So that the account never seems idle while the job is between the ring and its admission. */
     account_begin_job(account);
     struct task *task = NULL;
     if (!atomic_load(&account->closed) &&
         atomic_compare_exchange_strong(&flow->ring_head, &head, head + 1)) {
-        struct slot *slot = &account->channel->slots[ring_entry_slot(entry)];
         const uint32_t offered = atomic_load(&pool->is_sealed) ? 0 : SLOT_OFFERED;
         if (atomic_fetch_and(&slot->state, ~((uint32_t)SLOT_LISTED << flow->rank | offered)) &
             offered)

@@ -14,6 +14,13 @@ static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 
 #define MOST_STRAYS 16 /* Of one user, per seat. */
 
+/* A survey's look takes in this many flows, of which the first so many are always the same. */
+#define SURVEY_SIZE 32
+#define SURVEY_TOP  8
+
+/* Every worker would write a user's time for every job, so it is paid ahead, in these steps. */
+#define USER_STEP_NS (UINT64_C(1) << 18)
+
 #define READ(time) atomic_load_explicit(&(time), memory_order_relaxed)
 
 /* Lower goes first. */
@@ -67,7 +74,10 @@ static void advance(_Atomic uint64_t *time, uint64_t floor, uint64_t ns)
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
 {
     struct user *user = flow->account->user;
-    advance(&user->virtual_ns, READ(shares->users_floor_ns), ns * USER_COST);
+    const uint64_t spent = atomic_fetch_add_explicit(&flow->spent_ns, ns, memory_order_relaxed);
+    const uint64_t steps = divide_up(spent + ns, USER_STEP_NS) - divide_up(spent, USER_STEP_NS);
+    if (steps)
+        advance(&user->virtual_ns, READ(shares->users_floor_ns), steps * USER_STEP_NS * USER_COST);
     advance(&flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
 }
 
@@ -78,8 +88,8 @@ bool shares_is_waiting(const struct shares *shares, const struct flow *flow)
         return true;
     return (queue_has_task(&flow->tasks) ||
             (flow_has_entry(flow) && !atomic_load(&flow->account->closed))) &&
-           atomic_load(&flow->strays) < shares->seat_count &&
-           atomic_load(&flow->account->user->strays) < MOST_STRAYS * shares->seat_count;
+           atomic_load(&flow->strays) < *shares->seat_count &&
+           atomic_load(&flow->account->user->strays) < MOST_STRAYS * *shares->seat_count;
 }
 
 /* Only a hint: the client may change all that this reads. */
@@ -92,27 +102,53 @@ static bool has_distant_waiter(const struct flow *flow, uint32_t seat)
     return waiter != seat && waiter != NO_SEAT;
 }
 
-struct flow *shares_choose(struct shares *shares, const struct watch_view *view, uint32_t seat)
+/* The index of the `i`th flow in a look, for i below SURVEY_SIZE and the view's count. */
+static uint32_t survey_pick(struct survey *survey, const struct watch_view *view, uint32_t i)
+{
+    if (view->count <= SURVEY_SIZE || i < SURVEY_TOP)
+        return i;
+    return (i == SURVEY_TOP ? survey->favourite : survey->next++) % view->count;
+}
+
+bool shares_has_waiting(const struct shares *shares, const struct watch_view *view,
+                        struct survey *survey)
+{
+    for (uint32_t i = 0; i < view->count; i++) {
+        if (shares_is_waiting(shares, view->flows[i])) {
+            survey->next = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
+                           struct survey *survey, uint32_t seat)
 {
     if (view->count == 1)
         return shares_is_waiting(shares, view->flows[0]) ? view->flows[0] : NULL;
-    struct flow *best = NULL;
+    uint32_t best = UINT32_MAX;
     struct standing best_standing = { 0 };
-    for (uint32_t i = 0; i < view->count; i++) {
-        struct flow *flow = view->flows[i];
+    for (uint32_t i = 0; i < MIN(view->count, SURVEY_SIZE); i++) {
+        const uint32_t index = survey_pick(survey, view, i);
+        const struct flow *flow = view->flows[index];
         if (!shares_is_waiting(shares, flow))
             continue;
         struct standing standing = standing_of(shares, flow);
         if (has_distant_waiter(flow, seat))
             standing.flow_ns += DISTANCE_NS;
-        if (!best || precedes(standing, best_standing)) {
-            best = flow;
+        if (best == UINT32_MAX || precedes(standing, best_standing)) {
+            best = index;
             best_standing = standing;
         }
     }
-    if (best)
-        note_turn(shares, best);
-    return best;
+    if (best == UINT32_MAX)
+        return NULL;
+    if (view->count > SURVEY_SIZE &&
+        !shares_yields_to(shares, view->flows[best], view->flows[survey->favourite % view->count]))
+        survey->favourite = best;
+    note_turn(shares, view->flows[best]);
+    return view->flows[best];
 }
 
 bool shares_yields_to(const struct shares *shares, const struct flow *flow,
@@ -121,13 +157,19 @@ bool shares_yields_to(const struct shares *shares, const struct flow *flow,
     return precedes(standing_of(shares, rival), standing_of(shares, flow));
 }
 
-bool shares_is_outranked(struct shares *shares, const struct watch_view *view, struct flow *flow,
-                         enum rank least_rank)
+bool shares_is_outranked(struct shares *shares, const struct watch_view *view,
+                         struct survey *survey, struct flow *flow, enum rank least_rank)
 {
-    for (uint32_t i = 0; i < view->count && view->flows[i]->rank >= least_rank; i++)
-        if (shares_is_waiting(shares, view->flows[i]) &&
-            shares_yields_to(shares, flow, view->flows[i]))
+    for (uint32_t i = 0; i < MIN(view->count, SURVEY_SIZE) && view->flows[i]->rank >= least_rank;
+         i++) {
+        const uint32_t index = survey_pick(survey, view, i);
+        const struct flow *rival = view->flows[index];
+        if (rival->rank >= least_rank && shares_is_waiting(shares, rival) &&
+            shares_yields_to(shares, flow, rival)) {
+            survey->next = index;
             return true;
+        }
+    }
     if (least_rank == RANK_BATCH && view->count > 1)
         note_turn(shares, flow);
     return false;

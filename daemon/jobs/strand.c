@@ -7,9 +7,6 @@
 #include "daemon/jobs/nested_loop.h"
 #include "proto/fp_mode.h"
 
-/* Long enough for a piece that is not worth splitting to end. */
-#define LINGER_NS (2 * SPLIT_NS)
-
 static bool is_cancelled(const ws_task *task)
 {
     return !job_goes_on(strand_of(task)->job);
@@ -48,6 +45,8 @@ void strand_init(struct strand *strand, struct job *job)
     };
     frame_init(&strand->frame, job->work, &runtime);
     strand->job = job;
+    strand->stake = (struct stake){ 0 };
+    strand->sums = (struct sums){ 0 };
     strand->let_go = NULL;
     strand->blocking = 0;
     strand->follow_ups = 0;
@@ -85,7 +84,8 @@ void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t now)
 {
     struct pool_seat *seat = &strand->job->pool->seats[strand->worker->seat];
     atomic_fetch_add_explicit(&seat->chunks, callbacks, memory_order_relaxed);
-    post_meter(strand->post, now);
+    strand->sums.ns += post_read_meter(strand->post, now);
+    sums_bill_if_due(&strand->sums, strand->job);
 }
 
 static bool keeps_seat(const struct strand *strand, uint64_t now)
@@ -96,7 +96,8 @@ static bool keeps_seat(const struct strand *strand, uint64_t now)
     census_take_if_due(pool, post, now);
     watch_refresh(&pool->watch, &post->view);
     return !worker_is_surplus(strand->worker) &&
-           !(post->view && shares_is_outranked(&pool->shares, post->view, flow, RANK_BATCH));
+           !(post->view &&
+             shares_is_outranked(&pool->shares, post->view, &post->survey, flow, RANK_BATCH));
 }
 
 /* Busy workers give way to queues and not to deques, so a flow that is owed seats needs this. */
@@ -117,6 +118,7 @@ bool strand_must_give_way(struct strand *strand, uint64_t now)
         claim_more_seats(strand);
         return false;
     }
+    sums_bill(&strand->sums, strand->job);
     leave(strand);
     return true;
 }
@@ -139,36 +141,51 @@ void strand_heed_patrol(struct strand *strand)
     atomic_store_explicit(&post->attention, false, memory_order_relaxed);
 }
 
-/*
- * For the worker on the CPU where the job's waiter sleeps, which can wake it far more cheaply than
- * any other: waits a moment for a last strand that has nothing left to share, so as to end after
- * it.
- */
-static void linger(const struct job *job)
+/* Hands on its follow-ups. Returns whether the job still counts a strand for it. */
+static bool pass_on(struct strand *strand, bool is_counted)
 {
-    const uint64_t start = now_ns();
-    while (atomic_load_explicit(&job->strands, memory_order_relaxed) == 2 &&
-           now_ns() - start < LINGER_NS)
-        continue;
+    if (!strand->frame.follow_ups.count)
+        return is_counted;
+    sums_bill(&strand->sums, strand->job);
+    if (!is_counted)
+        job_add_strand(strand->job);
+    if (follow_ups_take_over(strand))
+        return false;
+    if (!is_counted)
+        job_drop_strand(strand->job);
+    return is_counted;
 }
 
 void strand_end(struct strand *strand)
 {
     struct job *job = strand->job;
     struct worker *worker = strand->worker;
+    const bool has_subtotal = strand->stake.subtotal;
+    if (has_subtotal) {
+        strand->sums.segment = strand->frame.segment;
+        strand->frame.segment = NULL;
+    }
     leave(strand);
-    if (follow_ups_take_over(strand))
+    if (!pass_on(strand, !has_subtotal) && !has_subtotal)
         return;
 
+    /* The worker on the CPU where the waiter sleeps can wake it far more cheaply than any other. */
     struct scheduler *scheduler = job->pool->scheduler;
     const uint32_t waiter =
         job->slot ? atomic_load_explicit(&job->slot->waiter_seat, memory_order_relaxed) : NO_SEAT;
-    if (waiter == worker->seat && job->routine->kind == KIND_LOOP)
-        linger(job);
-    if (!job_end_strand(job, worker))
+    if (!stake_end(strand->stake, strand->sums, job, worker, waiter == worker->seat) ||
+        !job_end_strand(job, worker))
         return;
     /* The waiter wants its CPU back. */
     scheduler_vacate(scheduler, waiter);
     if (waiter == worker->seat)
         worker_yield_cpu(worker);
+}
+
+uint64_t strand_end_child(struct strand *strand)
+{
+    leave(strand);
+    if (pass_on(strand, strand->job->max_strands))
+        job_drop_strand(strand->job);
+    return strand->sums.ns;
 }

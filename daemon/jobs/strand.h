@@ -1,7 +1,7 @@
 /* One strand of a job, on whichever worker runs it: its callbacks' frame, and its time. */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/jobs/subtotal.h"
 #include "proto/frame.h"
 
 /* How long a strand runs before it lets waiting work go first. */
@@ -15,6 +15,8 @@ struct strand {
     struct job *job;
     struct worker *worker;
     struct post *post;
+    struct stake stake;
+    struct sums sums;
     /* Unless NULL: offers thieves the work that it holds, since it is about to block. */
     void (*let_go)(struct strand *strand);
     unsigned blocking;  /* How many blocking regions it is in. */
@@ -26,7 +28,6 @@ static inline struct strand *strand_of(const ws_task *task)
     return (struct strand *)(void *)task;
 }
 
-/* For a strand that the job has counted already. */
 void strand_init(struct strand *strand, struct job *job);
 
 /* Until it gives way or ends. Returns the time. */
@@ -49,7 +50,8 @@ static inline bool strand_is_outranked(const struct strand *strand)
     struct post *post = strand->post;
     struct flow *flow = strand->job->flow;
     return post->view && post->view->flows[0]->rank > flow->rank &&
-           shares_is_outranked(&post->pool->shares, post->view, flow, flow->rank + 1);
+           shares_is_outranked(&post->pool->shares, post->view, &post->survey, flow,
+                               flow->rank + 1);
 }
 
 /* Between callbacks, after a slice: whether to give way. If so, the strand has left its post. */
@@ -66,3 +68,6 @@ static inline void strand_check_in(struct strand *strand)
 
 /* Its follow-ups, if it has any, go on in its place. The job may be gone afterwards. */
 void strand_end(struct strand *strand);
+
+/* The same for a stolen child, whose parent keeps the job. Returns the time still to be billed. */
+uint64_t strand_end_child(struct strand *strand);

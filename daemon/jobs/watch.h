@@ -14,9 +14,9 @@ struct watch_view {
 };
 
 struct watch {
-    pthread_mutex_t lock;
+    alignas(CACHE_LINE) pthread_mutex_t lock;
     /* Replaced under the lock. Read without it only to compare with a view that is held. */
-    _Atomic(struct watch_view *) current;
+    alignas(CACHE_LINE) _Atomic(struct watch_view *) current;
     _Atomic uint32_t count; /* The current view's. */
 };
 

@@ -6,8 +6,7 @@
 #include "daemon/jobs/fault.h"
 #include "daemon/jobs/graph.h"
 
-/* After the grace, a thread has this long to reach a fork or a join, where it holds no lock of
- * ours. */
+/* After the grace, a thread has this long to reach a fork or a join, where it holds no lock. */
 #define LAST_CALL_NS (50 * MILLISECOND)
 
 static void describe(const struct wrecks *wrecks, const struct job *job, int fault,
@@ -90,23 +89,16 @@ bool wrecks_inspect(struct wrecks *wrecks, struct post *post, uint64_t now)
     return true;
 }
 
-/* A worker that enters the job after this look will find it poisoned. */
-static bool has_thread_in(struct pool *pool, struct job *owner)
+static bool is_in(struct post *post, void *owner)
 {
-    bool found = false;
-    for (uint32_t i = 0; !found && i < atomic_load(&pool->post_count); i++) {
-        struct post *post = &pool->posts[i];
-        pthread_mutex_lock(&post->lock);
-        found = post->job && job_owner(post->job) == owner;
-        pthread_mutex_unlock(&post->lock);
-    }
-    return found;
+    return job_owner(post->job) == owner;
 }
 
+/* A worker that enters the job after this look will find it poisoned. */
 bool wrecks_clear(struct wrecks *wrecks)
 {
     for (struct job **place = &wrecks->first, *job; (job = *place);) {
-        if (has_thread_in(wrecks->pool, job_owner(job))) {
+        if (posts_visit(wrecks->pool, is_in, job_owner(job))) {
             place = &job->wreck.next;
         } else {
             *place = job->wreck.next;

@@ -20,6 +20,7 @@ struct thread {
 
     /* Its own; or, while it is a spare, under the staff lock. */
     uint32_t random;
+    uint32_t woken; /* The seat that it woke last. */
     uint64_t may_yield_ns;
     bool lacks_waitv;
     bool dismissed;
@@ -30,16 +31,22 @@ struct thread {
     _Atomic int cpu;        /* Where it is pinned, or -1. */
     bool retired;
 
-    struct thread
-        *next;    /* Among its seat's guests, the spares or the hired. Under the staff lock. */
+    /* Among its seat's guests, the spares or the hired. Under the staff lock. */
+    struct thread *next;
     sem_t called; /* Posted when it is given a seat, or is to end. */
     pthread_t id;
 
     struct deque deque;
 };
 
+/* Two more ways of searching, which the outside is not told of. */
+enum {
+    SEAT_WAKING = SEAT_ASLEEP + 1,
+    SEAT_COUNTED_ON,
+};
+
 struct seat {
-    /* An enum seat_state, and a futex. By the holder, and by a waker in step P4. */
+    /* A state, and a futex. By the holder, and by a producer in steps P3 and P4. */
     alignas(SCHED_CACHE_LINE) _Atomic uint32_t state;
     /* A hint to stop spinning. Set by anyone, cleared by the holder; relaxed. */
     _Atomic bool vacate;
@@ -119,7 +126,7 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
          (victim) = next_victim(scheduler, (victim)->worker.index + 1))
 
 /* sleep.c. All but the first are for a seat's holder. */
-void sleep_notify(struct scheduler *scheduler, uint32_t spared);
+void sleep_notify(struct thread *thread, uint32_t spared);
 void sleep_begin_search(struct thread *thread);
 void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);

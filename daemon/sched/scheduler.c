@@ -108,8 +108,9 @@ int scheduler_place(struct scheduler *scheduler, const struct seat_place *places
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out)
 {
     const struct seat *reported = &scheduler->seats[seat];
+    const uint32_t state = atomic_load_explicit(&reported->state, memory_order_relaxed);
     *out = (struct seat_report){
-        .state = atomic_load_explicit(&reported->state, memory_order_relaxed),
+        .state = state > SEAT_ASLEEP ? SEAT_SEARCHING : state,
         .cpu = reported->cpu,
         .steals = atomic_load_explicit(&reported->steals, memory_order_relaxed),
         .sleeps = atomic_load_explicit(&reported->sleeps, memory_order_relaxed),

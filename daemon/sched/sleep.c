@@ -9,48 +9,79 @@
 
 #include "daemon/sched/internal.h"
 
-/* The lowest, so that a light load keeps to the same few CPUs. */
-static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t spared)
+/* How many seats P3 looks at. To miss a searcher only costs a needless wake-up. */
+#define SEATS_LOOKED_AT 8
+
+/* The lowest from `first` on, so that a light load keeps to the same few CPUs. */
+static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t first, uint32_t spared)
 {
-    for (uint32_t word = 0; word * 64 < scheduler->seat_count; word++) {
-        uint64_t bits = atomic_load(&scheduler->sleepers[word]);
-        if (spared / 64 == word)
+    for (; first < scheduler->seat_count; first = (first | 63) + 1) {
+        uint64_t bits = atomic_load(&scheduler->sleepers[first / 64]) & -bit_of(first);
+        if (spared / 64 == first / 64)
             bits &= ~bit_of(spared);
         if (bits)
-            return word * 64 + (uint32_t)__builtin_ctzll(bits);
+            return first / 64 * 64 + (uint32_t)__builtin_ctzll(bits);
     }
     return SCHEDULER_ANY_SEAT;
 }
 
-static bool has_searcher(const struct scheduler *scheduler, uint32_t spared)
+static bool is_searching(struct seat *seat, bool counts_on_it)
 {
-    for (uint32_t i = 0; i < scheduler->seat_count; i++)
-        if (i != spared && atomic_load(&scheduler->seats[i].state) == SEAT_SEARCHING)
+    uint32_t state = atomic_load(&seat->state);
+    if (state == SEAT_SEARCHING &&
+        (!counts_on_it || atomic_compare_exchange_strong(&seat->state, &state, SEAT_COUNTED_ON)))
+        return true;
+    return state == SEAT_COUNTED_ON;
+}
+
+/* Looks just below the lowest sleeper, at the seats that were woken last. */
+static bool has_searcher(const struct scheduler *scheduler, uint32_t sleeper, uint32_t spared,
+                         bool counts_on_it)
+{
+    const uint32_t count = scheduler->seat_count;
+    for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
+        seat = (seat ? seat : count) - 1;
+        if (seat != spared && is_searching(&scheduler->seats[seat], counts_on_it))
             return true;
+    }
     return false;
 }
 
 /* P4 */
-void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
+static bool wake(struct seat *seat)
 {
-    if (seat >= SCHEDULER_MAX_SEATS)
-        return;
-    _Atomic uint32_t *state = &scheduler->seats[seat].state;
     uint32_t expected = SEAT_ASLEEP;
-    if (atomic_compare_exchange_strong(state, &expected, SEAT_SEARCHING))
-        syscall(SYS_futex, state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    if (!atomic_compare_exchange_strong(&seat->state, &expected, SEAT_WAKING))
+        return false;
+    syscall(SYS_futex, &seat->state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    return true;
 }
 
-void sleep_notify(struct scheduler *scheduler, uint32_t spared)
+void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
 {
-    const uint32_t sleeper = find_sleeper(scheduler, spared);              /* P2 */
-    if (sleeper != SCHEDULER_ANY_SEAT && !has_searcher(scheduler, spared)) /* P3 */
-        scheduler_wake(scheduler, sleeper);
+    if (seat < SCHEDULER_MAX_SEATS)
+        wake(&scheduler->seats[seat]);
 }
 
 void scheduler_notify(struct scheduler *scheduler)
 {
-    sleep_notify(scheduler, SCHEDULER_ANY_SEAT);
+    const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any); /* P2 */
+    if (sleeper != any && !has_searcher(scheduler, sleeper, any, true))                 /* P3 */
+        wake(&scheduler->seats[sleeper]);
+}
+
+/* Each worker may have one wake-up under way, so that those awake double with each. */
+void sleep_notify(struct thread *thread, uint32_t spared)
+{
+    struct scheduler *scheduler = thread->scheduler;
+    uint32_t sleeper = find_sleeper(scheduler, 0, spared); /* P2 */
+    if (sleeper == SCHEDULER_ANY_SEAT || has_searcher(scheduler, sleeper, spared, true) ||
+        atomic_load(&scheduler->seats[thread->woken].state) == SEAT_WAKING) /* P3 */
+        return;
+    while (sleeper != SCHEDULER_ANY_SEAT && !wake(&scheduler->seats[sleeper]))
+        sleeper = find_sleeper(scheduler, sleeper + 1, spared);
+    if (sleeper != SCHEDULER_ANY_SEAT)
+        thread->woken = sleeper;
 }
 
 static void announce(const struct thread *thread, enum seat_state state)
@@ -69,18 +100,21 @@ void sleep_end_search(struct thread *thread)
 {
     struct scheduler *scheduler = thread->scheduler;
 
-    atomic_store(&seat_of(thread)->state, SEAT_BUSY); /* H1 */
+    const bool was_counted_on =
+        atomic_exchange(&seat_of(thread)->state, SEAT_BUSY) == SEAT_COUNTED_ON; /* H1 */
     announce(thread, SEAT_BUSY);
 
     /* H2. Another searcher would inherit the duty, which saves looking everywhere. */
-    if (find_sleeper(scheduler, SCHEDULER_ANY_SEAT) == SCHEDULER_ANY_SEAT ||
-        has_searcher(scheduler, SCHEDULER_ANY_SEAT))
+    const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any);
+    if (sleeper == any || has_searcher(scheduler, sleeper, any, was_counted_on))
         return;
     if (worker_has_outside_work(thread))
-        scheduler_notify(scheduler);
+        sleep_notify(thread, any);
+    if (!was_counted_on)
+        return;
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
-            sleep_notify(scheduler, atomic_load_explicit(&victim->spared, memory_order_relaxed));
+            sleep_notify(thread, atomic_load_explicit(&victim->spared, memory_order_relaxed));
 }
 
 static bool has_reason_to_wake(struct thread *thread)
@@ -133,5 +167,6 @@ void sleep_until_woken(struct thread *thread)
     }
 
     atomic_fetch_and(&scheduler->sleepers[index / 64], ~bit_of(index)); /* S4 */
-    sleep_begin_search(thread);
+    atomic_store(&seat->state, SEAT_COUNTED_ON);
+    announce(thread, SEAT_SEARCHING);
 }

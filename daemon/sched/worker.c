@@ -155,7 +155,7 @@ int worker_push(struct worker *worker, struct task *task, uint32_t spared)
     if (deque_push(&thread->deque, task) < 0) /* P1 */
         return -ENOMEM;
     take_stock(thread);
-    sleep_notify(thread->scheduler, spared);
+    sleep_notify(thread, spared);
     return 0;
 }
 

@@ -54,11 +54,14 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "P1 with release":
             weaken(DEQUE, "deque_push", "atomic_store(&deque->bottom, bottom + 1)", "release"),
         "P2 with acquire":
-            weaken(SLEEP, "find_sleeper", "atomic_load(&scheduler->sleepers[word])", "acquire"),
+            weaken(SLEEP, "find_sleeper", "atomic_load(&scheduler->sleepers[first / 64])",
+                   "acquire"),
         "P3 with acquire":
-            weaken(SLEEP, "has_searcher", "atomic_load(&scheduler->seats[i].state)", "acquire"),
+            weaken(SLEEP, "is_searching", "atomic_load(&seat->state)", "acquire"),
+        "P3 leaves no mark":
+            Edit(SLEEP, "is_searching", "!counts_on_it", "true"),
         "P4 leaves the state":
-            Edit(SLEEP, "scheduler_wake", "&expected, SEAT_SEARCHING", "&expected, SEAT_ASLEEP"),
+            Edit(SLEEP, "wake", "&expected, SEAT_WAKING", "&expected, SEAT_ASLEEP"),
         "S1 sets the bit with acq_rel":
             weaken(SLEEP, "sleep_until_woken",
                    "atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index))", "acq_rel"),
@@ -73,9 +76,11 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             remove(SLEEP, "has_reason_to_wake", "atomic_load(&scheduler->stopping)"),
         "S4 leaves the bit":
             Edit(SLEEP, "sleep_until_woken", "~bit_of(index)", "~0ULL"),
-        "H1 with release":
-            weaken(SLEEP, "sleep_end_search", "atomic_store(&seat_of(thread)->state, SEAT_BUSY)",
-                   "release"),
+        "S4 leaves no mark":
+            Edit(SLEEP, "sleep_until_woken", "SEAT_COUNTED_ON", "SEAT_SEARCHING"),
+        "H1 with acq_rel":
+            weaken(SLEEP, "sleep_end_search", "atomic_exchange(&seat_of(thread)->state, SEAT_BUSY)",
+                   "acq_rel"),
         "H2 skips the deques":
             remove(SLEEP, "sleep_end_search", "!deque_is_empty(&victim->deque)"),
         "H2 skips the outside":
@@ -93,10 +98,11 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             weaken(BOARD, "board_announce",
                    "atomic_store(word, ((before | BOARD_STATE_MASK) + 1) | shown[state])",
                    "release"),
-        "sleepers are counted with acq_rel":
-            weaken(BOARD, "board_announce", "atomic_fetch_add(&board->asleep, 1)", "acq_rel"),
-        "the client reads the count with acquire":
-            weaken(CLIENT, "ring_notify", "atomic_load(&ring->board->asleep)", "acquire"),
+        "a sleeper's bit is set with acq_rel":
+            weaken(BOARD, "board_announce", "atomic_fetch_or(&board->sleepers[seat / 64], bit)",
+                   "acq_rel"),
+        "the client reads the bits with acquire":
+            weaken(CLIENT, "find_sleeper", "atomic_load(&board->sleepers[first / 64])", "acquire"),
         "no doorbell when the bell wakes nobody":
             remove(CLIENT, "ring_wake", "ring_doorbell(ring, rank, seat)"),
         "H2 skips the rings":
