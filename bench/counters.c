@@ -1,7 +1,8 @@
 /*
  * Stands in for ThreadSanitizer's library in a copy of the daemon, and so sees its every write. At
- * exit it writes to $COUNTS how many were to a cache line that another thread wrote last, and how
- * many steals were tried. The C library's own writes are not seen, but for taking a mutex.
+ * exit it writes to $COUNTS how many were to a cache line that another thread wrote last, how many
+ * of those were to the busiest line, and how many steals were tried. The C library's own writes are
+ * not seen, but for taking a mutex.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -11,29 +12,37 @@
 
 #define LINES (1 << 20)
 
-static const void *last_writers[LINES];
-static uint64_t shared_writes, steal_attempts;
+static struct line {
+    const void *last_writer;
+    uint64_t shared_writes;
+} lines[LINES];
+static uint64_t steal_attempts;
 
 static void note_write(const volatile void *address)
 {
     static _Thread_local char self;
-    const uintptr_t line = (uintptr_t)address / 64;
-    const void **writer = &last_writers[(line ^ line / LINES * 40503) % LINES];
-    const void *last = __atomic_load_n(writer, __ATOMIC_RELAXED);
+    const uintptr_t number = (uintptr_t)address / 64;
+    struct line *line = &lines[(number ^ number / LINES * 40503) % LINES];
+    const void *last = __atomic_load_n(&line->last_writer, __ATOMIC_RELAXED);
     if (last == &self)
         return;
-    __atomic_store_n(writer, &self, __ATOMIC_RELAXED);
-    __atomic_fetch_add(&shared_writes, last != NULL, __ATOMIC_RELAXED);
+    __atomic_store_n(&line->last_writer, &self, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&line->shared_writes, last != NULL, __ATOMIC_RELAXED);
 }
 
 __attribute__((destructor)) static void write_counts(void)
 {
     const char *path = getenv("COUNTS");
     FILE *file = path && steal_attempts ? fopen(path, "w") : NULL; /* Not in a module's trial. */
-    if (file) {
-        fprintf(file, "%" PRIu64 " %" PRIu64 "\n", shared_writes, steal_attempts);
-        fclose(file);
+    if (!file)
+        return;
+    uint64_t all = 0, most = 0;
+    for (const struct line *line = lines; line < lines + LINES; line++) {
+        all += line->shared_writes;
+        most = line->shared_writes > most ? line->shared_writes : most;
     }
+    fprintf(file, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", all, most, steal_attempts);
+    fclose(file);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses, misc-unused-parameters) */

@@ -66,8 +66,8 @@ def count_events(prefix: Path, machine: str, loop: Loop) -> list[float]:
 
 
 def report_counts(rig: Rig, rounds: int) -> list[bool]:
-    print("\n| loop | workers | shared writes | steal attempts | steals | wake-ups |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("\n| loop | workers | shared writes | to the busiest line | steal attempts | steals "
+          "| wake-ups |\n|---|--:|--:|--:|--:|--:|--:|")
     for milliseconds in (1, 100):
         loop = Loop(items_costing(rig, 1000 * milliseconds))
         for workers, machine in MACHINES.items():
