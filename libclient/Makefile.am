@@ -16,6 +16,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/heap.c libclient/heap.h \
 	libclient/heirs.c libclient/heirs.h \
 	libclient/inline.c libclient/inline.h \
+	libclient/inquiry.c libclient/inquiry.h \
 	libclient/link.c libclient/link.h \
 	libclient/notices.c libclient/notices.h \
 	libclient/parallel_for.c \

@@ -89,14 +89,12 @@ int batch_send(struct link *link, const struct order *orders, size_t count, size
 
     Wsd__Submit submit = WSD__SUBMIT__INIT;
     submit.jobs = jobs;
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_SUBMIT;
-    request.submit = &submit;
+    Wsd__Request *request = REQUEST(SUBMIT, submit, &submit);
     while (*started < count) {
         const size_t passed =
             fill_frame(&submit, messages, names, orders + *started, count - *started);
         const int r = submit.n_jobs
-                          ? link_call(link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error)
+                          ? link_call(link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error)
                           : 0;
         if (r < 0)
             return r;

@@ -1,5 +1,4 @@
 /* A client's beginning and end, and what the environment says of it. */
-#include <ctype.h>
 #include <string.h>
 
 #include "libclient/attach.h"
@@ -8,6 +7,7 @@
 #include "libclient/heirs.h"
 #include "libclient/resolve.h"
 #include "proto/paths.h"
+#include "proto/text.h"
 
 #define DEFAULT_PATIENCE_MS 5000
 
@@ -27,9 +27,9 @@ static int read_mode(ws_client *client, struct error *error)
 static int read_patience(ws_client *client, struct error *error)
 {
     const char *text = paths_getenv("WSD_REATTACH_MS");
-    char *end = NULL;
-    client->patience_ms = text ? strtoull(text, &end, 10) : DEFAULT_PATIENCE_MS;
-    if (text && (*end || !isdigit((unsigned char)*text)))
+    client->patience_ms = DEFAULT_PATIENCE_MS;
+    const char *rest = text ? text_read_number(text, &client->patience_ms) : "";
+    if (!rest || *rest)
         return fail(error, -EINVAL, "WSD_REATTACH_MS is '%s', not a whole number", text);
     return 0;
 }

@@ -3,8 +3,8 @@
  * batch. The caller keeps a window of batches under way and takes their output in order. So memory
  * is bounded, and a worker is given nothing that is not there yet.
  */
-#include "libclient/future.h"
 #include "libclient/inline.h"
+#include "libclient/inquiry.h"
 #include "libclient/submit.h"
 
 /* What a batch should cost: enough to hide the caller's wake-up, yet little at the end. */
@@ -57,12 +57,10 @@ static int fetch_spill(const struct parcel *parcel, struct records *spill, struc
 {
     Wsd__ReadSpill read = WSD__READ_SPILL__INIT;
     WIRE_SET(&read, name, parcel->future->name);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_READ_SPILL;
-    request.read_spill = &read;
+    Wsd__Request *request = REQUEST(READ_SPILL, read_spill, &read);
     for (read.has_offset = true; read.offset < spill->size;) {
         CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-        const int r = future_call(parcel->future, &request, WSD__REPLY__BODY_SPILL, &reply, error);
+        const int r = future_call(parcel->future, request, WSD__REPLY__BODY_SPILL, &reply, error);
         if (r < 0)
             return r;
         const ProtobufCBinaryData piece = reply->spill->data;
@@ -101,20 +99,12 @@ static void resize_batches(struct feed *feed, const struct parcel *parcel)
     feed->batch_size = MAX(size, 1);
 }
 
-static bool has_ended(ws_client *client, ws_future *future)
-{
-    pthread_mutex_lock(&client->lock);
-    const bool ended = future_settle_if_ended(future);
-    pthread_mutex_unlock(&client->lock);
-    return ended;
-}
-
 /* Takes the output of the batches that have ended, and waits until at most `most` are under way. */
 static int retire(struct feed *feed, size_t most, struct error *error)
 {
     for (; feed->retired < feed->sent; feed->retired++) {
         struct parcel *parcel = &feed->parcels[feed->retired % feed->window];
-        if (feed->sent - feed->retired <= most && !has_ended(feed->client, parcel->future))
+        if (feed->sent - feed->retired <= most && !future_has_ended(parcel->future, error))
             return 0;
         int r = wait_out(parcel->future, -1);
         feed->batch_failed = r != 0;
@@ -195,7 +185,7 @@ static int feed_all(struct feed *feed, const struct iterator *iterator, struct e
         if (r != 0 || got == 0)
             return r;
         /* While there are no items there are no batches to fail, so the stream itself is asked. */
-        if (got == WS_FLUSH && feed->job->timeout_ms && ws_wait(feed->stream, 0) != -ETIMEDOUT)
+        if (got == WS_FLUSH && wait_out(feed->stream, 0) != -ETIMEDOUT)
             return 0;
     }
 }

@@ -111,16 +111,14 @@ int future_register(ws_future *future, struct error *error)
     WIRE_SET(&restore, result_size, future->result ? future->call.result_size : 0);
     restore.message = text_printable(message, sizeof message, wire_string(future->message));
     restore.has_offset = true;
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_RESTORE;
-    request.restore = &restore;
+    Wsd__Request *request = REQUEST(RESTORE, restore, &restore);
     do {
         const size_t size = MIN(restore.result_size - restore.offset, RESTORE_PIECE_SIZE);
         if (size)
             WIRE_SET(&restore, result,
                      ((ProtobufCBinaryData){ size, (uint8_t *)future->result + restore.offset }));
         const int r =
-            link_call(&session->link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error);
+            link_call(&session->link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error);
         if (r < 0)
             return r;
         restore.offset += size;
@@ -143,17 +141,6 @@ static void withdraw_notice(ws_future *future)
         notices_withdraw(&future->client->notices, &future->notice);
 }
 
-static Wsd__Request request_naming(Wsd__Request__BodyCase kind, Wsd__JobName *name,
-                                   const ws_future *future)
-{
-    wsd__job_name__init(name);
-    WIRE_SET(name, name, future->name);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = kind;
-    request.cancel = name; /* The bodies are a union. */
-    return request;
-}
-
 static void future_free(ws_future *future)
 {
     free(future->message);
@@ -167,10 +154,10 @@ void future_destroy(ws_future *future)
     /* A small result can stay in the daemon until its name's place is reused. */
     if (client && future->known_to == client->session->serial &&
         future->call.result_size > LARGE_RESULT_SIZE) {
-        Wsd__JobName name;
-        Wsd__Request request = request_naming(WSD__REQUEST__BODY_FORGET, &name, future);
-        link_call(&client->session->link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL,
-                  &(struct error){ 0 });
+        Wsd__JobName name = WSD__JOB_NAME__INIT;
+        WIRE_SET(&name, name, future->name);
+        link_call(&client->session->link, REQUEST(FORGET, forget, &name), -1,
+                  WSD__REPLY__BODY__NOT_SET, NULL, &(struct error){ 0 });
     }
     if (client) {
         forget_shadow(future);
@@ -239,71 +226,6 @@ int future_check(const ws_future *future, struct error *error)
     if (future->generation != heirs_generation())
         return fail(error, -ECHILD, "the future is from before fork(), so its job is the parent's");
     return 0;
-}
-
-int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
-                Wsd__Reply **out, struct error *error)
-{
-    ws_client *client = future->client;
-    pthread_mutex_lock(&client->lock);
-    struct session *session =
-        future->known_to == client->session->serial ? session_ref(client->session) : NULL;
-    pthread_mutex_unlock(&client->lock);
-    if (!session)
-        return fail(error, -ECONNRESET, "the job's daemon went away");
-    const int r = link_call(&session->link, request, -1, expected, out, error);
-    handle_let_go_of_session(client, session);
-    return r == -ESHUTDOWN ? -ECONNRESET : r;
-}
-
-int future_ask(const ws_future *future, Wsd__Request__BodyCase kind, Wsd__Reply__BodyCase expected,
-               Wsd__Reply **out, struct error *error)
-{
-    Wsd__JobName name;
-    Wsd__Request request = request_naming(kind, &name, future);
-    return future_call(future, &request, expected, out, error);
-}
-
-/* Returns 1 if it has ended, 0 if not, or a failure. */
-static int look_at(ws_future *future, struct error *error)
-{
-    int r = future_check(future, error);
-    if (r < 0 || !future->client)
-        return r < 0 ? r : 1;
-    pthread_mutex_lock(&future->client->lock);
-    r = future_settle_if_ended(future);
-    pthread_mutex_unlock(&future->client->lock);
-    return r;
-}
-
-int ws_cancel(ws_future *future)
-{
-    struct error *error = thread_error();
-    int r = look_at(future, error);
-    if (r == 0)
-        r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, error);
-    return r > 0 || r == -ECONNRESET ? 0 : r;
-}
-
-int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
-{
-    struct error *error = thread_error();
-    int r =
-        done && total ? look_at(future, error) : fail(error, -EINVAL, "`done` or `total` is NULL");
-    if (r < 0)
-        return r;
-    *total = future->call.indices;
-    *done = r > 0 && future->status == 0 ? *total : 0;
-    if (*done == *total || !future->client || future->client->is_inline)
-        return 0;
-    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    r = future_ask(future, WSD__REQUEST__BODY_GET_PROGRESS, WSD__REPLY__BODY_PROGRESS, &reply,
-                   error);
-    if (r == 0)
-        *done = reply->progress->done;
-    if (r == -ECONNRESET && look_at(future, error) > 0 && future->status == 0)
-        *done = *total;
-    return r == -ECONNRESET ? 0 : r;
 }
 
 void *ws_future_data(const ws_future *future)

@@ -35,14 +35,6 @@ int future_report(const ws_future *future, struct error *error);
 /* Fails if it is NULL, or from before a fork(). */
 int future_check(const ws_future *future, struct error *error);
 
-/* Sends a request about its job to the daemon that knows it. -ECONNRESET: that one has gone. */
-int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
-                Wsd__Reply **out, struct error *error);
-
-/* The same with a request whose body is the future's name. */
-int future_ask(const ws_future *future, Wsd__Request__BodyCase request,
-               Wsd__Reply__BodyCase expected, Wsd__Reply **out, struct error *error);
-
 /* These need the client's lock. */
 
 int future_new(ws_client *client, ws_future **out, struct error *error);

@@ -58,12 +58,10 @@ int heap_register(struct heap *heap, struct region *region, struct error *error)
     Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
     WIRE_SET(&add, size, region->size);
     WIRE_SET(&add, readonly, region->readonly);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_ADD_BUFFER;
-    request.add_buffer = &add;
+    Wsd__Request *request = REQUEST(ADD_BUFFER, add_buffer, &add);
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
     const int r =
-        link_call(heap->link, &request, region->fd, WSD__REPLY__BODY_BUFFER, &reply, error);
+        link_call(heap->link, request, region->fd, WSD__REPLY__BODY_BUFFER, &reply, error);
     if (r == 0)
         region->id = reply->buffer->id;
     return r;
@@ -73,12 +71,10 @@ static void remove_region(struct heap *heap, struct region *region)
 {
     Wsd__RemoveBuffer remove = WSD__REMOVE_BUFFER__INIT;
     WIRE_SET(&remove, id, region->id);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_REMOVE_BUFFER;
-    request.remove_buffer = &remove;
+    Wsd__Request *request = REQUEST(REMOVE_BUFFER, remove_buffer, &remove);
     struct error ignored; /* A daemon that is gone has let go already. */
     if (region->id)
-        link_call(heap->link, &request, -1, WSD__REPLY__BODY__NOT_SET, NULL, &ignored);
+        link_call(heap->link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, &ignored);
 
     tdelete(region, &heap->regions, compare_regions);
     list_unlink(&region->link);

@@ -78,10 +78,8 @@ static int send_module(struct link *link, const struct known_module *module, Wsd
     Wsd__LoadModule load = WSD__LOAD_MODULE__INIT;
     WIRE_SET(&load, installed, is_installed(module->name));
     load.name = load.installed ? module->name : text_printable(label, sizeof label, module->name);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_LOAD_MODULE;
-    request.load_module = &load;
-    return link_call(link, &request, module->image.fd, WSD__REPLY__BODY_MODULE, out, error);
+    Wsd__Request *request = REQUEST(LOAD_MODULE, load_module, &load);
+    return link_call(link, request, module->image.fd, WSD__REPLY__BODY_MODULE, out, error);
 }
 
 /* An installed module may have been upgraded, so its callbacks are found by name. */
@@ -186,6 +184,22 @@ static int load(ws_client *client, struct known_module *module, struct error *er
     return make_callbacks(module, description->n_callbacks, error);
 }
 
+static size_t length_less_suffix(const char *name)
+{
+    const size_t length = strlen(name);
+    return length > 3 && strcmp(name + length - 3, ".so") == 0 ? length - 3 : length;
+}
+
+/* Of an installed module whose bytes only the daemon has, the name is all there is to go by. */
+static bool is_same(const struct known_module *known, const struct known_module *wanted)
+{
+    if (known->image.data)
+        return image_equals(&known->image, &wanted->image);
+    const size_t length = length_less_suffix(wanted->name);
+    return is_installed(wanted->name) && length == length_less_suffix(known->name) &&
+           strncmp(known->name, wanted->name, length) == 0;
+}
+
 /* Needs the set-up lock. */
 static int find_or_load(ws_client *client, const char *name, struct known_module **out,
                         struct error *error)
@@ -203,7 +217,7 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
         return r;
 
     for (*out = client->modules; *out; *out = (*out)->next)
-        if (image_equals(&(*out)->image, &module->image))
+        if (is_same(*out, module))
             return 0;
 
     r = load(client, module, error);
@@ -227,6 +241,9 @@ static int find_callback(ws_client *client, struct known_module *module, const c
         struct callback *callback = &module->callbacks[i];
         if (strcmp(callback->routine.entry.name, name) != 0)
             continue;
+        if (callback->routine.kind > KIND_TASK)
+            return fail(error, -ENOEXEC,
+                        "'%s' is a kind of callback that this library lacks; upgrade it", name);
         uint64_t index = 0;
         pthread_mutex_lock(&client->lock);
         if (!callback->id && table_add(&client->callbacks, callback, &index) == 0)

@@ -99,13 +99,11 @@ static void ring_doorbell(struct ring *ring, enum rank rank, uint32_t seat)
     WIRE_SET(&doorbell, priority, priority_of(rank));
     if (seat != NO_SEAT)
         WIRE_SET(&doorbell, seat, seat);
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_DOORBELL;
-    request.doorbell = &doorbell;
+    Wsd__Request *request = REQUEST(DOORBELL, doorbell, &doorbell);
     struct error ignored;
     int r;
     /* Nothing else would start the job, so a passing lack of memory must not lose this. */
-    while ((r = link_send(ring->link, &request, -1, &ignored)) == -ENOMEM || r == -ENOBUFS)
+    while ((r = link_send(ring->link, request, -1, &ignored)) == -ENOMEM || r == -ENOBUFS)
         sched_yield();
 }
 

@@ -70,11 +70,9 @@ static int greet(struct dial *dial, uint64_t features, struct error *error)
     WIRE_SET(&hello, ring_layout, LAYOUT_VERSION);
     hello.software = SOFTWARE;
     hello.name = program_invocation_short_name;
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_HELLO;
-    request.hello = &hello;
+    Wsd__Request *request = REQUEST(HELLO, hello, &hello);
 
-    const int r = dial_call(dial, &request, &dial->greeting, error);
+    const int r = dial_call(dial, request, &dial->greeting, error);
     if (r < 0)
         return r;
     if (dial->greeting->body_case != WSD__REPLY__BODY_WELCOME)

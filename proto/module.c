@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "proto/fp_mode.h"
+#include "proto/text.h"
 #include "proto/util.h"
 
 #define MAX_ALIGN 4096
@@ -53,6 +54,11 @@ static int check_entry(const struct module *module, size_t index, struct error *
     if (!entry->name || !entry->name[0] || strlen(entry->name) > MODULE_MAX_NAME_LENGTH)
         return fail(error, -ENOEXEC, "entry %zu needs a .name of 1 to %d bytes", index,
                     MODULE_MAX_NAME_LENGTH);
+    char name[MODULE_MAX_NAME_LENGTH + 1];
+    if (strcmp(text_printable(name, sizeof name, entry->name), entry->name) != 0)
+        return fail(error, -ENOEXEC, "the name of callback '%s' is not printable UTF-8", name);
+    if (entry->nested > 1)
+        return fail(error, -ENOEXEC, "callback '%s' has a .nested that is not 0 or 1", name);
     const int r = check_functions(entry, error);
     if (r < 0)
         return r;
@@ -66,6 +72,8 @@ static int check_entry(const struct module *module, size_t index, struct error *
             return fail(error, -ENOEXEC,
                         "callback '%s' has an .align that is not a power of two up to %d",
                         entry->name, MAX_ALIGN);
+        if (range->readonly > 1)
+            return fail(error, -ENOEXEC, "callback '%s' has a .readonly that is not 0 or 1", name);
         if (i >= entry->range_count && (range->item_size || range->align || range->readonly))
             return fail(error, -ENOEXEC,
                         "callback '%s' describes more ranges than its .range_count", entry->name);
@@ -96,8 +104,13 @@ static int read_entries(struct module *module, struct error *error)
         return fail_memory(error);
     module->routine_count = info->entry_count;
     for (size_t i = 0; i < module->routine_count; i++) {
-        memcpy(&module->routines[i].entry, (const char *)info->entries + i * info->entry_size,
-               MIN(info->entry_size, sizeof(ws_entry)));
+        const char *bytes = (const char *)info->entries + i * info->entry_size;
+        for (size_t at = sizeof(ws_entry); at < info->entry_size; at++)
+            if (bytes[at])
+                return fail(error, -ENOEXEC,
+                            "entry %zu sets fields that wsd " PACKAGE_VERSION " lacks; upgrade wsd",
+                            i);
+        memcpy(&module->routines[i].entry, bytes, MIN(info->entry_size, sizeof(ws_entry)));
         const int r = check_entry(module, i, error);
         if (r < 0)
             return r;

@@ -1,8 +1,11 @@
 #include "proto/text.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <locale.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -34,4 +37,12 @@ char *text_printable(char *out, size_t size, const char *text)
     if (utf8)
         freelocale(utf8);
     return out;
+}
+
+const char *text_read_number(const char *text, uint64_t *out)
+{
+    char *end;
+    errno = 0;
+    *out = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !errno ? end : NULL;
 }

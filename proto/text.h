@@ -1,10 +1,14 @@
-/* Makes bytes that someone else chose safe to put in a log, on a terminal or into JSON. */
+/* Text that someone else chose: making it safe for a log, a terminal or JSON, and its numbers. */
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 /*
  * Copies `text` to `out` as one line of valid UTF-8, with \xNN for each byte that is not part of a
  * printable character. What doesn't fit in `size` bytes is left off. Returns `out`.
  */
 char *text_printable(char *out, size_t size, const char *text);
+
+/* Reads decimal digits. Returns what follows them, or NULL if there are none or too many. */
+const char *text_read_number(const char *text, uint64_t *out);

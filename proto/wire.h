@@ -83,8 +83,12 @@ static inline const char *wire_string(const char *field)
     return field ? field : "";
 }
 
-/* A request with the given body, for the rest of the enclosing block. */
+/* A message with the given body, for the rest of the enclosing block. */
 #define REQUEST(CASE, field, body)                                                                 \
     (&(Wsd__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&wsd__request__descriptor),                  \
                       .body_case = WSD__REQUEST__BODY_##CASE,                                      \
                       .field = (body) })
+#define REPLY(CASE, field, body)                                                                   \
+    (&(Wsd__Reply){ .base = PROTOBUF_C_MESSAGE_INIT(&wsd__reply__descriptor),                      \
+                    .body_case = WSD__REPLY__BODY_##CASE,                                          \
+                    .field = (body) })

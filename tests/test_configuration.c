@@ -20,6 +20,7 @@ static void resize(const struct daemon *daemon, unsigned workers)
 
 TEST(a_file_as_people_type_it_reads_like_a_clean_one)
 {
+    NOT_WIDE();
     const char *const files[] = {
         "workers = 3\npin = no\nclient-mapped-bytes = 4G\n",
         "\xef\xbb\xbf# Ours\r\n[WSD]\r\nWorkers=3\r\nPIN = Off\r\nclient_mapped_bytes = "
@@ -84,6 +85,7 @@ TEST(the_sample_and_the_manual_have_only_real_settings_and_the_manual_has_all)
 
 TEST(the_users_file_is_found_and_options_override_it)
 {
+    NOT_WIDE();
     CHECK_SHELL(0, "mkdir -p .config/wsd && echo 'workers = 3' >.config/wsd/wsd.conf");
     test_setenv("XDG_CONFIG_HOME", NULL);
     test_setenv("HOME", test_folder());
@@ -186,6 +188,7 @@ TEST(answers_stay_right_through_many_resizes)
 
 TEST(the_watchdog_is_fed_and_finds_a_new_set_of_cpus)
 {
+    NOT_WIDE();
     if (SHELL_NUMBER("nproc") < 2)
         test_skip("it needs two CPUs");
     test_setenv("WATCHDOG_USEC", "60000");

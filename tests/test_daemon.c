@@ -30,6 +30,7 @@ static void check_seats_on(const struct daemon *daemon, const cpu_set_t *cpus)
 
 TEST(there_is_a_pinned_seat_on_each_allowed_cpu)
 {
+    NOT_WIDE();
     cpu_set_t cpus = allowed_cpus();
     struct daemon daemon = daemon_start(0);
     check_seats_on(&daemon, &cpus);
@@ -146,7 +147,7 @@ TEST(bad_options_are_named)
         { "--workers 2x", "not '2x'" },
         { "--workers 99999", "from 1 to 4096" },
         { "--spin-us -1", "--spin-us takes" },
-        { "--idle-exit ''", "--idle-exit takes" },
+        { "--idle-exit-s ''", "--idle-exit-s takes" },
         { "--client-job-bytes 4X", "such as 512MiB" },
         { "--trusted-group nosuch", "no group 'nosuch'" },
         { "--nonsense", "nonsense" },
@@ -180,7 +181,7 @@ TEST(a_daemon_out_of_files_says_so_once_and_recovers)
 
 TEST(idle_exit_waits_for_the_last_client)
 {
-    const struct daemon daemon = daemon_start(.workers = 1, .arguments = "--idle-exit 1");
+    const struct daemon daemon = daemon_start(.workers = 1, .arguments = "--idle-exit-s 1");
     struct dial *raw = raw_greet(daemon.socket, 0);
     CHECK_EQ(wire_wait(raw->socket, now_ns() + 1200 * MILLISECOND), -ETIMEDOUT);
     const uint64_t left = now_ns();

@@ -87,7 +87,8 @@ TEST(it_renews_itself_when_next_idle_and_nobody_notices)
         CHECK_SOON(count_renewals(daemon) == round + 1);
         CHECK_EQ(model_finish(gated), 0);
         CHECK_EQ(daemon_status(daemon->socket)->pid, daemon->pid);
-        CHECK_EQ(SHELL_NUMBER("cat /proc/%d/task/*/comm | grep -c work", daemon->pid), 2);
+        CHECK_EQ(SHELL_NUMBER("cat /proc/%d/task/*/comm | grep -c work", daemon->pid),
+                 pool_size(2));
         CHECK_SOON(count_open_files(daemon->pid) < files);
     }
     ws_disconnect(other.client);

@@ -215,3 +215,51 @@ TEST(a_foreach_ends_when_the_daemon_dies)
     CHECK_FAILS(ws_parallel_foreach(m.client, &job, kill_daemon, &m), -ECONNRESET, "went away");
     ws_disconnect(m.client);
 }
+
+static int idle(void *model, ws_range *item)
+{
+    (void)item;
+    const struct model *m = model;
+    shell(WSCTL " --socket %s cancel --pid %d", m->fixture.daemon.socket, getpid());
+    return WS_FLUSH;
+}
+
+TEST(a_foreach_with_no_input_yet_can_be_cancelled)
+{
+    NOT_INLINE();
+    struct model m = model_open(2);
+    const ws_job job = MODEL_JOB(&m, "leaves_each", 0);
+    CHECK_FAILS(ws_parallel_foreach(m.client, &job, idle, &m), -ECANCELED, "cancelled");
+    model_close(&m);
+}
+
+static void ignore(int number)
+{
+    (void)number;
+}
+
+/* Between two items it says many times that there is none yet. */
+static int dawdle(void *calls, ws_range *item)
+{
+    *item = WS_RANGE(noise, 1);
+    const int64_t call = (*(int64_t *)calls)++;
+    return call == 100000 ? 0 : call % 1000 ? WS_FLUSH : 1;
+}
+
+TEST(signals_cut_no_input_off)
+{
+    struct model m = model_open(2);
+    ws_job job = MODEL_JOB(&m, "leaves_each", 0);
+    job.timeout_ms = 600000;
+    int64_t calls = 0;
+    sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = ignore, .sa_flags = SA_RESTART }, NULL);
+    timer_t timer;
+    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN };
+    CHECK_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    timer_settime(timer, 0, &(struct itimerspec){ { 0, 200000 }, { 0, 200000 } }, NULL);
+    const int status = ws_parallel_foreach(m.client, &job, dawdle, &calls);
+    timer_delete(timer);
+    CHECK_EQ(status, 0);
+    CHECK_EQ(calls, 100001);
+    model_close(&m);
+}

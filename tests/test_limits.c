@@ -134,6 +134,7 @@ TEST(follow_ups)
 
 TEST(at_its_limit_on_threads_a_callback_blocks_in_its_seat)
 {
+    NOT_WIDE();
     const char *named;
     struct model m = open_limited("client", "threads", 3, &named);
     ws_future *future = model_submit(&m, MODEL_JOB(&m, "blocked", .count = 20));
@@ -147,6 +148,7 @@ TEST(at_its_limit_on_threads_a_callback_blocks_in_its_seat)
 
 TEST(a_daemon_that_can_start_only_some_threads_says_so_once_and_serves)
 {
+    NOT_WIDE();
     if (test_has_sanitizer())
         test_leave_out(); /* They need more address space than any limit would leave. */
     const struct daemon daemon = daemon_start(.workers = 16, .arguments = "--stack-mib 1024",

@@ -113,6 +113,7 @@ TEST(no_chunk_but_the_last_is_shorter_than_min_grain)
 
 TEST(a_fixed_split_follows_the_classic_rule)
 {
+    NOT_WIDE();
     const struct {
         unsigned workers;
         int64_t count, min_grain, chunk;
@@ -188,6 +189,42 @@ TEST(the_caller_helps_unless_the_mode_forbids)
     CHECK_EQ(f.tally->chunks, 2);
     CHECK_EQ(f.tally->chunks_in_caller, mode_lets_caller_help());
     CHECK_EQ(daemon_status(f.daemon.socket)->clients[0]->ring, mode_has_ring());
+    fixture_close(&f);
+}
+
+TEST(a_repeated_job_is_as_good_as_a_new_one)
+{
+    struct fixture f = fixture_open(2);
+    float *x = fixture_alloc(&f, 64 * sizeof *x), value;
+    ws_range range = WS_RANGE(x, 64);
+    const ws_job job = WS_JOB(.callback = fixture_resolve(&f, "fill"), .end = 64, .ranges = &range,
+                              .range_count = 1, .args = &value, .args_size = sizeof value);
+    for (int i = 0; i < 1000; i++) {
+        value = (float)i;
+        CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+        CHECK(x[0] == value && x[63] == value);
+    }
+    range.size--;
+    CHECK_FAILS(ws_parallel_for(f.client, &job), -EINVAL, "does not cover");
+    range.size++;
+    CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+    ws_free(f.client, x);
+    CHECK_FAILS(ws_parallel_for(f.client, &job), -EINVAL, "has been freed");
+    CHECK(fixture_alloc(&f, 64 * sizeof *x) == x && x[0] == 0);
+    fixture_close(&f);
+}
+
+TEST(a_loop_that_was_cheap_is_shared_once_it_proves_dear)
+{
+    struct fixture f = fixture_open(2);
+    const ws_job job = fixture_job(&f, 0, 256);
+    for (int i = 0; i < 1000; i++)
+        CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+    CHECK_EQ(f.tally->indices, 256000);
+    fixture_job(&f, 0, 0);
+    f.tally->ns_per_index = 2 * MILLISECOND;
+    CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+    CHECK(f.tally->indices == 256 && f.tally->chunks > f.tally->chunks_in_caller);
     fixture_close(&f);
 }
 

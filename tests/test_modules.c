@@ -134,6 +134,13 @@ TEST(modules_that_will_not_load_are_refused)
         { "'-DVALUE=lost()'", "int lost(void);" PLAIN, "undefined symbol: lost" },
         { "-DVALUE=0 -Wl,--no-as-needed -L. -lgone", PLAIN, "libgone.so" },
         { "", "WS_MODULE({ .name = \"f\" });", "'f' needs exactly one of .loop" },
+        { "", "WS_MODULE({ .name = \"\\xff\" });", "'\\xff' is not printable UTF-8" },
+        { "", "WS_MODULE({ .name = \"f\", .nested = 2 });", "not 0 or 1" },
+        { "",
+          "const struct { ws_entry e; long later; } all = { { .name = \"f\" }, 1 };"
+          "const ws_module_info ws_module = { .struct_size = sizeof ws_module, .abi = 1,"
+          " .entry_size = sizeof all, .entry_count = 1, .entries = &all.e };",
+          "sets fields that wsd" },
         { "-DVALUE=0", "__attribute__((constructor)) void c(void) { abort(); }" PLAIN, "Aborted" },
         { "-DVALUE=0", "__attribute__((destructor)) void d(void) { abort(); }" PLAIN, "Aborted" },
         { "-DVALUE=0", "__attribute__((constructor)) void c(void) { exit(0); }" PLAIN,
@@ -170,6 +177,7 @@ TEST(an_installed_module_is_always_the_daemons_copy)
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         test_setenv("WSD_MODULE_DIR", folders[i]);
         CHECK_EQ(value_of(&f, resolve(&f, "a")), 1);
+        CHECK_EQ(resolve(&f, "a"), resolve(&f, "a"));
     }
     CHECK_EQ(resolve(&f, "a.so"), resolve(&f, "a"));
     fixture_close(&f);

@@ -37,7 +37,7 @@ TEST(versions_and_features_are_negotiated)
     WIRE_SET(&hello, ring_layout, LAYOUT_VERSION + 1);
     const Wsd__Reply *reply =
         raw_call(raw_connect(daemon.socket), REQUEST(HELLO, hello, &hello), -1);
-    CHECK(reply->welcome->version == 1 && reply->welcome->workers == 3);
+    CHECK(reply->welcome->version == 1 && reply->welcome->workers == pool_size(3));
     CHECK(reply->welcome->features == 0 && reply->fd_count == 0);
     hello.ring_layout = LAYOUT_VERSION;
     reply = raw_call(raw_connect(daemon.socket), REQUEST(HELLO, hello, &hello), -1);

@@ -45,7 +45,7 @@ TEST(waiters_learn_of_a_kill_and_everything_works_once_it_is_back)
         memset(ranges[1].data, 0, 4);
         CHECK_EQ(ws_parallel_for(f.client, &copy), 0);
         CHECK_HAS(ranges[1].data, "kept");
-        CHECK(f.tally->chunks == chunks && ws_worker_count(f.client) == 3);
+        CHECK(f.tally->chunks == chunks && ws_worker_count(f.client) == (int)pool_size(3));
     }
     fixture_close(&f);
 }

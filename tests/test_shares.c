@@ -3,8 +3,8 @@
 
 #include "tests/support/model.h"
 
-#define WORKERS 2
-#define STEP_NS (50 * MICROSECOND)
+#define WORKERS pool_size(2)
+#define STEP_NS (WORKERS * 25 * MICROSECOND)
 
 static const char *const hogs[] = { "hog_loop", "hog_tree", "hog_follow_ups", "hog_deaf" };
 
@@ -16,7 +16,7 @@ static void start_hog(struct model *m, const char *name, int64_t priority)
     const unsigned copies = strcmp(name, "hog_deaf") == 0 ? WORKERS : 1;
     for (unsigned i = 0; i < copies; i++)
         CHECK_EQ(ws_submit(m->client, &job, NULL), 0);
-    CHECK_SOON(m->probe->total > (int64_t)(10 * MILLISECOND));
+    CHECK_SOON(m->probe->total > (int64_t)(WORKERS * 5 * MILLISECOND));
 }
 
 static void stop_hog(struct model *m)
@@ -28,6 +28,7 @@ static void stop_hog(struct model *m)
 /* The first one's part, in thousandths, of the next `ns` of the pool's time. */
 static int64_t share_of(const struct model *a, const struct model *b, uint64_t ns)
 {
+    ns *= WORKERS / 2;
     const int64_t a_before = a->probe->total, b_before = b->probe->total;
     int64_t a_had, b_had;
     CHECK_SOON((a_had = a->probe->total - a_before) + (b_had = b->probe->total - b_before) >
@@ -75,6 +76,32 @@ TEST(a_hundred_times_as_many_jobs_get_no_more_time)
     stop_hog(&many);
     stop_hog(&few);
     daemon_stop(&few.fixture.daemon);
+}
+
+TEST(more_clients_than_a_worker_looks_at_all_get_their_share)
+{
+    static struct model crowd[80];
+    const struct daemon daemon = daemon_start(.workers = WORKERS);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        crowd[i] = model_join(&daemon);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        const ws_job job = MODEL_JOB(&crowd[i], "hog_loop", .count = INT32_MAX, .ns = STEP_NS);
+        CHECK_EQ(ws_submit(crowd[i].client, &job, NULL), 0);
+    }
+    int64_t before[COUNT_OF(crowd)];
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        CHECK_SOON(crowd[i].probe->total > 0);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        before[i] = crowd[i].probe->total;
+    CHECK_SOON(crowd[0].probe->total - before[0] > (int64_t)(WORKERS * 30 * MILLISECOND));
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        const int64_t had = crowd[i].probe->total - before[i],
+                      first = crowd[0].probe->total - before[0];
+        check_share("a client, beside the first,", 1000 * had / (had + first), 350, 650);
+    }
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        stop_hog(&crowd[i]);
+    daemon_stop(&daemon);
 }
 
 TEST(the_kind_of_job_makes_no_difference)

@@ -122,12 +122,13 @@ TEST(blocked_callbacks_leave_their_seats_to_spare_threads)
     /* Afterwards there is one thread to a seat again. */
     CHECK_EQ(model_finish(model_submit(&m, MODEL_JOB(&m, "leaves", .count = 500, .ns = 100000))),
              0);
-    CHECK(m.probe->most_running <= 2);
+    CHECK(m.probe->most_running <= pool_size(2));
     model_close(&m);
 }
 
 TEST(with_no_spare_threads_left_a_blocked_callback_keeps_its_seat)
 {
+    NOT_WIDE();
     NOT_INLINE();
     struct model m = model_open(1);
     ws_future *future = model_submit(&m, MODEL_JOB(&m, "blocked", .count = 300));

@@ -67,7 +67,7 @@ TEST(a_user_sees_and_cancels_only_its_own_work)
         { "status", "No clients.", 0 },
         { "jobs", "No jobs.", 0 },
         { "modules", "No modules", 0 },
-        { "status --json | jq -c '[.workers[].callback]'", "[null,null]", 0 },
+        { "status --json | jq -c '[.workers[].callback] | unique'", "[null]", 0 },
         { "trace --seconds 0.05 | jq -c '.traceEvents[-1] | [.name, .args]'",
           "[\"(another user)\",{}]", 0 },
         { "cancel 1.1", "another user's", 1 },

@@ -9,6 +9,7 @@
 
 TEST(the_status_shows_workers_and_each_clients_work)
 {
+    NOT_WIDE();
     struct fixture f = fixture_open(2), idle = fixture_join(&f.daemon);
     ws_job job = fixture_job(&f, 0, 2);
     job.flags = WS_OFFLOAD;
@@ -179,21 +180,30 @@ TEST(a_trace_has_every_job_once_and_none_overlap)
     };
     struct model m = model_open(2);
     struct dial *raw = raw_greet(m.fixture.daemon.socket, 0);
-    Wsd__Empty empty = WSD__EMPTY__INIT;
-    CHECK_REFUSED(raw_call(raw, REQUEST(READ_TRACE, read_trace, &empty), -1), -EINVAL, "no trace");
+    CHECK_REFUSED(
+        raw_call(raw, REQUEST(READ_TRACE, read_trace, &(Wsd__ReadTrace)WSD__READ_TRACE__INIT), -1),
+        -EINVAL, "no trace");
     ws_job job = MODEL_JOB(&m, "leaves", .count = 1);
     job.flags = WS_OFFLOAD;
     CHECK_EQ(ws_parallel_for(m.client, &job), 0);
-    CHECK_EQ(raw_call(raw, REQUEST(START_TRACE, start_trace, &empty), -1)->status, 0);
+    CHECK_EQ(raw_call(raw,
+                      REQUEST(START_TRACE, start_trace, &(Wsd__StartTrace)WSD__START_TRACE__INIT),
+                      -1)
+                 ->status,
+             0);
     for (int i = 0; i < JOBS; i++)
         CHECK_EQ(ws_parallel_for(m.client, &job), 0);
 
-    uint64_t count = 0, sum = 0, ends[2] = { 0 };
+    uint64_t count = 0, sum = 0, ends[WIDE_WORKERS] = { 0 };
     for (const Wsd__Trace *part;
-         (part = raw_call(raw, REQUEST(READ_TRACE, read_trace, &empty), -1)->trace)->n_stretches;) {
+         (part =
+              raw_call(raw, REQUEST(READ_TRACE, read_trace, &(Wsd__ReadTrace)WSD__READ_TRACE__INIT),
+                       -1)
+                  ->trace)
+             ->n_stretches;) {
         for (size_t i = 0; i < part->n_stretches; i++, count++) {
             const Wsd__Stretch *stretch = part->stretches[i];
-            CHECK(stretch->worker < 2 && stretch->start_ns >= ends[stretch->worker]);
+            CHECK(stretch->worker < pool_size(2) && stretch->start_ns >= ends[stretch->worker]);
             ends[stretch->worker] = stretch->start_ns + stretch->ns;
             sum += stretch->job - 1;
         }

@@ -3,8 +3,6 @@
 
 #include "proto/dial.h"
 
-#define EMPTY_REQUEST(CASE, field) REQUEST(CASE, field, &(Wsd__Empty)WSD__EMPTY__INIT)
-
 /* Fails unless the reply has that body. Free *out, even on failure, with wire_reply_freep(). */
 int ask(struct dial *dial, const Wsd__Request *request, Wsd__Reply__BodyCase body, Wsd__Reply **out,
         struct error *error);

@@ -1,5 +1,4 @@
 /* wsctl jobs and wsctl cancel. */
-#include <ctype.h>
 
 #include "wsctl/ask.h"
 #include "wsctl/commands.h"
@@ -66,19 +65,11 @@ int command_jobs(struct dial *dial, const struct options *options, struct error 
     return 0;
 }
 
-static bool parse_positive(const char **text, char follower, uint64_t *out)
-{
-    char *end;
-    errno = 0;
-    *out = strtoull(*text, &end, 10);
-    const bool is_good = isdigit((unsigned char)**text) && !errno && *out && *end == follower;
-    *text = end + 1;
-    return is_good;
-}
-
 bool parse_job(const char *word, uint64_t *client, uint64_t *number)
 {
-    return parse_positive(&word, '.', client) && parse_positive(&word, '\0', number);
+    const char *rest = text_read_number(word, client);
+    rest = rest && *rest == '.' ? text_read_number(rest + 1, number) : NULL;
+    return rest && !*rest && *client && *number;
 }
 
 /* Adds to *count. -ESRCH: nothing matched. */

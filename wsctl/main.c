@@ -69,11 +69,11 @@ static uint64_t parse_seconds(const struct option *option)
 
 static uint64_t parse_count(const struct option *option)
 {
-    char *end;
-    const long long value = strtoll(optarg, &end, 10);
-    if (*end || value < 1 || value > INT32_MAX)
+    uint64_t value;
+    const char *rest = text_read_number(optarg, &value);
+    if (!rest || *rest || value < 1 || value > INT32_MAX)
         refuse("--%s takes a whole number above 0, not '%s'", option->name, optarg);
-    return (uint64_t)value;
+    return value;
 }
 
 /* Notes in `given` which of the known options came. */

@@ -106,7 +106,8 @@ int command_reload(struct dial *dial, const struct options *options, struct erro
 {
     CLEANUP(wire_reply_freep) Wsd__Reply *done = NULL;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    int r = ask(dial, EMPTY_REQUEST(RELOAD, reload), WSD__REPLY__BODY__NOT_SET, &done, error);
+    int r = ask(dial, REQUEST(RELOAD, reload, &(Wsd__Reload)WSD__RELOAD__INIT),
+                WSD__REPLY__BODY__NOT_SET, &done, error);
     if (r == 0)
         r = ask_status(dial, false, false, &reply, error);
     if (r != 0)

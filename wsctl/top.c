@@ -1,5 +1,4 @@
 /* wsctl top: what has changed between two statuses, for each worker and each client. */
-#include <string.h>
 
 #include "wsctl/ask.h"
 #include "wsctl/commands.h"
@@ -82,6 +81,24 @@ static void draw_worker(const struct screen *screen, const struct frame *frame, 
     screen_put(screen, STYLE_PLAIN, 0, " ");
 }
 
+/* For more than have room for bars: a digit each, for the tenths of its time. */
+static int draw_digits(const struct screen *screen, const struct frame *frame, size_t most_rows)
+{
+    const size_t count = frame->now->n_workers;
+    const size_t per_row = 8 * (size_t)MAX((screen->columns - 7) / 9, 1);
+    size_t row = 0;
+    for (; row < most_rows && row * per_row < count; row++) {
+        screen_put(screen, STYLE_PLAIN, 6, "%4zu:", row * per_row);
+        for (size_t i = row * per_row; i < MIN((row + 1) * per_row, count); i++) {
+            const int tenths = (int)(10 * busy_part(frame, i) + 0.5);
+            screen_put(screen, tenths ? STYLE_BAR : STYLE_PLAIN, i % 8 == 7 ? 2 : 1, "%c",
+                       ".123456789|"[tenths]);
+        }
+        screen_end_line(screen);
+    }
+    return (int)row;
+}
+
 /* In as many columns as keep them to half the screen. Returns how many rows they took. */
 static int draw_workers(const struct screen *screen, const struct frame *frame)
 {
@@ -89,6 +106,8 @@ static int draw_workers(const struct screen *screen, const struct frame *frame)
     const size_t most_columns = (size_t)MAX((screen->columns - 1) / LEAST_CELL_WIDTH, 1);
     const size_t columns = MAX(MIN(divide_up(count, most_rows), most_columns), 1);
     const size_t rows = divide_up(count, columns);
+    if (rows > most_rows)
+        return draw_digits(screen, frame, most_rows);
     for (size_t row = 0; row < rows; row++) {
         for (size_t i = row; i < count; i += rows)
             draw_worker(screen, frame, i, (screen->columns - 1) / (int)columns);

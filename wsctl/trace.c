@@ -46,9 +46,10 @@ static json_t *stretch_json(const Wsd__Stretch *stretch, uint32_t pid)
 {
     json_t *args = !stretch->has_client
                        ? json_object()
-                       : json_pack("{ss ss sI}",
+                       : json_pack("{ss sI ss sI}",
                                    "job", JOB_ID(stretch->client, stretch->job),
-                                   "client", PRINTABLE(stretch->client_name),
+                                   "client", number(stretch->client),
+                                   "name", PRINTABLE(stretch->client_name),
                                    "pid", number(stretch->pid));
     return json_pack("{ss ss ss sI sI sf sf so}",
                      "ph", "X",
@@ -70,8 +71,9 @@ static int record(struct dial *dial, uint64_t ns, struct error *error)
     sigaddset(&interrupt, SIGINT);
     sigprocmask(SIG_BLOCK, &interrupt, &before);
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    const int r = ask(dial, EMPTY_REQUEST(START_TRACE, start_trace), WSD__REPLY__BODY__NOT_SET,
-                      &reply, error);
+    const int r =
+        ask(dial, REQUEST(START_TRACE, start_trace, &(Wsd__StartTrace)WSD__START_TRACE__INIT),
+            WSD__REPLY__BODY__NOT_SET, &reply, error);
     const struct timespec time = timespec_of(ns);
     if (r == 0)
         sigtimedwait(&interrupt, NULL, &time);
@@ -85,7 +87,8 @@ static int write_stretches(struct dial *dial, struct writer *writer, uint64_t *d
     for (;;) {
         CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
         const int r =
-            ask(dial, EMPTY_REQUEST(READ_TRACE, read_trace), WSD__REPLY__BODY_TRACE, &reply, error);
+            ask(dial, REQUEST(READ_TRACE, read_trace, &(Wsd__ReadTrace)WSD__READ_TRACE__INIT),
+                WSD__REPLY__BODY_TRACE, &reply, error);
         if (r < 0)
             return r;
         *dropped = reply->trace->dropped;
@@ -102,10 +105,10 @@ int command_trace(struct dial *dial, const struct options *options, struct error
         return fail(error, -EINVAL, "a trace is not for a terminal; give --output FILE");
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
     int r = ask_status(dial, false, false, &reply, error);
-    if (r == 0)
-        r = record(dial, options->duration_ns, error);
     if (r == 0 && options->output_path && !freopen(options->output_path, "we", stdout))
         r = fail_errno(error, "cannot create %s: %m", options->output_path);
+    if (r == 0)
+        r = record(dial, options->duration_ns, error);
     if (r != 0)
         return r;
 

@@ -1,7 +1,5 @@
 #include "daemon/control/client.h"
 
-#include <string.h>
-
 #include "daemon/control/log.h"
 #include "daemon/jobs/ring.h"
 

@@ -2,17 +2,22 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/control/seats.h"
+#include "daemon/sched/scheduler.h"
+#include "proto/util.h"
 
 #define MAX_OLD_LOG_SIZE (1 << 20)
 
 void detach_from_inheritance(void)
 {
     closefrom(STDERR_FILENO + 1);
-    seats_allow_all_cpus();
+    cpu_set_t all[MAX_CPUS / CPU_SETSIZE];
+    memset(all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, all);
     umask(077);
 }
 

@@ -31,9 +31,9 @@ int mailbox_init(struct mailbox *mailbox, struct events *events, struct error *e
         .end = &mailbox->first,
     };
     pthread_mutex_init(&mailbox->lock, NULL);
-    if (mailbox->source.fd < 0 || events_watch(events, &mailbox->source, POLLIN) < 0)
-        return fail_errno(error, "cannot watch an eventfd: %m");
-    return 0;
+    if (mailbox->source.fd < 0)
+        return fail_errno(error, "cannot create an eventfd: %m");
+    return events_watch(events, &mailbox->source, POLLIN) < 0 ? fail_memory(error) : 0;
 }
 
 void mailbox_deinit(struct mailbox *mailbox)

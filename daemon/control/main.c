@@ -29,7 +29,7 @@ static const char usage[] =
     "  --system              as the system's service: listen at " SYSTEM_SOCKET_PATH ", trust the\n"
     "                        group " SYSTEM_GROUP ", and read " SYSCONFDIR "/wsd/wsd.conf\n"
     "  --autostart           as libwsclient starts it: in the background, on every CPU and\n"
-    "                        with --idle-exit 300, unless a daemon is there already\n"
+    "                        with --idle-exit-s 300, unless a daemon is there already\n"
     "  --help, --version\n"
     "\n"
     "Settings, which override the file's; see wsd.conf(5):\n"
@@ -38,7 +38,7 @@ static const char usage[] =
     "  --pin yes|no          whether to pin workers to CPUs (default: yes)\n"
     "  --spin-us N           microseconds that an idle worker looks for work (default: 200)\n"
     "  --stack-mib N         the size of each worker's stack (default: 64)\n"
-    "  --idle-exit SECONDS   exit after this long without clients (default: 0, never)\n"
+    "  --idle-exit-s N       exit after this long without clients (default: 0, never)\n"
     "  --grace-ms N          how long a cancelled job's callbacks may go on (default: 2000)\n"
     "  --drain-ms N          how long jobs may take to end when it stops (default: 30000)\n"
     "  --trusted-group NAME  whose members may load their own modules (default: none)\n"
@@ -48,6 +48,7 @@ static const char usage[] =
     "                        follow-ups or threads\n";
 
 struct options {
+    char **config_word; /* The argument that has the path in it. */
     const char *socket_path, *config_path;
     bool autostart, is_system, only_checks;
     struct configuration configuration;
@@ -85,6 +86,7 @@ static void parse_options(int argc, char **argv, struct options *options)
             break;
         case 'c':
             options->config_path = optarg;
+            options->config_word = &argv[optind - 1];
             break;
         case 'k':
             options->only_checks = true;
@@ -178,6 +180,14 @@ static int run(struct options *options, char **argv, struct error *error)
     }
     if (r < 0 || options->only_checks)
         return r == -EADDRINUSE && options->autostart ? 0 : r;
+    char word[PATH_MAX + sizeof "--config="];
+    /* A successor starts in the folder that this one has moved to. */
+    if (options->config_word) {
+        const bool is_joined = *options->config_word != options->config_path;
+        snprintf(word, sizeof word, "%s%s", is_joined ? "--config=" : "",
+                 options->configuration.path);
+        *options->config_word = word;
+    }
     renewal_prepare(argv, &listener);
     return server_run(&listener, &options->configuration, &settings, error);
 }

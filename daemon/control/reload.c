@@ -33,16 +33,28 @@ static int read_and_apply(struct commons *commons, struct error *error)
     return r;
 }
 
+static int report(const struct commons *commons, int r, const char *what, const struct error *error)
+{
+    if (r < 0)
+        log_error("%s", error->text);
+    else
+        log_info("%s; workers: %u", what, commons->pool.seat_count);
+    supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+    return r;
+}
+
 int reload(struct commons *commons, struct error *error)
 {
     if (commons->is_leaving)
         return fail(error, -EBUSY, "the daemon is stopping or restarting; try again");
     supervisor_say_reloading();
-    const int r = read_and_apply(commons, error);
-    if (r < 0)
-        log_error("%s", error->text);
-    else
-        log_info("reloaded; workers: %u", commons->pool.seat_count);
-    supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
-    return r;
+    return report(commons, read_and_apply(commons, error), "reloaded", error);
+}
+
+void reload_if_outdated(struct commons *commons)
+{
+    struct error error;
+    if (!commons->is_leaving && seats_are_outdated(&commons->seats))
+        report(commons, reload_apply(commons, &error), "the allowed CPUs or the quota changed",
+               &error);
 }

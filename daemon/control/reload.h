@@ -8,3 +8,6 @@ int reload_apply(struct commons *commons, struct error *error);
 
 /* Reads the configuration first. If that fails, the old settings stay. It logs what came of it. */
 int reload(struct commons *commons, struct error *error);
+
+/* Follows a change of the cpuset or the quota. Cheap if there is none. */
+void reload_if_outdated(struct commons *commons);

@@ -20,8 +20,6 @@
 #define VARIABLE      "WSD_RENEWAL"
 #define SETTING_COUNT (sizeof(struct settings) / sizeof(uint64_t))
 
-#define MAX_CPUS 8192
-
 /* Made ready beforehand, for a process that may not be able to allocate. */
 static struct {
     char **argv, **envp;

@@ -1,5 +1,4 @@
 /* LoadModule: an errand copies, tries and loads the module, and then its callbacks get ids. */
-#include <string.h>
 
 #include "daemon/control/requests.h"
 #include "proto/paths.h"
@@ -96,10 +95,7 @@ static int publish_callbacks(struct loading *loading)
     message.callbacks = callbacks;
     message.n_callbacks = count;
     WIRE_SET(&message, same_code, loading->same_code);
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_MODULE;
-    reply.module = &message;
-    client_send(loading->client, loading->request_id, &reply);
+    client_send(loading->client, loading->request_id, REPLY(MODULE, module, &message));
     return 0;
 }
 
@@ -130,8 +126,8 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
 {
     if (!request->installed && !client->peer.is_trusted)
         return fail(error, -EPERM,
-                    "user %u may only name modules that are in the daemon's folder, " MODULEDIR
-                    "; put this one there, or add the user to the daemon's trusted group",
+                    "user %u may only name installed modules; put this one in the daemon's "
+                    "module folder, or add the user to the daemon's trusted group",
                     client->peer.credentials.uid);
     if (!request->installed && *fd < 0)
         return fail(error, -EBADF, "LoadModule needs a descriptor, and an fd_count of 1");

@@ -220,9 +220,6 @@ int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *req
             list_modules(&report, other);
     }
 
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_DAEMON_STATUS;
-    reply.daemon_status = status;
-    client_send(client, id, &reply);
+    client_send(client, id, REPLY(DAEMON_STATUS, daemon_status, status));
     return 0;
 }

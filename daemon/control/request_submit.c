@@ -37,15 +37,13 @@ static void send_completion(struct letter *letter)
     WIRE_SET(&completion, cpu_ns, receipt->cpu_ns);
     if (receipt->result.data)
         WIRE_SET(&completion, result, receipt->result);
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_COMPLETION;
-    reply.completion = &completion;
+    Wsd__Reply *reply = REPLY(COMPLETION, completion, &completion);
     char message[ERROR_TEXT_SIZE];
     if (receipt->status)
-        wire_set_failure(&reply, receipt->status,
+        wire_set_failure(reply, receipt->status,
                          receipt->message ? receipt->message : "the daemon is out of memory",
                          message);
-    client_send(receipt->client, receipt->job_id, &reply);
+    client_send(receipt->client, receipt->job_id, reply);
     receipt_free(receipt);
 }
 
@@ -151,8 +149,7 @@ static int check_batch(struct client *client, const Wsd__Submit *request, struct
                        error);
 }
 
-int request_submit(struct client *client, uint64_t id, const Wsd__Submit *request,
-                   struct error *error)
+int request_submit(struct client *client, const Wsd__Submit *request, struct error *error)
 {
     const int refusal = check_batch(client, request, error);
     if (refusal < 0)
@@ -176,6 +173,5 @@ int request_submit(struct client *client, uint64_t id, const Wsd__Submit *reques
         if (graph_launch(job))
             pool_queue(job->pool, job->flow, &job->start);
     }
-    client_send_status(client, id, 0, NULL);
     return 0;
 }

@@ -6,13 +6,12 @@
 /* After this long, anyone may displace a trace. */
 #define TENURE_NS (60 * SECOND)
 
-int request_start_trace(struct client *client, uint64_t id, struct error *error)
+int request_start_trace(struct client *client, struct error *error)
 {
     struct tracing *tracing = &client->commons->tracing;
     if (tracing->reader && !client->peer.is_operator && now_ns() - tracing->started_ns < TENURE_NS)
         return fail(error, -EBUSY, "another trace is being recorded; try again in a minute");
     tracing_start(tracing, client->account.badge.id);
-    client_send_status(client, id, 0, NULL);
     return 0;
 }
 
@@ -51,10 +50,7 @@ int request_read_trace(struct client *client, uint64_t id, struct error *error)
     for (size_t i = 0; i < STRETCHES_PER_REPLY && (stretch = tracing_next(tracing)); i++)
         describe(list[trace.n_stretches++] = &stretches[i], stretch, tracing, &client->peer);
 
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_TRACE;
-    reply.trace = &trace;
-    client_send(client, id, &reply);
+    client_send(client, id, REPLY(TRACE, trace, &trace));
     if (!trace.n_stretches)
         tracing_release(tracing, client->account.badge.id);
     return 0;

@@ -50,11 +50,8 @@ static void greet(struct client *client, const Wsd__Request *request)
     WIRE_SET(&welcome, workers, pool->seat_count);
     WIRE_SET(&welcome, max_jobs, client->commons->settings.client_limits[RESOURCE_JOBS]);
     welcome.software = DAEMON_SOFTWARE;
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_WELCOME;
-    reply.welcome = &welcome;
-    client_send_fds(client, request->id, &reply, (const int[]){ pool->board_fd, channel },
-                    channel < 0 ? 0 : 2);
+    client_send_fds(client, request->id, REPLY(WELCOME, welcome, &welcome),
+                    (const int[]){ pool->board_fd, channel }, channel < 0 ? 0 : 2);
 }
 
 static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *request, int fd,
@@ -68,10 +65,7 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
     if (r < 0)
         return r;
     buffer.has_id = true;
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_BUFFER;
-    reply.buffer = &buffer;
-    client_send(client, id, &reply);
+    client_send(client, id, REPLY(BUFFER, buffer, &buffer));
     return 0;
 }
 
@@ -90,10 +84,7 @@ static int report_progress(struct client *client, uint64_t id, uint64_t name, st
     if (r < 0)
         return r;
     progress.has_done = true;
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_PROGRESS;
-    reply.progress = &progress;
-    client_send(client, id, &reply);
+    client_send(client, id, REPLY(PROGRESS, progress, &progress));
     return 0;
 }
 
@@ -108,10 +99,7 @@ static int read_spill(struct client *client, uint64_t id, const Wsd__ReadSpill *
                         : fail_memory(error);
     if (r < 0)
         return r;
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_SPILL;
-    reply.spill = &spill;
-    client_send(client, id, &reply);
+    client_send(client, id, REPLY(SPILL, spill, &spill));
     return 0;
 }
 
@@ -157,10 +145,7 @@ static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs
             cancelled.count += graph_cancel_numbered(&other->account, request->number);
     }
     cancelled.has_count = true;
-    Wsd__Reply reply = WSD__REPLY__INIT;
-    reply.body_case = WSD__REPLY__BODY_CANCELLED;
-    reply.cancelled = &cancelled;
-    client_send(client, id, &reply);
+    client_send(client, id, REPLY(CANCELLED, cancelled, &cancelled));
     return 0;
 }
 
@@ -186,7 +171,7 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_LOAD_MODULE:
         return request_load_module(client, request->id, request->load_module, fd, error);
     case WSD__REQUEST__BODY_SUBMIT:
-        return request_submit(client, request->id, request->submit, error);
+        return acknowledge(client, request->id, request_submit(client, request->submit, error));
     case WSD__REQUEST__BODY_GET_STATUS:
         return request_status(client, request->id, request->get_status, error);
     case WSD__REQUEST__BODY_DOORBELL:
@@ -211,7 +196,7 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_RELOAD:
         return acknowledge(client, request->id, reload_for(client, error));
     case WSD__REQUEST__BODY_START_TRACE:
-        return request_start_trace(client, request->id, error);
+        return acknowledge(client, request->id, request_start_trace(client, error));
     case WSD__REQUEST__BODY_READ_TRACE:
         return request_read_trace(client, request->id, error);
     default:

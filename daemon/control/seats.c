@@ -96,10 +96,3 @@ int seats_arrange(struct seats *seats, struct pool *pool, const struct settings 
         log_info("workers are not pinned: %s", plan->unpinned);
     return 0;
 }
-
-void seats_allow_all_cpus(void)
-{
-    cpu_set_t all[SEATS_MAX_CPUS / CPU_SETSIZE];
-    memset(all, 0xff, sizeof all);
-    sched_setaffinity(0, sizeof all, all);
-}

@@ -6,11 +6,9 @@
 #include "daemon/control/plan.h"
 #include "daemon/jobs/pool.h"
 
-#define SEATS_MAX_CPUS 8192
-
 /* What the system lets the daemon use. */
 struct allowance {
-    cpu_set_t cpus[SEATS_MAX_CPUS / CPU_SETSIZE];
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
     uint64_t quota;
 };
 
@@ -26,6 +24,3 @@ int seats_arrange(struct seats *seats, struct pool *pool, const struct settings 
 
 /* Whether the cpuset or the quota has changed since. Cheap. */
 bool seats_are_outdated(const struct seats *seats);
-
-/* Lets this thread run on every CPU of its cpuset, whatever it inherited. */
-void seats_allow_all_cpus(void);

@@ -71,14 +71,7 @@ static void on_watchdog(struct timer *timer)
     supervisor_feed_watchdog();
     timer->deadline_ns = now_ns() + supervisor_feeding_ns();
     timers_add(&commons->timers, timer); /* Into the room that it has just left. */
-    if (commons->is_leaving || !seats_are_outdated(&commons->seats))
-        return;
-    struct error error;
-    if (reload_apply(commons, &error) < 0)
-        log_error("%s", error.text);
-    else
-        log_info("the allowed CPUs or the quota changed; workers: %u", commons->pool.seat_count);
-    supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+    reload_if_outdated(commons);
 }
 
 static void log_fault(const struct job *job, const struct error *cause)
@@ -112,10 +105,10 @@ static int watch_signals(struct server *server, struct error *error)
     sigaddset(&set, SIGHUP);
     pthread_sigmask(SIG_SETMASK, &set, NULL);
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (server->signals.fd < 0 ||
-        events_watch(server->commons.events, &server->signals, POLLIN) < 0)
+    if (server->signals.fd < 0)
         return fail_errno(error, "cannot watch for signals: %m");
-    return 0;
+    return events_watch(server->commons.events, &server->signals, POLLIN) < 0 ? fail_memory(error)
+                                                                              : 0;
 }
 
 static int start(struct server *server, struct error *error)
@@ -259,6 +252,8 @@ int server_run(struct listener *listener, const struct configuration *configurat
                  commons->patrol.wrecks.retired);
         renewal_exec();
     }
+    if (r > 0)
+        supervisor_say_stopping();
     listener_close(listener);
 
     if (!see_clients_off(&server)) {

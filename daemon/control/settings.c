@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/sched/scheduler.h"
+#include "proto/text.h"
 #include "proto/util.h"
 
 #define GIB    (UINT64_C(1) << 30)
@@ -19,19 +20,10 @@ struct setting {
     uint64_t initial, least, most;
 };
 
-/* Returns what follows the digits, or NULL if there are none or too many. */
-static const char *read_digits(const char *text, uint64_t *out)
-{
-    char *end;
-    errno = 0;
-    *out = strtoull(text, &end, 10);
-    return isdigit((unsigned char)*text) && !errno ? end : NULL;
-}
-
 static int parse_count(const struct setting *setting, const char *text, uint64_t *out,
                        struct error *error)
 {
-    const char *rest = read_digits(text, out);
+    const char *rest = text_read_number(text, out);
     if (!rest || *rest || *out < setting->least || *out > setting->most)
         return fail(error, -EINVAL,
                     "takes a whole number from %" PRIu64 " to %" PRIu64 "%s, not '%s'",
@@ -65,7 +57,7 @@ static int parse_size(const struct setting *setting, const char *text, uint64_t 
                       struct error *error)
 {
     static const char prefixes[] = "kmgtp";
-    const char *rest = read_digits(text, out);
+    const char *rest = text_read_number(text, out);
     unsigned shift = 0;
     if (rest) {
         rest += strspn(rest, " \t");
@@ -103,7 +95,7 @@ static const struct setting known[] = {
     { "pin", parse_switch, FIELD(pin), true, 0, 1 },
     { "spin-us", parse_count, FIELD(spin_us), 200, 0, 1000000 },
     { "stack-mib", parse_count, FIELD(stack_mib), 64, 1, 2047 },
-    { "idle-exit", parse_count, FIELD(idle_exit_s), 0, 0, INT32_MAX },
+    { "idle-exit-s", parse_count, FIELD(idle_exit_s), 0, 0, INT32_MAX },
     { "grace-ms", parse_count, FIELD(grace_ms), 2000, 0, DAY_MS },
     { "drain-ms", parse_count, FIELD(drain_ms), 30000, 0, DAY_MS },
     { "trusted-group", parse_group, FIELD(trusted_group), NO_GROUP, 0, NO_GROUP - 1 },

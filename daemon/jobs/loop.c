@@ -223,6 +223,8 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
             break;
     }
     strand_charge(&piece->strand, chunks, now);
+    if (ns >= SLICE_NS) /* Its progress, even if it spent the time blocked. */
+        sums_bill(&piece->strand.sums, piece->job);
     return now;
 }
 

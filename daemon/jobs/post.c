@@ -174,5 +174,6 @@ void post_end_straying(struct post *post)
 void post_rest(struct post *post)
 {
     watch_release(&post->pool->watch, &post->view);
+    post->survey.has_begun = false;
     post_end_straying(post);
 }

@@ -129,8 +129,10 @@ struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
         return shares_is_waiting(shares, view->flows[0]) ? view->flows[0] : NULL;
     uint32_t best = UINT32_MAX;
     struct standing best_standing = { 0 };
-    for (uint32_t i = 0; i < MIN(view->count, SURVEY_SIZE); i++) {
-        const uint32_t index = survey_pick(survey, view, i);
+    const bool sees_all = !survey->has_begun;
+    survey->has_begun = true;
+    for (uint32_t i = 0; i < view->count && (i < SURVEY_SIZE || sees_all); i++) {
+        const uint32_t index = sees_all ? i : survey_pick(survey, view, i);
         const struct flow *flow = view->flows[index];
         if (!shares_is_waiting(shares, flow))
             continue;
@@ -166,7 +168,8 @@ bool shares_is_outranked(struct shares *shares, const struct watch_view *view,
         const struct flow *rival = view->flows[index];
         if (rival->rank >= least_rank && shares_is_waiting(shares, rival) &&
             shares_yields_to(shares, flow, rival)) {
-            survey->next = index;
+            if (i > SURVEY_TOP) /* So that the look which follows has it too. */
+                survey->next = index;
             return true;
         }
     }

@@ -21,6 +21,7 @@ struct shares {
  */
 struct survey {
     uint32_t favourite, next;
+    bool has_begun; /* Its first choice is among all, since it may have been seated for any one. */
 };
 
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);

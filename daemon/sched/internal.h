@@ -8,7 +8,6 @@
 #include "daemon/sched/scheduler.h"
 
 #define MAX_WORKERS (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
-#define MAX_CPUS    8192
 #define CPU_UNKNOWN MAX_CPUS
 
 /* A worker in full. */

@@ -16,6 +16,8 @@
 #define SCHEDULER_MAX_NEAR   12
 #define SCHEDULER_ANY_SEAT   UINT32_MAX
 
+#define MAX_CPUS 8192 /* The most that Linux can be built for. */
+
 struct scheduler;
 
 /* How much a worker's deque has for thieves. */

@@ -26,11 +26,16 @@ static struct probe *probe_of(const ws_task *task)
     return probe;
 }
 
-/* Adds to `total` the time that it has had, as the clock sees it. */
+/*
+ * Adds to `total` the time that it has had, as the clock sees it. On a made-up machine it sleeps,
+ * so that all the workers can be at it at once.
+ */
 static int burn(ws_task *task, void *arg)
 {
     (void)arg;
     const uint64_t start = now_ns();
+    if (getenv("WSD_TEST_WIDE"))
+        usleep((useconds_t)(probe_of(task)->ns / MICROSECOND));
     uint64_t ns;
     while ((ns = now_ns() - start) < probe_of(task)->ns)
         continue;

@@ -47,8 +47,15 @@ static int refuse(int call, int refusal)
     return r;
 }
 
+bool daemon_is_wide(void)
+{
+    return getenv("WSD_TEST_WIDE");
+}
+
 static _Noreturn void become_daemon(const struct daemon_options *options, const char *command)
 {
+    if (daemon_is_wide())
+        setenv("HWLOC_SYNTHETIC", "pack:2 [numa] l3:4 core:8 pu:1", true);
     const char *loop = getenv("WSD_TEST_LOOP");
     if (loop && strcmp(loop, "epoll") == 0 &&
         (refuse(SCMP_SYS(io_uring_setup), EPERM) || refuse(FUTEX_WAITV_NUMBER, ENOSYS)))
@@ -66,11 +73,11 @@ struct daemon daemon_start_with(const struct daemon_options *options)
         .socket = test_format("%s/socket", test_folder()),
         .log = test_format("%s/log", test_folder()),
     };
-    const char *command =
-        test_format("exec %s %s --socket %s %s %s 2>%s", options->launcher ? options->launcher : "",
-                    options->program ? options->program : WSD, daemon.socket,
-                    options->workers ? test_format("--workers %u", options->workers) : "",
-                    options->arguments ? options->arguments : "", daemon.log);
+    const char *command = test_format(
+        "exec %s %s --socket %s %s %s 2>%s", options->launcher ? options->launcher : "",
+        options->program ? options->program : WSD, daemon.socket,
+        options->workers && !daemon_is_wide() ? test_format("--workers %u", options->workers) : "",
+        options->arguments ? options->arguments : "", daemon.log);
     CLEANUP(closep) const int notices = notices_open();
     daemon.pid = process_fork();
     if (daemon.pid == 0)
@@ -94,7 +101,7 @@ void daemon_kill(const struct daemon *daemon)
     CHECK_EQ(process_wait(daemon->pid), 128 + SIGKILL);
 }
 
-static void free_reply(void *reply)
+void reply_free(void *reply)
 {
     wsd__reply__free_unpacked(reply, NULL);
 }
@@ -102,14 +109,12 @@ static void free_reply(void *reply)
 const Wsd__Status *daemon_status(const char *socket)
 {
     Wsd__GetStatus get = WSD__GET_STATUS__INIT;
-    Wsd__Request request = WSD__REQUEST__INIT;
-    request.body_case = WSD__REQUEST__BODY_GET_STATUS;
-    request.get_status = &get;
+    Wsd__Request *request = REQUEST(GET_STATUS, get_status, &get);
     CLEANUP(dial_close) struct dial dial;
     struct error error;
     Wsd__Reply *reply;
-    if (dial_open(&dial, socket, 0, &error) < 0 || dial_call(&dial, &request, &reply, &error) < 0)
+    if (dial_open(&dial, socket, 0, &error) < 0 || dial_call(&dial, request, &reply, &error) < 0)
         test_fail(__FILE__, __LINE__, "%s", error.text);
-    test_defer(free_reply, reply);
+    test_defer(reply_free, reply);
     return reply->daemon_status;
 }

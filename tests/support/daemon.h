@@ -1,6 +1,7 @@
 /*
  * The real daemon, on a socket in the test's folder. With WSD_TEST_LOOP=epoll it runs as in a
- * container, with io_uring and futex_waitv refused.
+ * container, with io_uring and futex_waitv refused. With WSD_TEST_WIDE set it has 64 workers on two
+ * made-up sockets, whatever size a test asks for.
  */
 #pragma once
 
@@ -25,6 +26,20 @@ struct daemon_options {
     int refusal;           /* with this errno. */
 };
 
+#define WIDE_WORKERS 64
+bool daemon_is_wide(void);
+
+/* How many workers a daemon has that was asked for `workers`. */
+static inline unsigned pool_size(unsigned workers)
+{
+    return daemon_is_wide() ? WIDE_WORKERS : workers;
+}
+
+/* For a test that is about a pool of its own size, or about this machine's CPUs. */
+#define NOT_WIDE()                                                                                 \
+    if (daemon_is_wide())                                                                          \
+    test_skip("it needs a pool of its own size")
+
 /* Returns once it has said that it is ready. */
 #define daemon_start(...) daemon_start_with(&(const struct daemon_options){ __VA_ARGS__ })
 struct daemon daemon_start_with(const struct daemon_options *options);
@@ -41,3 +56,6 @@ const Wsd__Status *daemon_status(const char *socket);
 /* A socket for sd_notify(), named in $NOTIFY_SOCKET; and the wait for a message on it. */
 int notices_open(void);
 void notices_expect(int notices, const char *message);
+
+/* For test_defer(). */
+void reply_free(void *reply);

@@ -93,3 +93,9 @@ bool mode_lets_caller_help(void)
     const char *mode = getenv("WSD_MODE");
     return !mode || !*mode;
 }
+
+bool mode_is_inline(void)
+{
+    const char *mode = getenv("WSD_MODE");
+    return mode && strcmp(mode, "inline") == 0;
+}

@@ -10,7 +10,8 @@
 
 /* The worker counts at which results must be the same. */
 #define for_each_pool_size(workers)                                                                \
-    for (unsigned(workers) = 1; (workers) <= 8; (workers) *= (workers) == 2 ? 4 : 2)
+    for (unsigned(workers) = daemon_is_wide() ? WIDE_WORKERS : 1;                                  \
+         (workers) <= 8 || (workers) == WIDE_WORKERS; (workers) *= (workers) == 2 ? 4 : 2)
 
 #define CHECK_FAILS(call, status, words) (CHECK_EQ(call, status), CHECK_HAS(ws_last_error(), words))
 
@@ -45,3 +46,4 @@ bool sum_is_right(const char *socket);
 /* What $WSD_MODE allows. */
 bool mode_has_ring(void);
 bool mode_lets_caller_help(void);
+bool mode_is_inline(void);

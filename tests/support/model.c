@@ -48,9 +48,3 @@ int model_finish(ws_future *future)
     ws_future_free(future);
     return status;
 }
-
-bool mode_is_inline(void)
-{
-    const char *mode = getenv("WSD_MODE");
-    return mode && strcmp(mode, "inline") == 0;
-}

@@ -29,8 +29,6 @@ ws_future *model_submit(const struct model *model, ws_job job);
 /* Waits for the future, frees it, and returns its status. */
 int model_finish(ws_future *future);
 
-bool mode_is_inline(void);
-
 /* For a test that needs callbacks to run beside the caller: it has nothing to show in that mode. */
 #define NOT_INLINE()                                                                               \
     if (mode_is_inline())                                                                          \

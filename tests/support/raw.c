@@ -60,11 +60,6 @@ void raw_send_bytes(struct dial *raw, const void *bytes, size_t size)
     CHECK_EQ(send(raw->socket, bytes, size, MSG_NOSIGNAL), size);
 }
 
-static void free_reply(void *reply)
-{
-    wsd__reply__free_unpacked(reply, NULL);
-}
-
 const Wsd__Reply *raw_receive(struct dial *raw)
 {
     Wsd__Reply *reply;
@@ -75,7 +70,7 @@ const Wsd__Reply *raw_receive(struct dial *raw)
             return NULL;
     }
     CHECK_EQ(r, 0);
-    test_defer(free_reply, reply);
+    test_defer(reply_free, reply);
     return reply;
 }
 

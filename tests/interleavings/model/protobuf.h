@@ -11,14 +11,15 @@ typedef struct {
 } Wsd__Doorbell;
 
 typedef struct {
+    int base;
     enum {
         WSD__REQUEST__BODY_DOORBELL = 1
     } body_case;
     Wsd__Doorbell *doorbell;
 } Wsd__Request;
 
-#define WSD__DOORBELL__INIT ((Wsd__Doorbell){ 0 })
-#define WSD__REQUEST__INIT  ((Wsd__Request){ 0 })
+#define WSD__DOORBELL__INIT                 ((Wsd__Doorbell){ 0 })
+#define PROTOBUF_C_MESSAGE_INIT(descriptor) 0
 
 typedef struct ProtobufCMessage ProtobufCMessage;
 typedef struct Wsd__Reply Wsd__Reply;

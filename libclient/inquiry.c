@@ -1,0 +1,67 @@
+#include "libclient/inquiry.h"
+
+int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
+                Wsd__Reply **out, struct error *error)
+{
+    ws_client *client = future->client;
+    pthread_mutex_lock(&client->lock);
+    struct session *session =
+        future->known_to == client->session->serial ? session_ref(client->session) : NULL;
+    pthread_mutex_unlock(&client->lock);
+    if (!session)
+        return fail(error, -ECONNRESET, "the job's daemon went away");
+    const int r = link_call(&session->link, request, -1, expected, out, error);
+    handle_let_go_of_session(client, session);
+    return r == -ESHUTDOWN ? -ECONNRESET : r;
+}
+
+int future_ask(const ws_future *future, Wsd__Request__BodyCase kind, Wsd__Reply__BodyCase expected,
+               Wsd__Reply **out, struct error *error)
+{
+    Wsd__JobName name = WSD__JOB_NAME__INIT;
+    WIRE_SET(&name, name, future->name);
+    Wsd__Request *request = REQUEST(CANCEL, cancel, &name);
+    request->body_case = kind; /* The bodies are a union. */
+    return future_call(future, request, expected, out, error);
+}
+
+int future_has_ended(ws_future *future, struct error *error)
+{
+    int r = future_check(future, error);
+    if (r < 0 || !future->client)
+        return r < 0 ? r : 1;
+    pthread_mutex_lock(&future->client->lock);
+    r = future_settle_if_ended(future);
+    pthread_mutex_unlock(&future->client->lock);
+    return r;
+}
+
+int ws_cancel(ws_future *future)
+{
+    struct error *error = thread_error();
+    int r = future_has_ended(future, error);
+    if (r == 0)
+        r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, error);
+    return r > 0 || r == -ECONNRESET ? 0 : r;
+}
+
+int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
+{
+    struct error *error = thread_error();
+    int r = done && total ? future_has_ended(future, error)
+                          : fail(error, -EINVAL, "`done` or `total` is NULL");
+    if (r < 0)
+        return r;
+    *total = future->call.indices;
+    *done = r > 0 && future->status == 0 ? *total : 0;
+    if (*done == *total || !future->client || future->client->is_inline)
+        return 0;
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    r = future_ask(future, WSD__REQUEST__BODY_GET_PROGRESS, WSD__REPLY__BODY_PROGRESS, &reply,
+                   error);
+    if (r == 0)
+        *done = reply->progress->done;
+    if (r == -ECONNRESET && future_has_ended(future, error) > 0 && future->status == 0)
+        *done = *total;
+    return r == -ECONNRESET ? 0 : r;
+}

@@ -1,0 +1,15 @@
+/* Asking after a future's job, and having it cancelled. None of these needs the client's lock. */
+#pragma once
+
+#include "libclient/future.h"
+
+/* Sends a request about its job to the daemon that knows it. -ECONNRESET: that one has gone. */
+int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
+                Wsd__Reply **out, struct error *error);
+
+/* The same with a request whose body is the future's name. */
+int future_ask(const ws_future *future, Wsd__Request__BodyCase request,
+               Wsd__Reply__BodyCase expected, Wsd__Reply **out, struct error *error);
+
+/* Returns 1 if it has, 0 if not, or a failure. It does not ask the daemon. */
+int future_has_ended(ws_future *future, struct error *error);
