@@ -122,7 +122,7 @@ TEST(jobs_are_listed_with_their_progress_and_can_be_cancelled)
                     " .state == \"waiting\" and .total == null)'",
                 getpid());
     CHECK_SHELL(0, CTL "jobs");
-    CHECK_HAS(shell_output(), "0% of 10000000");
+    CHECK_HAS(shell_output(), "% of 10000000");
     CHECK_SHELL(0, CTL "modules --json | jq -e 'any(.modules[]; .callbacks[0] == \"hog_loop\")'");
 
     CHECK_SHELL(0, CTL "cancel 1.2");

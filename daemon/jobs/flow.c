@@ -7,6 +7,7 @@ static void append(struct task_queue *queue, struct task *task)
     if (head)
         queue->tail->next = task;
     queue->tail = task;
+    queue->length++;
     atomic_store(&queue->head, head ? head : task);
 }
 
@@ -17,10 +18,10 @@ void flow_push(struct flow *flow, struct task_queue *queue, struct task *task)
     pthread_mutex_unlock(&flow->lock);
 }
 
-bool flow_push_shed(struct flow *flow, struct worker *worker)
+bool flow_push_shed(struct flow *flow, struct worker *worker, size_t most)
 {
     pthread_mutex_lock(&flow->lock);
-    struct task *task = queue_has_task(&flow->tasks) ? NULL : worker_shed(worker);
+    struct task *task = flow->tasks.length < most ? worker_shed(worker) : NULL;
     if (task)
         append(&flow->tasks, task);
     pthread_mutex_unlock(&flow->lock);
@@ -35,8 +36,10 @@ struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct 
     struct task *task = atomic_load(&queue->head);
     if (wanted && task != wanted)
         task = NULL;
-    if (task)
+    if (task) {
         atomic_store(&queue->head, task->next);
+        queue->length--;
+    }
     pthread_mutex_unlock(&flow->lock);
     return task;
 }

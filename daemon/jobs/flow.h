@@ -14,6 +14,7 @@ struct task_queue {
     /* Written under the flow's lock; read without it, to see if any. */
     _Atomic(struct task *) head;
     struct task *tail;
+    size_t length;
 };
 
 struct flow {
@@ -44,8 +45,9 @@ struct flow {
 /* Step P1 of daemon/sched/README.md, provided that the flow is watched. */
 void flow_push(struct flow *flow, struct task_queue *queue, struct task *task);
 
-/* The same with the oldest task of the worker's deque, if it has one and the queue is empty. */
-bool flow_push_shed(struct flow *flow, struct worker *worker);
+/* The same with the oldest task of the worker's deque, if it has one and the queue has under
+ * `most`. */
+bool flow_push_shed(struct flow *flow, struct worker *worker, size_t most);
 
 /* Takes the oldest task; but given `wanted`, only if that is the one. */
 struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct task *wanted);

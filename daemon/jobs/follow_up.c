@@ -167,7 +167,11 @@ static void run_follow_ups(struct task *task, struct worker *worker)
         const uint64_t now = run_slice(strand);
         if (!strand->frame.follow_ups.count)
             break;
+        /* So that the flow has something with which to claim another seat. */
+        if (atomic_load_explicit(&strand->job->pool->is_contended, memory_order_relaxed))
+            share_if_bare(strand, strand->frame.follow_ups.count / 2);
         if (strand_must_give_way(strand, now)) {
+            take_back(strand);
             strand_queue(strand, task);
             return;
         }

@@ -4,11 +4,12 @@
 static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 #define USER_COST 4
 
-/* These are virtual. */
+/* These are virtual, and for two seats. See scaled(). */
 #define MOST_CREDIT_NS (8 * MILLISECOND) /* Below the floor. */
 #define MOST_DEBT_NS   SECOND            /* Above it. */
 /* Urgent work goes first until it has had this much more than its share. */
 #define HEAD_START_NS (16 * MILLISECOND)
+
 /* Waking a thread on another CPU costs several times more, so its job is left to the seat there. */
 #define DISTANCE_NS (2 * MILLISECOND)
 
@@ -23,6 +24,12 @@ static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 
 #define READ(time) atomic_load_explicit(&(time), memory_order_relaxed)
 
+/* Many seats may start on a flow before it is charged for any, so the margins grow with them. */
+static uint64_t scaled(const struct shares *shares, uint64_t ns)
+{
+    return ns * MAX(READ(*shares->seat_count) / 2, 1);
+}
+
 /* Lower goes first. */
 struct standing {
     const struct user *user;
@@ -34,7 +41,7 @@ static struct standing standing_of(const struct shares *shares, const struct flo
 {
     const struct user *user = flow->account->user;
     const uint64_t flow_ns = MAX(READ(flow->virtual_ns), READ(user->flows_floor_ns)) +
-                             (flow->rank == RANK_URGENT ? 0 : HEAD_START_NS);
+                             (flow->rank == RANK_URGENT ? 0 : scaled(shares, HEAD_START_NS));
     return (struct standing){
         user,
         MAX(READ(user->virtual_ns), READ(shares->users_floor_ns)),
@@ -48,25 +55,27 @@ static bool precedes(struct standing a, struct standing b)
 }
 
 /* In steps, so that the line is seldom written. */
-static void raise_floor(_Atomic uint64_t *floor, uint64_t ns, uint64_t less)
+static void raise_floor(const struct shares *shares, _Atomic uint64_t *floor, uint64_t ns,
+                        uint64_t less)
 {
-    if (ns > READ(*floor) + less + MILLISECOND)
-        atomic_store_explicit(floor, ns - less, memory_order_relaxed);
+    if (ns > READ(*floor) + scaled(shares, less + MILLISECOND))
+        atomic_store_explicit(floor, ns - scaled(shares, less), memory_order_relaxed);
 }
 
 static void note_turn(struct shares *shares, struct flow *flow)
 {
     const struct standing standing = standing_of(shares, flow);
-    raise_floor(&shares->users_floor_ns, standing.user_ns, MOST_CREDIT_NS);
-    raise_floor(&flow->account->user->flows_floor_ns, standing.flow_ns,
+    raise_floor(shares, &shares->users_floor_ns, standing.user_ns, MOST_CREDIT_NS);
+    raise_floor(shares, &flow->account->user->flows_floor_ns, standing.flow_ns,
                 MOST_CREDIT_NS + HEAD_START_NS);
 }
 
-static void advance(_Atomic uint64_t *time, uint64_t floor, uint64_t ns)
+static void advance(const struct shares *shares, _Atomic uint64_t *time, uint64_t floor,
+                    uint64_t ns)
 {
+    const uint64_t ceiling = floor + scaled(shares, MOST_DEBT_NS);
     uint64_t old = READ(*time);
-    while (!atomic_compare_exchange_weak_explicit(time, &old,
-                                                  MIN(MAX(old, floor) + ns, floor + MOST_DEBT_NS),
+    while (!atomic_compare_exchange_weak_explicit(time, &old, MIN(MAX(old, floor) + ns, ceiling),
                                                   memory_order_relaxed, memory_order_relaxed))
         continue;
 }
@@ -77,8 +86,9 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
     const uint64_t spent = atomic_fetch_add_explicit(&flow->spent_ns, ns, memory_order_relaxed);
     const uint64_t steps = divide_up(spent + ns, USER_STEP_NS) - divide_up(spent, USER_STEP_NS);
     if (steps)
-        advance(&user->virtual_ns, READ(shares->users_floor_ns), steps * USER_STEP_NS * USER_COST);
-    advance(&flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
+        advance(shares, &user->virtual_ns, READ(shares->users_floor_ns),
+                steps * USER_STEP_NS * USER_COST);
+    advance(shares, &flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
 }
 
 /* With a stray for every seat, it has the CPUs' worth already; and more flows must not help. */

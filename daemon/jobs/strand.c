@@ -7,6 +7,9 @@
 #include "daemon/jobs/nested_loop.h"
 #include "proto/fp_mode.h"
 
+/* A flow that is owed seats asks for one in this many at a time. */
+#define SEATS_PER_CLAIM 8
+
 static bool is_cancelled(const ws_task *task)
 {
     return !job_goes_on(strand_of(task)->job);
@@ -101,11 +104,11 @@ static bool keeps_seat(const struct strand *strand, uint64_t now)
 }
 
 /* Busy workers give way to queues and not to deques, so a flow that is owed seats needs this. */
-static void claim_more_seats(const struct strand *strand)
+static void claim_more_seats(const struct strand *strand, size_t most)
 {
     struct pool *pool = strand->job->pool;
     if (atomic_load_explicit(&pool->is_contended, memory_order_relaxed) &&
-        flow_push_shed(strand->job->flow, strand->worker))
+        flow_push_shed(strand->job->flow, strand->worker, most))
         scheduler_notify(pool->scheduler);
 }
 
@@ -113,10 +116,12 @@ static void claim_more_seats(const struct strand *strand)
 bool strand_must_give_way(struct strand *strand, uint64_t now)
 {
     atomic_store_explicit(&strand->post->attention, false, memory_order_relaxed);
-    if (keeps_seat(strand, now) &&
-        !shares_is_waiting(&strand->job->pool->shares, strand->job->flow)) {
-        claim_more_seats(strand);
-        return false;
+    if (keeps_seat(strand, now)) {
+        struct pool *pool = strand->job->pool;
+        const bool has_waiting = shares_is_waiting(&pool->shares, strand->job->flow);
+        claim_more_seats(strand, divide_up(pool->seat_count, SEATS_PER_CLAIM));
+        if (!has_waiting)
+            return false;
     }
     sums_bill(&strand->sums, strand->job);
     leave(strand);
@@ -132,7 +137,7 @@ void strand_heed_patrol(struct strand *strand)
     if (!job_is_poisoned(strand->job)) {
         fork_offer_all(&strand->frame.task);
         if (post->away_depth || keeps_seat(strand, now))
-            claim_more_seats(strand);
+            claim_more_seats(strand, 1); /* A joiner can take its child back only from the front. */
         else if (!post_pause(post))
             return; /* Unanswered, so that it can be evicted. */
     }
