@@ -1,5 +1,5 @@
-EXTRA_DIST += tests/abi tests/fuzz tests/installcheck.sh tests/interleavings tests/systemd \
-	tests/run.sh.in
+EXTRA_DIST += tests/aarch64 tests/abi tests/debian_sources.sh tests/fuzz tests/installcheck.sh \
+	tests/interleavings tests/run.sh.in tests/systemd
 
 if HAVE_TESTS
 SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \

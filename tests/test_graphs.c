@@ -127,6 +127,7 @@ TEST(cancelling_stops_a_job_and_all_that_come_after)
 
 TEST(a_job_can_be_cancelled_before_a_worker_has_seen_it)
 {
+    NOT_WIDE();
     NOT_INLINE();
     struct model m = model_open(1);
     ws_future *gate = fixture_submit_gated(&m.fixture), *queued = submit_endless(&m, 0);

@@ -8,6 +8,8 @@ here=$(dirname "$(realpath "$0")")
 build=$(realpath "$1")
 guest=$build/guest
 debs=("$build"/deb/{wsd,libwsclient1,libwsclient-dev}_*.deb)
+# shellcheck source=tests/debian_sources.sh
+. "$here/../debian_sources.sh"
 
 if [[ $EUID != 0 || $(dpkg --print-architecture) != amd64 ]] || ! grep -qx ID=debian /etc/os-release; then
     echo "This needs root, on Debian for amd64." >&2
@@ -19,12 +21,6 @@ needed_packages() {
     for deb in "${debs[@]}"; do
         dpkg-deb --field "$deb" Depends | sed -E 's/ *(\([^)]*\)|\|[^,]*)//g; s/,//g; s/libwsclient1//'
     done
-}
-
-# This machine's sources for Debian itself, so that the guest has the same libraries.
-debian_sources() {
-    # shellcheck disable=SC2016
-    apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u
 }
 
 make_root() {

@@ -1,0 +1,31 @@
+#!/bin/bash
+# Usage: run.sh BUILD_FOLDER LIBRARY_PACKAGE...
+# Cross-builds the whole tree in BUILD_FOLDER/aarch64, and runs the scheduler's suites under
+# emulation. That has the host's memory order, so weaker ones are left to the model checks.
+set -euo pipefail
+
+here=$(dirname "$(realpath "$0")")
+folder=$(realpath "$1")/aarch64
+sysroot=$folder/sysroot
+shift
+# shellcheck source=tests/debian_sources.sh
+. "$here/../debian_sources.sh"
+
+if [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]]; then
+    echo "Fetching the libraries into $sysroot" >&2
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    debian_sources | mmdebstrap --quiet --variant=extract --architectures=arm64 --include="$*" '' "$sysroot" -
+    # Links to the machine's own root would lead out of it.
+    find "$sysroot" -type l -lname '/*' -printf '%l\0%p\0' |
+        while IFS= read -rd '' target && IFS= read -rd '' link; do ln -sfn "$sysroot$target" "$link"; done
+    echo "$*" >"$folder/packages"
+fi
+
+cd "$folder"
+export PKG_CONFIG_SYSROOT_DIR=$sysroot
+export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/usr/share/pkgconfig
+"$here/../../configure" --quiet --host=aarch64-linux-gnu --enable-werror --disable-openmp \
+    CC="aarch64-linux-gnu-gcc --sysroot=$sysroot" PKG_CONFIG=pkg-config MANIFEST_TOOL=:
+make -s -j"$(nproc)" LIBTOOLFLAGS=--quiet check-programs >/dev/null
+WSD_TEST_LAUNCHER="qemu-aarch64 -L $sysroot" tests/run.sh deque scheduler
