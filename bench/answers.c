@@ -64,6 +64,7 @@ static bool is_right(const struct body_args *args, const uint64_t *items, int64_
     case BODY_STENCIL:
         return items[stencil_source(args) + i + 1] == (uint64_t)i + 1 + args->loops;
     case BODY_FILL:
+    case BODY_REFILL:
         return items[i] == (uint64_t)i + args->loops - 1;
     default:
         if (last->steps != args->loops * body_steps(args, i))

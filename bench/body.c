@@ -69,6 +69,7 @@ __attribute__((noinline)) uint64_t body(const struct body_args *args, uint64_t *
                 items + (args->loops % 2 ? count + 2 : 0), begin, end);
         return 0;
     case BODY_FILL:
+    case BODY_REFILL:
         for (int64_t i = begin; i < end; i++)
             items[i] = (uint64_t)i + args->loops;
         return 0;
@@ -91,6 +92,11 @@ static int add_chunk(ws_task *task, int64_t begin, int64_t end)
 
 WS_MODULE(
     { .name = "body", .loop = chunk, .args_size = sizeof(struct body_args), .range_count = 1 },
+    { .name = "fill",
+      .loop = chunk,
+      .args_size = sizeof(struct body_args),
+      .range_count = 1,
+      .ranges = { { .item_size = sizeof(uint64_t) } } },
     { .name = "sum",
       .loop = add_chunk,
       .args_size = sizeof(struct body_args),

@@ -16,7 +16,8 @@ enum body_kind {
     BODY_REDUCTION, /* Adds up what they would become, and stores nothing. */
     BODY_TRIAD,     /* STREAM's, over three arrays of doubles. */
     BODY_STENCIL,   /* Three points, from one of two arrays to the other. Each has an edge cell. */
-    BODY_FILL,      /* Only stores. */
+    BODY_FILL,      /* Only stores, */
+    BODY_REFILL,    /* and the same where the program has stored before. */
     BODY_EMPTY,
 };
 

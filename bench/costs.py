@@ -56,9 +56,11 @@ def report_first(rig: Rig, rounds: int) -> list[bool]:
                             time_pools(rig, pools, Loop(items_costing(rig, us), period_us=20000),
                                        rounds, 0.2, lambda tally: tally.median_ns / 1e3), "µs")
         for us in (25, 250)]
-    times = time_pools(rig, (WSD, TBB, DEFAULTS[0]), Loop(2**27, "fill"), rounds, 0,
-                       lambda tally: tally.first_ns / 1e6)
-    return [*verdicts, report_against_best("the first pass over a fresh GiB", times, "ms")]
+    for body, what in (("fill", "a fresh GiB"), ("refill", "a GiB that the program has written")):
+        times = time_pools(rig, (WSD, TBB, DEFAULTS[0]), Loop(2**27, body), rounds, 0,
+                           lambda tally: tally.first_ns / 1e6)
+        verdicts.append(report_against_best(f"the first pass over {what}", times, "ms"))
+    return verdicts
 
 
 def report_quiet(rig: Rig, rounds: int) -> list[bool]:

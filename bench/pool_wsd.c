@@ -16,7 +16,9 @@ static int64_t priority;
 
 static uint64_t *open_client(const struct body_args *args)
 {
-    const char *name = args->kind == BODY_REDUCTION ? "sum" : "body";
+    const char *name = args->kind == BODY_REDUCTION                           ? "sum"
+                       : args->kind == BODY_FILL || args->kind == BODY_REFILL ? "fill"
+                                                                              : "body";
     uint64_t *items = NULL;
     if (ws_connect(NULL, &client) || ws_resolve(client, "$ORIGIN/body.so", name, &callback) ||
         !(items = ws_alloc(client, (size_t)body_words(args) * sizeof *items)))

@@ -101,8 +101,8 @@ static struct tally run_until(struct run *run, uint64_t end_ns, uint64_t most_lo
 
 static uint64_t parse_kind(const char *name)
 {
-    static const char *const names[] = { "compute", "triangular", "spiky", "reduction",
-                                         "triad",   "stencil",    "fill",  "empty" };
+    static const char *const names[] = { "compute", "triangular", "spiky",  "reduction", "triad",
+                                         "stencil", "fill",       "refill", "empty" };
     for (uint64_t kind = 0; kind <= BODY_EMPTY; kind++)
         if (strcmp(name, names[kind]) == 0)
             return kind;

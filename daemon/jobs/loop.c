@@ -182,6 +182,28 @@ static bool has_more(struct piece *piece)
     return job_goes_on(piece->job);
 }
 
+/*
+ * The daemon has yet to map the pages that only the client has used. A write fault maps one, but a
+ * read fault maps all that exist in this much around it, and for writing too.
+ */
+#define FAULT_AROUND_SIZE 65536
+
+__attribute__((no_sanitize("thread"))) /* Nothing is done with what it reads. */
+static void
+map_items(const struct job *job, int64_t begin, int64_t end)
+{
+    for (size_t i = 0; i < job->range_count; i++) {
+        const ws_range_spec *spec = &job->routine->entry.ranges[i];
+        if (!spec->item_size || spec->readonly)
+            continue;
+        const volatile char *items = job->ranges[i].data;
+        size_t at = (size_t)begin * spec->item_size;
+        for (at += -((uintptr_t)items + at) % FAULT_AROUND_SIZE; at < (size_t)end * spec->item_size;
+             at += FAULT_AROUND_SIZE)
+            (void)items[at];
+    }
+}
+
 /* Returns how many units it ran, which is 0 if the caller took the last. */
 static uint32_t run_chunk(struct piece *piece, bool shared)
 {
@@ -192,10 +214,10 @@ static uint32_t run_chunk(struct piece *piece, bool shared)
         take_units(piece, span_next_chunk(span, piece->pace, piece->rest.left, shared), &first);
     if (!units || !frame_cover(frame, first, first + units))
         return 0;
-    strand_returned(&piece->strand,
-                    span_run(span, &piece->job->routine->entry, &frame->task, first, units));
-    piece->strand.sums.done +=
-        (uint64_t)span_index(span, first + units) - (uint64_t)span_index(span, first);
+    const int64_t begin = span_index(span, first), end = span_index(span, first + units);
+    map_items(piece->job, begin, end);
+    strand_returned(&piece->strand, piece->job->routine->entry.loop(&frame->task, begin, end));
+    piece->strand.sums.done += (uint64_t)end - (uint64_t)begin;
     return units;
 }
 
