@@ -53,7 +53,7 @@ def main() -> int:
                                       arguments.prefix / "loops.svg")
         for group, cases in GROUPS.items():
             runs = [run for key, run in cases.items() if chosen & {group, key}]
-            if runs:
+            if any(run != scaling.report_counts for run in runs):  # That has its own table.
                 print(HEADING)
             verdicts += [met for run in runs for met in run(rig, arguments.rounds or 7)]
         if workloads:  # Last, since it raises the limit on the stack.

@@ -135,7 +135,8 @@ def report_workload(workload: Workload, times: Times) -> list[bool]:
         rivals = [rival for rival in target.rivals if rival in times]
         if rivals:
             best = min(rivals, key=lambda rival: statistics.median(times[rival]))
-            results.append(report(f"{workload.title}: speed of {target.ours.name} / {best.name}",
+            name = f"the best of {len(rivals)}, {best.name}" if len(rivals) > 1 else best.name
+            results.append(report(f"{workload.title}: speed of {target.ours.name} / {name}",
                                   ratios(times[best], times[target.ours]), least=target.least))
     return results
 

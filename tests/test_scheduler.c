@@ -5,11 +5,12 @@
 #include "daemon/sched/scheduler.h"
 #include "tests/support/test.h"
 
-#define SEATS 4
+#define SEATS      4
+#define MANY_SEATS 130 /* More than a producer looks at, in three words of sleepers. */
 
 /* An outside that has room for one task. */
 static _Atomic(struct task *) offered;
-static _Atomic uint32_t announced[SEATS];
+static _Atomic uint32_t announced[MANY_SEATS];
 
 static sem_t done;
 static pthread_barrier_t all_seats;
@@ -94,33 +95,42 @@ static void meet(struct task *task, struct worker *worker)
     post(task, worker);
 }
 
+static uint32_t meeting_size;
+
 static void push_and_meet(struct task *tasks, struct worker *worker)
 {
-    for (int i = 1; i < SEATS; i++)
+    for (uint32_t i = 1; i < meeting_size; i++)
         worker_push(worker, &tasks[i], SCHEDULER_ANY_SEAT);
     meet(tasks, worker);
 }
 
 /* The pusher blocks, so each task needs a seat to be woken for it, and to steal it. */
-TEST(every_sleeper_is_woken_for_a_task_that_needs_it)
+static void hold_meetings(uint32_t seats, uint32_t spin_ns, uint64_t rounds)
 {
-    const uint64_t rounds = test_is_quick() ? 300 : 3000;
-    struct scheduler *scheduler = start(SEATS, 0);
-    pthread_barrier_init(&all_seats, NULL, SEATS);
+    struct scheduler *scheduler = start(meeting_size = seats, spin_ns);
+    pthread_barrier_init(&all_seats, NULL, seats);
     for (uint64_t round = 0; round < rounds; round++) {
-        struct task tasks[SEATS];
-        for (int i = 0; i < SEATS; i++)
+        struct task tasks[MANY_SEATS];
+        for (uint32_t i = 0; i < seats; i++)
             tasks[i].run = i ? meet : push_and_meet;
         submit(scheduler, tasks);
-        for (int i = 0; i < SEATS; i++)
+        for (uint32_t i = 0; i < seats; i++)
             sem_wait(&done);
     }
     uint64_t steals = 0;
-    for (uint32_t seat = 0; seat < SEATS; seat++)
+    for (uint32_t seat = 0; seat < seats; seat++)
         steals += report(scheduler, seat).steals;
-    CHECK_EQ(steals, rounds * (SEATS - 1));
+    CHECK_EQ(steals, rounds * (seats - 1));
     scheduler_free(scheduler);
     pthread_barrier_destroy(&all_seats);
+}
+
+TEST(every_sleeper_is_woken_for_a_task_that_needs_it)
+{
+    const uint64_t rounds = test_is_quick() ? 300 : 3000;
+    hold_meetings(SEATS, 0, rounds);
+    hold_meetings(MANY_SEATS, 0, rounds / 30);
+    hold_meetings(MANY_SEATS, 20 * MICROSECOND, rounds / 30);
 }
 
 #define TREE_LEAVES ((size_t)65536)

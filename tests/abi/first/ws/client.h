@@ -252,7 +252,8 @@ int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t 
  */
 int ws_cancel(ws_future *future);
 
-/* How many of a loop's indices have run, as of a millisecond ago. A task counts as one index. */
+/* How many of a loop's indices have run, but for the last few milliseconds of each worker's. A task
+ * counts as one index. */
 int ws_progress(ws_future *future, uint64_t *done, uint64_t *total);
 
 /* The job's user_data. */
@@ -269,7 +270,7 @@ int ws_completion_fd(ws_client *client);
 
 /*
  * Returns 1 with a WS_NOTIFY future that has ended, each once and in that order; or 0 if there is
- * none now. It does not block. Call it until it gives 0.
+ * none now. It waits for no job. Call it until it gives 0.
  */
 int ws_next_completed(ws_client *client, ws_future **out);
 

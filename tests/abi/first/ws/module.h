@@ -63,7 +63,7 @@ typedef struct ws_range_spec {
     uint64_t item_size WS_DEFAULT_;
     /* If not 0, the range starts at a multiple of this: a power of two, up to 4096. */
     uint32_t align WS_DEFAULT_;
-    /* If not 0, the callback does not write to the range, which may then be a mapped file. */
+    /* 0 or 1. If 1, the callback does not write to the range, which may then be a mapped file. */
     uint32_t readonly WS_DEFAULT_;
 } ws_range_spec;
 
@@ -72,7 +72,7 @@ typedef struct ws_range_spec {
  * positive value that ends the job and becomes its status.
  */
 typedef struct ws_entry {
-    /* What ws_resolve() asks for: up to 127 bytes, unique in the module. */
+    /* What ws_resolve() asks for: up to 127 bytes of printable UTF-8, unique in the module. */
     const char *name WS_DEFAULT_;
     /* Runs a chunk of a loop: the indices [begin, end), which is never empty. */
     int (*loop)(ws_task *task, int64_t begin, int64_t end) WS_DEFAULT_;
@@ -95,7 +95,7 @@ typedef struct ws_entry {
     void (*combine)(const ws_task *task, void *left, const void *right) WS_DEFAULT_;
     /* If zeros are not the reduction's neutral value: sets a new accumulator to that. */
     void (*init)(const ws_task *task, void *accumulator) WS_DEFAULT_;
-    /* If not 0, this loop forks, spawns or blocks, so none of its chunks runs in the caller. */
+    /* 0 or 1. If 1, this loop forks, spawns or blocks, so none of its chunks runs in the caller. */
     uint64_t nested WS_DEFAULT_;
 } ws_entry;
 
@@ -135,8 +135,8 @@ struct ws_runtime_ {
 struct ws_task {
     uint64_t struct_size;
     const struct ws_runtime_ *runtime;
-    const uint32_t
-        *stocked;        /* What idle workers can steal from this thread. 1: enough. 2: ample. */
+    /* What idle workers can steal from this thread. 1: enough. 2: ample. */
+    const uint32_t *stocked;
     ws_child *unoffered; /* The newest fork, if it is being kept from them. */
     const void *args;
     uint64_t args_size;
