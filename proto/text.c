@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <locale.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,10 +11,18 @@
 #include <wchar.h>
 #include <wctype.h>
 
+static locale_t utf8;
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
 char *text_printable(char *out, size_t size, const char *text)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
     /* For this thread only: the process's locale belongs to callbacks too. */
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t previous = uselocale(utf8);
     size_t used = 0;
 
@@ -34,8 +43,6 @@ char *text_printable(char *out, size_t size, const char *text)
     out[used] = '\0';
 
     uselocale(previous);
-    if (utf8)
-        freelocale(utf8);
     return out;
 }
 
