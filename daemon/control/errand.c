@@ -18,6 +18,7 @@ static void start_next(struct errands *errands)
         return;
     struct errand *errand = CONTAINER_OF(errands->waiting.next, struct errand, link);
     list_unlink(&errand->link);
+    list_append(&errands->under_way, &errand->link);
     errands->running++;
     errand->result = -pthread_create(&errand->thread, NULL, errand_main, errand);
     if (errand->result < 0)
@@ -30,6 +31,7 @@ static void come_back(struct letter *letter)
     struct errands *errands = errand->errands;
     if (errand->result == 0)
         pthread_join(errand->thread, NULL);
+    list_unlink(&errand->link);
     errands->running--;
     start_next(errands);
     errand->finish(errand, errand->result);
@@ -39,6 +41,7 @@ void errands_init(struct errands *errands, struct mailbox *mailbox)
 {
     *errands = (struct errands){ .mailbox = mailbox };
     list_init(&errands->waiting);
+    list_init(&errands->under_way);
 }
 
 void errands_add(struct errands *errands, struct errand *errand)
@@ -47,4 +50,13 @@ void errands_add(struct errands *errands, struct errand *errand)
     errand->letter.deliver = come_back;
     list_append(&errands->waiting, &errand->link);
     start_next(errands);
+}
+
+void errands_abandon(struct errands *errands)
+{
+    list_for_each(node, &errands->under_way) {
+        const struct errand *errand = CONTAINER_OF(node, struct errand, link);
+        if (errand->result == 0)
+            pthread_detach(errand->thread);
+    }
 }

@@ -8,7 +8,7 @@
 
 struct errands {
     struct mailbox *mailbox;
-    struct list waiting;
+    struct list waiting, under_way;
     unsigned running;
 };
 
@@ -27,6 +27,9 @@ struct errand {
 
 void errands_init(struct errands *errands, struct mailbox *mailbox);
 void errands_add(struct errands *errands, struct errand *errand);
+
+/* For a process that is about to exit, and cannot wait for them. */
+void errands_abandon(struct errands *errands);
 
 static inline bool errands_are_done(const struct errands *errands)
 {

@@ -259,6 +259,7 @@ int server_run(struct listener *listener, const struct configuration *configurat
     if (!see_clients_off(&server)) {
         if (!commons->patrol.wrecks.retired)
             log_warning("exiting with module code still running");
+        errands_abandon(&commons->errands);
         _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     pool_deinit(&commons->pool);
