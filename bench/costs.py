@@ -7,7 +7,7 @@ from collections.abc import Callable
 import measure
 from measure import Loop, Pool, Rig, Tally
 from pools import DEFAULTS, OFFLOAD, SERIAL, TBB, WSD
-from report import ratios, report
+from report import figure, ratios, report
 from rows import items_costing
 
 ECHO = Pool("a socket's echo", "run_echo")
@@ -27,7 +27,8 @@ def time_pools(rig: Rig, pools: tuple[Pool, ...], loop: Loop, rounds: int, secon
 
 def report_pair(what: str, times: dict[Pool, list[float]], pool: Pool, other: Pool,
                 unit: str = "µs", most: float | None = None, least: float | None = None) -> bool:
-    names = (f"{each.name} ({statistics.median(times[each]):.3g} {unit})" for each in (pool, other))
+    names = (f"{each.name} ({figure(statistics.median(times[each]), 3)} {unit})"
+             for each in (pool, other))
     return report(f"{what}: time of {' / '.join(names)}", ratios(times[pool], times[other]),
                   most, least)
 

@@ -11,7 +11,7 @@ import chart
 import measure
 from measure import Loop, Pool, Rig
 from pools import DEFAULTS, GOMP, OFFLOAD, PEERS, WSD
-from report import HEADING, judge, ratios, report
+from report import HEADING, figure, judge, ratios, report
 from rows import ROWS, Row, loop_of
 
 MOST = 1.1
@@ -80,9 +80,10 @@ def report_rows(table: dict[Row, Results]) -> list[bool]:
     for row, results in table.items():
         best = best_peer(results)
         cells, verdict = judge(ratios(results[WSD].wall, results[best].wall), most=MOST)
-        print(f"| {row} |", *(f"{results[pool].median:.4g} |" for pool in DEFAULTS),
+        print(f"| {row} |", *(f"{figure(results[pool].median)} |" for pool in DEFAULTS),
               f"{best.name} |",
-              *(f"{results[pool].median:.4g} ({statistics.median(results[pool].cpu):.4g}) |"
+              *(f"{figure(results[pool].median)} "
+                f"({figure(statistics.median(results[pool].cpu))}) |"
                 for pool in (best, WSD)), f"{cells} | {verdict} |")
         verdicts.append(verdict != "MISSED")
     return verdicts

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 WARM_UP_S = 0.04
+PERF_RUN_S = 4  # perf counts for one of these, but can take long to start.
 
 Runner = subprocess.Popen[str]
 
@@ -145,7 +146,7 @@ def system_calls_per_100_loops(rig: Rig, pool: Pool, loop: Loop) -> float | None
     """In the client and the daemon, over one second in mid-run. None if perf may not count."""
     with start_runner(rig, pool, loop) as runner:
         started = time.monotonic()
-        release([runner], 1.5)
+        release([runner], PERF_RUN_S)
         try:
             report = subprocess.run(
                 ["perf", "stat", "-x,", "-e", "raw_syscalls:sys_enter", "--timeout", "1000",
@@ -154,7 +155,7 @@ def system_calls_per_100_loops(rig: Rig, pool: Pool, loop: Loop) -> float | None
             calls = int(report.stderr.splitlines()[-1].split(",")[0])
         except (OSError, ValueError, subprocess.CalledProcessError):
             return None
-        if time.monotonic() - started > 1.5:
+        if time.monotonic() - started > PERF_RUN_S:
             raise RuntimeError("the loops ended before perf did")
         return 100 * calls / read_tallies([runner])[0].rate
 

@@ -16,6 +16,11 @@ def median_interval(values: list[float]) -> tuple[float, float]:
     return ordered[outside], ordered[-1 - outside]
 
 
+def figure(value: float, digits: int = 4) -> str:
+    """Rounded to that many digits, with no exponent."""
+    return f"{float(f'{value:.{digits}g}'):.10g}"
+
+
 def judge(values: list[float], most: float | None = None,
           least: float | None = None) -> tuple[str, str]:
     """The cells for the median and its interval; and MISSED if all of that is beyond the target."""

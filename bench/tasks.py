@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measure import Rig
-from report import HEADING, ratios, report
+from report import HEADING, figure, ratios, report
 
 SOURCE = Path(__file__).resolve().parent / "tasks"
 DEBIAN_CRATES = Path("/usr/share/cargo/registry")
@@ -150,6 +150,7 @@ def compare(rig: Rig, workloads: list[Workload], rounds: int) -> list[bool]:
     print(f"\nMilliseconds per run, medians of {rounds} rounds:\n\n| workload | times |\n|---|---|")
     for workload, row in times.items():
         medians = sorted((statistics.median(runs), entrant.name) for entrant, runs in row.items())
-        print(f"| {workload.title} |", "; ".join(f"{name} {ms:.4g}" for ms, name in medians), "|")
+        print(f"| {workload.title} |", "; ".join(f"{name} {figure(ms)}" for ms, name in medians),
+              "|")
     print(HEADING)
     return [met for workload, row in times.items() for met in report_workload(workload, row)]
