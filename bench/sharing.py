@@ -56,14 +56,19 @@ def report_urgent(rig: Rig, rounds: int) -> list[bool]:
             report(title, ratios(p99s[OURS], p99s[best]), most=0.8)]
 
 
+def furthest_from_mean(rig: Rig, pool: Pool, microseconds: int) -> float:
+    rates = measure.rates(rig, pool, Loop(items_costing(rig, microseconds)), 8, 1)
+    return max(abs(rate / statistics.mean(rates) - 1) for rate in rates)
+
+
 def report_equal(rig: Rig, rounds: int) -> list[bool]:
+    """Short loops stay on their callers, so plain processes show what the kernel makes of them."""
     verdicts = []
-    for microseconds in (25, 250, 5000):
-        runs = [measure.rates(rig, WSD, Loop(items_costing(rig, microseconds)), 8, 1)
-                for _ in range(rounds)]
-        worst = [max(abs(each / statistics.mean(run) - 1) for each in run) for run in runs]
-        verdicts.append(report(f"8 × {microseconds} µs: the furthest client from the mean", worst,
-                               most=0.1))
+    for us in (25, 250, 5000):
+        ours, plain = zip(*([furthest_from_mean(rig, pool, us) for pool in (WSD, pools.SERIAL)]
+                            for _ in range(rounds)))
+        verdicts += [report(f"8 × {us} µs: the furthest client from the mean", list(ours), 0.1),
+                     report(f"8 × {us} µs: the same with one thread each", list(plain))]
     return verdicts
 
 
