@@ -118,6 +118,7 @@ TEST(an_idle_daemon_never_runs)
 
 TEST(too_many_queued_jobs_are_refused_until_some_end)
 {
+    NOT_WIDE();
     enum {
         BATCH = 1000,
         LIMIT = 262144
