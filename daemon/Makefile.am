@@ -29,6 +29,7 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/loop.c daemon/jobs/loop.h \
 	daemon/jobs/nested_loop.c daemon/jobs/nested_loop.h \
 	daemon/jobs/patrol.c daemon/jobs/patrol.h \
+	daemon/jobs/poke.c daemon/jobs/poke.h \
 	daemon/jobs/pool.c daemon/jobs/pool.h \
 	daemon/jobs/post.c daemon/jobs/post.h \
 	daemon/jobs/promise.c daemon/jobs/promise.h \

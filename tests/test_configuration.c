@@ -1,4 +1,5 @@
 /* The configuration file, as people type it; and reloading it while jobs run. */
+#include <sched.h>
 #include <signal.h>
 
 #include "tests/support/raw.h"
@@ -145,10 +146,29 @@ TEST(a_job_that_is_under_way_follows_the_pool_as_it_grows_and_shrinks)
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         resize(&daemon, sizes[i]);
         CHECK_SOON(count_busy(&daemon) == sizes[i]);
-        CHECK_SOON(SHELL_NUMBER("cat /proc/%d/task/*/stat | grep -c '(wsd-work-.*) R' || true",
-                                daemon.pid) <= sizes[i]);
+        CHECK_SOON(daemon_count_workers(&daemon, "R") <= sizes[i]);
         CHECK_EQ(ws_worker_count(m.client), mode_has_ring() ? sizes[i] : 1);
     }
+    m.probe->gate = 1;
+    CHECK_EQ(model_finish(tree), 0);
+    model_close(&m);
+}
+
+/* Shrinking pauses two of them. The rest then leave the patrol unanswered for many rounds. */
+TEST(workers_that_wait_for_a_cpu_are_not_replaced_by_more)
+{
+    NOT_WIDE();
+    file_write("conf", "workers = 16");
+    const struct daemon daemon =
+        daemon_start(.arguments = "--config conf",
+                     .launcher = test_format("taskset -c %d", sched_getcpu()));
+    struct model m = model_join(&daemon);
+    ws_future *tree = model_submit(&m, MODEL_JOB(&m, "hog_tree", .ns = 50 * MICROSECOND));
+    CHECK_SOON(count_busy(&daemon) == 16);
+    resize(&daemon, 14);
+    const int64_t so_far = m.probe->total;
+    CHECK_SOON(m.probe->total - so_far > (int64_t)(14 * SECOND));
+    CHECK(daemon_count_workers(&daemon, ".") < 19);
     m.probe->gate = 1;
     CHECK_EQ(model_finish(tree), 0);
     model_close(&m);

@@ -63,6 +63,18 @@ TEST(short_jobs_get_past_every_kind_of_endless_work)
     model_close(&m);
 }
 
+TEST(a_lone_client_gains_no_cpu_by_blocking_for_a_moment)
+{
+    NOT_WIDE();
+    struct model m = model_open(1);
+    ws_future *future = model_submit(&m, MODEL_JOB(&m, "hog_as_guest", .ns = STEP_NS));
+    CHECK_SOON(m.probe->entered == 2);
+    CHECK_SOON(daemon_count_workers(&m.fixture.daemon, "R") == 1);
+    m.probe->gate = 1;
+    CHECK_EQ(model_finish(future), 0);
+    model_close(&m);
+}
+
 TEST(a_hundred_times_as_many_jobs_get_no_more_time)
 {
     struct model few = model_open(WORKERS), many = model_join(&few.fixture.daemon);

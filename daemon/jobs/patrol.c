@@ -2,8 +2,7 @@
 
 #include <sys/timerfd.h>
 
-/* How long a callback may ignore the patrol and keep its seat: two rounds, give or take. */
-#define DEAF_NS (2 * PATROL_NS - PATROL_NS / 4)
+#include "daemon/jobs/poke.h"
 
 /* Per seat. With more strays, a user's flows no longer evict one another. */
 #define STRAYS_PER_USER 4
@@ -54,16 +53,7 @@ static bool evict(struct post *post)
 
 static bool is_deaf(const struct post *post, uint64_t now)
 {
-    return atomic_load_explicit(&post->attention, memory_order_relaxed) &&
-           now - post->poked_ns >= DEAF_NS && !atomic_load(&post->stray_of);
-}
-
-static void poke(struct post *post, uint64_t now)
-{
-    if (!atomic_exchange_explicit(&post->attention, true, memory_order_relaxed))
-        post->poked_ns = now;
-    /* This sends its next fork or join down the path that looks at the flag. */
-    atomic_store_explicit(&post->worker->stocked, STOCK_LOW, memory_order_relaxed);
+    return poke_is_unanswered(post, now) && !atomic_load(&post->stray_of);
 }
 
 static bool inspect(struct post *post, void *context)
@@ -80,13 +70,17 @@ static bool inspect(struct post *post, void *context)
         flow->unwinding_ns = round->now;
     post_meter(post, round->now);
     poke(post, round->now);
-    if (atomic_load_explicit(&post->is_away, memory_order_relaxed)) {
+    const bool is_away = atomic_load(&post->is_away);
+    if (is_away || worker_is_seated(post->worker)) /* It may have left just as it was evicted. */
+        post_end_straying(post);
+    if (is_away) {
         post->poked_ns = round->now; /* Or it would be evicted as soon as it had a seat again. */
         return false;
     }
     round->has_deaf |= is_deaf(post, round->now);
-    /* A poke is only a hint, so one that runs without a seat is poked until it stops. */
-    round->is_amiss |= atomic_load(&post->stray_of) || post->seat >= patrol->pool->seat_count;
+    /* A poke is only a hint, so one thread too many is poked until it stops. */
+    round->is_amiss |= atomic_load(&post->stray_of) ||
+                       scheduler_is_overstaffed(patrol->pool->scheduler, post->seat);
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
     round->is_contended |= round->running && round->running != flow;
     round->running = flow;
@@ -100,7 +94,8 @@ static bool inspect(struct post *post, void *context)
 static bool evict_if_in_the_way(struct post *post, void *context)
 {
     const struct round *round = context;
-    return is_deaf(post, round->now) && is_in_the_way(round, post->job->flow) && evict(post);
+    return is_deaf(post, round->now) && is_in_the_way(round, post->job->flow) &&
+           !poke_awaits_cpu(post) && evict(post);
 }
 
 static void inspect_flow(struct flow *flow, struct round *round)

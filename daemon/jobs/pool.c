@@ -27,6 +27,12 @@ void pool_call_patrol(struct pool *pool)
     start_patrol(pool, 1);
 }
 
+void pool_keep_patrolled(struct pool *pool)
+{
+    if (!atomic_load(&pool->is_patrolled) && !atomic_exchange(&pool->is_patrolled, true))
+        start_patrol(pool, PATROL_NS);
+}
+
 static struct post *post_of(struct pool *pool, const struct worker *worker)
 {
     struct post *post = &pool->posts[worker->index];
@@ -66,8 +72,7 @@ static struct task *take(void *context, const struct worker *worker)
     if (post->view->count > 1) {
         shares_charge(&pool->shares, flow, TURN_NS);
         /* This seat is not asleep, so the patrol either sees that or has cleared the flag. */
-        if (!atomic_load(&pool->is_patrolled) && !atomic_exchange(&pool->is_patrolled, true))
-            start_patrol(pool, PATROL_NS);
+        pool_keep_patrolled(pool);
     }
     census_take_if_due(pool, post, now_ns());
     return task;

@@ -58,6 +58,9 @@ void pool_queue(struct pool *pool, struct flow *flow, struct task *task);
 /* Has the patrol come now, and then for as long as it is needed. Safe in a signal handler. */
 void pool_call_patrol(struct pool *pool);
 
+/* The same, but within a round's time. Its reason must have been stored before. */
+void pool_keep_patrolled(struct pool *pool);
+
 /* Has the workers look at the flow. */
 int pool_watch(struct pool *pool, struct flow *flow);
 

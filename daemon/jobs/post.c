@@ -10,6 +10,7 @@ void post_enter(struct post *post, struct job *job, struct worker *worker, uint6
     if (!post->worker) {
         post->worker = worker;
         post->thread = pthread_self();
+        post->tid = gettid();
         fault_prepare_thread(post);
     }
     pthread_mutex_lock(&post->lock);
@@ -109,7 +110,10 @@ static void note_return(struct post *post)
         quota_add(&post->job->account->quota, RESOURCE_THREADS, -1);
     post->has_left_seat = false;
     atomic_store_explicit(&post->seat, post->worker->seat, memory_order_relaxed);
-    atomic_store_explicit(&post->is_away, false, memory_order_relaxed);
+    atomic_store(&post->is_away, false);
+    /* It and the seat's holder may both be deep in forks. Mostly one is done before the round. */
+    if (worker_is_surplus(post->worker))
+        pool_keep_patrolled(post->pool);
 }
 
 void post_go_away(struct post *post)

@@ -28,12 +28,16 @@ struct post {
     struct pool *pool;
     struct worker *worker;
     pthread_t thread;
+    pid_t tid;
 
     /* While another thread holds this, the worker cannot leave its job, nor the job end. */
     pthread_mutex_t lock;
     struct job *job;
     uint64_t poked_ns;     /* When `attention` was last raised. */
+    uint64_t reminded_ns;  /* When it was first found still raised, if that is later. */
     uint64_t condemned_ns; /* When its job was first seen to be overdue, or 0. */
+    /* The thread's CPU clock at that reminder, and when it was last seen to be runnable. */
+    uint64_t reminded_cpu_ns, runnable_cpu_ns;
 
     /* By both; relaxed. */
     _Atomic uint64_t metered_ns; /* Until when the job has been charged. */

@@ -99,8 +99,7 @@ static inline struct seat *seat_of(const struct thread *thread)
 /* Whether the holder should not search, since it is to give up the seat. Read in step S2. */
 static inline bool must_step_down(const struct thread *thread)
 {
-    return atomic_load(&seat_of(thread)->guests) ||
-           thread->worker.seat >= atomic_load(&thread->scheduler->seat_count);
+    return scheduler_is_overstaffed(thread->scheduler, thread->worker.seat);
 }
 
 static inline uint64_t bit_of(uint32_t index)

@@ -124,6 +124,12 @@ void scheduler_vacate(struct scheduler *scheduler, uint32_t seat);
 /* How long a worker with nothing to do searches before it sleeps. */
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 
+/* Whether a worker should leave the seat, since it is closed or has a guest. */
+bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat);
+
+/* As a holder or a guest. */
+bool worker_is_seated(const struct worker *worker);
+
 /*
  * Gives the seat of a worker to another. The worker runs on, unpinned, until it has no tasks left.
  * The caller must see to it that it stays inside its task meanwhile. Returns whether it had a seat
@@ -166,6 +172,9 @@ bool worker_is_surplus(const struct worker *worker);
 bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context);
 void worker_return_to_seat(struct worker *worker);
 
-/* In place of returning: sleeps until another worker has called the second for it. */
+/*
+ * In place of returning: sleeps until another worker has called the second for it, as the last that
+ * its task does.
+ */
 void worker_await_seat(struct worker *worker);
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter);

@@ -137,6 +137,17 @@ void staff_unlock(struct scheduler *scheduler)
     call(unlock(scheduler));
 }
 
+bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat)
+{
+    return atomic_load(&scheduler->seats[seat].guests) ||
+           seat >= atomic_load(&scheduler->seat_count);
+}
+
+bool worker_is_seated(const struct worker *worker)
+{
+    return atomic_load(&thread_of(worker)->is_seated);
+}
+
 /* These three need the staff lock. */
 
 /* Takes `thread` off its seat, unless it is the only worker there and the seat is open. */
@@ -312,7 +323,7 @@ void worker_await_seat(struct worker *worker)
     staff_await_call(thread_of(worker));
 }
 
-/* The waiter becomes a guest, so `worker` steps down as soon as its task has ended. */
+/* `worker` steps down here, or the waiter might run first, find itself a guest, and give way. */
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
 {
     struct thread *thread = thread_of(waiter);
@@ -321,6 +332,7 @@ void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
     if (!is_retired) {
         waiter->seat = worker->seat;
         seat_as_guest(thread);
+        step_down(thread_of(worker));
         staff_pin(thread, seat_of(thread)->cpu);
     }
     pthread_mutex_unlock(&thread->scheduler->staff_lock);

@@ -209,6 +209,5 @@ bool worker_has_outside_work(const struct thread *thread)
 
 bool worker_is_surplus(const struct worker *worker)
 {
-    const struct thread *thread = thread_of(worker);
-    return !atomic_load(&thread->is_seated) || must_step_down(thread);
+    return !worker_is_seated(worker) || must_step_down(thread_of(worker));
 }

@@ -70,10 +70,30 @@ static int branch(ws_task *task, void *arg)
     return ws_join2(task, branch, &depth, branch, &depth);
 }
 
-/* This and the next two go on until the gate opens. */
+/* The hogs from here on go on until the gate opens. */
 static int hog_tree(ws_task *task)
 {
     return branch(task, &(int){ 50 });
+}
+
+static int enter_tree(ws_task *task, void *arg)
+{
+    (void)arg;
+    probe_of(task)->entered++;
+    return hog_tree(task);
+}
+
+/* It comes back from a wait to find another on its seat. */
+static int hog_as_guest(ws_task *task)
+{
+    ws_child child;
+    ws_fork(task, &child, enter_tree, NULL);
+    ws_blocking_begin(task);
+    while (!probe_of(task)->entered)
+        usleep(100);
+    ws_blocking_end(task);
+    enter_tree(task, NULL);
+    return ws_join(task, &child);
 }
 
 static int respawn(ws_task *task, void *arg)
@@ -249,7 +269,7 @@ static int call_own_daemon(ws_task *task)
 #define PROBED(kind, function) { .name = #function, .kind = (function), .range_count = 1 }
 WS_MODULE(
     PROBED(loop, hog_loop), PROBED(task, hog_tree), PROBED(task, hog_follow_ups),
-    PROBED(task, hog_nested),
+    PROBED(task, hog_nested), PROBED(task, hog_as_guest),
     PROBED(task, hog_deaf), PROBED(task, flood), PROBED(task, misbehave_in_task),
     PROBED(loop, misbehave_in_loop), PROBED(task, misbehave_in_fork),
     PROBED(task, misbehave_in_follow_up), PROBED(each, misbehave_in_each),

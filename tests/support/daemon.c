@@ -11,6 +11,12 @@
 /* The same on every architecture, and newer than some versions of libseccomp. */
 #define FUTEX_WAITV_NUMBER 449
 
+int64_t daemon_count_workers(const struct daemon *daemon, const char *state)
+{
+    return SHELL_NUMBER("cat /proc/%d/task/*/stat | grep -c '(wsd-work-.*) %s' || true",
+                        daemon->pid, state);
+}
+
 int notices_open(void)
 {
     const char *path = test_format("%s/notices", test_folder());
