@@ -154,6 +154,34 @@ TEST(a_job_that_is_under_way_follows_the_pool_as_it_grows_and_shrinks)
     model_close(&m);
 }
 
+TEST(two_jobs_of_one_client_take_turns_on_the_seat_that_is_left)
+{
+    file_write("conf", "workers = 2");
+    const struct daemon daemon = daemon_start(.arguments = "--config conf");
+    struct model m[2] = { model_join(&daemon) };
+    m[1] = m[0];
+    m[1].probe = fixture_alloc(&m->fixture, sizeof *m->probe);
+    m[1].probe_range = WS_RANGE(m[1].probe, 1);
+    ws_future *trees[2];
+    for (int i = 0; i < 2; i++) {
+        ws_job job = MODEL_JOB(&m[i], "hog_tree", .ns = 50 * MICROSECOND);
+        job.max_workers = 1;
+        trees[i] = model_submit(m, job);
+    }
+    CHECK_SOON(m[0].probe->total && m[1].probe->total);
+    resize(&daemon, 1);
+    CHECK_SOON(daemon_count_workers(&daemon, "R") == 1);
+    for (int turn = 0; turn < 6; turn++) {
+        const int64_t so_far = m[turn % 2].probe->total;
+        CHECK_SOON(m[turn % 2].probe->total > so_far);
+    }
+    for (int i = 0; i < 2; i++) {
+        m[i].probe->gate = 1;
+        CHECK_EQ(model_finish(trees[i]), 0);
+    }
+    model_close(m);
+}
+
 /* Shrinking pauses two of them. The rest then leave the patrol unanswered for many rounds. */
 TEST(workers_that_wait_for_a_cpu_are_not_replaced_by_more)
 {

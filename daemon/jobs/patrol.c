@@ -71,7 +71,8 @@ static bool inspect(struct post *post, void *context)
     post_meter(post, round->now);
     poke(post, round->now);
     const bool is_away = atomic_load(&post->is_away);
-    if (is_away || worker_is_seated(post->worker)) /* It may have left just as it was evicted. */
+    const bool is_seated = worker_is_seated(post->worker);
+    if (is_away || is_seated) /* It may have left just as it was evicted. */
         post_end_straying(post);
     if (is_away) {
         post->poked_ns = round->now; /* Or it would be evicted as soon as it had a seat again. */
@@ -79,8 +80,7 @@ static bool inspect(struct post *post, void *context)
     }
     round->has_deaf |= is_deaf(post, round->now);
     /* A poke is only a hint, so one thread too many is poked until it stops. */
-    round->is_amiss |= atomic_load(&post->stray_of) ||
-                       scheduler_is_overstaffed(patrol->pool->scheduler, post->seat);
+    round->is_amiss |= !is_seated || scheduler_is_overstaffed(patrol->pool->scheduler, post->seat);
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
     round->is_contended |= round->running && round->running != flow;
     round->running = flow;
@@ -94,8 +94,8 @@ static bool inspect(struct post *post, void *context)
 static bool evict_if_in_the_way(struct post *post, void *context)
 {
     const struct round *round = context;
-    return is_deaf(post, round->now) && is_in_the_way(round, post->job->flow) &&
-           !poke_awaits_cpu(post) && evict(post);
+    return is_deaf(post, round->now) && !atomic_load(&post->is_away) &&
+           is_in_the_way(round, post->job->flow) && !poke_awaits_cpu(post) && evict(post);
 }
 
 static void inspect_flow(struct flow *flow, struct round *round)
@@ -151,6 +151,7 @@ void patrol_round(struct patrol *patrol)
             pool_call_patrol(pool);
     }
     atomic_store_explicit(&pool->is_contended, round.is_contended, memory_order_relaxed);
-    if (atomic_load_explicit(&pool->board->has_forks, memory_order_relaxed) != round.has_forks)
-        atomic_store_explicit(&pool->board->has_forks, round.has_forks, memory_order_relaxed);
+    const bool has_forks = round.has_forks && pool_is_shared(pool);
+    if (atomic_load_explicit(&pool->board->has_forks, memory_order_relaxed) != has_forks)
+        atomic_store_explicit(&pool->board->has_forks, has_forks, memory_order_relaxed);
 }

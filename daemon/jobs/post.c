@@ -3,6 +3,8 @@
 #include "daemon/jobs/fault.h"
 #include "daemon/jobs/job.h"
 
+#define SWAP_NS (4 * PATROL_NS)
+
 void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now)
 {
     if (post->depth++)
@@ -161,6 +163,19 @@ bool post_pause(struct post *post)
     }
     note_return(post);
     return has_left;
+}
+
+bool post_swap_if_due(struct post *post, uint64_t now)
+{
+    struct flow *flow = post->job->flow;
+    uint64_t due = atomic_load_explicit(&flow->swap_due_ns, memory_order_relaxed);
+    if (!queue_has_task(&flow->paused) || now < due ||
+        !atomic_compare_exchange_strong(&flow->swap_due_ns, &due, now + SWAP_NS))
+        return false;
+    struct task *task = flow_pop(flow, &flow->paused, NULL);
+    if (task)
+        resume(task, post->worker);
+    return task;
 }
 
 void post_end_straying(struct post *post)

@@ -76,6 +76,12 @@ void post_come_back(struct post *post);
 /* Gives up its seat, and waits for its flow's next turn. False: there is no thread to take over. */
 bool post_pause(struct post *post);
 
+/*
+ * Now and then, passes its seat to the flow's longest paused thread, and must then pause. Otherwise
+ * that one would wait for the rest to run out of forks, which the client may not let them first.
+ */
+bool post_swap_if_due(struct post *post, uint64_t now);
+
 /* For one that was evicted, and now has a seat or has stopped running. Otherwise harmless. */
 void post_end_straying(struct post *post);
 

@@ -128,7 +128,7 @@ bool strand_must_give_way(struct strand *strand, uint64_t now)
     return true;
 }
 
-/* Not for the flow's own jobs, or each of them would come to have a thread. */
+/* It does not pause for the flow's queued jobs, or each of them would come to have a thread. */
 void strand_heed_patrol(struct strand *strand)
 {
     struct post *post = strand->post;
@@ -136,7 +136,7 @@ void strand_heed_patrol(struct strand *strand)
     post_meter(post, now);
     if (!job_is_poisoned(strand->job)) {
         fork_offer_all(&strand->frame.task);
-        if (post->away_depth || keeps_seat(strand, now))
+        if (post->away_depth || (keeps_seat(strand, now) && !post_swap_if_due(post, now)))
             claim_more_seats(strand, 1); /* A joiner can take its child back only from the front. */
         else if (!post_pause(post))
             return; /* Unanswered, so that it can be evicted. */

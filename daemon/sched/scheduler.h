@@ -173,8 +173,8 @@ bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *
 void worker_return_to_seat(struct worker *worker);
 
 /*
- * In place of returning: sleeps until another worker has called the second for it, as the last that
- * its task does.
+ * In place of returning: sleeps until another worker has called the second for it. That one must
+ * end its task or leave its seat next.
  */
 void worker_await_seat(struct worker *worker);
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter);

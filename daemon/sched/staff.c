@@ -332,7 +332,8 @@ void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
     if (!is_retired) {
         waiter->seat = worker->seat;
         seat_as_guest(thread);
-        step_down(thread_of(worker));
+        if (worker_is_seated(worker))
+            step_down(thread_of(worker));
         staff_pin(thread, seat_of(thread)->cpu);
     }
     pthread_mutex_unlock(&thread->scheduler->staff_lock);
