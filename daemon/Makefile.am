@@ -32,6 +32,7 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/poke.c daemon/jobs/poke.h \
 	daemon/jobs/pool.c daemon/jobs/pool.h \
 	daemon/jobs/post.c daemon/jobs/post.h \
+	daemon/jobs/prefault.c daemon/jobs/prefault.h \
 	daemon/jobs/promise.c daemon/jobs/promise.h \
 	daemon/jobs/quota.c daemon/jobs/quota.h \
 	daemon/jobs/ring.c daemon/jobs/ring.h \

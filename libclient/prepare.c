@@ -19,11 +19,10 @@ int job_check_struct(const ws_job *job, struct error *error)
 {
     if (!job || job->struct_size < sizeof *job || job->struct_size > MAX_STRUCT_SIZE)
         return fail(error, -EINVAL, "the job is NULL, or was not made with WS_JOB()");
-    for (size_t i = sizeof *job; i < job->struct_size; i++)
-        if (((const char *)job)[i])
-            return fail(error, -EINVAL,
-                        "the job sets fields that libwsclient " PACKAGE_VERSION
-                        " lacks; upgrade the library");
+    if (sets_unknown_fields(job, sizeof *job, job->struct_size))
+        return fail(error, -EINVAL,
+                    "the job sets fields that libwsclient " PACKAGE_VERSION
+                    " lacks; upgrade the library");
     if (job->args_size && !job->args)
         return fail(error, -EINVAL, "the job has an args_size, but its args are NULL");
     if (job->range_count && !job->ranges)

@@ -184,19 +184,13 @@ static int load(ws_client *client, struct known_module *module, struct error *er
     return make_callbacks(module, description->n_callbacks, error);
 }
 
-static size_t length_less_suffix(const char *name)
-{
-    const size_t length = strlen(name);
-    return length > 3 && strcmp(name + length - 3, ".so") == 0 ? length - 3 : length;
-}
-
 /* Of an installed module whose bytes only the daemon has, the name is all there is to go by. */
 static bool is_same(const struct known_module *known, const struct known_module *wanted)
 {
     if (known->image.data)
         return image_equals(&known->image, &wanted->image);
-    const size_t length = length_less_suffix(wanted->name);
-    return is_installed(wanted->name) && length == length_less_suffix(known->name) &&
+    const size_t length = paths_module_stem(wanted->name);
+    return is_installed(wanted->name) && length == paths_module_stem(known->name) &&
            strncmp(known->name, wanted->name, length) == 0;
 }
 

@@ -105,11 +105,9 @@ static int read_entries(struct module *module, struct error *error)
     module->routine_count = info->entry_count;
     for (size_t i = 0; i < module->routine_count; i++) {
         const char *bytes = (const char *)info->entries + i * info->entry_size;
-        for (size_t at = sizeof(ws_entry); at < info->entry_size; at++)
-            if (bytes[at])
-                return fail(error, -ENOEXEC,
-                            "entry %zu sets fields that wsd " PACKAGE_VERSION " lacks; upgrade wsd",
-                            i);
+        if (sets_unknown_fields(bytes, sizeof(ws_entry), info->entry_size))
+            return fail(error, -ENOEXEC,
+                        "entry %zu sets fields that wsd " PACKAGE_VERSION " lacks; upgrade wsd", i);
         memcpy(&module->routines[i].entry, bytes, MIN(info->entry_size, sizeof(ws_entry)));
         const int r = check_entry(module, i, error);
         if (r < 0)

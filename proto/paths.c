@@ -59,16 +59,20 @@ int paths_user_socket(bool create, char out[static PATH_MAX], struct error *erro
     return r;
 }
 
-int paths_installed_module(const char *name, char out[static PATH_MAX], struct error *error)
+size_t paths_module_stem(const char *name)
 {
     const size_t length = strlen(name);
-    if (length == 0 || strchr(name, '/'))
+    return length > 3 && strcmp(name + length - 3, ".so") == 0 ? length - 3 : length;
+}
+
+int paths_installed_module(const char *name, char out[static PATH_MAX], struct error *error)
+{
+    if (!*name || strchr(name, '/'))
         return fail(error, -ENOENT, "'%s' is not the name of an installed module", name);
 
     const char *folder = paths_getenv("WSD_MODULE_DIR");
-    const bool has_suffix = length > 3 && strcmp(name + length - 3, ".so") == 0;
-    if (snprintf(out, PATH_MAX, "%s/%s%s", folder ? folder : MODULEDIR, name,
-                 has_suffix ? "" : ".so") >= PATH_MAX)
+    if (snprintf(out, PATH_MAX, "%s/%.*s.so", folder ? folder : MODULEDIR,
+                 (int)paths_module_stem(name), name) >= PATH_MAX)
         return fail(error, -ENAMETOOLONG, "the module's name is too long");
     return 0;
 }

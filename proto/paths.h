@@ -20,5 +20,8 @@ int paths_address(const char *path, struct sockaddr_un *out, struct error *error
  */
 int paths_user_socket(bool create, char out[static PATH_MAX], struct error *error);
 
+/* The length of a module's name without the ".so", if it has one. */
+size_t paths_module_stem(const char *name);
+
 /* The file of the installed module `name`, which has no slash and may lack the ".so". */
 int paths_installed_module(const char *name, char out[static PATH_MAX], struct error *error);

@@ -1,6 +1,7 @@
 /* Small helpers: scope clean-up, arithmetic, and the clock that both sides read. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -38,6 +39,15 @@ static inline int take_fd(int *fd)
     const int taken = *fd;
     *fd = -1;
     return taken;
+}
+
+/* Whether a struct of `size` bytes, from a later header, uses more than the `known` first ones. */
+static inline bool sets_unknown_fields(const void *object, size_t known, size_t size)
+{
+    for (size_t i = known; i < size; i++)
+        if (((const char *)object)[i])
+            return true;
+    return false;
 }
 
 static inline uint64_t divide_up(uint64_t dividend, uint64_t divisor)

@@ -1,6 +1,7 @@
 #include "daemon/jobs/loop.h"
 
 #include "daemon/jobs/follow_up.h"
+#include "daemon/jobs/prefault.h"
 
 /* In a crowd a thief leaves other work undone, so less is worth splitting. */
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
@@ -182,28 +183,6 @@ static bool has_more(struct piece *piece)
     return job_goes_on(piece->job);
 }
 
-/*
- * The daemon has yet to map the pages that only the client has used. A write fault maps one, but a
- * read fault maps all that exist in this much around it, and for writing too.
- */
-#define FAULT_AROUND_SIZE 65536
-
-__attribute__((no_sanitize("thread"))) /* Nothing is done with what it reads. */
-static void
-map_items(const struct job *job, int64_t begin, int64_t end)
-{
-    for (size_t i = 0; i < job->range_count; i++) {
-        const ws_range_spec *spec = &job->routine->entry.ranges[i];
-        if (!spec->item_size || spec->readonly)
-            continue;
-        const volatile char *items = job->ranges[i].data;
-        size_t at = (size_t)begin * spec->item_size;
-        for (at += -((uintptr_t)items + at) % FAULT_AROUND_SIZE; at < (size_t)end * spec->item_size;
-             at += FAULT_AROUND_SIZE)
-            (void)items[at];
-    }
-}
-
 /* Returns how many units it ran, which is 0 if the caller took the last. */
 static uint32_t run_chunk(struct piece *piece, bool shared)
 {
@@ -215,7 +194,7 @@ static uint32_t run_chunk(struct piece *piece, bool shared)
     if (!units || !frame_cover(frame, first, first + units))
         return 0;
     const int64_t begin = span_index(span, first), end = span_index(span, first + units);
-    map_items(piece->job, begin, end);
+    prefault_items(piece->job, begin, end);
     strand_returned(&piece->strand, piece->job->routine->entry.loop(&frame->task, begin, end));
     piece->strand.sums.done += (uint64_t)end - (uint64_t)begin;
     return units;
