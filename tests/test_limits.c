@@ -146,6 +146,28 @@ TEST(at_its_limit_on_threads_a_callback_blocks_in_its_seat)
     model_close(&m);
 }
 
+TEST(at_its_limit_on_threads_a_callback_that_forks_in_a_region_still_gives_way)
+{
+    NOT_WIDE();
+    const char *named;
+    struct model m = open_limited("client", "threads", 1, &named);
+    ws_job job = MODEL_JOB(&m, "hog_in_region", .ns = 50 * MICROSECOND);
+    job.max_workers = 1;
+    ws_future *futures[1 + 2];
+    for (size_t i = 0; i < COUNT_OF(futures); i++)
+        futures[i] = model_submit(&m, job);
+    CHECK_SOON(m.probe->entered == COUNT_OF(futures));
+    struct model other = model_join(&m.fixture.daemon);
+    ws_future *leaves = model_submit(&other, MODEL_JOB(&other, "leaves", .count = 20));
+    CHECK_SOON(other.probe->total == 20);
+    CHECK_EQ(model_finish(leaves), 0);
+    ws_disconnect(other.client);
+    m.probe->gate = 1;
+    for (size_t i = 0; i < COUNT_OF(futures); i++)
+        CHECK_EQ(model_finish(futures[i]), 0);
+    model_close(&m);
+}
+
 TEST(a_daemon_that_can_start_only_some_threads_says_so_once_and_serves)
 {
     NOT_WIDE();

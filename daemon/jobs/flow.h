@@ -37,7 +37,7 @@ struct flow {
     _Atomic uint32_t jobs_dormant; /* Those that wait for no worker. Under the account's lock. */
     _Atomic uint64_t virtual_ns;   /* See shares.h. */
     _Atomic uint64_t spent_ns;     /* The same. */
-    _Atomic uint64_t swap_due_ns;  /* See post_swap_if_due(). By any worker. */
+    _Atomic uint64_t swap_due_ns;  /* See post_claim_swap(). By any worker. */
     uint64_t seated_ns;            /* The patrol's: the last round in which it had a seat. */
     uint64_t unwinding_ns;         /* The same for `is_unwinding`. */
     pthread_mutex_t lock;          /* Only the daemon's own threads ever hold it. */

@@ -5,6 +5,9 @@
 
 #define SWAP_NS (4 * PATROL_NS)
 
+/* A swap needs a spare. The last one's may only be waiting for a CPU, so none is started sooner. */
+#define NEW_SPARE_NS (100 * SWAP_NS)
+
 void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now)
 {
     if (post->depth++)
@@ -154,7 +157,7 @@ static void queue_up(void *context)
 bool post_pause(struct post *post)
 {
     if (post->away_depth)
-        return true;
+        return false;
     const bool has_left = leave_seat(post, queue_up);
     if (has_left) {
         worker_await_seat(post->worker);
@@ -162,20 +165,18 @@ bool post_pause(struct post *post)
         worker_return_to_seat(post->worker);
     }
     note_return(post);
+    if (!has_left) /* A swap that it has claimed is still owed. */
+        atomic_store(&post->job->flow->swap_due_ns, 0);
     return has_left;
 }
 
-bool post_swap_if_due(struct post *post, uint64_t now)
+bool post_claim_swap(struct post *post, uint64_t now)
 {
     struct flow *flow = post->job->flow;
-    uint64_t due = atomic_load_explicit(&flow->swap_due_ns, memory_order_relaxed);
-    if (!queue_has_task(&flow->paused) || now < due ||
-        !atomic_compare_exchange_strong(&flow->swap_due_ns, &due, now + SWAP_NS))
-        return false;
-    struct task *task = flow_pop(flow, &flow->paused, NULL);
-    if (task)
-        resume(task, post->worker);
-    return task;
+    uint64_t due = atomic_load(&flow->swap_due_ns);
+    return queue_has_task(&flow->paused) && now >= due &&
+           (now - due >= NEW_SPARE_NS || scheduler_has_spare(post->pool->scheduler)) &&
+           atomic_compare_exchange_strong(&flow->swap_due_ns, &due, now + SWAP_NS);
 }
 
 void post_end_straying(struct post *post)

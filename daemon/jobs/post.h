@@ -73,14 +73,17 @@ void posts_meter(struct pool *pool);
 void post_go_away(struct post *post);
 void post_come_back(struct post *post);
 
-/* Gives up its seat, and waits for its flow's next turn. False: there is no thread to take over. */
+/*
+ * Gives up its seat, and waits for its flow's next turn. False: there is no thread to take over, or
+ * it is in a wait already.
+ */
 bool post_pause(struct post *post);
 
 /*
- * Now and then, passes its seat to the flow's longest paused thread, and must then pause. Otherwise
- * that one would wait for the rest to run out of forks, which the client may not let them first.
+ * Now and then tells one of a flow's threads to pause for one that is paused. That would otherwise
+ * wait until the rest ran out of forks, which the client may not let them do before it has ended.
  */
-bool post_swap_if_due(struct post *post, uint64_t now);
+bool post_claim_swap(struct post *post, uint64_t now);
 
 /* For one that was evicted, and now has a seat or has stopped running. Otherwise harmless. */
 void post_end_straying(struct post *post);

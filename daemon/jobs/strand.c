@@ -128,7 +128,15 @@ bool strand_must_give_way(struct strand *strand, uint64_t now)
     return true;
 }
 
-/* It does not pause for the flow's queued jobs, or each of them would come to have a thread. */
+/* The flow's own queued jobs do not stop it, or each of them would come to have a thread. */
+static bool may_go_on(const struct strand *strand, uint64_t now)
+{
+    struct post *post = strand->post;
+    if (post->away_depth) /* It has kept its seat if the client is at its limit on threads. */
+        return atomic_load(&post->is_away);
+    return keeps_seat(strand, now) && !post_claim_swap(post, now);
+}
+
 void strand_heed_patrol(struct strand *strand)
 {
     struct post *post = strand->post;
@@ -136,7 +144,7 @@ void strand_heed_patrol(struct strand *strand)
     post_meter(post, now);
     if (!job_is_poisoned(strand->job)) {
         fork_offer_all(&strand->frame.task);
-        if (post->away_depth || (keeps_seat(strand, now) && !post_swap_if_due(post, now)))
+        if (may_go_on(strand, now))
             claim_more_seats(strand, 1); /* A joiner can take its child back only from the front. */
         else if (!post_pause(post))
             return; /* Unanswered, so that it can be evicted. */

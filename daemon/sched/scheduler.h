@@ -127,6 +127,9 @@ void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 /* Whether a worker should leave the seat, since it is closed or has a guest. */
 bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat);
 
+/* Whether a worker could leave its seat just now without a new thread being started. */
+bool scheduler_has_spare(struct scheduler *scheduler);
+
 /* As a holder or a guest. */
 bool worker_is_seated(const struct worker *worker);
 
@@ -173,8 +176,8 @@ bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *
 void worker_return_to_seat(struct worker *worker);
 
 /*
- * In place of returning: sleeps until another worker has called the second for it. That one must
- * end its task or leave its seat next.
+ * In place of returning: sleeps until another worker has called the second for it, as the last that
+ * its task does.
  */
 void worker_await_seat(struct worker *worker);
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter);

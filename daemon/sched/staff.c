@@ -143,6 +143,14 @@ bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat)
            seat >= atomic_load(&scheduler->seat_count);
 }
 
+bool scheduler_has_spare(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->staff_lock);
+    const bool has_spare = scheduler->spares;
+    pthread_mutex_unlock(&scheduler->staff_lock);
+    return has_spare;
+}
+
 bool worker_is_seated(const struct worker *worker)
 {
     return atomic_load(&thread_of(worker)->is_seated);
@@ -332,8 +340,7 @@ void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
     if (!is_retired) {
         waiter->seat = worker->seat;
         seat_as_guest(thread);
-        if (worker_is_seated(worker))
-            step_down(thread_of(worker));
+        step_down(thread_of(worker));
         staff_pin(thread, seat_of(thread)->cpu);
     }
     pthread_mutex_unlock(&thread->scheduler->staff_lock);

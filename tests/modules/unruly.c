@@ -96,6 +96,14 @@ static int hog_as_guest(ws_task *task)
     return ws_join(task, &child);
 }
 
+static int hog_in_region(ws_task *task)
+{
+    ws_blocking_begin(task);
+    enter_tree(task, NULL);
+    ws_blocking_end(task);
+    return 0;
+}
+
 static int respawn(ws_task *task, void *arg)
 {
     burn(task, arg);
@@ -269,7 +277,7 @@ static int call_own_daemon(ws_task *task)
 #define PROBED(kind, function) { .name = #function, .kind = (function), .range_count = 1 }
 WS_MODULE(
     PROBED(loop, hog_loop), PROBED(task, hog_tree), PROBED(task, hog_follow_ups),
-    PROBED(task, hog_nested), PROBED(task, hog_as_guest),
+    PROBED(task, hog_nested), PROBED(task, hog_as_guest), PROBED(task, hog_in_region),
     PROBED(task, hog_deaf), PROBED(task, flood), PROBED(task, misbehave_in_task),
     PROBED(loop, misbehave_in_loop), PROBED(task, misbehave_in_fork),
     PROBED(task, misbehave_in_follow_up), PROBED(each, misbehave_in_each),
