@@ -191,14 +191,19 @@ TEST(workers_that_wait_for_a_cpu_are_not_replaced_by_more)
         daemon_start(.arguments = "--config conf",
                      .launcher = test_format("taskset -c %d", sched_getcpu()));
     struct model m = model_join(&daemon);
-    ws_future *tree = model_submit(&m, MODEL_JOB(&m, "hog_tree", .ns = 50 * MICROSECOND));
+    ws_job job = MODEL_JOB(&m, "hog_tree", .ns = 50 * MICROSECOND);
+    job.max_workers = 1; /* A join of a stolen child would start a thread too. */
+    ws_future *trees[16];
+    for (size_t i = 0; i < COUNT_OF(trees); i++)
+        trees[i] = model_submit(&m, job);
     CHECK_SOON(count_busy(&daemon) == 16);
     resize(&daemon, 14);
     const int64_t so_far = m.probe->total;
     CHECK_SOON(m.probe->total - so_far > (int64_t)(14 * SECOND));
     CHECK(daemon_count_workers(&daemon, ".") < 19);
     m.probe->gate = 1;
-    CHECK_EQ(model_finish(tree), 0);
+    for (size_t i = 0; i < COUNT_OF(trees); i++)
+        CHECK_EQ(model_finish(trees[i]), 0);
     model_close(&m);
 }
 
