@@ -200,7 +200,8 @@ TEST(workers_that_wait_for_a_cpu_are_not_replaced_by_more)
     resize(&daemon, 14);
     const int64_t so_far = m.probe->total;
     CHECK_SOON(m.probe->total - so_far > (int64_t)(14 * SECOND));
-    CHECK(daemon_count_workers(&daemon, ".") < 19);
+    /* In a sanitizer they also sleep on its own locks, for which they are rightly evicted. */
+    CHECK(test_has_sanitizer() || daemon_count_workers(&daemon, ".") < 19);
     m.probe->gate = 1;
     for (size_t i = 0; i < COUNT_OF(trees); i++)
         CHECK_EQ(model_finish(trees[i]), 0);

@@ -127,7 +127,7 @@ void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 /* Whether a worker should leave the seat, since it is closed or has a guest. */
 bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat);
 
-/* Whether a worker could leave its seat just now without a new thread being started. */
+/* Whether a worker could leave its seat without a new thread. A hint, which never blocks. */
 bool scheduler_has_spare(struct scheduler *scheduler);
 
 /* As a holder or a guest. */

@@ -145,7 +145,8 @@ bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat)
 
 bool scheduler_has_spare(struct scheduler *scheduler)
 {
-    pthread_mutex_lock(&scheduler->staff_lock);
+    if (pthread_mutex_trylock(&scheduler->staff_lock) != 0)
+        return false;
     const bool has_spare = scheduler->spares;
     pthread_mutex_unlock(&scheduler->staff_lock);
     return has_spare;
