@@ -154,16 +154,17 @@ static void stop_counting(struct job *job)
     atomic_fetch_sub(&job->flow->jobs_active, 1);
 }
 
-static void release_buffers(struct job *job)
+/* Last, since a daemon that finds no job active may hang up on the client, or restart. */
+static void leave_account(struct job *job)
 {
     for (size_t i = 0; i < job->range_count; i++)
         buffer_unref(job->buffers[i]);
+    account_end_job(job->account);
 }
 
 static void let_go(struct job *job)
 {
     graph_remove(job);
-    release_buffers(job);
     free(job->args);
     free(job->spill.data);
     account_unref(job->account);
@@ -180,7 +181,7 @@ static void report(struct job *job, struct job_outcome *outcome, struct segment 
     atomic_fetch_add_explicit(&job->account->jobs_done, 1, memory_order_relaxed);
     stop_counting(job);
     job->ended(job->context, outcome);
-    account_end_job(job->account); /* Last, since a daemon that finds none active may restart. */
+    leave_account(job);
     free(result);
 }
 
@@ -225,7 +226,6 @@ static void end(struct job *job, struct worker *worker)
 void job_abandon(struct job *job, const struct error *cause)
 {
     report(job, &(struct job_outcome){ .status = work_status(job->work), .error = cause }, NULL);
-    release_buffers(job);
 }
 
 static void end_stream(struct task *task, struct worker *worker)
@@ -237,7 +237,7 @@ void job_discard(struct job *job)
 {
     struct job *stream = job->stream;
     stop_counting(job);
-    account_end_job(job->account);
+    leave_account(job);
     let_go(job);
     /* This may be the control thread, which runs no module's code. */
     if (stream && atomic_fetch_sub(&stream->strands, 1) == 1) {
