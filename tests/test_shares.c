@@ -75,6 +75,33 @@ TEST(a_lone_client_gains_no_cpu_by_blocking_for_a_moment)
     model_close(&m);
 }
 
+static void check_every_chain_moves(struct model *m, int64_t count, uint64_t ns)
+{
+    ws_future *future = model_submit(m, MODEL_JOB(m, "hog_chains", .count = count, .ns = ns));
+    for (int round = 0; round < 20; round++) {
+        m->probe->slots_in_use = 0;
+        CHECK_SOON(m->probe->slots_in_use == (UINT64_C(1) << count) - 1);
+    }
+    m->probe->gate = 1;
+    CHECK_EQ(model_finish(future), 0);
+}
+
+/* No worker is free to steal those that are on offer. */
+TEST(no_follow_up_is_passed_over_for_good)
+{
+    NOT_WIDE();
+    struct model m = model_open(2), hog = model_join(&m.fixture.daemon);
+    ws_future *gated = fixture_submit_gated(&m.fixture);
+    check_every_chain_moves(&m, 3, 2 * MILLISECOND);
+    fixture_open_gate(&m.fixture);
+    CHECK_EQ(model_finish(gated), 0);
+
+    start_hog(&hog, "hog_loop", WS_NORMAL);
+    check_every_chain_moves(&m, 32, 5 * MICROSECOND);
+    stop_hog(&hog);
+    model_close(&m);
+}
+
 TEST(a_hundred_times_as_many_jobs_get_no_more_time)
 {
     struct model few = model_open(WORKERS), many = model_join(&few.fixture.daemon);

@@ -17,10 +17,13 @@ struct runner {
 
 static void run_follow_ups(struct task *task, struct worker *worker);
 
-/*
- * Moves `count` to a new runner. NULL: out of memory. The oldest stay, for they may be those that
- * have just spent a slice on the deque with no thief coming.
- */
+/* The oldest stay, for they may have just spent a slice on the deque with no thief coming. */
+static size_t count_ahead(const struct lane *lane, size_t leaving)
+{
+    return MIN(lane->count - leaving, MAX_SHARED);
+}
+
+/* Moves `count` to a new runner. NULL: out of memory. */
 static struct task *runner_new(struct strand *from, size_t count)
 {
     struct runner *runner = malloc(sizeof *runner);
@@ -32,7 +35,7 @@ static struct task *runner_new(struct strand *from, size_t count)
     if (count == lane->count) {
         lane_append(&runner->strand.frame.follow_ups, lane);
     } else {
-        struct lane kept = lane_take(lane, MIN(lane->count - count, MAX_SHARED));
+        struct lane kept = lane_take(lane, count_ahead(lane, count));
         runner->strand.frame.follow_ups = lane_take(lane, count);
         lane_append(&kept, lane);
         *lane = kept;
@@ -59,8 +62,11 @@ static void push(const struct strand *strand, struct task *task)
 
 static void share_if_bare(struct strand *strand, size_t count)
 {
-    if (count && strand->job->pool->seat_count > 1 && worker_is_bare(strand->worker))
-        push(strand, split_off(strand, MIN(count, MAX_SHARED)));
+    if (!count || strand->job->pool->seat_count == 1 || !worker_is_bare(strand->worker))
+        return;
+    count = MIN(count, MAX_SHARED);
+    strand->ahead_of_shared = count_ahead(&strand->frame.follow_ups, count);
+    push(strand, split_off(strand, count));
 }
 
 int follow_ups_report(struct strand *strand)
@@ -112,17 +118,21 @@ bool follow_ups_take_over(struct strand *strand)
     return task;
 }
 
-/* Takes back what was shared and not stolen, ahead of the rest, since it is older. */
+/* What was shared and not stolen returns to its place in the order, so that none starves. */
 static void take_back(struct strand *strand)
 {
+    struct lane *lane = &strand->frame.follow_ups;
     for (struct task *task; (task = worker_pop(strand->worker));) {
         if (task->run != run_follow_ups) {
             strand_queue(strand, task);
             continue;
         }
         struct runner *other = CONTAINER_OF(task, struct runner, task);
-        lane_append(&other->strand.frame.follow_ups, &strand->frame.follow_ups);
-        strand->frame.follow_ups = other->strand.frame.follow_ups;
+        const size_t ahead = MIN(strand->ahead_of_shared, lane->count);
+        struct lane merged = ahead ? lane_take(lane, ahead) : (struct lane){ 0 };
+        lane_append(&merged, &other->strand.frame.follow_ups);
+        lane_append(&merged, lane);
+        *lane = merged;
         free(other);
         job_drop_strand(strand->job);
     }
@@ -142,6 +152,7 @@ static uint64_t run_slice(struct strand *strand)
             }
             share_if_bare(strand, lane->count / 2);
             strand->follow_ups--;
+            strand->ahead_of_shared -= strand->ahead_of_shared > 0;
             strand_returned(strand, frame_run_follow_up(&strand->frame));
             if (!lane->count)
                 take_back(strand);

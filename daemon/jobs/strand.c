@@ -53,6 +53,7 @@ void strand_init(struct strand *strand, struct job *job)
     strand->let_go = NULL;
     strand->blocking = 0;
     strand->follow_ups = 0;
+    strand->ahead_of_shared = 0;
 }
 
 uint64_t strand_enter(struct strand *strand, struct worker *worker)

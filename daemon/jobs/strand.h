@@ -19,8 +19,9 @@ struct strand {
     struct sums sums;
     /* Unless NULL: offers thieves the work that it holds, since it is about to block. */
     void (*let_go)(struct strand *strand);
-    unsigned blocking;  /* How many blocking regions it is in. */
-    int32_t follow_ups; /* Spawned less run, since it last told the quota. */
+    unsigned blocking;      /* How many blocking regions it is in. */
+    int32_t follow_ups;     /* Spawned less run, since it last told the quota. */
+    size_t ahead_of_shared; /* Follow-ups in its lane that are older than those on offer. */
 };
 
 static inline struct strand *strand_of(const ws_task *task)

@@ -117,6 +117,21 @@ static int hog_follow_ups(ws_task *task)
     return 0;
 }
 
+static int respawn_as(ws_task *task, void *bit)
+{
+    burn(task, NULL);
+    probe_of(task)->slots_in_use |= *(const uint64_t *)bit;
+    return probe_of(task)->gate ? 0 : -ws_spawn(task, respawn_as, bit, sizeof(uint64_t));
+}
+
+/* Each of `count` chains sets its own bit at every step. */
+static int hog_chains(ws_task *task)
+{
+    for (uint64_t bit = 1; bit >> probe_of(task)->count == 0; bit *= 2)
+        ws_spawn(task, respawn_as, &bit, sizeof bit);
+    return 0;
+}
+
 static int hog_deaf(ws_task *task)
 {
     struct probe *probe = probe_of(task);
@@ -278,6 +293,7 @@ static int call_own_daemon(ws_task *task)
 WS_MODULE(
     PROBED(loop, hog_loop), PROBED(task, hog_tree), PROBED(task, hog_follow_ups),
     PROBED(task, hog_nested), PROBED(task, hog_as_guest), PROBED(task, hog_in_region),
+    PROBED(task, hog_chains),
     PROBED(task, hog_deaf), PROBED(task, flood), PROBED(task, misbehave_in_task),
     PROBED(loop, misbehave_in_loop), PROBED(task, misbehave_in_fork),
     PROBED(task, misbehave_in_follow_up), PROBED(each, misbehave_in_each),
