@@ -120,7 +120,8 @@ TEST(ten_million_items_are_not_read_far_ahead)
     struct model m = model_open(2);
     struct source source = { &m, test_is_quick() ? 500000 : 10000000, .small = 8 };
     check_relayed(&source, 0, 0);
-    CHECK(source.most_ahead <= 8 * 16384); /* The window's batches, of 256 KiB each. */
+    /* The window has four batches for each worker, of 256 KiB each. */
+    CHECK(source.most_ahead <= (int64_t)pool_size(2) * 4 * 16384);
     CHECK(mode_is_inline() || m.probe->most_running > 100);
     model_close(&m);
 }
