@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: run.sh BUILD_FOLDER LIBRARY_PACKAGE...
 # Cross-builds the whole tree in BUILD_FOLDER/aarch64, and runs the scheduler's suites under
-# emulation. That has the host's memory order, so weaker ones are left to the model checks.
+# emulation. Memory orders are left to the model checks.
 set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
@@ -28,4 +28,6 @@ export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/u
 "$here/../../configure" --quiet --host=aarch64-linux-gnu --enable-werror --disable-openmp \
     CC="aarch64-linux-gnu-gcc --sysroot=$sysroot" PKG_CONFIG=pkg-config MANIFEST_TOOL=:
 make -s -j"$(nproc)" LIBTOOLFLAGS=--quiet check-programs >/dev/null
-WSD_TEST_LAUNCHER="qemu-aarch64 -L $sysroot" tests/run.sh deque scheduler
+# On one CPU, since QEMU 7.2 on x86 lets a load-acquire pass a store-release, as aarch64 does not.
+cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
+WSD_TEST_LAUNCHER="taskset -c $cpu qemu-aarch64 -L $sysroot" tests/run.sh deque scheduler
