@@ -18,9 +18,11 @@ wsinclude_HEADERS =
 TEMPLATES =
 CLEANFILES = $(TEMPLATES)
 EXTRA_DIST = LICENSE debian run $(TEMPLATES:=.in)
-nobase_dist_doc_DATA = README.md \
+DOCUMENTS = README.md \
 	docs/architecture.md docs/commands.md docs/guide.md \
-	docs/library.md docs/loops.svg docs/operating.md docs/performance.md docs/protocol.md docs/trust.md
+	docs/library.md docs/operating.md docs/performance.md docs/protocol.md docs/trust.md
+nobase_dist_doc_DATA = $(DOCUMENTS) docs/loops.svg
+EXTRA_DIST += docs/installed_links.sed
 
 include proto/Makefile.am
 include daemon/Makefile.am
@@ -39,3 +41,6 @@ $(TEMPLATES): %: %.in Makefile
 		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
 		-e 's|@moduledir[@]|$(moduledir)|' -e 's|@PC_RPATH[@]|$(PC_RPATH)|' \
 		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
+
+install-data-hook:
+	cd '$(DESTDIR)$(docdir)' && $(SED) -i -E -f '$(abs_srcdir)/docs/installed_links.sed' $(DOCUMENTS)

@@ -27,6 +27,7 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/graph.c daemon/jobs/graph.h \
 	daemon/jobs/job.c daemon/jobs/job.h \
 	daemon/jobs/loop.c daemon/jobs/loop.h \
+	daemon/jobs/mappings.c daemon/jobs/mappings.h \
 	daemon/jobs/nested_loop.c daemon/jobs/nested_loop.h \
 	daemon/jobs/patrol.c daemon/jobs/patrol.h \
 	daemon/jobs/poke.c daemon/jobs/poke.h \
@@ -40,9 +41,20 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/start.c daemon/jobs/start.h \
 	daemon/jobs/strand.c daemon/jobs/strand.h \
 	daemon/jobs/subtotal.c daemon/jobs/subtotal.h \
+	daemon/jobs/surroundings.c daemon/jobs/surroundings.h \
 	daemon/jobs/trace.c daemon/jobs/trace.h \
 	daemon/jobs/watch.c daemon/jobs/watch.h \
 	daemon/jobs/wrecks.c daemon/jobs/wrecks.h \
+	daemon/modules/interpose.c daemon/modules/interpose.h \
+	daemon/modules/module_locale.c daemon/modules/module_locale.h \
+	daemon/modules/module_set.c daemon/modules/module_set.h \
+	daemon/modules/module_state.c daemon/modules/module_state.h \
+	daemon/modules/module_threads.c daemon/modules/module_threads.h \
+	daemon/modules/probe.c daemon/modules/probe.h \
+	daemon/modules/residue.h \
+	daemon/modules/shared_locks.c daemon/modules/shared_locks.h \
+	daemon/modules/static_tls.c daemon/modules/static_tls.h \
+	daemon/modules/thread_data.c daemon/modules/thread_data.h \
 	daemon/control/client.c daemon/control/client.h \
 	daemon/control/configuration.c daemon/control/configuration.h \
 	daemon/control/detach.c daemon/control/detach.h \
@@ -53,11 +65,12 @@ daemon_wsd_SOURCES = \
 	daemon/control/log.c daemon/control/log.h \
 	daemon/control/mailbox.c daemon/control/mailbox.h \
 	daemon/control/main.c \
+	daemon/control/oom.c daemon/control/oom.h \
 	daemon/control/peer.c daemon/control/peer.h \
 	daemon/control/poller.h \
 	daemon/control/poller_epoll.c \
 	daemon/control/poller_uring.c \
-	daemon/control/probe.c daemon/control/probe.h \
+	daemon/control/reclaim.c daemon/control/reclaim.h \
 	daemon/control/reload.c daemon/control/reload.h \
 	daemon/control/renewal.c daemon/control/renewal.h \
 	daemon/control/request_module.c \
@@ -68,9 +81,10 @@ daemon_wsd_SOURCES = \
 	daemon/control/seats.c daemon/control/seats.h \
 	daemon/control/server.c daemon/control/server.h \
 	daemon/control/settings.c daemon/control/settings.h \
-	daemon/control/shelf.c daemon/control/shelf.h \
+	daemon/control/shedding.c daemon/control/shedding.h \
 	daemon/control/supervisor.c daemon/control/supervisor.h \
 	daemon/control/timers.c daemon/control/timers.h \
-	daemon/control/tracing.c daemon/control/tracing.h
+	daemon/control/tracing.c daemon/control/tracing.h \
+	daemon/control/unloading.c daemon/control/unloading.h
 daemon_wsd_LDADD = daemon/sched/libsched.la daemon/control/libplan.la proto/libproto.la \
 	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)

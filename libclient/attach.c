@@ -13,11 +13,21 @@
 
 #define REDIAL_NS (10 * MILLISECOND)
 
+/* A daemon that is there gets this long to answer, however little patience is left. */
+#define LEAST_DIAL_NS SECOND
+
 /* The daemon will serve other programs too, so it gets little of this one's environment. */
 static int start_daemon(struct error *error)
 {
-    static const char *const kept[] = { "HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR",
-                                        "WSD_MODULE_DIR", "LD_LIBRARY_PATH" };
+    static const char *const kept[] = { "HOME",
+                                        "XDG_CONFIG_HOME",
+                                        "XDG_RUNTIME_DIR",
+                                        "WSD_MODULE_DIR",
+                                        "LD_LIBRARY_PATH",
+                                        "SLURM_JOB_ID",
+                                        "SLURM_CPU_BIND_LIST",
+                                        "PBS_JOBID",
+                                        "LSB_JOBID" };
     char *envp[COUNT_OF(kept) + 1] = { 0 };
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
@@ -37,24 +47,25 @@ static int start_daemon(struct error *error)
     return r;
 }
 
-static int reach_daemon(struct dial *dial, const char *path, uint64_t features, struct error *error)
+static int reach_daemon(struct dial *dial, const char *path, uint64_t features,
+                        uint64_t deadline_ns, struct error *error)
 {
-    int r = dial_open(dial, path, features, error);
+    int r = dial_open_until(dial, path, features, deadline_ns, error);
     for (int i = 0; i < MAX_STARTS && dial_found_nobody(r) && !dial_named_socket(path); i++) {
         r = start_daemon(error);
         if (r < 0)
             return r;
-        r = dial_open(dial, path, features, error);
+        r = dial_open_until(dial, path, features, deadline_ns, error);
     }
     return r;
 }
 
 /* Needs the set-up lock. */
-static int replace_session(ws_client *client, struct error *error)
+static int replace_session(ws_client *client, uint64_t deadline_ns, struct error *error)
 {
     CLEANUP(dial_close) struct dial dial = { .socket = -1 };
     struct session *session = NULL;
-    int r = reach_daemon(&dial, client->socket_path, client->features, error);
+    int r = reach_daemon(&dial, client->socket_path, client->features, deadline_ns, error);
     if (r == 0)
         r = session_new(&dial, &session, error);
     if (r != 0)
@@ -63,7 +74,8 @@ static int replace_session(ws_client *client, struct error *error)
     pthread_mutex_lock(&client->lock);
     callers_release(client);
     futures_notice_end(client);
-    r = notices_watch(&client->notices, session->link.socket, error);
+    r = notices_watch(&client->notices, session->link.socket.number, error);
+    client->has_lost_state |= r == 0 && client->session->link.resets_modules;
     session_unref(r < 0 ? session : client->session);
     if (r == 0) {
         client->session = session;
@@ -77,22 +89,34 @@ static int replace_session(ws_client *client, struct error *error)
 int attach(ws_client *client, struct error *error)
 {
     pthread_mutex_lock(&client->setup_lock);
-    const int r = replace_session(client, error);
+    const int r = replace_session(client, NO_DEADLINE, error);
     pthread_mutex_unlock(&client->setup_lock);
     return r;
 }
 
+static int fail_out_of_time(struct error *error)
+{
+    return fail(error, -ETIME, "the job's timeout_ms ran out while no daemon was there");
+}
+
 /* The time runs from the first miss, so that each later call tries once and fails quickly. */
-static int redial(ws_client *client, struct error *error)
+static int redial(ws_client *client, uint64_t limit_ns, struct error *error)
 {
     if (!client->patience_end_ns)
         client->patience_end_ns = deadline_after(client->patience_ms);
     const struct timespec pause = timespec_of(REDIAL_NS);
     int r;
-    /* systemd accepts for a daemon that is still starting, which then seems not to answer. */
-    while ((dial_found_nobody(r = replace_session(client, error)) || r == -ETIMEDOUT) &&
-           now_ns() < client->patience_end_ns)
-        nanosleep(&pause, NULL);
+    for (;; nanosleep(&pause, NULL)) {
+        const uint64_t deadline = MAX(client->patience_end_ns, now_ns() + LEAST_DIAL_NS);
+        r = replace_session(client, MIN(deadline, limit_ns), error);
+        /* systemd accepts for a daemon that is still starting, which then seems not to answer. */
+        if (!dial_found_nobody(r) && r != -ETIMEDOUT)
+            return r;
+        if (now_ns() >= limit_ns)
+            return fail_out_of_time(error);
+        if (now_ns() >= client->patience_end_ns)
+            break;
+    }
     if (!dial_found_nobody(r))
         return r;
     error_prefix(
@@ -100,11 +124,14 @@ static int redial(ws_client *client, struct error *error)
     return -ECONNRESET;
 }
 
-int reattach(ws_client *client, struct session *lost, struct error *error)
+int reattach(ws_client *client, struct session *lost, uint64_t limit_ns, struct error *error)
 {
-    link_drain(&lost->link, NO_DEADLINE);
-    pthread_mutex_lock(&client->setup_lock);
-    const int r = client->session == lost ? redial(client, error) : 0;
+    int r = link_await_end(&lost->link, limit_ns, error);
+    if (r < 0)
+        return r;
+    if (!mutex_lock_until(&client->setup_lock, limit_ns))
+        return fail_out_of_time(error);
+    r = client->session == lost ? redial(client, limit_ns, error) : 0;
     pthread_mutex_unlock(&client->setup_lock);
     return r;
 }

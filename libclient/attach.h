@@ -11,6 +11,6 @@ int attach(ws_client *client, struct error *error);
 
 /*
  * Waits until `lost`, which the caller holds, has ended; and then for a daemon, unless another
- * thread has found one. -ECONNRESET: none came in time.
+ * thread has found one. -ECONNRESET: none came in time. -ETIME: `limit_ns` came first.
  */
-int reattach(ws_client *client, struct session *lost, struct error *error);
+int reattach(ws_client *client, struct session *lost, uint64_t limit_ns, struct error *error);

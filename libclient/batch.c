@@ -20,6 +20,15 @@ struct message {
     Wsd__Range *range_pointers[WS_MAX_RANGES];
 };
 
+/* What is left of the job's time; or 0 if it has no limit, or its stream keeps that. */
+static uint64_t timeout_ms_of(const struct order *order)
+{
+    if (!order->call || order->call->limit_ns == NO_DEADLINE || order->spec.stream)
+        return 0;
+    const uint64_t now = now_ns();
+    return divide_up(MAX(order->call->limit_ns, now + 1) - now, MILLISECOND);
+}
+
 static void describe(struct message *out, const struct order *order, uint64_t *names)
 {
     const struct job_spec *spec = &order->spec;
@@ -34,7 +43,7 @@ static void describe(struct message *out, const struct order *order, uint64_t *n
     WIRE_SET(job, result_size, spec->result_size);
     WIRE_SET(job, max_workers, spec->max_workers);
     WIRE_SET(job, priority, priority_of(spec->rank));
-    WIRE_SET(job, timeout_ms, order->timeout_ms);
+    WIRE_SET(job, timeout_ms, timeout_ms_of(order));
     WIRE_SET(job, name, spec->name);
     WIRE_SET(job, stream, spec->stream);
     for (job->after = names; job->n_after < order->after_count; job->n_after++)
@@ -73,8 +82,9 @@ static size_t fill_frame(Wsd__Submit *submit, struct message *messages, uint64_t
     return i;
 }
 
-int batch_send(struct link *link, const struct order *orders, size_t count, size_t *started,
-               struct error *error)
+/* Given `post`, it does not wait for the daemon to accept them. */
+static int batch_send(struct link *link, const struct order *orders, size_t count, size_t *started,
+                      uint64_t limit_ns, uint64_t *post, struct error *error)
 {
     *started = 0;
     const size_t room = MIN(count, WIRE_MAX_BATCH);
@@ -93,14 +103,23 @@ int batch_send(struct link *link, const struct order *orders, size_t count, size
     while (*started < count) {
         const size_t passed =
             fill_frame(&submit, messages, names, orders + *started, count - *started);
-        const int r = submit.n_jobs
-                          ? link_call(link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error)
-                          : 0;
+        int r = 0;
+        if (submit.n_jobs && post)
+            *post = link_post(link, request);
+        else if (submit.n_jobs)
+            r = link_call(link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, limit_ns, error);
+        if (r == 0 || r == -ETIME)
+            *started += passed;
         if (r < 0)
             return r;
-        *started += passed;
     }
     return 0;
+}
+
+int batch_post(struct link *link, const struct order *orders, size_t count, uint64_t *post,
+               struct error *error)
+{
+    return batch_send(link, orders, count, &(size_t){ 0 }, NO_DEADLINE, post, error);
 }
 
 static int take_tickets(struct session *session, const struct order *orders, size_t count,
@@ -126,23 +145,32 @@ static int take_tickets(struct session *session, const struct order *orders, siz
 }
 
 static int move_to_new_daemon(ws_client *client, struct order *orders, size_t count,
-                              struct error *error)
+                              uint64_t limit_ns, struct error *error)
 {
     if (orders->spec.stream)
         return fail(error, -ECONNRESET, "the daemon went away in the middle of the foreach");
-    int r = reattach(client, orders->call->session, error);
+    int r = reattach(client, orders->call->session, limit_ns, error);
     pthread_mutex_lock(&client->lock);
-    for (size_t i = 0; r == 0 && i < count; i++)
-        if (orders[i].ticket)
-            r = call_bind(client, &orders[i], false, error);
+    if (r == 0)
+        r = calls_rebind(client, orders, count, true, error);
     pthread_mutex_unlock(&client->lock);
     return r;
+}
+
+/* The call that starts them has a limit only if each of them has. */
+static uint64_t latest_limit(const struct order *orders, size_t count)
+{
+    uint64_t limit_ns = 0;
+    for (size_t i = 0; i < count; i++)
+        limit_ns = MAX(limit_ns, orders[i].call->limit_ns);
+    return limit_ns;
 }
 
 int batch_start(ws_client *client, struct order *orders, size_t count, bool waits_for_room,
                 size_t *started, struct error *error)
 {
     *started = 0;
+    const uint64_t limit_ns = latest_limit(orders, count);
     for (size_t first = 0;;) {
         while (first < count && !orders[first].ticket)
             first++;
@@ -158,14 +186,17 @@ int batch_start(ws_client *client, struct order *orders, size_t count, bool wait
         int r = take_tickets(session, orders + first, count - first,
                              waits_for_room ? UINT64_MAX : session->max_jobs, error);
         if (r == 0)
-            r = batch_send(&session->link, orders + first, count - first, &sent, error);
+            r = batch_send(&session->link, orders + first, count - first, &sent, limit_ns, NULL,
+                           error);
         if (sent)
             *started = first += sent;
 
+        if (r == -EAGAIN && waits_for_room && now_ns() >= limit_ns)
+            return fail(error, -ETIME, "the job's timeout_ms ran out while the queue was full");
         if (r == -EAGAIN && waits_for_room)
             link_drain(&session->link, now_ns() + FULL_PAUSE_NS);
-        else if (r != -ESHUTDOWN ||
-                 (r = move_to_new_daemon(client, orders + first, count - first, error)) < 0)
+        else if (r != -ESHUTDOWN || (r = move_to_new_daemon(client, orders + first, count - first,
+                                                            limit_ns, error)) < 0)
             return r;
     }
 }

@@ -2,30 +2,73 @@
 #include "libclient/future.h"
 #include "libclient/resolve.h"
 
-static int bind_callback(ws_client *client, struct order *order, struct error *error)
+static bool is_all_known(const struct order *order)
 {
-    const struct callback *callback = order->call->callback;
-    if (!callback)
-        return 0;
-    const int r = module_register(client, callback->module, error);
-    order->spec.callback = callback->daemon_id;
-    order->call->may_help = callback->may_help;
+    const struct call *call = order->call;
+    if (call->callback && !module_is_registered(call->callback->module, call->session))
+        return false;
+    for (uint32_t i = 0; i < call->held_count; i++)
+        if (!call->held[i]->region->id)
+            return false;
+    for (size_t i = 0; i < order->after_count; i++)
+        if (order->after[i]->known_to != call->session->serial)
+            return false;
+    return true;
+}
+
+static int register_all(ws_client *client, const struct order *order, struct error *error)
+{
+    const struct call *call = order->call;
+    const struct registration registration = { client, call->session, call->limit_ns };
+    int r = registration_begin(&registration, error);
+    if (r < 0)
+        return r;
+    if (client->session != call->session || link_has_ended(&call->session->link))
+        r = -ESHUTDOWN;
+    if (r == 0 && call->callback)
+        r = module_register(&registration, call->callback->module, error);
+    for (uint32_t i = 0; r == 0 && i < call->held_count; i++)
+        r = region_register(&registration, call->held[i]->region, error);
+    for (size_t i = 0; r == 0 && i < order->after_count; i++)
+        r = future_register(&registration, order->after[i], error);
+    registration_end(&registration);
     return r;
 }
 
-static int bind_ranges(ws_client *client, struct order *order, struct error *error)
+/* Only once the link has ended is it sure that sending the call there will fail. */
+static int await_end(ws_client *client, const struct call *call, struct error *error)
 {
-    struct allocation *const *held = order->call->held;
-    for (size_t i = 0; i < order->spec.range_count; i++) {
-        if (!order->spec.ranges[i].size)
-            continue;
-        struct region *region = (*held++)->region;
-        const int r = heap_register(&client->heap, region, error);
-        if (r < 0)
-            return r;
-        order->spec.ranges[i].buffer = region->id;
+    pthread_mutex_unlock(&client->lock);
+    const int r = link_await_end(&call->session->link, call->limit_ns, error);
+    pthread_mutex_lock(&client->lock);
+    return r;
+}
+
+static void take_ids(struct order *order)
+{
+    struct call *call = order->call;
+    if (call->callback) {
+        order->spec.callback = call->callback->daemon_id;
+        call->may_help = call->callback->may_help;
     }
-    return 0;
+    struct allocation *const *held = call->held;
+    for (size_t i = 0; i < order->spec.range_count; i++)
+        if (order->spec.ranges[i].size)
+            order->spec.ranges[i].buffer = (*held++)->region->id;
+    if (!session_is_able(call->session, WSD__ABILITY__ABILITY_PARTIAL_FOREACH))
+        order->spec.flags &= ~(uint64_t)JOB_MAY_SUSPEND;
+}
+
+/* The first job after the loss is the one to learn of it. */
+static int check_state(ws_client *client, const struct call *call, struct error *error)
+{
+    if (!call->callback || !client->has_lost_state)
+        return 0;
+    client->has_lost_state = false;
+    return fail(
+        error, -ESTALE,
+        "the globals of this client's modules in the pool are gone, since the daemon had to "
+        "start afresh after a fault; set them up again, and repeat the job");
 }
 
 int call_bind(ws_client *client, struct order *order, bool wants_slot, struct error *error)
@@ -36,18 +79,33 @@ int call_bind(ws_client *client, struct order *order, bool wants_slot, struct er
     order->ticket = &call->ticket;
     if (client->is_inline)
         return 0;
+    if (order->spec.stream && order->stream_session != call->session->serial)
+        return fail(error, -ECONNRESET, "the daemon went away in the middle of the foreach");
 
-    int r = bind_callback(client, order, error);
-    if (r == 0)
-        r = bind_ranges(client, order, error);
-    for (size_t i = 0; r == 0 && i < order->after_count; i++)
-        r = future_register(order->after[i], error);
-    if (link_was_lost(r)) {
-        link_drain(&call->session->link, NO_DEADLINE);
-        return 0;
-    }
-    if (r == 0 && wants_slot && session_has_open_ring(call->session) &&
+    int r = check_state(client, call, error);
+    if (r == 0 && !is_all_known(order))
+        r = register_all(client, order, error);
+    if (r < 0)
+        return link_was_lost(r) ? await_end(client, call, error) : r;
+    take_ids(order);
+    if (wants_slot && session_has_open_ring(call->session) &&
         (call->slot = ring_take_slot(&call->session->ring)))
         order->ticket = NULL;
-    return r;
+    return 0;
+}
+
+int calls_rebind(ws_client *client, struct order *orders, size_t count, bool only_tickets,
+                 struct error *error)
+{
+    for (uint64_t serial = 0; serial != client->session->serial;) {
+        serial = client->session->serial;
+        for (size_t i = 0; i < count; i++) {
+            const bool is_behind =
+                (orders[i].ticket || !only_tickets) && orders[i].call->session != client->session;
+            const int r = is_behind ? call_bind(client, &orders[i], false, error) : 0;
+            if (r < 0)
+                return r;
+        }
+    }
+    return 0;
 }

@@ -2,21 +2,48 @@
 #include <sys/stat.h>
 
 #include "libclient/caller.h"
+#include "libclient/cancellation.h"
 #include "libclient/future.h"
+#include "libclient/registration.h"
 
 /* How many freed futures to look at, in case one's job was the last to use the buffer. */
 #define ORPHANS_PER_FREE 64
 
+/*
+ * Makes a new buffer known to the daemon at once, so that it is this call that fails at the
+ * daemon's limits. Needs the client's lock. On failure, the buffer is freed.
+ */
+static int register_new(ws_client *client, const struct allocation *buffer, struct error *error)
+{
+    if (client->is_inline || buffer->region->id || link_has_ended(&client->session->link))
+        return 0;
+    const struct registration registration = { client, session_ref(client->session), NO_DEADLINE };
+    int r = registration_begin(&registration, error);
+    if (r == 0) {
+        r = region_register(&registration, buffer->region, error);
+        registration_end(&registration);
+    }
+    session_unref(registration.session);
+    if (r == 0 || link_was_lost(r))
+        return 0;
+    heap_discard(&client->heap, buffer);
+    return r;
+}
+
 void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
+    struct allocation *buffer;
     void *data = NULL;
     int r = handle_check(client, error);
     if (r == 0 && flags & ~WS_INHERIT)
         r = fail(error, -EINVAL, "the buffer has unknown flags: %#x", flags);
     if (r == 0) {
         pthread_mutex_lock(&client->lock);
-        r = heap_alloc(&client->heap, size, flags & WS_INHERIT, &data, error);
+        r = heap_alloc(&client->heap, size, flags & WS_INHERIT, &buffer, error);
+        if (r == 0 && (r = register_new(client, buffer, error)) == 0)
+            data = allocation_data(buffer);
         pthread_mutex_unlock(&client->lock);
     }
     if (r < 0)
@@ -31,6 +58,7 @@ void *ws_alloc(ws_client *client, size_t size)
 
 int ws_map_file(ws_client *client, int fd, ws_range *out)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = handle_check(client, error);
     if (r < 0)
@@ -50,8 +78,11 @@ int ws_map_file(ws_client *client, int fd, ws_range *out)
 
     ws_range range = { .size = (size_t)status.st_size };
     if (range.size) {
+        struct allocation *buffer;
         pthread_mutex_lock(&client->lock);
-        r = heap_map_file(&client->heap, fd, range.size, &range.data, error);
+        r = heap_map_file(&client->heap, fd, range.size, &buffer, error);
+        if (r == 0 && (r = register_new(client, buffer, error)) == 0)
+            range.data = allocation_data(buffer);
         pthread_mutex_unlock(&client->lock);
     }
     if (r == 0)
@@ -64,6 +95,7 @@ void ws_free(ws_client *client, void *data)
     struct error ignored;
     if (!data || handle_check(client, &ignored) < 0)
         return;
+    DISABLE_CANCELLATION;
     const int saved_errno = errno;
     pthread_mutex_lock(&client->lock);
     callers_release(client);

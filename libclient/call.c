@@ -36,18 +36,18 @@ void call_release(ws_client *client, struct call *call)
 
 void call_deliver(ws_client *client, struct call *call, const void *result)
 {
+    if (call->copies) /* These go first, since the result may lie within one. */
+        copies_end(client, &call->copies, true);
     if (call->result && result)
         memcpy(call->result, result, call->result_size);
     call->result = NULL;
-    if (call->copies)
-        copies_end(&client->heap, &call->copies, true);
 }
 
 void call_destroy(ws_client *client, struct call *call)
 {
     call_release(client, call);
     if (call->copies)
-        copies_end(&client->heap, &call->copies, false);
+        copies_end(client, &call->copies, false);
 }
 
 bool call_has_ended(const struct call *call)

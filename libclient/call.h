@@ -11,6 +11,7 @@ struct call {
     const struct routine *routine;
     enum rank rank;
     uint64_t indices;
+    uint64_t limit_ns; /* When its timeout_ms runs out, or its foreach's; or NO_DEADLINE. */
     void *result;
     size_t result_size;
     struct copy *copies;     /* Of its WS_COPY_OUT ranges. */
@@ -29,7 +30,7 @@ struct order {
     const void *args;
     ws_future *const *after;
     size_t after_count;
-    uint64_t timeout_ms;
+    uint64_t stream_session; /* As in the purpose. */
     struct job_spec spec;
     ws_range ranges[WS_MAX_RANGES]; /* As a callback in this process sees them. */
 };
@@ -37,13 +38,23 @@ struct order {
 /* Zeroed, it is a loop or a task. */
 struct purpose {
     bool is_foreach;
-    uint64_t stream; /* For a batch. */
+    /* For a batch: the name of its stream, and the serial of the session that has that. */
+    uint64_t stream, stream_session;
+    uint64_t flags;    /* Of JOB_FOREACH_FLAGS. */
+    uint64_t limit_ns; /* In place of the job's timeout_ms, unless 0. */
 };
+
+static inline uint64_t job_limit_ns(const ws_job *job)
+{
+    return job->timeout_ms > 0 ? deadline_after((uint64_t)job->timeout_ms) : NO_DEADLINE;
+}
 
 /* Checks what can be checked of a job by itself. */
 int job_check_struct(const ws_job *job, struct error *error);
 
-/* These six need the client's lock. A call gets a slot if one is free and the job fits. */
+/* The next seven need the client's lock. The first three may drop it, to wait for the daemon. */
+
+/* A call gets a slot if one is free and the job fits. */
 int call_prepare(ws_client *client, const ws_job *job, const struct purpose *purpose,
                  struct call *call, struct order *order, struct error *error);
 
@@ -52,6 +63,10 @@ int call_prepare(ws_client *client, const ws_job *job, const struct purpose *pur
  * it needs. If that session is lost meanwhile, the call has a ticket, and sending it will say so.
  */
 int call_bind(ws_client *client, struct order *order, bool wants_slot, struct error *error);
+
+/* Binds again the calls whose session is not the client's any more; or only those with tickets. */
+int calls_rebind(ws_client *client, struct order *orders, size_t count, bool only_tickets,
+                 struct error *error);
 
 /* For a call whose offer was withdrawn: it is to go by the socket instead. */
 void call_give_up_slot(struct order *order);

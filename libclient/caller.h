@@ -6,8 +6,8 @@
 #pragma once
 
 #include "libclient/call.h"
+#include "libclient/local_code.h"
 #include "libclient/serial.h"
-#include "proto/fp_mode.h"
 #include "proto/span.h"
 
 /*
@@ -46,8 +46,8 @@ struct caller {
 
     /* Set when they are needed. */
     uint64_t now;
-    uint32_t spared;        /* The seat that was left asleep for it, or NO_SEAT. */
-    struct fp_mode fp_mode; /* The program's own. */
+    uint32_t spared;                  /* The seat that was left asleep for it, or NO_SEAT. */
+    struct thread_state thread_state; /* The program's own. */
     alignas(16) uint8_t args[SLOT_ARGS_SIZE];
     alignas(16) uint8_t accumulator[SLOT_RESULT_SIZE];
 };

@@ -3,6 +3,7 @@
 
 #include "libclient/attach.h"
 #include "libclient/caller.h"
+#include "libclient/cancellation.h"
 #include "libclient/future.h"
 #include "libclient/heirs.h"
 #include "libclient/resolve.h"
@@ -46,6 +47,7 @@ static int keep_path(ws_client *client, const char *path, struct error *error)
 
 int ws_connect(const char *socket_path, ws_client **out)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     if (!out)
         return fail(error, -EINVAL, "`out` is NULL");
@@ -74,6 +76,7 @@ void ws_disconnect(ws_client *client)
 {
     if (!client)
         return;
+    DISABLE_CANCELLATION;
     heirs_remove_client(client);
     callers_release(client);
     futures_abandon(client);

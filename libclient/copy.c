@@ -1,8 +1,7 @@
 #include "libclient/copy.h"
 
+#include <search.h>
 #include <string.h>
-
-#include "proto/util.h"
 
 struct copy {
     struct copy *next;
@@ -10,46 +9,70 @@ struct copy {
     struct allocation *buffer;
 };
 
-int copy_begin(struct heap *heap, const ws_range *range, uint32_t align, struct copy **copies,
+/* Copies that overlap are equal. */
+static int compare_copies(const void *left, const void *right)
+{
+    const ws_range *a = &((const struct copy *)left)->original;
+    const ws_range *b = &((const struct copy *)right)->original;
+    return ranges_overlap(a, b) ? 0 : (uintptr_t)a->data < (uintptr_t)b->data ? -1 : 1;
+}
+
+static int add_copy_out(ws_client *client, const ws_range *range, struct allocation *buffer,
+                        struct copy **copies, struct error *error)
+{
+    struct copy *copy = malloc(sizeof *copy);
+    if (copy)
+        *copy = (struct copy){ *copies, *range, buffer };
+    struct copy **place = copy ? tsearch(copy, &client->copies_out, compare_copies) : NULL;
+    if (place && *place == copy) {
+        buffer->holders++;
+        *copies = copy;
+        return 0;
+    }
+    free(copy);
+    return !place ? fail_memory(error)
+                  : fail(error, -EINVAL,
+                         "the WS_COPY_OUT range at %p overlaps another, of this job or of one that "
+                         "has not been waited for, and one copy would overwrite the other; use "
+                         "ranges that are apart, or a buffer from ws_alloc()",
+                         range->data);
+}
+
+int copy_begin(ws_client *client, const ws_range *range, uint32_t align, struct copy **copies,
                struct allocation **out, struct error *error)
 {
     if (!range->data || range->size > PTRDIFF_MAX)
         return fail(error, -EINVAL, "a range to be copied is NULL, or impossibly large");
     /* A buffer is aligned to as much as its size is a multiple of. */
-    void *data;
+    struct allocation *buffer;
     align = MAX(align, 1);
-    const int r = heap_alloc(heap, divide_up(range->size, align) * align, false, &data, error);
+    int r = heap_alloc(&client->heap, divide_up(range->size, align) * align, false, &buffer, error);
     if (r < 0)
         return r;
-    struct copy *copy = range->flags & WS_COPY_OUT ? malloc(sizeof *copy) : NULL;
-    if (range->flags & WS_COPY_OUT && !copy) {
-        heap_free(heap, data);
-        return fail_memory(error);
-    }
-    if (copy) {
-        *copy = (struct copy){ *copies, *range, heap_hold(heap, data) };
-        *copies = copy;
-    }
-    if (range->flags & WS_COPY_IN)
-        memcpy(data, range->data, range->size);
-    *out = heap_hold(heap, data);
-    heap_free(heap, data);
-    return 0;
+    if (range->flags & WS_COPY_OUT)
+        r = add_copy_out(client, range, buffer, copies, error);
+    if (r == 0 && range->flags & WS_COPY_IN)
+        memcpy(allocation_data(buffer), range->data, range->size);
+    if (r == 0)
+        (*out = buffer)->holders++;
+    heap_free(&client->heap, allocation_data(buffer));
+    return r;
 }
 
-void copies_end(struct heap *heap, struct copy **copies, bool succeeded)
+void copies_end(ws_client *client, struct copy **copies, bool succeeded)
 {
     for (const struct copy *copy = *copies; copy; copy = copy->next) {
-        struct allocation *buffer = copy->buffer;
         if (succeeded)
-            memcpy(copy->original.data, buffer->region->data + buffer->offset, copy->original.size);
-        heap_let_go(heap, buffer);
+            memcpy(copy->original.data, allocation_data(copy->buffer), copy->original.size);
+        heap_let_go(&client->heap, copy->buffer);
     }
-    copies_forget(copies);
+    copies_forget(client, copies);
 }
 
-void copies_forget(struct copy **copies)
+void copies_forget(ws_client *client, struct copy **copies)
 {
-    for (struct copy *copy; (copy = *copies); free(copy))
+    for (struct copy *copy; (copy = *copies); free(copy)) {
         *copies = copy->next;
+        tdelete(copy, &client->copies_out, compare_copies);
+    }
 }

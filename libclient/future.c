@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "libclient/cancellation.h"
 #include "libclient/copy.h"
 #include "libclient/heirs.h"
 #include "proto/text.h"
@@ -50,6 +51,13 @@ static void forget_shadow(ws_future *future)
         link_forget(&future->call.session->link, &future->shadow);
 }
 
+static bool is_over(const ws_future *future)
+{
+    const struct call *call = &future->call;
+    return future->settled && (!future->is_overdue || !call->session || call_has_ended(call) ||
+                               link_has_ended(&call->session->link));
+}
+
 void future_settle(ws_future *future, int status, const struct error *error)
 {
     ws_client *client = future->client;
@@ -60,10 +68,30 @@ void future_settle(ws_future *future, int status, const struct error *error)
         if (future->notifies)
             notices_post(&client->notices, &future->notice);
     }
-    if (future->waiters)
+    if (future->waiters || !is_over(future))
         return;
     forget_shadow(future);
     (future->status ? call_destroy : call_release)(client, &future->call);
+}
+
+static void post_about(ws_future *future, Wsd__Request__BodyCase kind)
+{
+    Wsd__JobName name = WSD__JOB_NAME__INIT;
+    WIRE_SET(&name, name, future->name);
+    Wsd__Request *request = REQUEST(CANCEL, cancel, &name);
+    request->body_case = kind; /* The bodies are a union. */
+    if (future->known_to == future->client->session->serial)
+        future->last_post = link_post(&future->client->session->link, request);
+}
+
+void future_give_up(ws_future *future, const struct error *error)
+{
+    if (future_settle_if_ended(future))
+        return;
+    post_about(future, WSD__REQUEST__BODY_CANCEL);
+    future->is_overdue = true;
+    copies_end(future->client, &future->call.copies, false);
+    future_settle(future, -ETIME, error);
 }
 
 static int keep_outcome(ws_future *future, struct error *error)
@@ -97,9 +125,9 @@ bool future_settle_if_ended(ws_future *future)
     return future->settled;
 }
 
-int future_register(ws_future *future, struct error *error)
+int future_register(const struct registration *registration, ws_future *future, struct error *error)
 {
-    struct session *session = future->client->session;
+    const struct session *session = registration->session;
     if (future->known_to == session->serial)
         return 0;
     future_settle_if_ended(future);
@@ -118,7 +146,7 @@ int future_register(ws_future *future, struct error *error)
             WIRE_SET(&restore, result,
                      ((ProtobufCBinaryData){ size, (uint8_t *)future->result + restore.offset }));
         const int r =
-            link_call(&session->link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error);
+            registration_call(registration, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error);
         if (r < 0)
             return r;
         restore.offset += size;
@@ -152,13 +180,8 @@ void future_destroy(ws_future *future)
 {
     ws_client *client = future->client;
     /* A small result can stay in the daemon until its name's place is reused. */
-    if (client && future->known_to == client->session->serial &&
-        future->call.result_size > LARGE_RESULT_SIZE) {
-        Wsd__JobName name = WSD__JOB_NAME__INIT;
-        WIRE_SET(&name, name, future->name);
-        link_call(&client->session->link, REQUEST(FORGET, forget, &name), -1,
-                  WSD__REPLY__BODY__NOT_SET, NULL, &(struct error){ 0 });
-    }
+    if (client && future->call.result_size > LARGE_RESULT_SIZE)
+        post_about(future, WSD__REQUEST__BODY_FORGET);
     if (client) {
         forget_shadow(future);
         call_destroy(client, &future->call);
@@ -167,6 +190,14 @@ void future_destroy(ws_future *future)
     }
     list_unlink(&future->link);
     future_free(future);
+}
+
+static bool may_be_destroyed(ws_future *future)
+{
+    struct session *session = future->client->session;
+    return future_settle_if_ended(future) && is_over(future) &&
+           (!future->last_post || future->known_to != session->serial ||
+            link_has_answered(&session->link, future->last_post));
 }
 
 /* In rotation, so that a long job at the front hides none behind it. */
@@ -178,7 +209,7 @@ void futures_reap(ws_client *client, size_t most)
         if (future == first_kept)
             return;
         list_unlink(&future->link);
-        if (future_settle_if_ended(future)) {
+        if (may_be_destroyed(future)) {
             future_destroy(future);
         } else {
             list_append(&client->orphans, &future->link);
@@ -192,7 +223,8 @@ static void abandon(ws_future *future)
 {
     const bool has_lost_copies = future->call.copies;
     future->call.held_count = 0;
-    copies_forget(&future->call.copies);
+    future->is_overdue = false;
+    copies_forget(future->client, &future->call.copies);
     if (!future_settle_if_ended(future) || (has_lost_copies && !future->status)) {
         future->settled = false;
         future_settle(future, -ECANCELED, &(struct error){ "the client disconnected first" });
@@ -237,6 +269,7 @@ void ws_future_free(ws_future *future)
 {
     if (!future)
         return;
+    DISABLE_CANCELLATION;
     ws_client *client = future->client;
     if (!client || future->generation != heirs_generation()) {
         future_free(future);
@@ -245,7 +278,8 @@ void ws_future_free(ws_future *future)
         list_unlink(&future->link);
         withdraw_notice(future);
         future->call.result = NULL;
-        if (future_settle_if_ended(future))
+        copies_end(client, &future->call.copies, false);
+        if (may_be_destroyed(future))
             future_destroy(future);
         else
             list_append(&client->orphans, &future->link);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libclient/call.h"
+#include "libclient/registration.h"
 
 /* Under its client's lock, for as long as it has one. */
 struct ws_future {
@@ -19,8 +20,14 @@ struct ws_future {
     /* For ws_wait_any() on a job in the ring: that of an empty job which comes after it. */
     struct ticket shadow;
     unsigned waiters;
+    /*
+     * The last request that names it and that nobody waited for, or 0. Until that is answered, its
+     * name's place must not be reused: a job in the ring could overtake the request.
+     */
+    uint64_t last_post;
 
     bool settled;
+    bool is_overdue; /* It was settled while its daemon did not answer, so its job may yet run. */
     int status;
     char *message;
     void *result; /* Kept even if the user wants none, for jobs that follow on a later daemon. */
@@ -42,8 +49,12 @@ void future_want_notice(ws_future *future); /* After call_prepare(). */
 void future_settle(ws_future *future, int status, const struct error *error);
 bool future_settle_if_ended(ws_future *future);
 
+/* Settles it with -ETIME, and cancels its job. That keeps its buffers until it is seen to end. */
+void future_give_up(ws_future *future, const struct error *error);
+
 /* Sees to it that the client's present daemon knows the future, for a job to come after it. */
-int future_register(ws_future *future, struct error *error);
+int future_register(const struct registration *registration, ws_future *future,
+                    struct error *error);
 
 /* For a session that has ended: settles the futures that are owed a notice. */
 void futures_notice_end(ws_client *client);

@@ -21,6 +21,7 @@ ws_client *handle_new(void)
     }
     client->serial = atomic_fetch_add(&last_serial, 1) + 1;
     pthread_mutex_init(&client->setup_lock, NULL);
+    pthread_mutex_init(&client->registration_lock, NULL);
     pthread_mutex_init(&client->lock, NULL);
     notices_init(&client->notices);
     list_init(&client->futures);
@@ -34,6 +35,7 @@ void handle_free(ws_client *client)
     table_clear(&client->callbacks, NULL);
     table_clear(&client->names, NULL);
     pthread_mutex_destroy(&client->setup_lock);
+    pthread_mutex_destroy(&client->registration_lock);
     pthread_mutex_destroy(&client->lock);
     for (size_t i = 0; i < COUNT_OF(client->callers); i++)
         free(client->callers[i]);
@@ -59,6 +61,18 @@ void handle_let_go_of_session(ws_client *client, struct session *session)
     pthread_mutex_lock(&client->lock);
     session_unref(session);
     pthread_mutex_unlock(&client->lock);
+}
+
+bool mutex_lock_until(pthread_mutex_t *mutex, uint64_t deadline_ns)
+{
+    if (deadline_ns == NO_DEADLINE)
+        return pthread_mutex_lock(mutex) == 0;
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    const uint64_t now = now_ns();
+    wall = timespec_of((uint64_t)wall.tv_sec * SECOND + (uint64_t)wall.tv_nsec +
+                       (MAX(deadline_ns, now) - now));
+    return pthread_mutex_timedlock(mutex, &wall) == 0;
 }
 
 int ws_worker_count(ws_client *client)

@@ -7,6 +7,7 @@
 #include "libclient/heap.h"
 #include "libclient/notices.h"
 #include "libclient/session.h"
+#include "proto/loader.h"
 
 /* Kept until the client disconnects. */
 struct callback {
@@ -31,14 +32,19 @@ struct ws_client {
 
     pthread_mutex_t setup_lock; /* For resolving and reattaching. Taken before `lock`. */
     uint64_t patience_end_ns;   /* 0 unless it has found no daemon since it lost the last. */
+    struct loader loader;       /* Its modules' code in this process. */
 
-    pthread_mutex_t lock; /* For what follows. Taken before the link's. */
+    pthread_mutex_t registration_lock; /* See registration.h. Taken before `lock`. */
+
+    pthread_mutex_t lock; /* For what follows. Taken before the link's, and never held in a wait. */
     /* These two are changed under both locks. */
     struct session *session;
     struct known_module *modules;
     struct table callbacks;
-    struct table names; /* Of futures. */
+    struct table names;  /* Of futures. */
+    bool has_lost_state; /* A daemon has reset its modules, and no job has said so yet. */
     struct heap heap;
+    void *copies_out;          /* A tsearch() tree of those that are still to be copied back. */
     struct caller *callers[8]; /* By callback. See caller.h. */
     struct list futures;       /* Those that the user holds. */
     struct list orphans;       /* Those that the user has freed, whose jobs were not seen to end. */
@@ -55,3 +61,6 @@ int handle_check(const ws_client *client, struct error *error);
 /* For using the current session without the client's lock. */
 struct session *handle_hold_session(ws_client *client);
 void handle_let_go_of_session(ws_client *client, struct session *session);
+
+/* Returns false if the deadline, which may be NO_DEADLINE, comes first. */
+bool mutex_lock_until(pthread_mutex_t *mutex, uint64_t deadline_ns);

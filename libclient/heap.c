@@ -8,13 +8,25 @@
 #include "proto/memfd.h"
 #include "proto/util.h"
 
-#define LEAST_ORDER       6  /* A cache line. */
-#define FIRST_ARENA_ORDER 24 /* 16 MiB. */
-#define MAX_SIZE          ((size_t)PTRDIFF_MAX / 2)
+#define MAX_SIZE ((size_t)PTRDIFF_MAX / 2)
 
-static uint8_t order_for(size_t size)
+/* The heap doubles from the first size to the second, and from then on grows by an eighth. */
+#define FIRST_ARENA_SIZE ((size_t)2 << 20)
+#define SMALL_HEAP_SIZE  ((size_t)64 << 20)
+#define GROWTH_PARTS     8
+
+static size_t page_size(void)
 {
-    return size <= 1U << LEAST_ORDER ? LEAST_ORDER : (uint8_t)(64 - __builtin_clzll(size - 1));
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* A power of two from a cache line to a page, or else whole pages. */
+static size_t round_size(size_t size)
+{
+    size_t unit = CACHE_LINE;
+    while (unit < MIN(size, page_size()))
+        unit *= 2;
+    return divide_up(MAX(size, 1), unit) * unit;
 }
 
 /* Regions that overlap are equal, so a region of one byte finds the one that has it. */
@@ -36,74 +48,75 @@ static size_t extent_of(const struct region *region)
     return region->size + 2 * region->guard_size;
 }
 
-static void unmap(const struct region *region)
+static void unmap(struct region *region)
 {
     if (!region->is_unmapped)
         munmap(start_of(region), extent_of(region));
-    closep(&region->fd);
+    kept_fd_close(&region->file);
 }
 
 static void region_free(void *pointer)
 {
     struct region *region = pointer;
-    buddy_deinit(&region->root, free);
     unmap(region);
     free(region);
 }
 
-int heap_register(struct heap *heap, struct region *region, struct error *error)
+static size_t *total_for(struct heap *heap, const struct region *region)
 {
-    if (region->id || !heap->link)
-        return 0;
-    Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
-    WIRE_SET(&add, size, region->size);
-    WIRE_SET(&add, readonly, region->readonly);
-    Wsd__Request *request = REQUEST(ADD_BUFFER, add_buffer, &add);
-    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    const int r =
-        link_call(heap->link, request, region->fd, WSD__REPLY__BODY_BUFFER, &reply, error);
-    if (r == 0)
-        region->id = reply->buffer->id;
-    return r;
+    return region->is_arena       ? &heap->arena_bytes
+           : region->is_inherited ? &heap->inherited_bytes
+                                  : NULL;
 }
 
 static void remove_region(struct heap *heap, struct region *region)
 {
     Wsd__RemoveBuffer remove = WSD__REMOVE_BUFFER__INIT;
     WIRE_SET(&remove, id, region->id);
-    Wsd__Request *request = REQUEST(REMOVE_BUFFER, remove_buffer, &remove);
-    struct error ignored; /* A daemon that is gone has let go already. */
     if (region->id)
-        link_call(heap->link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, &ignored);
+        link_post(heap->link, REQUEST(REMOVE_BUFFER, remove_buffer, &remove));
 
+    struct extent *whole = extents_at(&heap->extents, (uintptr_t)region->data);
+    if (whole)
+        extents_remove(&heap->extents, whole);
+    if (total_for(heap, region))
+        *total_for(heap, region) -= region->size;
+    if (heap->spare == region)
+        heap->spare = NULL;
     tdelete(region, &heap->regions, compare_regions);
-    list_unlink(&region->link);
     region_free(region);
 }
 
-/* Takes the mapping and the descriptor in `model`. It needs no daemon until a job uses it. */
-static int add_region(struct heap *heap, struct region model, struct region **out,
+/*
+ * Takes the mapping and the descriptor in `model`. The region is one extent, which is free if
+ * `owner` is NULL. It needs no daemon until a job uses it.
+ */
+static int add_region(struct heap *heap, struct region model, struct allocation *owner,
                       struct error *error)
 {
     struct region *region = malloc(sizeof *region);
-    if (!region) {
+    if (region)
+        *region = model;
+    if (!region || !tsearch(region, &heap->regions, compare_regions)) {
         unmap(&model);
+        free(region);
         return fail_memory(error);
     }
-    *region = model;
-    buddy_init(&region->root, order_for(region->size));
-    list_init(&region->link);
     madvise(start_of(region), extent_of(region),
             region->is_inherited ? MADV_DOFORK : MADV_DONTFORK);
+    /* A core file takes every page of a shared region, even if untouched, so it gets only so many.
+     */
+    size_t *total = total_for(heap, region);
+    if (total && (*total += region->size) <= SMALL_HEAP_SIZE)
+        madvise(region->data, region->size, MADV_DODUMP);
 
-    const int r = tsearch(region, &heap->regions, compare_regions)
-                      ? heap_register(heap, region, error)
-                      : fail_memory(error);
-    if (r < 0 && !link_was_lost(r)) {
+    struct extent *extent = extents_add(&heap->extents, region->data, region->size, region, owner);
+    if (!extent) {
         remove_region(heap, region);
-        return r;
+        return fail_memory(error);
     }
-    *out = region;
+    if (owner)
+        owner->extent = extent;
     return 0;
 }
 
@@ -120,39 +133,40 @@ static bool has_taken_parents_place(const struct heap *heap, const struct region
     return true;
 }
 
-/* Takes the descriptor in `model`, which may be a failure instead. */
-static int add_shared(struct heap *heap, struct region model, struct region **out,
+/* Takes `fd`, which may be a failure instead. */
+static int add_shared(struct heap *heap, struct region model, int fd, struct allocation *owner,
                       struct error *error)
 {
-    if (model.fd < 0)
-        return model.fd;
+    if (fd < 0)
+        return fd;
     do {
         void *data;
-        const int r = memfd_map(model.fd, model.size,
-                                model.readonly ? PROT_READ : PROT_READ | PROT_WRITE, &data, error);
+        const int r = memfd_map(fd, model.size, model.readonly ? PROT_READ : PROT_READ | PROT_WRITE,
+                                &data, error);
         if (r < 0) {
-            close(model.fd);
+            close(fd);
             return r;
         }
         model.data = data;
     } while (has_taken_parents_place(heap, &model));
-    return add_region(heap, model, out, error);
+    model.file = kept_fd_take(fd);
+    return add_region(heap, model, owner, error);
 }
 
-static int add_memfd(struct heap *heap, size_t size, bool is_inherited, struct region **out,
-                     struct error *error)
+/* With no owner, it is an arena. */
+static int add_memfd(struct heap *heap, size_t size, struct allocation *owner, struct error *error)
 {
-    const int fd = memfd_new("wsd-buffers", size, error);
-    return add_shared(heap, (struct region){ .size = size, .fd = fd, .is_inherited = is_inherited },
-                      out, error);
+    return add_shared(heap,
+                      (struct region){ .size = size, .is_arena = !owner, .is_inherited = owner },
+                      memfd_new("wsd-buffers", size, error), owner, error);
 }
 
-static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct region **out,
+static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct allocation *owner,
                        struct error *error)
 {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = page_size();
     struct region region = { .size = divide_up(MAX(size, 1), page) * page,
-                             .fd = -1,
+                             .file = KEPT_FD_NONE,
                              .is_inherited = is_inherited,
                              .guard_size = page };
     do {
@@ -163,79 +177,75 @@ static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct
         region.data = mapping + page;
     } while (has_taken_parents_place(heap, &region));
     if (mprotect(region.data, region.size, PROT_READ | PROT_WRITE) == 0)
-        return add_region(heap, region, out, error);
+        return add_region(heap, region, owner, error);
     unmap(&region);
     return fail(error, -ENOMEM, "cannot map %zu bytes", size);
 }
 
-static bool is_arena(const struct region *region)
+/* The arena holds a whole number of such buffers. Under a tight limit, it holds just one. */
+static int add_arena(struct heap *heap, size_t size, struct error *error)
 {
-    return !list_is_empty(&region->link);
+    const size_t total = heap->arena_bytes, least = MAX(size, page_size());
+    const size_t step = total < SMALL_HEAP_SIZE ? MAX(total, FIRST_ARENA_SIZE)
+                                                : MAX(total / GROWTH_PARTS, SMALL_HEAP_SIZE);
+    return step >= 2 * least && add_memfd(heap, step / least * least, NULL, error) == 0
+               ? 0
+               : add_memfd(heap, least, NULL, error);
 }
 
-static int find_room(struct heap *heap, uint8_t order, struct region **out, struct error *error)
+/* An arena that the daemon has yet to be sent is no use if the program has closed its descriptor.
+ */
+static struct extent *take_usable(struct heap *heap, size_t size, size_t align,
+                                  struct allocation *owner)
 {
-    size_t total = 0;
-    list_for_each(node, &heap->arenas) {
-        *out = CONTAINER_OF(node, struct region, link);
-        if ((*out)->root.free_order >= order)
-            return 0;
-        total += (*out)->size;
+    for (struct extent *extent; (extent = extents_take(&heap->extents, size, align, owner));) {
+        const struct region *arena = extent->region;
+        if (arena->id || kept_fd_get(&arena->file) >= 0)
+            return extent;
+        extents_give_back(&heap->extents, extent, false);
     }
-    const size_t size = (size_t)1 << MAX(MAX(order, FIRST_ARENA_ORDER), order_for(total / 2));
-    const int r = add_memfd(heap, size, false, out, error);
-    if (r == 0)
-        list_append(&heap->arenas, &(*out)->link);
-    return r;
+    return NULL;
 }
 
-/* One empty arena is kept, so that a loop that allocates and frees doesn't make one each time. */
-static void remove_if_unused(struct heap *heap, struct region *region)
+static int take_from_arena(struct heap *heap, size_t size, struct allocation *owner,
+                           struct error *error)
 {
-    if (!buddy_is_empty(&region->root))
-        return;
-    if (!is_arena(region)) {
-        remove_region(heap, region);
-        return;
-    }
-    list_for_each(node, &heap->arenas) {
-        struct region *other = CONTAINER_OF(node, struct region, link);
-        if (other != region && buddy_is_empty(&other->root)) {
-            remove_region(heap, other);
-            return;
-        }
-    }
+    size = round_size(size);
+    const size_t align = MIN(size, page_size());
+    if ((owner->extent = take_usable(heap, size, align, owner)))
+        return 0;
+    const int r = add_arena(heap, size, error);
+    return r < 0 || (owner->extent = extents_take(&heap->extents, size, align, owner))
+               ? r
+               : fail_memory(error);
 }
 
-static int carve(struct heap *heap, struct region *region, size_t size, void **out,
-                 struct error *error)
+/* Takes the allocation, which has its extent unless `r` is a failure. */
+static int finish_allocation(struct allocation *allocation, size_t size, int r,
+                             struct allocation **out)
 {
-    struct allocation *allocation = malloc(sizeof *allocation);
-    struct block *block =
-        allocation ? buddy_take(&region->root,
-                                is_arena(region) ? order_for(size) : region->root.order, allocation)
-                   : NULL;
-    if (!block) {
+    if (r < 0) {
         free(allocation);
-        remove_if_unused(heap, region);
-        return fail_memory(error);
+        return r;
     }
-    const size_t offset = region->guard_size
-                              ? (region->size - MAX(size, 1)) >> LEAST_ORDER << LEAST_ORDER
-                              : block->offset;
-    *allocation = (struct allocation){ region, block, offset, size, 1, false };
-    *out = region->data + offset;
+    struct region *region = allocation->region = allocation->extent->region;
+    allocation->offset = region->guard_size
+                             ? (region->size - MAX(size, 1)) / CACHE_LINE * CACHE_LINE
+                             : allocation->extent->start - (uintptr_t)region->data;
+    allocation->size = size;
+    allocation->holders = 1;
+    *out = allocation;
     return 0;
 }
 
 void heap_init(struct heap *heap, struct link *link)
 {
     *heap = (struct heap){ .link = link };
-    list_init(&heap->arenas);
 }
 
 void heap_deinit(struct heap *heap)
 {
+    extents_deinit(&heap->extents);
     tdestroy(heap->regions, region_free);
 }
 
@@ -261,50 +271,55 @@ static void disown_region(const void *node, VISIT visit, int depth)
     region->is_unmapped =
         mmap(start_of(region), extent_of(region), PROT_NONE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED;
-    closep(&(int){ take_fd(&region->fd) });
-    list_unlink(&region->link);
+    kept_fd_close(&region->file);
+    region->is_arena = false;
 }
 
 void heap_disown(struct heap *heap)
 {
     twalk(heap->regions, disown_region);
+    extents_retire_free_space(&heap->extents);
+    heap->arena_bytes = 0;
+    heap->spare = NULL;
 }
 
-int heap_alloc(struct heap *heap, size_t size, bool is_inherited, void **out, struct error *error)
+int heap_alloc(struct heap *heap, size_t size, bool is_inherited, struct allocation **out,
+               struct error *error)
 {
     if (size > MAX_SIZE)
         return fail(error, -ENOMEM, "%zu bytes are more than any buffer can have", size);
-    struct region *region = NULL;
-    const int r = !heap->link    ? add_guarded(heap, size, is_inherited, &region, error)
-                  : is_inherited ? add_memfd(heap, MAX(size, 1), true, &region, error)
-                                 : find_room(heap, order_for(size), &region, error);
-    return r < 0 ? r : carve(heap, region, size, out, error);
+    struct allocation *allocation = calloc(1, sizeof *allocation);
+    const int r = !allocation    ? fail_memory(error)
+                  : !heap->link  ? add_guarded(heap, size, is_inherited, allocation, error)
+                  : is_inherited ? add_memfd(heap, MAX(size, 1), allocation, error)
+                                 : take_from_arena(heap, size, allocation, error);
+    return finish_allocation(allocation, size, r, out);
 }
 
-int heap_map_file(struct heap *heap, int fd, size_t size, void **out, struct error *error)
+int heap_map_file(struct heap *heap, int fd, size_t size, struct allocation **out,
+                  struct error *error)
 {
-    struct region *file = NULL;
+    struct allocation *allocation = calloc(1, sizeof *allocation);
+    if (!allocation)
+        return fail_memory(error);
     const int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    const int r =
-        copy < 0 ? fail_errno(error, "cannot keep a descriptor of the file: %m")
-                 : add_shared(heap, (struct region){ .size = size, .fd = copy, .readonly = true },
-                              &file, error);
-    return r < 0 ? r : carve(heap, file, size, out, error);
+    const int r = copy < 0 ? fail_errno(error, "cannot keep a descriptor of the file: %m")
+                           : add_shared(heap, (struct region){ .size = size, .readonly = true },
+                                        copy, allocation, error);
+    return finish_allocation(allocation, size, r, out);
 }
 
 static struct allocation *find(struct heap *heap, const void *address)
 {
-    const struct region byte = { .data = (char *)address, .size = 1 };
-    struct region *const *found = tfind(&byte, &heap->regions, compare_regions);
-    struct allocation *allocation =
-        found ? buddy_owner_at(&(*found)->root, (uint64_t)(byte.data - (*found)->data)) : NULL;
+    const struct extent *extent = extents_at(&heap->extents, (uintptr_t)address);
+    struct allocation *allocation = extent ? extent->owner : NULL;
     return allocation && !allocation->freed ? allocation : NULL;
 }
 
 void heap_free(struct heap *heap, const void *data)
 {
     struct allocation *allocation = find(heap, data);
-    if (!allocation || data != allocation->region->data + allocation->offset)
+    if (!allocation || data != allocation_data(allocation))
         return;
     allocation->freed = true;
     memset(heap->recent, 0, sizeof heap->recent);
@@ -316,20 +331,37 @@ struct allocation *heap_hold(struct heap *heap, const void *address)
     struct allocation **recent =
         &heap->recent[((uintptr_t)address * 0x9e3779b1U >> 28) % HEAP_RECENT];
     struct allocation *allocation = *recent;
-    if (!allocation || address != allocation->region->data + allocation->offset)
+    if (!allocation || address != allocation_data(allocation))
         allocation = *recent = find(heap, address);
     if (allocation)
         allocation->holders++;
     return allocation;
 }
 
-/* Zeroes a block that was freed into one of `free_size` bytes, giving up its pages if it can. */
-static void wipe(const struct region *arena, size_t offset, size_t size, size_t free_size)
+/* Zeroes an extent that was freed into `free_space`, giving up the pages that are now all free. */
+static void wipe(const struct extent *freed, const struct extent *free_space)
 {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    if (free_size < page ||
-        madvise(arena->data + offset / page * page, MAX(size, page), MADV_REMOVE))
-        memset(arena->data + offset, 0, size);
+    const size_t page = page_size();
+    const uintptr_t end = freed->start + freed->size, first_page = freed->start / page * page;
+    const uintptr_t pages_end = divide_up(end, page) * page;
+    /* An extent is whole pages, or lies within one. Locked pages cannot be given up. */
+    if (first_page < free_space->start || pages_end > free_space->start + free_space->size ||
+        madvise((void *)first_page, pages_end - first_page, MADV_REMOVE) < 0)
+        memset((void *)freed->start, 0, freed->size);
+}
+
+static bool is_empty(const struct heap *heap, const struct region *region)
+{
+    const struct extent *first = extents_at(&heap->extents, (uintptr_t)region->data);
+    return !first->owner && first->size == region->size;
+}
+
+/* One small arena is kept, so that a loop that allocates and frees doesn't make one each time. */
+static void keep_as_spare(struct heap *heap, struct region *arena)
+{
+    if (heap->spare && heap->spare != arena && is_empty(heap, heap->spare))
+        remove_region(heap, heap->spare);
+    heap->spare = arena;
 }
 
 void heap_let_go(struct heap *heap, struct allocation *allocation)
@@ -337,11 +369,23 @@ void heap_let_go(struct heap *heap, struct allocation *allocation)
     if (--allocation->holders)
         return;
     struct region *region = allocation->region;
-    const size_t offset = allocation->block->offset;
-    const size_t size = (size_t)1 << allocation->block->order;
-    const size_t free_size = (size_t)1 << buddy_give_back(allocation->block);
+    const struct extent freed = *allocation->extent;
+    const struct extent *free_space =
+        extents_give_back(&heap->extents, allocation->extent, region->is_arena);
     free(allocation);
-    if (is_arena(region))
-        wipe(region, offset, size, free_size);
-    remove_if_unused(heap, region);
+    const bool has_emptied = free_space->size == region->size;
+    if (has_emptied && (!region->is_arena || region->size > SMALL_HEAP_SIZE)) {
+        remove_region(heap, region);
+    } else if (region->is_arena) {
+        wipe(&freed, free_space);
+        if (has_emptied)
+            keep_as_spare(heap, region);
+    }
+}
+
+void heap_discard(struct heap *heap, const struct allocation *allocation)
+{
+    heap_free(heap, allocation_data(allocation));
+    if (heap->spare && !heap->spare->id && is_empty(heap, heap->spare))
+        remove_region(heap, heap->spare);
 }

@@ -1,8 +1,9 @@
 #include "libclient/inline.h"
 
+#include "libclient/cancellation.h"
 #include "libclient/future.h"
+#include "libclient/local_code.h"
 #include "libclient/serial.h"
-#include "proto/fp_mode.h"
 #include "proto/span.h"
 
 static void run_loop(struct serial *serial, const struct job_spec *spec)
@@ -30,9 +31,11 @@ static int run_item(struct serial *serial, const ws_job *job, ws_range item, int
     records_write(&records, item.data, item.size);
     struct batch batch;
     const ws_range ranges[2] = { { records.data, records.size, 0 } };
-    const struct fp_mode mode = fp_mode_reset();
-    serial_returned(serial, frame_run_batch(&serial->frame, &batch, ranges, index, index + 1));
-    fp_mode_set(mode);
+    const struct thread_state state =
+        thread_state_for_callbacks(serial->frame.work->routine->traits);
+    serial_returned(serial,
+                    frame_run_batch(&serial->frame, &batch, ranges, index, index + 1, false));
+    thread_state_set(state);
     const int r =
         work_status(serial->frame.work)
             ? 0
@@ -42,11 +45,11 @@ static int run_item(struct serial *serial, const ws_job *job, ws_range item, int
     return r;
 }
 
-/* Returns a failure of the iterator or the sink, which run in the program's own `mode`. */
+/* Returns a failure of the iterator or the sink, which run in the program's own `state`. */
 static int run_items(struct serial *serial, const ws_job *job, const struct iterator *iterator,
-                     struct fp_mode mode, struct error *error)
+                     struct thread_state state, struct error *error)
 {
-    CLEANUP(fp_mode_restore) const struct fp_mode ours = fp_mode_set(mode);
+    CLEANUP(thread_state_restore) const struct thread_state ours = thread_state_set(state);
     for (int64_t index = 0; serial_goes_on(serial);) {
         ws_range item;
         int r = iterator_next(iterator, &item, error);
@@ -57,7 +60,8 @@ static int run_items(struct serial *serial, const ws_job *job, const struct iter
 }
 
 static int run_callbacks(struct work *work, const ws_job *job, const struct job_spec *spec,
-                         const struct iterator *iterator, struct fp_mode mode, struct error *error)
+                         const struct iterator *iterator, struct thread_state state,
+                         struct error *error)
 {
     work_open_result(work);
     struct serial serial;
@@ -68,7 +72,7 @@ static int run_callbacks(struct work *work, const ws_job *job, const struct job_
     if (work->routine->kind == KIND_LOOP)
         run_loop(&serial, spec);
     else if (work->routine->kind == KIND_EACH)
-        r = run_items(&serial, job, iterator, mode, error);
+        r = run_items(&serial, job, iterator, state, error);
     else if (work->routine->kind == KIND_TASK && serial_goes_on(&serial))
         serial_returned(&serial, work->routine->entry.task(&serial.frame.task));
     serial_goes_on(&serial); /* In case the time ran out in the last callback. */
@@ -104,8 +108,9 @@ int inline_run(const ws_job *job, const struct order *order, const struct iterat
     work_init(&work, order->call->routine, &order->spec, args, order->ranges);
     work.view.inputs = inputs;
     work.view.input_count = job->after_count;
-    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
-    r = run_callbacks(&work, job, &order->spec, iterator, mode, error);
+    CLEANUP(thread_state_restore)
+    const struct thread_state state = thread_state_for_callbacks(work.routine->traits);
+    r = run_callbacks(&work, job, &order->spec, iterator, state, error);
     struct segment *whole = r == 0 ? work_take_result(&work) : NULL;
     if (whole)
         *result = memmove(whole, whole->bytes, work.view.result_size);
@@ -116,6 +121,7 @@ int inline_run(const ws_job *job, const struct order *order, const struct iterat
 int inline_call(ws_client *client, const ws_job *job, const struct iterator *iterator,
                 struct error *error)
 {
+    DISABLE_CANCELLATION;
     struct call call;
     struct order order;
     pthread_mutex_lock(&client->lock);

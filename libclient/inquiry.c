@@ -1,7 +1,9 @@
 #include "libclient/inquiry.h"
 
-int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
-                Wsd__Reply **out, struct error *error)
+#include "libclient/cancellation.h"
+
+int future_call(ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
+                Wsd__Reply **out, bool is_brief, struct error *error)
 {
     ws_client *client = future->client;
     pthread_mutex_lock(&client->lock);
@@ -10,19 +12,24 @@ int future_call(const ws_future *future, Wsd__Request *request, Wsd__Reply__Body
     pthread_mutex_unlock(&client->lock);
     if (!session)
         return fail(error, -ECONNRESET, "the job's daemon went away");
-    const int r = link_call(&session->link, request, -1, expected, out, error);
-    handle_let_go_of_session(client, session);
+    const uint64_t limit_ns = is_brief ? link_brief_limit(&session->link) : future->call.limit_ns;
+    const int r = link_call(&session->link, request, -1, expected, out, limit_ns, error);
+    pthread_mutex_lock(&client->lock);
+    if (r == -ETIME)
+        future->last_post = link_ping(&session->link);
+    session_unref(session);
+    pthread_mutex_unlock(&client->lock);
     return r == -ESHUTDOWN ? -ECONNRESET : r;
 }
 
-int future_ask(const ws_future *future, Wsd__Request__BodyCase kind, Wsd__Reply__BodyCase expected,
-               Wsd__Reply **out, struct error *error)
+int future_ask(ws_future *future, Wsd__Request__BodyCase kind, Wsd__Reply__BodyCase expected,
+               Wsd__Reply **out, bool is_brief, struct error *error)
 {
     Wsd__JobName name = WSD__JOB_NAME__INIT;
     WIRE_SET(&name, name, future->name);
     Wsd__Request *request = REQUEST(CANCEL, cancel, &name);
     request->body_case = kind; /* The bodies are a union. */
-    return future_call(future, request, expected, out, error);
+    return future_call(future, request, expected, out, is_brief, error);
 }
 
 int future_has_ended(ws_future *future, struct error *error)
@@ -36,17 +43,29 @@ int future_has_ended(ws_future *future, struct error *error)
     return r;
 }
 
+int wait_out(ws_future *future, int timeout_ms)
+{
+    int r;
+    while ((r = ws_wait(future, timeout_ms)) == -EINTR)
+        continue;
+    return r;
+}
+
 int ws_cancel(ws_future *future)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = future_has_ended(future, error);
     if (r == 0)
-        r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, error);
-    return r > 0 || r == -ECONNRESET ? 0 : r;
+        r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, true,
+                       error);
+    /* A daemon that is stopped finds the request when it goes on. */
+    return r > 0 || r == -ECONNRESET || r == -ETIME ? 0 : r;
 }
 
 int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = done && total ? future_has_ended(future, error)
                           : fail(error, -EINVAL, "`done` or `total` is NULL");
@@ -57,8 +76,10 @@ int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
     if (*done == *total || !future->client || future->client->is_inline)
         return 0;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    r = future_ask(future, WSD__REQUEST__BODY_GET_PROGRESS, WSD__REPLY__BODY_PROGRESS, &reply,
+    r = future_ask(future, WSD__REQUEST__BODY_GET_PROGRESS, WSD__REPLY__BODY_PROGRESS, &reply, true,
                    error);
+    if (r == -ETIME)
+        return fail(error, -ETIMEDOUT, "the daemon does not answer; is it stopped?");
     if (r == 0)
         *done = reply->progress->done;
     if (r == -ECONNRESET && future_has_ended(future, error) > 0 && future->status == 0)

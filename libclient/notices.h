@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+#include "proto/descriptor.h"
 #include "proto/error.h"
 #include "proto/list.h"
 
@@ -19,8 +20,8 @@ struct notice {
 struct notices {
     pthread_mutex_t lock; /* Taken last of all. */
     struct list posted;
-    int poll_fd, event_fd; /* -1 until asked for. */
-    int socket;            /* Borrowed, or -1. */
+    struct kept_fd poll_fd, event_fd; /* There are none until they are asked for. */
+    int socket;                       /* Borrowed, or -1. */
 };
 
 void notices_init(struct notices *notices);

@@ -7,7 +7,10 @@
 
 #include "libclient/batch.h"
 #include "libclient/caller.h"
+#include "libclient/cancellation.h"
 #include "libclient/inline.h"
+#include "libclient/submit.h"
+#include "proto/traits.h"
 
 /*
  * A loop that costs less is not worth offering. After a pause a worker has to be woken, which pays
@@ -65,7 +68,7 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
 static inline void begin_helping(struct caller *caller)
 {
     const struct job_spec *spec = &caller->order.spec;
-    caller->fp_mode = fp_mode_reset();
+    caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
     if (spec->args_size)
         caller->order.args = memcpy(caller->args, caller->order.args, spec->args_size);
     if (!caller->has_work || caller->span.fixed) { /* Which depends on the pool's size. */
@@ -220,7 +223,7 @@ static int end_helping(struct caller *caller, struct error *error)
         work_deinit(work);
         caller->has_work = false;
     }
-    fp_mode_restore(&caller->fp_mode);
+    thread_state_restore(&caller->thread_state);
     return r;
 }
 
@@ -230,7 +233,8 @@ static bool may_help(const struct caller *caller)
     const struct job_spec *spec = &caller->order.spec;
     const struct routine *routine = caller->call.routine;
     return caller->call.may_help && !routine->entry.nested && !spec->max_workers &&
-           !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0)));
+           !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0))) &&
+           (!(routine->traits & TRAIT_USES_CXX_LOCALE) || local_code_has_classic_locale());
 }
 
 /* Runs what it should of the loop; or returns false, if all of it is better left to the pool. */
@@ -290,10 +294,14 @@ static int run_over_socket(struct caller *caller, struct error *error)
 
 int ws_parallel_for(ws_client *client, const ws_job *job)
 {
+    pthread_testcancel();
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = handle_check(client, error);
     if (r < 0 || client->is_inline)
         return r < 0 ? r : inline_call(client, job, NULL, error);
+    if (job && job->struct_size >= sizeof *job && job->timeout_ms)
+        return submit_and_wait(client, job, error);
 
     struct caller *caller;
     pthread_mutex_lock(&client->lock);

@@ -31,6 +31,8 @@ int job_check_struct(const ws_job *job, struct error *error)
         return fail(error, -EINVAL, "the job has an after_count, but its `after` is NULL");
     if (job->result && !job->result_size)
         return fail(error, -EINVAL, "the job has a result, but its result_size is 0");
+    if (job->flags & JOB_FOREACH_FLAGS)
+        return fail(error, -EINVAL, "the job has unknown flags: %#" PRIx64, job->flags);
     if (job->timeout_ms < 0)
         return fail(error, -EINVAL, "timeout_ms is negative; 0 means no limit");
     return 0;
@@ -63,6 +65,21 @@ static int check_after(const ws_client *client, const ws_job *job, struct error 
     return 0;
 }
 
+/* A copy that is written back would undo what the job had written to the buffer beneath it. */
+static int check_copies(const ws_job *job, const struct routine *routine, struct error *error)
+{
+    const ws_range *ranges = job->ranges;
+    for (size_t i = 0; i < job->range_count; i++)
+        for (size_t j = 0; ranges[i].flags & WS_COPY_OUT && j < job->range_count; j++)
+            if (!ranges[j].flags && !routine->entry.ranges[j].readonly && ranges[i].size &&
+                ranges[j].size && ranges_overlap(&ranges[i], &ranges[j]))
+                return fail(error, -EINVAL,
+                            "range %zu has WS_COPY_OUT and overlaps range %zu, which the callback "
+                            "may write; a buffer from ws_alloc() needs no copy",
+                            i, j);
+    return 0;
+}
+
 static int hold_range(ws_client *client, struct order *order, size_t index, const ws_range *range,
                       struct error *error)
 {
@@ -77,14 +94,13 @@ static int hold_range(ws_client *client, struct order *order, size_t index, cons
 
     void *data = range->data;
     struct allocation *buffer = NULL;
-    const int r = range->flags
-                      ? copy_begin(&client->heap, range, call->routine->entry.ranges[index].align,
-                                   &call->copies, &buffer, error)
-                      : 0;
+    const int r = range->flags ? copy_begin(client, range, call->routine->entry.ranges[index].align,
+                                            &call->copies, &buffer, error)
+                               : 0;
     if (r < 0)
         return r;
     if (buffer)
-        data = buffer->region->data + buffer->offset;
+        data = allocation_data(buffer);
     else if (!(buffer = heap_hold(&client->heap, data)))
         return fail(error, -EINVAL,
                     "range %zu is not in a shared buffer: %p has been freed, or is not from this "
@@ -103,25 +119,26 @@ static int hold_range(ws_client *client, struct order *order, size_t index, cons
 }
 
 /* Field by field: the arrays are most of the struct, and mostly unused. */
-static void fill_order(struct order *order, struct call *call, const ws_job *job, uint64_t stream)
+static void fill_order(struct order *order, struct call *call, const ws_job *job,
+                       const struct purpose *purpose)
 {
     order->call = call;
     order->args = job->args;
     order->after = job->after;
     order->after_count = job->after_count;
-    order->timeout_ms = (uint64_t)job->timeout_ms;
+    order->stream_session = purpose->stream_session;
     struct job_spec *spec = &order->spec;
     spec->callback = 0;
     spec->begin = job->begin;
     spec->end = job->end;
     spec->min_grain = job->min_grain;
-    spec->flags = job->flags & ~(uint64_t)WS_NOTIFY;
+    spec->flags = (job->flags & ~(uint64_t)WS_NOTIFY) | purpose->flags;
     spec->args_size = job->args_size;
     spec->result_size = job->result_size;
     spec->max_workers = job->max_workers;
     spec->rank = rank_of(job->priority);
     spec->name = 0;
-    spec->stream = stream;
+    spec->stream = purpose->stream;
     spec->range_count = job->range_count;
 }
 
@@ -145,7 +162,8 @@ int call_prepare(ws_client *client, const ws_job *job, const struct purpose *pur
         return fail(error, -EINVAL,
                     "the job's callback, %#" PRIx64 ", is not from this client's ws_resolve()",
                     job->callback);
-    fill_order(order, call, job, purpose->stream);
+    fill_order(order, call, job, purpose);
+    call->limit_ns = purpose->limit_ns ? purpose->limit_ns : job_limit_ns(job);
     call->routine =
         call->callback ? &call->callback->routine : routine_without_callback(&order->spec);
     call->result = job->result;
@@ -159,6 +177,8 @@ int call_prepare(ws_client *client, const ws_job *job, const struct purpose *pur
         r = job_spec_check(&order->spec, call->routine, job->after_count, error);
     if (r == 0)
         r = check_after(client, job, error);
+    if (r == 0)
+        r = check_copies(job, call->routine, error);
     for (size_t i = 0; r == 0 && i < job->range_count; i++)
         r = hold_range(client, order, i, &job->ranges[i], error);
     if (r == 0) {

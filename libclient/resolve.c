@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "libclient/attach.h"
-#include "proto/image.h"
-#include "proto/module.h"
+#include "libclient/cancellation.h"
+#include "libclient/local_code.h"
+#include "proto/dependencies.h"
+#include "proto/memfd.h"
 #include "proto/paths.h"
 #include "proto/text.h"
 
@@ -16,9 +18,11 @@
 
 struct known_module {
     struct known_module *next;
-    char *name;         /* As the user gave it. */
-    uint64_t session;   /* The serial of the last that it was loaded in. Under the client's lock. */
-    struct image image; /* Empty unless it is what the daemon loaded. */
+    char *name;       /* As the user gave it. */
+    uint64_t session; /* The serial of the last that it was loaded in. Under the client's lock. */
+    /* NULL unless it is what the daemon loaded. Once listed, only a registration changes it. */
+    Wsd__Bundle *bundle;
+    ProtobufCBinaryData library_identities;
     struct module code; /* Empty unless the caller may help. */
     Wsd__Reply *description;
     struct callback *callbacks;
@@ -30,8 +34,9 @@ static void known_module_freep(struct known_module **pointer)
     struct known_module *module = *pointer;
     if (!module)
         return;
-    module_unload(&module->code);
-    image_deinit(&module->image);
+    module_deinit(&module->code);
+    bundle_freep(&module->bundle);
+    free(module->library_identities.data);
     wire_reply_freep(&module->description);
     free(module->callbacks);
     free(module->name);
@@ -45,25 +50,26 @@ void modules_forget(ws_client *client)
         client->modules = module->next;
         known_module_freep(&module);
     }
+    local_code_unload(&client->loader);
 }
 
-static int copy_from_path(struct image *image, const char *module, struct error *error)
+static int copy_from_path(Wsd__Bundle **out, const char *module, struct error *error)
 {
     if (strncmp(module, ORIGIN, strlen(ORIGIN)) != 0)
-        return image_copy_path(image, module, error);
+        return bundle_from_path(module, out, error);
     char program[PATH_MAX] = { 0 }, path[2 * PATH_MAX];
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return fail_errno(error, "cannot find the program's folder: %m");
     snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(program, '/') - program), program,
              module + strlen(ORIGIN));
-    return image_copy_path(image, path, error);
+    return bundle_from_path(path, out, error);
 }
 
-static int copy_installed(struct image *image, const char *module, struct error *error)
+static int copy_installed(Wsd__Bundle **out, const char *module, struct error *error)
 {
     char path[PATH_MAX];
     const int r = paths_installed_module(module, path, error);
-    return r < 0 ? r : image_copy_path(image, path, error);
+    return r < 0 ? r : bundle_from_path(path, out, error);
 }
 
 static bool is_installed(const char *name)
@@ -71,15 +77,56 @@ static bool is_installed(const char *name)
     return !strchr(name, '/');
 }
 
-static int send_module(struct link *link, const struct known_module *module, Wsd__Reply **out,
-                       struct error *error)
+static int gather(struct known_module *module, struct error *error)
+{
+    const char *name = module->name;
+    int r = (is_installed(name) ? copy_installed : copy_from_path)(&module->bundle, name, error);
+    if (r == 0)
+        r = dependencies_gather(module->bundle, error);
+    if (r == 0 && !(module->library_identities = bundle_library_identities(module->bundle)).data)
+        r = fail_memory(error);
+    if (r < 0)
+        bundle_freep(&module->bundle);
+    return r;
+}
+
+/* A daemon that takes no bundles, or has the module installed, gets only the module's own bytes. */
+static int describe_module(const struct known_module *module, const struct session *session,
+                           Wsd__LoadModule *load, int *fd, struct error *error)
+{
+    WIRE_SET(load, installed, is_installed(module->name));
+    if (!module->bundle)
+        return 0;
+    const ProtobufCBinaryData bytes = module->bundle->objects[0]->contents;
+    if (load->installed)
+        WIRE_SET(load, library_identities, module->library_identities);
+    else if (session_is_able(session, WSD__ABILITY__ABILITY_BUNDLES))
+        WIRE_SET(load, is_bundle, true);
+    *fd = load->is_bundle ? bundle_pack(module->bundle, error)
+                          : memfd_from("wsd-module", bytes.data, bytes.len, error);
+    return MIN(*fd, 0);
+}
+
+static int send_once(const struct known_module *module, struct session *session, uint64_t limit_ns,
+                     Wsd__Reply **out, struct error *error)
 {
     char label[ERROR_TEXT_SIZE];
     Wsd__LoadModule load = WSD__LOAD_MODULE__INIT;
-    WIRE_SET(&load, installed, is_installed(module->name));
+    CLEANUP(closep) int fd = -1;
+    const int r = describe_module(module, session, &load, &fd, error);
     load.name = load.installed ? module->name : text_printable(label, sizeof label, module->name);
-    Wsd__Request *request = REQUEST(LOAD_MODULE, load_module, &load);
-    return link_call(link, request, module->image.fd, WSD__REPLY__BODY_MODULE, out, error);
+    return r < 0 ? r
+                 : link_call(&session->link, REQUEST(LOAD_MODULE, load_module, &load), fd,
+                             WSD__REPLY__BODY_MODULE, out, limit_ns, error);
+}
+
+static int send_module(const struct known_module *module, struct session *session,
+                       uint64_t limit_ns, Wsd__Reply **out, struct error *error)
+{
+    int r = send_once(module, session, limit_ns, out, error);
+    if (r == -ESTALE && module->bundle && (r = bundle_copy_files(module->bundle, error)) == 0)
+        r = send_once(module, session, limit_ns, out, error);
+    return r == -ESTALE ? -ENOEXEC : r;
 }
 
 /* An installed module may have been upgraded, so its callbacks are found by name. */
@@ -100,12 +147,23 @@ static void take_ids(struct known_module *module, const Wsd__Module *description
     }
 }
 
-int module_register(ws_client *client, struct known_module *module, struct error *error)
+bool module_is_registered(const struct known_module *module, const struct session *session)
 {
-    if (module->session == client->session->serial)
+    return module->session == session->serial;
+}
+
+int module_register(const struct registration *registration, struct known_module *module,
+                    struct error *error)
+{
+    ws_client *client = registration->client;
+    if (module_is_registered(module, registration->session))
         return 0;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    const int r = send_module(&client->session->link, module, &reply, error);
+    pthread_mutex_unlock(&client->lock);
+    int r = send_module(module, registration->session, registration->limit_ns, &reply, error);
+    pthread_mutex_lock(&client->lock);
+    if (r == 0 && client->session != registration->session)
+        r = fail(error, -ESHUTDOWN, "the daemon went away");
     if (r < 0) {
         error_prefix(error, "module %.200s, in a new daemon: ", module->name);
         return r;
@@ -120,13 +178,13 @@ static int load_in_daemon(ws_client *client, struct known_module *module, struct
 {
     for (int loads = 1;; loads++) {
         module->session = client->session->serial;
-        int r = send_module(&client->session->link, module, &module->description, error);
+        int r = send_module(module, client->session, NO_DEADLINE, &module->description, error);
         if (!link_was_lost(r) || loads == MAX_LOADS)
             return r == -ESHUTDOWN ? -ECONNRESET : r;
 
         struct session *lost = handle_hold_session(client);
         pthread_mutex_unlock(&client->setup_lock);
-        r = reattach(client, lost, error);
+        r = reattach(client, lost, NO_DEADLINE, error);
         handle_let_go_of_session(client, lost);
         pthread_mutex_lock(&client->setup_lock);
         if (r < 0)
@@ -169,8 +227,9 @@ static int make_callbacks(struct known_module *module, size_t count, struct erro
 
 static int load(ws_client *client, struct known_module *module, struct error *error)
 {
-    int r = client->is_inline ? module_load(&module->code, module->image.fd, error)
-                              : load_in_daemon(client, module, error);
+    int r = client->is_inline
+                ? local_code_load(&client->loader, module->bundle, &module->code, error)
+                : load_in_daemon(client, module, error);
     if (r < 0 || client->is_inline)
         return r < 0 ? r : make_callbacks(module, module->code.routine_count, error);
 
@@ -178,17 +237,21 @@ static int load(ws_client *client, struct known_module *module, struct error *er
     const Wsd__Module *description = module->description->module;
     struct error ignored;
     if (!description->same_code)
-        image_deinit(&module->image);
-    else if (client->may_help && module->image.fd >= 0)
-        module_load(&module->code, module->image.fd, &ignored);
+        bundle_freep(&module->bundle);
+    else if (client->may_help && module->bundle &&
+             local_code_is_welcome(bundle_traits(module->bundle)))
+        local_code_load(&client->loader, module->bundle, &module->code, &ignored);
     return make_callbacks(module, description->n_callbacks, error);
 }
 
 /* Of an installed module whose bytes only the daemon has, the name is all there is to go by. */
 static bool is_same(const struct known_module *known, const struct known_module *wanted)
 {
-    if (known->image.data)
-        return image_equals(&known->image, &wanted->image);
+    if (known->bundle)
+        return wanted->bundle &&
+               bytes_equal(known->library_identities, wanted->library_identities) &&
+               bytes_equal(known->bundle->objects[0]->contents,
+                           wanted->bundle->objects[0]->contents);
     const size_t length = paths_module_stem(wanted->name);
     return is_installed(wanted->name) && length == paths_module_stem(known->name) &&
            strncmp(known->name, wanted->name, length) == 0;
@@ -201,11 +264,10 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
     CLEANUP(known_module_freep) struct known_module *module = calloc(1, sizeof *module);
     if (!module)
         return fail_memory(error);
-    module->image = IMAGE_INIT;
     if (!(module->name = strdup(name)))
         return fail_memory(error);
     const bool installed = is_installed(name);
-    int r = (installed ? copy_installed : copy_from_path)(&module->image, name, error);
+    int r = gather(module, error);
     /* The daemon has its own copy of an installed module. Only helping needs one here. */
     if (r < 0 && (!installed || client->is_inline))
         return r;
@@ -255,6 +317,7 @@ static int find_callback(ws_client *client, struct known_module *module, const c
 
 int ws_resolve(ws_client *client, const char *module, const char *name, ws_callback_id *out)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = handle_check(client, error);
     if (r < 0)

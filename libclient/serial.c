@@ -1,6 +1,7 @@
 #include "libclient/serial.h"
 
 #include "proto/fp_mode.h"
+#include "proto/traits.h"
 
 static bool is_cancelled(const ws_task *task)
 {
@@ -9,6 +10,7 @@ static bool is_cancelled(const ws_task *task)
 
 static void fork_now(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)
 {
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_get();
     child->reserved_[0] = (uint64_t)fn(task, arg);
 }
 
@@ -24,6 +26,7 @@ static int loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
     (void)min_grain;
     if (end <= begin)
         return 0;
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_get();
     return is_cancelled(task) ? ECANCELED : fn(task, begin, end, arg);
 }
 
@@ -48,9 +51,10 @@ void serial_init(struct serial *serial, struct work *work)
         .slot = frame_slot,
         .scratch = frame_scratch,
     };
-    static const uint32_t always = 1;
+    /* With no stock, ws_join2() calls the runtime, which sees to the floating-point modes. */
+    static const uint32_t always = 1, never = 0;
     frame_init(&serial->frame, work, &runtime);
-    serial->frame.task.stocked = &always;
+    serial->frame.task.stocked = work->routine->traits & TRAIT_SETS_FP_MODE ? &never : &always;
     serial->stop = NULL;
     serial->deadline_ns = NO_DEADLINE;
 }
@@ -61,7 +65,7 @@ static int run_follow_ups(struct serial *serial, int value)
     void *accumulator = frame->task.result;
     frame->task.result = frame->work->view.result;
     while (!value && frame->follow_ups.count && serial_goes_on(serial)) {
-        value = frame_run_follow_up(frame);
+        value = follow_up_run(lane_take(&frame->follow_ups, 1).first, &frame->spent, &frame->task);
         fp_mode_reset();
     }
     frame->task.result = accumulator;

@@ -16,6 +16,7 @@ int session_new(struct dial *dial, struct session **out, struct error *error)
     session->serial = new_serial();
     session->workers = welcome ? welcome->workers : 1;
     session->max_jobs = welcome && welcome->max_jobs ? welcome->max_jobs : JOB_MAX_PLACE;
+    session->abilities = welcome ? welcome->abilities : 0;
     link_init(&session->link, dial);
 
     const int r = welcome && welcome->features & WSD__FEATURE__FEATURE_RING
@@ -46,7 +47,7 @@ void session_unref(struct session *session)
 /* What it had allocated is lost, since threads that are gone may have been changing it. */
 void session_disown(struct session *session)
 {
-    closep(&session->link.socket);
+    kept_fd_close(&session->link.socket);
     link_init(&session->link, NULL);
     session->ring.board = NULL;
     session->ring.channel = NULL;

@@ -11,6 +11,7 @@ struct session {
     uint64_t serial;     /* Tells it from every other. Never 0. */
     uint32_t workers;
     uint64_t max_jobs;
+    uint64_t abilities;
     struct link link;
     struct ring ring;
 };
@@ -24,6 +25,11 @@ void session_unref(struct session *session);
 
 /* In a child of fork(): ends it here, and leaves the parent's connection alone. */
 void session_disown(struct session *session);
+
+static inline bool session_is_able(const struct session *session, uint64_t ability)
+{
+    return session->abilities & ability;
+}
 
 /* Whether a job that has been offered in the ring will be run. See board_is_open(). */
 static inline bool session_has_open_ring(const struct session *session)

@@ -3,6 +3,7 @@
 
 #include <ws/client.h>
 
+#include "libclient/heirs.h"
 #include "proto/error.h"
 #include "proto/records.h"
 
@@ -11,12 +12,21 @@ struct iterator {
     void *state;
 };
 
+/* A child of fork() has none of the foreach's buffers. */
+static inline int fail_forked(struct error *error)
+{
+    return fail(error, -ECHILD, "the foreach is from before fork(), so it is the parent's");
+}
+
 /* Returns 1 with an item, 0 at the end, WS_FLUSH or a failure. */
 static inline int iterator_next(const struct iterator *iterator, ws_range *item,
                                 struct error *error)
 {
     *item = (ws_range){ 0 };
+    const uint32_t generation = heirs_generation();
     const int r = iterator->next(iterator->state, item);
+    if (heirs_generation() != generation)
+        return fail_forked(error);
     if (r < 0 || r > WS_FLUSH)
         return fail(error, r < 0 ? r : -EINVAL, "the iterator returned %d", r);
     if (r == 1 && item->size > RECORD_MAX_SIZE)
@@ -30,8 +40,11 @@ static inline int iterator_next(const struct iterator *iterator, ws_range *item,
 /* Gives the job's sink every record, and returns its first value that is not 0. */
 static inline int sink_records(const ws_job *job, struct records records, struct error *error)
 {
+    const uint32_t generation = heirs_generation();
     for (ws_range piece; job->sink && records_read(&records, &piece);) {
         const int r = job->sink(job->sink_state, piece.data, piece.size);
+        if (heirs_generation() != generation)
+            return fail_forked(error);
         if (r != 0)
             return fail(error, r, "the sink returned %d", r);
     }

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "libclient/batch.h"
+#include "libclient/cancellation.h"
 #include "libclient/future.h"
 #include "libclient/inline.h"
+#include "libclient/inquiry.h"
 
 struct submission {
     ws_client *client;
@@ -26,7 +28,7 @@ static ws_future *future_of(const struct order *order)
     return CONTAINER_OF(order->call, ws_future, call);
 }
 
-/* These three need the client's lock. */
+/* These three need the client's lock, and two of them may drop it. */
 
 static int prepare(const struct submission *submission, size_t index, struct error *error)
 {
@@ -72,7 +74,12 @@ static int prepare_all(const struct submission *submission, struct error *error)
             return r;
         }
     }
-    return 0;
+    /* Another thread may have found a new daemon meanwhile, and they must all go to the same. */
+    const int r =
+        calls_rebind(submission->client, submission->orders, submission->count, false, error);
+    if (r < 0)
+        discard(submission->orders, submission->count);
+    return r;
 }
 
 static void run_inline(const struct submission *submission)
@@ -112,6 +119,11 @@ static int start_over_socket(const struct submission *submission, bool may_refus
             pthread_mutex_unlock(&client->lock);
         } else if (orders[i].ticket) {
             future->known_to = future->call.session->serial;
+        }
+        if (orders[i].ticket && r == -ETIME && i < started) {
+            pthread_mutex_lock(&client->lock);
+            future_give_up(future, error);
+            pthread_mutex_unlock(&client->lock);
         }
         orders[i].ticket = NULL;
     }
@@ -210,8 +222,25 @@ int submit_part(ws_client *client, const ws_job *job, const struct purpose *purp
     return submit((struct submission){ client, job, 1, purpose, true, NULL }, out, error);
 }
 
+int submit_and_wait(ws_client *client, const ws_job *job, struct error *error)
+{
+    int r = job_check_struct(job, error);
+    if (r < 0)
+        return r;
+    ws_job own = *job;
+    own.struct_size = sizeof own;
+    own.flags &= ~(uint64_t)WS_NOTIFY;
+    ws_future *future;
+    if ((r = submit_part(client, &own, &(struct purpose){ 0 }, &future, error)) < 0)
+        return r;
+    r = wait_out(future, -1);
+    ws_future_free(future);
+    return r;
+}
+
 int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_future **out)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = handle_check(client, error);
     if (r == 0 && count > JOB_MAX_PLACE)

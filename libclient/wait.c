@@ -1,11 +1,16 @@
 /* The ways to learn that a job has ended: waiting for it, for any of several, or for a notice. */
 #include "libclient/batch.h"
+#include "libclient/cancellation.h"
 #include "libclient/future.h"
+
+/* A long wait is cut into slices. Between them the thread holds nothing, and may be cancelled. */
+#define SLICE_NS (100 * MILLISECOND)
 
 struct any {
     ws_future *const *futures;
     size_t count;
     size_t index; /* Of the first that has ended. */
+    ws_client *client;
 };
 
 static uint64_t deadline_of(int timeout_ms)
@@ -20,22 +25,47 @@ static int fail_unended(int r, int timeout_ms, struct error *error)
     return r == -EINTR ? fail(error, r, "a signal ended the wait, and the work goes on") : r;
 }
 
+/* Calls `wait` for one slice after another, for as long as that gives -ETIMEDOUT. */
+static int wait_in_slices(int (*wait)(void *what, uint64_t deadline_ns, struct error *error),
+                          void *what, int timeout_ms, struct error *error)
+{
+    const uint64_t deadline = deadline_of(timeout_ms);
+    for (;;) {
+        pthread_testcancel();
+        DISABLE_CANCELLATION;
+        const uint64_t slice_end = now_ns() + SLICE_NS;
+        const int r = wait(what, MIN(deadline, slice_end), error);
+        if (r != -ETIMEDOUT || deadline <= slice_end)
+            return fail_unended(r, timeout_ms, error);
+    }
+}
+
 /* Needs the client's lock, and drops it while it waits. */
-static int await(ws_future *future, int timeout_ms, struct error *error)
+static int await(ws_future *future, uint64_t deadline_ns, struct error *error)
 {
     ws_client *client = future->client;
     struct call *call = &future->call;
     future->waiters++;
     pthread_mutex_unlock(&client->lock);
 
-    const uint64_t deadline = deadline_of(timeout_ms);
-    const uint64_t spin_ns = timeout_ms ? call_spin_ns(call, now_ns()) : 0;
-    const int r = spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(call, deadline, error);
+    const uint64_t now = now_ns(), spin_ns = now < deadline_ns ? call_spin_ns(call, now) : 0;
+    const int r =
+        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(call, deadline_ns, error);
 
     pthread_mutex_lock(&client->lock);
     future->waiters--;
     future_settle_if_ended(future);
     return r;
+}
+
+/* The daemon keeps a job's time limit, unless it is stopped. Needs the client's lock. */
+static void enforce_limit(ws_future *future)
+{
+    struct error error;
+    if (!future->settled && future->call.limit_ns != NO_DEADLINE &&
+        now_ns() >= future->call.limit_ns &&
+        link_check_answers(&future->call.session->link, &error) < 0)
+        future_give_up(future, &error);
 }
 
 static int report_and_deliver(ws_future *future, struct error *error)
@@ -45,22 +75,27 @@ static int report_and_deliver(ws_future *future, struct error *error)
     return future_report(future, error);
 }
 
+static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
+{
+    ws_future *future = what;
+    ws_client *client = future->client;
+    pthread_mutex_lock(&client->lock);
+    int r = future_settle_if_ended(future) ? 0 : await(future, deadline_ns, error);
+    enforce_limit(future);
+    if (future->settled)
+        r = report_and_deliver(future, error);
+    pthread_mutex_unlock(&client->lock);
+    return r;
+}
+
 int ws_wait(ws_future *future, int timeout_ms)
 {
     struct error *error = thread_error();
-    int r = future_check(future, error);
+    const int r = future_check(future, error);
     if (r < 0)
         return r;
-    ws_client *client = future->client;
-    if (!client)
-        return report_and_deliver(future, error);
-
-    pthread_mutex_lock(&client->lock);
-    if (!future_settle_if_ended(future))
-        r = await(future, timeout_ms, error);
-    r = future->settled ? report_and_deliver(future, error) : fail_unended(r, timeout_ms, error);
-    pthread_mutex_unlock(&client->lock);
-    return r;
+    return future->client ? wait_in_slices(wait_for_one, future, timeout_ms, error)
+                          : report_and_deliver(future, error);
 }
 
 /* The static functions that follow need the client's lock, but for this one. */
@@ -77,17 +112,24 @@ static bool has_one_ended(const void *context)
 
 static bool has_one_settled(struct any *any)
 {
-    for (any->index = 0; any->index < any->count; any->index++)
-        if (any->futures[any->index] && future_settle_if_ended(any->futures[any->index]))
+    for (any->index = 0; any->index < any->count; any->index++) {
+        ws_future *future = any->futures[any->index];
+        if (future && !future_settle_if_ended(future))
+            enforce_limit(future);
+        if (future && future->settled)
             return true;
+    }
     return false;
 }
 
-/* No thread can sleep on many slots and the socket at once, so each end is sent by socket. */
+/*
+ * No thread can sleep on many slots and the socket at once, so each end is sent by socket. If the
+ * daemon refuses that, the ends are only seen between slices.
+ */
 static int cast_shadows(struct link *link, const struct any *any, struct error *error)
 {
     CLEANUP(freep) struct order *orders = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *orders);
-    size_t count = 0, started = 0;
+    size_t count = 0;
     int r = orders ? 0 : fail_memory(error);
     for (size_t i = 0; r == 0 && i < any->count; i++) {
         ws_future *future = any->futures[i];
@@ -101,10 +143,15 @@ static int cast_shadows(struct link *link, const struct any *any, struct error *
                                               .after_count = 1,
                                               .spec.rank = future->call.rank };
     }
+    uint64_t post = 0;
     if (r == 0 && count)
-        r = batch_send(link, orders, count, &started, error);
-    while (started < count)
-        link_forget(link, orders[started++].ticket);
+        r = batch_post(link, orders, count, &post, error);
+    for (size_t i = 0; i < count; i++) {
+        if (r < 0)
+            link_forget(link, orders[i].ticket);
+        else
+            (*orders[i].after)->last_post = post;
+    }
     return r;
 }
 
@@ -115,9 +162,8 @@ static void add_waiters(const struct any *any, int step)
             any->futures[i]->waiters += (unsigned)step;
 }
 
-static int await_any(ws_client *client, struct any *any, int timeout_ms, struct error *error)
+static int await_any(ws_client *client, struct any *any, uint64_t deadline, struct error *error)
 {
-    const uint64_t deadline = deadline_of(timeout_ms);
     struct link *link = &client->session->link; /* Those of earlier sessions have all settled. */
     int r = cast_shadows(link, any, error);
     if (r == 0) {
@@ -128,25 +174,34 @@ static int await_any(ws_client *client, struct any *any, int timeout_ms, struct 
         add_waiters(any, -1);
     }
     if (r < 0 && !link_was_lost(r))
-        return fail_unended(r, timeout_ms, error);
+        return r;
 
     /* A shadow can be a moment ahead of its slot. And with the daemon gone, every job has ended. */
     for (size_t i = any->count; r < 0 && i-- > 0;)
         any->index = any->futures[i] ? i : any->index;
-    while (!future_settle_if_ended(any->futures[any->index]))
-        await(any->futures[any->index], -1, error);
-    return 0;
+    ws_future *future = any->futures[any->index];
+    r = future_settle_if_ended(future) ? 0 : await(future, deadline, error);
+    return future->settled ? 0 : r;
+}
+
+static int wait_for_any(void *what, uint64_t deadline_ns, struct error *error)
+{
+    struct any *any = what;
+    pthread_mutex_lock(&any->client->lock);
+    const int r = has_one_settled(any) ? 0 : await_any(any->client, any, deadline_ns, error);
+    pthread_mutex_unlock(&any->client->lock);
+    return r;
 }
 
 int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index)
 {
     struct error *error = thread_error();
-    struct any any = { futures, futures ? count : 0, 0 };
+    struct any any = { futures, futures ? count : 0, 0, NULL };
     while (any.index < any.count && !futures[any.index])
         any.index++;
     if (any.index == any.count || !index)
         return fail(error, -EINVAL, "there is no future to wait for, or `index` is NULL");
-    ws_client *client = futures[any.index]->client;
+    ws_client *client = any.client = futures[any.index]->client;
     int r = 0;
     for (size_t i = 0; r == 0 && i < count; i++)
         if (futures[i])
@@ -154,12 +209,8 @@ int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t 
                     ? future_check(futures[i], error)
                     : fail(error, -EINVAL, "future %zu is another client's", i);
 
-    if (client && r == 0) {
-        pthread_mutex_lock(&client->lock);
-        if (!has_one_settled(&any))
-            r = await_any(client, &any, timeout_ms, error);
-        pthread_mutex_unlock(&client->lock);
-    }
+    if (client && r == 0)
+        r = wait_in_slices(wait_for_any, &any, timeout_ms, error);
     if (r == 0)
         *index = any.index;
     return r;
@@ -167,6 +218,7 @@ int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t 
 
 int ws_completion_fd(ws_client *client)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     const int r = handle_check(client, error);
     return r < 0 ? r : notices_fd(&client->notices, error);
@@ -188,6 +240,7 @@ static void read_completions(ws_client *client)
 
 int ws_next_completed(ws_client *client, ws_future **out)
 {
+    DISABLE_CANCELLATION;
     struct error *error = thread_error();
     const int r = handle_check(client, error);
     if (r < 0)

@@ -1,6 +1,9 @@
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
+	proto/bundle.c proto/bundle.h \
 	proto/child.c proto/child.h \
+	proto/dependencies.c proto/dependencies.h \
+	proto/descriptor.c proto/descriptor.h \
 	proto/dial.c proto/dial.h \
 	proto/error.c proto/error.h \
 	proto/fp_mode.h \
@@ -10,14 +13,19 @@ proto_libproto_la_SOURCES = \
 	proto/job_spec.c proto/job_spec.h \
 	proto/lane.h \
 	proto/layout.h \
+	proto/library_search.c proto/library_search.h \
 	proto/list.h \
+	proto/loader.c proto/loader.h \
 	proto/memfd.c proto/memfd.h \
 	proto/module.c proto/module.h \
 	proto/paths.c proto/paths.h \
 	proto/records.h \
+	proto/relink.c proto/relink.h \
+	proto/shared_library.c proto/shared_library.h \
 	proto/span.h \
 	proto/table.c proto/table.h \
 	proto/text.c proto/text.h \
+	proto/traits.c proto/traits.h \
 	proto/util.h \
 	proto/wire.c proto/wire.h \
 	proto/work.c proto/work.h

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "proto/descriptor.h"
 #include "proto/util.h"
 
 static int start(const char *path, char *const *argv, char *const *envp, int fd, int output,
@@ -39,7 +40,7 @@ int child_run(const char *path, char *const *argv, char *const *envp, int fd, in
               struct error *output)
 {
     /* Not a pipe, whose end would wait for any process that another thread forks meanwhile. */
-    CLEANUP(closep) const int printed = memfd_create("wsd-output", MFD_CLOEXEC);
+    CLEANUP(closep) const int printed = fd_above_stdio(memfd_create("wsd-output", MFD_CLOEXEC));
     pid_t pid = 0;
     const int r = printed < 0 ? negative_errno() : start(path, argv, envp, fd, printed, &pid);
     if (r < 0)

@@ -1,8 +1,10 @@
 #include "proto/dial.h"
 
+#include <inttypes.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "proto/descriptor.h"
 #include "proto/layout.h"
 #include "proto/paths.h"
 #include "proto/util.h"
@@ -26,12 +28,21 @@ void dial_close(struct dial *dial)
     closep(&dial->socket);
     wire_reader_deinit(&dial->reader);
     wire_reply_freep(&dial->greeting);
-    *dial = (struct dial){ .socket = -1 };
+    *dial = (struct dial){ .socket = -1, .deadline_ns = dial->deadline_ns };
 }
 
-static int fail_no_answer(struct error *error)
+/* How long the next step may take. It is never 0, which a socket takes for no limit. */
+static uint64_t patience_ns(const struct dial *dial)
 {
-    return fail(error, -ETIMEDOUT, "the daemon did not answer in %d s; is it stopped?", TIMEOUT_S);
+    const uint64_t now = now_ns(), usual_ns = TIMEOUT_S * SECOND;
+    return dial->deadline_ns ? MIN(MAX(dial->deadline_ns, now + MILLISECOND) - now, usual_ns)
+                             : usual_ns;
+}
+
+static int fail_no_answer(uint64_t waited_ns, struct error *error)
+{
+    return fail(error, -ETIMEDOUT, "the daemon did not answer in %" PRIu64 " s; is it stopped?",
+                divide_up(waited_ns, SECOND));
 }
 
 int dial_call(struct dial *dial, const Wsd__Request *request, Wsd__Reply **out, struct error *error)
@@ -42,12 +53,12 @@ int dial_call(struct dial *dial, const Wsd__Request *request, Wsd__Reply **out, 
     wire_flush(&writer, dial->socket, NULL,
                0); /* If the daemon has hung up, it may have said why. */
 
-    const uint64_t deadline = now_ns() + TIMEOUT_S * SECOND;
+    const uint64_t wait_ns = patience_ns(dial), deadline = now_ns() + wait_ns;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
     int r;
     while ((r = wire_next_reply(&dial->reader, &reply, error)) == -EAGAIN) {
         if (wire_wait(dial->socket, deadline) == -ETIMEDOUT)
-            return fail_no_answer(error);
+            return fail_no_answer(wait_ns, error);
         r = wire_receive(&dial->reader, dial->socket, error);
         if (r < 0 && r != -EAGAIN)
             return r;
@@ -90,16 +101,17 @@ static int greet(struct dial *dial, uint64_t features, struct error *error)
 /* The timeout bounds connect(), which blocks while a stopped daemon's backlog is full. */
 static int connect_socket(struct dial *dial, const struct sockaddr_un *address, struct error *error)
 {
-    dial->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    dial->socket = fd_above_stdio(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (dial->socket < 0)
         return fail_errno(error, "%m");
 
-    struct timeval timeout = { .tv_sec = TIMEOUT_S };
+    const uint64_t wait_ns = patience_ns(dial);
+    struct timeval timeout = { (time_t)(wait_ns / SECOND), (long)(wait_ns % SECOND / MICROSECOND) };
     setsockopt(dial->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     if (TEMP_FAILURE_RETRY(
             connect(dial->socket, (const struct sockaddr *)address, sizeof *address)) < 0) {
         if (errno == EAGAIN)
-            return fail_no_answer(error);
+            return fail_no_answer(wait_ns, error);
         struct stat status;
         const int cause = errno;
         if (stat(address->sun_path, &status) == 0 && !S_ISSOCK(status.st_mode))
@@ -114,7 +126,7 @@ static int connect_socket(struct dial *dial, const struct sockaddr_un *address, 
                                      "log in again");
         return fail_errno(error, "%m");
     }
-    timeout.tv_sec = 0;
+    timeout = (struct timeval){ 0 };
     setsockopt(dial->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     return 0;
 }
@@ -143,7 +155,13 @@ static int open_path(struct dial *dial, const char *path, uint64_t features, str
 
 int dial_open(struct dial *dial, const char *path, uint64_t features, struct error *error)
 {
-    *dial = (struct dial){ .socket = -1 };
+    return dial_open_until(dial, path, features, 0, error);
+}
+
+int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint64_t deadline_ns,
+                    struct error *error)
+{
+    *dial = (struct dial){ .socket = -1, .deadline_ns = deadline_ns };
     path = dial_named_socket(path);
     if (path)
         return open_path(dial, path, features, error);

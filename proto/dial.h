@@ -7,6 +7,7 @@ struct dial {
     int socket; /* Blocking. */
     struct wire_reader reader;
     Wsd__Reply *greeting; /* Has a Welcome. */
+    uint64_t deadline_ns; /* For the greeting; or 0, for the usual time. */
 };
 
 /* The socket that the caller or $WSD_SOCKET names, or NULL if a daemon has to be looked for. */
@@ -17,6 +18,10 @@ const char *dial_named_socket(const char *path);
  * Starts nothing. -ENOENT, -ECONNREFUSED and -ECONNRESET mean that no daemon is there.
  */
 int dial_open(struct dial *dial, const char *path, uint64_t features, struct error *error);
+
+/* The same, but it waits for an answer only until the deadline, if that comes sooner. */
+int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint64_t deadline_ns,
+                    struct error *error);
 void dial_close(struct dial *dial);
 
 bool dial_found_nobody(int result);

@@ -17,15 +17,23 @@ struct fp_mode {
     unsigned vector_control;
 };
 
+static inline struct fp_mode fp_mode_get(void)
+{
+    struct fp_mode mode = { 0 };
+    _FPU_GETCW(mode.control);
+#ifdef __SSE__
+    mode.vector_control = _mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK;
+#endif
+    return mode;
+}
+
 /* Returns the modes that were in force. */
 static inline struct fp_mode fp_mode_set(struct fp_mode mode)
 {
-    struct fp_mode old = { 0 };
-    _FPU_GETCW(old.control);
+    const struct fp_mode old = fp_mode_get();
     if (old.control != mode.control)
         _FPU_SETCW(mode.control);
 #ifdef __SSE__
-    old.vector_control = _mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK;
     if (old.vector_control != mode.vector_control)
         _mm_setcsr(mode.vector_control);
 #endif

@@ -2,6 +2,12 @@
 
 #include "proto/util.h"
 
+/* A batch that may end early does so once it has this much output. */
+#define LARGE_OUTPUT_SIZE (8U << 20)
+
+/* A callback that reads many items before it emits anything may have this many items' output. */
+#define MAX_UNANSWERED 8
+
 static void deposit(struct frame *frame)
 {
     if (!frame->segment)
@@ -11,14 +17,21 @@ static void deposit(struct frame *frame)
     frame->task.result = NULL;
 }
 
-void frame_leave(struct frame *frame)
+void frame_drop(struct frame *frame)
 {
-    deposit(frame);
+    free(frame->segment);
+    frame->segment = NULL;
     if (frame->locker)
         work_return_locker(frame->work, frame->locker);
     frame->locker = NULL;
     free(frame->spent);
     frame->spent = NULL;
+}
+
+void frame_leave(struct frame *frame)
+{
+    deposit(frame);
+    frame_drop(frame);
 }
 
 bool frame_cover(struct frame *frame, uint64_t first, uint64_t end)
@@ -37,27 +50,36 @@ bool frame_cover(struct frame *frame, uint64_t first, uint64_t end)
 }
 
 int frame_run_batch(struct frame *frame, struct batch *batch, const ws_range ranges[static 2],
-                    int64_t begin, int64_t end)
+                    int64_t begin, int64_t end, bool may_end_early)
 {
     *batch = (struct batch){
         .items = { ranges[0].data, ranges[0].size, 0 },
         .output = { ranges[1].data, ranges[1].size, 0 },
         .next_index = begin,
         .end_index = end,
+        .may_end_early = may_end_early,
+        .allowance = RECORD_MAX_SIZE,
     };
     if (end <= begin || !frame_cover(frame, (uint64_t)begin, (uint64_t)end))
         return 0;
     frame->batch = batch;
     const int value = frame->work->routine->entry.each(&frame->task);
     frame->batch = NULL;
+    if (batch->has_ended_early && frame->segment)
+        frame->segment->end = (uint64_t)batch->next_index;
     return value;
 }
 
 bool frame_next(ws_task *task, ws_range *item)
 {
     struct batch *batch = frame_of(task)->batch;
-    if (!batch || batch->next_index == batch->end_index || !records_read(&batch->items, item))
+    if (!batch || batch->next_index == batch->end_index)
         return false;
+    batch->has_ended_early = batch->may_end_early && batch->items.used &&
+                             batch->output.used + batch->spill.used >= LARGE_OUTPUT_SIZE;
+    if (batch->has_ended_early || !records_read(&batch->items, item))
+        return false;
+    batch->unanswered++;
     task->item_index = batch->next_index++;
     return true;
 }
@@ -66,8 +88,6 @@ static int spill(struct records *records, const void *data, size_t size)
 {
     if (records_write(records, data, size))
         return 0;
-    if (records->used + size > RECORD_MAX_SIZE)
-        return -EMSGSIZE;
     const size_t room = 2 * records->used + record_space(size);
     uint8_t *larger = realloc(records->data, room);
     if (!larger)
@@ -77,14 +97,28 @@ static int spill(struct records *records, const void *data, size_t size)
     return 0;
 }
 
+/* The limit on output is for each item, since wsd chooses how many of them a batch has. */
+static bool take_allowance(struct batch *batch, size_t size)
+{
+    if (batch->unanswered)
+        batch->allowance = MIN(batch->unanswered, MAX_UNANSWERED) * RECORD_MAX_SIZE;
+    batch->unanswered = 0;
+    if (size > RECORD_MAX_SIZE || MAX(size, sizeof(uint64_t)) > batch->allowance)
+        return false;
+    batch->allowance -= MAX(size, sizeof(uint64_t));
+    return true;
+}
+
 int frame_emit(ws_task *task, const void *data, size_t size)
 {
     struct batch *batch = frame_of(task)->batch;
     int r = 0;
     if (!batch)
         r = -EOPNOTSUPP;
-    else if (size > RECORD_MAX_SIZE)
+    else if (!take_allowance(batch, size))
         r = -EMSGSIZE;
+    else if (batch->may_end_early && !batch->output.size)
+        return 0; /* The foreach has no sink. */
     else if (batch->spill.used || !records_write(&batch->output, data, size))
         r = spill(&batch->spill, data, size);
     if (r < 0)

@@ -12,6 +12,10 @@
 struct batch {
     struct records items, output, spill;
     int64_t next_index, end_index;
+    bool may_end_early;   /* Set by the caller. Then it ends once its output is large. */
+    bool has_ended_early; /* The items from next_index on are for another batch. */
+    uint64_t unanswered;  /* Items that were read since the last output. */
+    uint64_t allowance;   /* How much more output the items before those may have. */
 };
 
 struct frame {
@@ -36,6 +40,9 @@ static inline void frame_init(struct frame *frame, struct work *work,
     frame->task.runtime = runtime;
 }
 
+/* Gives back its slot, and runs none of the module's code. */
+void frame_drop(struct frame *frame);
+
 /* Gives back its slot and its accumulator. It takes others if it goes on. */
 void frame_leave(struct frame *frame);
 
@@ -47,7 +54,7 @@ bool frame_cover(struct frame *frame, uint64_t first, uint64_t end);
 
 /* Runs the .each callback on the items [begin, end) in ranges[0], with output to ranges[1]. */
 int frame_run_batch(struct frame *frame, struct batch *batch, const ws_range ranges[static 2],
-                    int64_t begin, int64_t end);
+                    int64_t begin, int64_t end, bool may_end_early);
 
 /* For a runtime's table. */
 bool frame_next(ws_task *task, ws_range *item);
@@ -63,9 +70,4 @@ static inline int frame_spawn(ws_task *task, int (*fn)(ws_task *, void *), const
         return 0;
     work_fail(frame->work, -ENOMEM);
     return -ENOMEM;
-}
-
-static inline int frame_run_follow_up(struct frame *frame)
-{
-    return lane_run_one(&frame->follow_ups, &frame->spent, &frame->task);
 }

@@ -61,7 +61,11 @@ int job_spec_check(const struct job_spec *spec, const struct routine *routine, u
                    struct error *error)
 {
     const ws_entry *entry = &routine->entry;
-    if (spec->flags & ~(uint64_t)(JOB_OFFLOAD | JOB_FIXED_SPLIT | JOB_DETERMINISTIC))
+    const uint64_t of_its_kind = routine->kind == KIND_BATCH ? JOB_MAY_END_EARLY
+                                 : routine->kind == KIND_EACH
+                                     ? JOB_MAY_SUSPEND | (after_count == 1 ? JOB_RESUMES : 0)
+                                     : 0;
+    if (spec->flags & ~(JOB_OFFLOAD | JOB_FIXED_SPLIT | JOB_DETERMINISTIC | of_its_kind))
         return fail(error, -EINVAL, "the job has unknown flags: %#" PRIx64, spec->flags);
     const int r = check_kind(spec, routine, after_count, error);
     if (r < 0)

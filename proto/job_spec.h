@@ -13,6 +13,12 @@
 #define JOB_FIXED_SPLIT   0x2U
 #define JOB_DETERMINISTIC 0x4U
 
+/* These are the library's own means, for the parts of a foreach. docs/protocol.md explains them. */
+#define JOB_MAY_END_EARLY 0x10000U
+#define JOB_MAY_SUSPEND   0x20000U
+#define JOB_RESUMES       0x40000U
+#define JOB_FOREACH_FLAGS (JOB_MAY_END_EARLY | JOB_MAY_SUSPEND | JOB_RESUMES)
+
 #define JOB_MAX_ARGS_SIZE   65536
 #define JOB_MAX_RESULT_SIZE 4194304
 #define JOB_MAX_AFTER       65536
@@ -40,7 +46,10 @@ struct routine {
     ws_entry entry;
     enum routine_kind kind;
     bool reduces;
-    const char *module; /* In the daemon: what the client called it. */
+    uint32_t traits; /* Those of its module, as in traits.h. */
+    /* These two are set only in the daemon. The name is what the client called the module. */
+    const char *module;
+    struct surroundings *surroundings;
 };
 
 struct range_ref {

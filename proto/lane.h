@@ -61,10 +61,11 @@ static inline struct lane lane_take(struct lane *lane, size_t count)
     return taken;
 }
 
-/* Runs the oldest, and returns its value. Its memory may be left in `*spent`, for free(). */
-static inline int lane_run_one(struct lane *lane, struct follow_up **spent, ws_task *task)
+/* Runs one that was taken, and returns its value. Its memory may be left in `*spent`, for free().
+ */
+static inline int follow_up_run(struct follow_up *follow_up, struct follow_up **spent,
+                                ws_task *task)
 {
-    struct follow_up *follow_up = lane_take(lane, 1).first;
     const int value = follow_up->fn(task, follow_up->arg);
     if (*spent || follow_up->room > LANE_MAX_KEPT)
         free(follow_up);

@@ -1,38 +1,15 @@
 #include "proto/module.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "proto/fp_mode.h"
 #include "proto/text.h"
 #include "proto/util.h"
 
 #define MAX_ALIGN 4096
-#define PATH_SIZE 192
 
 /* The size of an entry in the first ABI, which ended with .nested. */
 #define LEAST_ENTRY_SIZE (offsetof(ws_entry, nested) + sizeof(uint64_t))
-
-/*
- * dlopen() goes by name, and descriptors are reused, so it would hand back an earlier module that
- * could not be unloaded. Each load therefore spells its path in a new way, with a serial number in
- * binary, as "./" and "/". The path has the process id because gdb would take "self" for itself.
- */
-static int make_unique_path(char out[static PATH_SIZE], int fd, struct error *error)
-{
-    static _Atomic uint64_t serial;
-
-    char pid[16] = { 0 };
-    if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
-        return fail(error, -ENOEXEC, "loading needs /proc to be mounted: %m");
-    char *end = out + snprintf(out, PATH_SIZE, "/proc/%s/fd/", pid);
-    for (uint64_t bits = atomic_fetch_add(&serial, 1); bits; bits >>= 1)
-        end = stpcpy(end, bits & 1 ? "./" : "/");
-    snprintf(end, (size_t)(out + PATH_SIZE - end), "%d", fd);
-    return 0;
-}
 
 static int check_functions(const ws_entry *entry, struct error *error)
 {
@@ -84,9 +61,10 @@ static int check_entry(const struct module *module, size_t index, struct error *
     return 0;
 }
 
-static int read_entries(struct module *module, struct error *error)
+int module_init(struct module *module, void *handle, uint32_t traits, struct error *error)
 {
-    const ws_module_info *info = dlsym(module->handle, "ws_module");
+    *module = (struct module){ 0 };
+    const ws_module_info *info = dlsym(handle, "ws_module");
     if (!info)
         return fail(error, -ENOEXEC, "it has no ws_module symbol; list its callbacks in WS_MODULE");
     if (info->abi > WS_MODULE_ABI)
@@ -102,8 +80,7 @@ static int read_entries(struct module *module, struct error *error)
     module->routines = calloc(info->entry_count, sizeof *module->routines);
     if (!module->routines)
         return fail_memory(error);
-    module->routine_count = info->entry_count;
-    for (size_t i = 0; i < module->routine_count; i++) {
+    for (size_t i = 0; i < info->entry_count; i++) {
         const char *bytes = (const char *)info->entries + i * info->entry_size;
         if (sets_unknown_fields(bytes, sizeof(ws_entry), info->entry_size))
             return fail(error, -ENOEXEC,
@@ -117,38 +94,18 @@ static int read_entries(struct module *module, struct error *error)
                         : routine->entry.each ? KIND_EACH
                                               : KIND_TASK;
         routine->reduces = routine->entry.combine;
+        routine->traits = traits;
+        if (!(routine->entry.name = strdup(routine->entry.name)))
+            return fail_memory(error);
+        module->routine_count++;
     }
     return 0;
 }
 
-int module_load(struct module *module, int fd, struct error *error)
+void module_deinit(struct module *module)
 {
-    char path[PATH_SIZE];
-    int r = make_unique_path(path, fd, error);
-    if (r < 0)
-        return r;
-
-    /* A module built with -ffast-math has a constructor that changes them. */
-    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
-    *module = (struct module){ .handle = dlopen(path, RTLD_NOW | RTLD_LOCAL) };
-    if (!module->handle) {
-        /* The made-up path would only puzzle the reader. */
-        const char *cause = dlerror();
-        const size_t length = strlen(path);
-        if (strncmp(cause, path, length) == 0)
-            cause += length + strspn(cause + length, ": ");
-        return fail(error, -ENOEXEC, "%s", cause);
-    }
-    r = read_entries(module, error);
-    if (r < 0)
-        module_unload(module);
-    return r;
-}
-
-void module_unload(struct module *module)
-{
-    if (module->handle)
-        dlclose(module->handle);
+    for (size_t i = 0; i < module->routine_count; i++)
+        free((char *)module->routines[i].entry.name);
     free(module->routines);
     *module = (struct module){ 0 };
 }

@@ -1,4 +1,4 @@
-/* A module loaded into this process, with its entries checked and widened to today's ws_entry. */
+/* A loaded module's entries, checked and widened to today's ws_entry. */
 #pragma once
 
 #include "proto/job_spec.h"
@@ -7,14 +7,13 @@
 #define MODULE_MAX_NAME_LENGTH 127
 
 struct module {
-    void *handle;
-    struct routine *routines;
+    struct routine *routines; /* Their names are copies, which outlast the module's code. */
     size_t routine_count;
 };
 
 /*
- * Loads the image behind `fd`, running its constructors. Debuggers read symbols through the
- * descriptor, so keep it open meanwhile. -ENOEXEC: the module won't load.
+ * Reads the entries of the module that dlopen() gave `handle` for, once its constructors have run.
+ * -ENOEXEC: they are missing or wrong. Call module_deinit() even on failure.
  */
-int module_load(struct module *module, int fd, struct error *error);
-void module_unload(struct module *module);
+int module_init(struct module *module, void *handle, uint32_t traits, struct error *error);
+void module_deinit(struct module *module);

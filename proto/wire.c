@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "proto/descriptor.h"
 #include "proto/text.h"
 #include "proto/util.h"
 
@@ -69,9 +70,14 @@ void wire_writer_deinit(struct wire_writer *writer)
 
 int wire_wait(int socket, uint64_t deadline_ns)
 {
+    return wire_wait_for(socket, POLLIN, deadline_ns);
+}
+
+int wire_wait_for(int socket, short events, uint64_t deadline_ns)
+{
     const uint64_t now = now_ns();
     const struct timespec timeout = timespec_of(deadline_ns > now ? deadline_ns - now : 0);
-    const int r = ppoll(&(struct pollfd){ .fd = socket, .events = POLLIN }, 1, &timeout, NULL);
+    const int r = ppoll(&(struct pollfd){ .fd = socket, .events = events }, 1, &timeout, NULL);
     if (r < 0)
         return negative_errno();
     return r ? 0 : -ETIMEDOUT;
@@ -87,10 +93,11 @@ static bool keep_fds(struct wire_reader *reader, struct msghdr *message)
         for (size_t i = 0; i < (part->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
             int fd;
             memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
-            if (reader->fd_count < WIRE_MAX_FDS) {
+            fd = fd_above_stdio(fd);
+            if (fd >= 0 && reader->fd_count < WIRE_MAX_FDS) {
                 reader->fds[reader->fd_count++] = fd;
             } else {
-                close(fd);
+                closep(&fd);
                 kept_all = false;
             }
         }

@@ -41,6 +41,9 @@ void wire_writer_deinit(struct wire_writer *writer);
 /* Waits until `socket` can be read. Returns 0, -ETIMEDOUT or -EINTR. */
 int wire_wait(int socket, uint64_t deadline_ns);
 
+/* The same for any of poll()'s events. */
+int wire_wait_for(int socket, short events, uint64_t deadline_ns);
+
 /* Receives once, without blocking. -EAGAIN: nothing had come. -ECONNRESET: the stream ended. */
 int wire_receive(struct wire_reader *reader, int socket, struct error *error);
 

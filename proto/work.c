@@ -1,5 +1,6 @@
 #include "proto/work.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +29,7 @@ void work_init(struct work *work, const struct routine *routine, const struct jo
                   .range_count = spec->range_count,
                   .result_size = job_spec_result_size(spec, routine) },
         .deterministic = spec->flags & JOB_DETERMINISTIC,
+        .locker_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
 }
@@ -36,20 +38,36 @@ void work_open_result(struct work *work)
 {
     if (work->routine->kind != KIND_TASK || !work->view.result_size)
         return;
-    work->segments = work_new_segment(work, 0, 0);
-    work->view.result = work->segments ? work->segments->bytes : NULL;
+    work->task_result = work_new_segment(work, 0, 0);
+    work->view.result = work->task_result ? work->task_result->bytes : NULL;
 }
 
-void work_deinit(struct work *work)
+static struct locker *take_idle_locker(struct work *work)
 {
-    for (struct locker *locker; (locker = work->lockers); free(locker)) {
+    pthread_mutex_lock(&work->locker_lock);
+    struct locker *locker = work->lockers;
+    if (locker)
         work->lockers = locker->next;
+    pthread_mutex_unlock(&work->locker_lock);
+    return locker;
+}
+
+void work_destroy_scratch(struct work *work)
+{
+    for (struct locker *locker; (locker = take_idle_locker(work)); free(locker)) {
         if (locker->destroy)
             locker->destroy(locker->scratch);
         free(locker->scratch);
     }
-    for (struct segment *segment; (segment = work->segments); free(segment))
-        work->segments = segment->next;
+}
+
+void work_deinit(struct work *work)
+{
+    if (work->lockers)
+        work_destroy_scratch(work);
+    tdestroy(work->segments, free);
+    free(work->task_result);
+    work->segments = work->task_result = NULL;
 }
 
 static bool set_status(struct work *work, int status)
@@ -95,7 +113,7 @@ int work_describe(const struct work *work, struct error *error)
     case -EOPNOTSUPP:
         return fail(error, status, "'%s' called ws_emit() outside an .each callback", name);
     case -EMSGSIZE:
-        return fail(error, status, "'%s' emitted over the limit of 1 GiB for one batch", name);
+        return fail(error, status, "'%s' emitted over the limit of 1 GiB for one item", name);
     default:
         return status > 0 ? fail(error, status, "callback '%s' returned %d", name, status)
                           : fail(error, status, "cannot run '%s': %s", name, strerror(-status));
@@ -123,43 +141,64 @@ struct segment *work_new_segment(struct work *work, uint64_t first, uint64_t end
     return segment;
 }
 
-static void combine_with_next(const struct work *work, struct segment *left)
+/* Adds `right` to `left`, and frees it. */
+static void combine(const struct work *work, struct segment *left, struct segment *right)
 {
-    struct segment *right = left->next;
     work->routine->entry.combine(&work->view, left->bytes, right->bytes);
     fp_mode_reset();
-    left->end = right->end;
-    left->next = right->next;
     free(right);
 }
 
-/* In a deterministic reduction, only the two halves of an aligned block may be combined. */
-static bool may_combine_with_next(const struct work *work, const struct segment *left)
+/* In a deterministic reduction, only the two halves of an aligned block may be joined. */
+static bool may_join(const struct work *work, const struct segment *left,
+                     const struct segment *right)
 {
-    const struct segment *right = left->next;
+    if (!left || !right || right->first != left->end)
+        return false;
     const uint64_t size = left->end - left->first;
-    return right && right->first == left->end &&
-           (!work->deterministic ||
-            (right->end - right->first == size && left->first / size % 2 == 0));
+    return !work->deterministic ||
+           (right->end - right->first == size && left->first / size % 2 == 0);
+}
+
+static struct segment *join(const struct work *work, struct segment *left, struct segment *right)
+{
+    left->end = right->end;
+    combine(work, left, right);
+    return left;
+}
+
+/* Segments that overlap are equal, so a segment of one unit finds the one that has it. */
+static int compare_segments(const void *left, const void *right)
+{
+    const struct segment *a = left, *b = right;
+    return a->end <= b->first ? -1 : b->end <= a->first;
+}
+
+static struct segment *segment_at(const struct work *work, uint64_t unit)
+{
+    struct segment *const *found = tfind(&(struct segment){ .first = unit, .end = unit + 1 },
+                                         &work->segments, compare_segments);
+    return found ? *found : NULL;
 }
 
 void work_deposit(struct work *work, struct segment *segment)
 {
     pthread_mutex_lock(&work->lock);
-    struct segment **place = &work->segments;
-    while (*place && (*place)->first < segment->first)
-        place = &(*place)->next;
-    segment->next = *place;
-    *place = segment;
-
-    /* The list has about as many segments as the job has pieces, so it is simply walked again. */
-    for (struct segment *left = work->segments; left;) {
-        if (may_combine_with_next(work, left)) {
-            combine_with_next(work, left);
-            left = work->segments;
-        } else {
-            left = left->next;
-        }
+    for (;;) {
+        struct segment *left = segment->first ? segment_at(work, segment->first - 1) : NULL;
+        struct segment *right = segment_at(work, segment->end);
+        const bool joins_left = may_join(work, left, segment);
+        if (!joins_left && !may_join(work, segment, right))
+            break;
+        tdelete(joins_left ? left : right, &work->segments, compare_segments);
+        segment = joins_left ? join(work, left, segment) : join(work, segment, right);
+    }
+    struct segment **place = tsearch(segment, &work->segments, compare_segments);
+    if (!place) {
+        work_fail(work, -ENOMEM);
+        free(segment);
+    } else if (*place != segment) { /* A client has given two batches the same indices. */
+        combine(work, *place, segment);
     }
     pthread_mutex_unlock(&work->lock);
 }
@@ -168,42 +207,49 @@ struct segment *work_merge(struct work *work, struct segment *one, struct segmen
 {
     struct segment *left = one->first < other->first ? one : other;
     struct segment *right = left == one ? other : one;
-    left->next = right;
-    right->next = NULL;
-    if (may_combine_with_next(work, left))
-        combine_with_next(work, left);
-    else
-        work_deposit(work, right);
+    if (may_join(work, left, right))
+        return join(work, left, right);
+    work_deposit(work, right);
     return left;
+}
+
+/* Stands for a place after every segment, and notes the last one that the search passes. */
+static int note_last(const void *last, const void *segment)
+{
+    *(const void **)last = segment;
+    return 1;
+}
+
+static struct segment *take_last_segment(struct work *work)
+{
+    struct segment *last = NULL;
+    tfind(&last, &work->segments, note_last);
+    if (last)
+        tdelete(last, &work->segments, compare_segments);
+    return last;
 }
 
 struct segment *work_take_result(struct work *work)
 {
     if (work_status(work) || !work->view.result_size)
         return NULL;
-    if (!work->segments)
-        return work_new_segment(work, 0, 0);
+    struct segment *result = work->task_result ? work->task_result : take_last_segment(work);
+    work->task_result = NULL;
     /* What is left of a deterministic tree is its right edge, which is combined from the bottom. */
-    while (work->segments->next) {
-        struct segment *left = work->segments;
-        while (left->next->next)
-            left = left->next;
-        combine_with_next(work, left);
-    }
-    struct segment *result = work->segments;
-    work->segments = NULL;
-    return result;
+    for (struct segment *left; (left = take_last_segment(work));)
+        result = join(work, left, result);
+    return result ? result : work_new_segment(work, 0, 0);
 }
 
 struct locker *work_take_locker(struct work *work)
 {
-    pthread_mutex_lock(&work->lock);
+    pthread_mutex_lock(&work->locker_lock);
     struct locker *locker = work->lockers;
     if (locker)
         work->lockers = locker->next;
     else if ((locker = calloc(1, sizeof *locker)))
         locker->number = work->locker_count++;
-    pthread_mutex_unlock(&work->lock);
+    pthread_mutex_unlock(&work->locker_lock);
     if (!locker)
         work_fail(work, -ENOMEM);
     return locker;
@@ -211,8 +257,8 @@ struct locker *work_take_locker(struct work *work)
 
 void work_return_locker(struct work *work, struct locker *locker)
 {
-    pthread_mutex_lock(&work->lock);
+    pthread_mutex_lock(&work->locker_lock);
     locker->next = work->lockers;
     work->lockers = locker;
-    pthread_mutex_unlock(&work->lock);
+    pthread_mutex_unlock(&work->locker_lock);
 }

@@ -13,7 +13,6 @@
 
 /* A result; in a reduction, that of the units [first, end). */
 struct segment {
-    struct segment *next;
     uint64_t first, end;
     alignas(16) uint8_t bytes[];
 };
@@ -35,10 +34,15 @@ struct work {
     _Atomic int status;
     int negative_value; /* By the thread that set the status to -EREMOTEIO. */
 
-    pthread_mutex_t lock;   /* For what follows. */
-    struct locker *lockers; /* Those not in use. */
+    /* The slots that are not in use. They have their own lock, since .combine runs under the other.
+     */
+    pthread_mutex_t locker_lock;
+    struct locker *lockers;
     uint32_t locker_count;
-    struct segment *segments; /* In order. */
+
+    pthread_mutex_t lock;
+    void *segments;              /* A reduction's, in a tsearch() tree by their units. */
+    struct segment *task_result; /* A task's. */
 };
 
 /* `args` and `ranges` are borrowed. */
@@ -47,6 +51,9 @@ void work_init(struct work *work, const struct routine *routine, const struct jo
 
 /* Gives a task the result that all its callbacks share. Other kinds need none. */
 void work_open_result(struct work *work);
+
+/* Calls the destructors of the slots that are not in use, and frees those. */
+void work_destroy_scratch(struct work *work);
 
 /* Calls the scratch destructors, and frees everything. No callback may be running. */
 void work_deinit(struct work *work);

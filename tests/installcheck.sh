@@ -35,4 +35,9 @@ systemd-analyze verify --man=no --recursive-errors=no "$prefix"/lib/systemd/syst
 systemd-analyze verify --man=no --recursive-errors=no "$prefix"/lib/systemd/user/wsd.{socket,service}
 systemd-analyze security --offline=true --threshold=20 "$prefix/lib/systemd/system/wsd.service" >/dev/null
 [[ -e $prefix/share/man/man3/ws_join2.3 ]]
+for page in "$prefix"/share/doc/wsd/{,docs/}*.md; do
+    while read -r link; do
+        [[ -e $(dirname "$page")/$link ]] || { echo "$page has a broken link: $link" >&2; exit 1; }
+    done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page")
+done
 echo "The installed tree works."

@@ -87,15 +87,22 @@ TEST(ten_thousand_buffers_need_few_files)
 
 TEST(a_large_buffer_needs_no_dev_shm_and_is_given_back)
 {
-    const size_t size = (test_is_quick() ? 32 : 256) * MEBIBYTE, count = size / sizeof(uint32_t);
+    const size_t size = (test_is_quick() ? 80 : 256) * MEBIBYTE, count = size / sizeof(uint32_t);
     struct fixture f = fixture_open(2);
     uint32_t *items = fixture_alloc(&f, size);
     CHECK_EQ(count_pages(items, size), 0);
     CHECK_EQ(increment(&f, fixture_resolve(&f, "increment"), items, count), 0);
     CHECK(items[0] == 1 && items[count - 1] == 1 && count_pages(items, size) > 0);
     CHECK(!strstr(file_read(test_format("/proc/%d/maps", f.daemon.pid)), "/dev/shm"));
+    const unsigned mappings = count_shared_mappings(getpid());
     ws_free(f.client, items);
-    CHECK_EQ(count_pages(items, size), 0);
+    CHECK_EQ(count_shared_mappings(getpid()), mappings - 1);
+    CHECK_SOON(status_of(&f)->mapped_bytes < size);
+
+    /* The arena of a smaller one is kept for the next, without its pages. */
+    char *bytes = memset(fixture_alloc(&f, 32 * MEBIBYTE), 1, 32 * MEBIBYTE);
+    ws_free(f.client, bytes);
+    CHECK_EQ(count_pages(bytes, 32 * MEBIBYTE), 0);
     fixture_close(&f);
 }
 

@@ -1,4 +1,4 @@
-/* The CPU quota of this process's control group, which hwloc does not know of. */
+/* The limits of this process's control group, which hwloc does not know of. */
 #pragma once
 
 #include <stdint.h>
@@ -8,3 +8,6 @@
  * UINT32_MAX. `root` goes before /proc and /sys.
  */
 uint32_t cgroup_cpu_quota(const char *root);
+
+/* The same for its limit on memory, in bytes; or UINT64_MAX. */
+uint64_t cgroup_memory_limit(const char *root);

@@ -1,7 +1,10 @@
 #include "daemon/control/client.h"
 
 #include "daemon/control/log.h"
+#include "daemon/control/unloading.h"
+#include "daemon/jobs/mappings.h"
 #include "daemon/jobs/ring.h"
+#include "daemon/modules/module_set.h"
 
 /*
  * A client that is owed this many answers is not read until it takes them, which bounds its memory.
@@ -26,6 +29,13 @@ bool client_is_idle(const struct client *client)
            (client->closed || (!client->unreported && !wire_unsent(&client->writer)));
 }
 
+bool client_has_state(struct client *client)
+{
+    return !client->closed && client->modules &&
+           (atomic_load(&client->account.jobs_done) || atomic_load(&client->account.jobs_active)) &&
+           module_set_has_state(client->modules);
+}
+
 /* To the client, the end of the stream means that none of its callbacks is running. */
 static void hang_up(struct letter *letter)
 {
@@ -35,20 +45,26 @@ static void hang_up(struct letter *letter)
     close(take_fd(&client->source.fd));
     wire_reader_deinit(&client->reader);
     wire_writer_deinit(&client->writer);
-    account_empty(&client->account);
+    /* Its modules' threads may still use its buffers, whose addresses others must not get. */
+    if (!client->modules || !module_set_may_outlast_jobs(client->modules))
+        account_empty(&client->account);
+    if (client->modules)
+        unloading_start(client);
+    oom_mark_client(&client->oom_mark, client->peer.credentials.pid, 0);
     pool_forget_drained(&client->commons->pool);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, -1);
-    /* Its modules stay until every worker has let go of it, which is not the user's doing. */
-    quota_add(&client->account.quota, RESOURCE_MODULES, -(int64_t)client->shelf.count);
+    quota_add(&client->account.quota, RESOURCE_MODULES, -(int64_t)client->module_count);
     client->greeted = false;
+    account_unref(&client->account);
 }
 
 static void free_client(struct letter *letter)
 {
     struct client *client = CONTAINER_OF(letter, struct client, released);
     list_unlink(&client->link);
+    mappings_refund(client->account.channel != NULL);
     account_deinit(&client->account);
-    shelf_clear(&client->shelf, &client->commons->errands);
+    module_set_free(client->modules);
     peer_deinit(&client->peer);
     free(client);
 }
@@ -76,8 +92,8 @@ void client_close(struct client *client)
     list_unlink(&client->unsent_link);
     events_watch(client->commons->events, &client->source, 0);
     tracing_release(&client->commons->tracing, client->account.badge.id);
+    client->commons->departures++;
     pool_close_account(&client->commons->pool, &client->account);
-    account_unref(&client->account);
 }
 
 void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
@@ -119,9 +135,14 @@ void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, cons
 }
 
 static void send_last_word(struct client *client, uint64_t id, int status,
-                           const struct error *error)
+                           const struct error *error, bool resets_modules)
 {
-    client_send_status(client, id, status, error);
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    char message[ERROR_TEXT_SIZE];
+    wire_set_failure(&reply, status, error->text, message);
+    if (resets_modules)
+        WIRE_SET(&reply, resets_modules, true);
+    client_send(client, id, &reply);
     if (!client->closed)
         wire_flush(&client->writer, client->source.fd, NULL, 0);
 }
@@ -130,13 +151,14 @@ void client_expel(struct client *client, uint64_t id, int status, const struct e
 {
     log_event(LOG_WARNING, (struct log_subject){ .client = &client->account.badge }, "dropped: %s",
               error->text);
-    send_last_word(client, id, status, error);
+    send_last_word(client, id, status, error, client_has_state(client));
     client_close(client);
 }
 
-void client_bid_farewell(struct client *client)
+void client_bid_farewell(struct client *client, bool asked_for)
 {
-    send_last_word(client, 0, -ESHUTDOWN, &(const struct error){ "it is stopping or restarting" });
+    send_last_word(client, 0, -ESHUTDOWN, &(const struct error){ "it is stopping or restarting" },
+                   !asked_for && client_has_state(client));
 }
 
 static void answer(struct client *client, const Wsd__Request *request)
@@ -281,7 +303,7 @@ int client_accept(struct commons *commons, int fd)
     const int refusal = check_newcomer(client, &error);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, 1);
     if (refusal < 0)
-        send_last_word(client, 0, refusal, &error);
+        send_last_word(client, 0, refusal, &error, false);
     else
         r = events_watch(commons->events, &client->source, POLLIN);
     if (refusal < 0 || r < 0)

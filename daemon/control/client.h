@@ -6,15 +6,20 @@
 #pragma once
 
 #include "daemon/control/configuration.h"
+#include "daemon/control/errand.h"
+#include "daemon/control/oom.h"
 #include "daemon/control/peer.h"
+#include "daemon/control/reclaim.h"
 #include "daemon/control/seats.h"
-#include "daemon/control/shelf.h"
 #include "daemon/control/timers.h"
 #include "daemon/control/tracing.h"
 #include "daemon/jobs/patrol.h"
+#include "daemon/modules/residue.h"
 #include "proto/wire.h"
 
 struct client;
+struct module_set;
+struct redirect;
 
 /* What all clients share. */
 struct commons {
@@ -29,6 +34,8 @@ struct commons {
     struct seats seats;
     struct patrol patrol;
     struct tracing tracing;
+    struct reclaim reclaim;
+    const struct redirect *redirects; /* For modules' imports. */
     /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
     void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
 
@@ -37,6 +44,9 @@ struct commons {
     struct list clients;
     struct list unsent; /* Those with replies queued since their last flush. */
     uint64_t last_client_id;
+    uint64_t departures; /* How many clients have been closed. */
+    struct residue residue;
+    bool must_renew; /* Something is used up or broken that only a new process has again. */
     uint64_t started_ns;
 };
 
@@ -47,7 +57,14 @@ struct client {
     bool greeted; /* From its Hello until the daemon hangs up. */
     bool closed;
     bool reattaches;
-    struct shelf shelf;
+    struct oom_mark oom_mark;
+    struct module_set *modules; /* NULL until it first asks for one. */
+    uint64_t module_count;      /* Those that it was given. */
+    struct {
+        struct errand errand;
+        bool has_lost_a_thread;
+        struct residue residue; /* By the errand. */
+    } unloading;
     unsigned loading;    /* Requests that an errand is working on. */
     uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
 
@@ -81,8 +98,14 @@ void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, cons
 /* Whether it has no job anywhere, and is owed nothing. */
 bool client_is_idle(const struct client *client);
 
-/* Says that the requests which it has had no answer to will have no effect. */
-void client_bid_farewell(struct client *client);
+/* Whether it is open, and its modules hold state that its jobs may have left there. */
+bool client_has_state(struct client *client);
+
+/*
+ * Says that the requests which it has had no answer to will have no effect. Unless an operator has
+ * `asked_for` the stop, a client whose modules hold state is told that they lose it.
+ */
+void client_bid_farewell(struct client *client, bool asked_for);
 
 /* Sends what has been queued, for every client. Once per turn of the loop, to save system calls. */
 void clients_flush(struct commons *commons);

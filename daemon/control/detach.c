@@ -1,6 +1,7 @@
 #include "daemon/control/detach.h"
 
 #include <fcntl.h>
+#include <hwloc.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -8,16 +9,42 @@
 #include <sys/stat.h>
 
 #include "daemon/sched/scheduler.h"
+#include "proto/paths.h"
 #include "proto/util.h"
 
 #define MAX_OLD_LOG_SIZE (1 << 20)
 
+/* Slurm lists a hexadecimal mask for each task on the node, with commas between them. */
+static void add_slurm_masks(cpu_set_t *cpus, size_t size, const char *list)
+{
+    CLEANUP(freep) char *masks = list ? strdup(list) : NULL;
+    hwloc_bitmap_t bits = hwloc_bitmap_alloc();
+    for (char *rest = masks, *mask; bits && (mask = strsep(&rest, ","));) {
+        if (strncmp(mask, "0x", 2) != 0 || hwloc_bitmap_taskset_sscanf(bits, mask) < 0)
+            continue;
+        for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
+            if (hwloc_bitmap_isset(bits, (unsigned)cpu))
+                CPU_SET_S(cpu, size, cpus);
+    }
+    hwloc_bitmap_free(bits);
+}
+
+/* With no cpusets, affinity is all that holds a job to its allocation. */
+static void widen_affinity(void)
+{
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+    memset(cpus, 0xff, sizeof cpus);
+    if (paths_getenv("SLURM_JOB_ID") || paths_getenv("PBS_JOBID") || paths_getenv("LSB_JOBID")) {
+        sched_getaffinity(0, sizeof cpus, cpus);
+        add_slurm_masks(cpus, sizeof cpus, paths_getenv("SLURM_CPU_BIND_LIST"));
+    }
+    sched_setaffinity(0, sizeof cpus, cpus);
+}
+
 void detach_from_inheritance(void)
 {
     closefrom(STDERR_FILENO + 1);
-    cpu_set_t all[MAX_CPUS / CPU_SETSIZE];
-    memset(all, 0xff, sizeof all);
-    sched_setaffinity(0, sizeof all, all);
+    widen_affinity();
     umask(077);
 }
 

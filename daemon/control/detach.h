@@ -3,7 +3,8 @@
 
 #include "proto/error.h"
 
-/* Before anything is opened: drops inherited descriptors, CPU affinity and umask. */
+/* Before anything is opened: drops inherited descriptors, umask and CPU affinity. Inside a batch
+ * system's job, the affinity is only widened to the CPUs of the job's other tasks on this node. */
 void detach_from_inheritance(void);
 
 /*

@@ -1,12 +1,15 @@
 #include "daemon/control/errand.h"
 
+#include "daemon/jobs/fault.h"
 #include "proto/util.h"
 
-#define MAX_RUNNING 4
+/* So many that a few modules with slow constructors or destructors hold up no other. */
+#define MAX_RUNNING 128
 
 static void *errand_main(void *argument)
 {
     struct errand *errand = argument;
+    fault_claim_thread();
     errand->run(errand);
     mailbox_post(errand->errands->mailbox, &errand->letter);
     return NULL;

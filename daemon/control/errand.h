@@ -1,4 +1,4 @@
-/* Slow work that the control thread must not wait for: a thread each, a few at a time. */
+/* Slow work that the control thread must not wait for: a thread each, up to a limit. */
 #pragma once
 
 #include <stdbool.h>

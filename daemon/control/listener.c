@@ -9,6 +9,7 @@
 
 #include "proto/paths.h"
 #include "proto/util.h"
+#include "proto/wire.h"
 
 #define LIVENESS_TIMEOUT_S 2
 
@@ -122,6 +123,24 @@ int listener_open(struct listener *listener, const char *path, struct error *err
     char user_path[PATH_MAX];
     const int r = paths_user_socket(true, user_path, error);
     return r < 0 ? r : bind_path(listener, user_path, error);
+}
+
+bool listener_turn_away(const struct error *cause)
+{
+    struct listener listener;
+    if (sd_listen_fds(false) != 1 || listener_adopt(&listener, SD_LISTEN_FDS_START, false) < 0)
+        return false;
+    struct error error = *cause;
+    error_prefix(&error, "the daemon cannot start: ");
+    char message[ERROR_TEXT_SIZE];
+    Wsd__Reply reply = WSD__REPLY__INIT;
+    wire_set_failure(&reply, -EINVAL, error.text, message);
+    for (int fd; (fd = accept4(listener.fd, NULL, NULL, SOCK_NONBLOCK)) >= 0; close(fd)) {
+        CLEANUP(wire_writer_deinit) struct wire_writer writer = { 0 };
+        if (wire_queue(&writer, &reply.base) == 0)
+            wire_flush(&writer, fd, NULL, 0);
+    }
+    return true;
 }
 
 bool listener_is_users(const struct listener *listener)

@@ -23,6 +23,12 @@ int listener_open(struct listener *listener, const char *path, struct error *err
 /* Takes a socket that is listening already. -errno: it is not one. */
 int listener_adopt(struct listener *listener, int fd, bool owns_file);
 
+/*
+ * For a daemon that cannot start. If systemd passed a socket, this tells the clients that wait
+ * there why, or systemd would keep starting the daemon for them. Returns whether it had passed one.
+ */
+bool listener_turn_away(const struct error *cause);
+
 /* Whether it is where the library looks for this user's own daemon. */
 bool listener_is_users(const struct listener *listener);
 

@@ -4,12 +4,17 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sysexits.h>
 
 #include "daemon/control/detach.h"
 #include "daemon/control/log.h"
-#include "daemon/control/probe.h"
+#include "daemon/control/oom.h"
+#include "daemon/control/reclaim.h"
 #include "daemon/control/renewal.h"
 #include "daemon/control/server.h"
+#include "daemon/control/supervisor.h"
+#include "daemon/modules/probe.h"
+#include "daemon/modules/static_tls.h"
 #include "proto/dial.h"
 #include "proto/paths.h"
 #include "proto/util.h"
@@ -139,6 +144,13 @@ static void keep_libraries_serial(void)
         setenv(names[i], "1", true);
 }
 
+static void raise_limit(int resource)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0)
+        setrlimit(resource, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 static void prepare_descriptors(void)
 {
     /* Were a standard stream closed, output meant for it would go to a client's socket. */
@@ -148,17 +160,16 @@ static void prepare_descriptors(void)
     closep(&fd);
     setlinebuf(stdout); /* For callbacks that print. */
 
-    /* Each client takes one, and so does each module. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    raise_limit(RLIMIT_NOFILE); /* Each client takes one, and so does each module. */
 }
 
 static int open_listener(struct listener *listener, const struct options *options,
                          struct error *error)
 {
-    if (options->autostart)
+    if (options->autostart) {
         detach_from_inheritance();
+        raise_limit(RLIMIT_AS); /* The daemon maps all clients' buffers, and not only that one's. */
+    }
     prepare_descriptors();
     const char *path = dial_named_socket(options->socket_path);
     const int r =
@@ -189,11 +200,15 @@ static int run(struct options *options, char **argv, struct error *error)
         *options->config_word = word;
     }
     renewal_prepare(argv, &listener);
+    probe_prepare();
+    oom_protect_daemon();
+    reclaim_tune_malloc();
     return server_run(&listener, &options->configuration, &settings, error);
 }
 
 int main(int argc, char **argv)
 {
+    static_tls_reserve(argv);
     if (argc == 2 && strcmp(argv[1], PROBE_ARGUMENT) == 0)
         probe_main();
     log_init();
@@ -205,5 +220,7 @@ int main(int argc, char **argv)
     if (run(&options, argv, &error) == 0)
         return EXIT_SUCCESS;
     log_error("%s", error.text);
-    return EXIT_FAILURE;
+    supervisor_say_failed(error.text);
+    /* The units tell systemd not to restart after this status, but to wait for the next client. */
+    return !options.only_checks && listener_turn_away(&error) ? EX_CONFIG : EXIT_FAILURE;
 }

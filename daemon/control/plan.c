@@ -91,6 +91,10 @@ int plan_make(struct plan *plan, hwloc_topology_t topology, hwloc_const_cpuset_t
         plan_unpin(plan, "there are %u of them for %u CPUs", plan->seat_count, cpus);
     else if (quota < cpus) /* Every group with such a quota would choose the same CPUs. */
         plan_unpin(plan, "the CPU quota is for %u of the %u CPUs", quota, cpus);
+    else if (plan->seat_count < cpus) /* So would every pool of that size. */
+        plan_unpin(plan,
+                   "there are %u of them for %u CPUs; to pin them, allow the daemon only as many",
+                   plan->seat_count, cpus);
     for (uint32_t seat = 0; !plan->unpinned[0] && seat < plan->seat_count; seat++)
         plan->places[seat].cpu = (int)candidates[seat].cpu->os_index;
     for (uint32_t seat = 0; !plan->unpinned[0] && seat < plan->seat_count; seat++)

@@ -3,6 +3,7 @@
 #include "daemon/control/log.h"
 #include "daemon/control/renewal.h"
 #include "daemon/control/supervisor.h"
+#include "daemon/jobs/mappings.h"
 
 int reload_apply(struct commons *commons, struct error *error)
 {
@@ -12,6 +13,7 @@ int reload_apply(struct commons *commons, struct error *error)
         commons->limits.user[resource] = settings->user_limits[resource];
     }
     commons->patrol.wrecks.grace_ns = settings->grace_ms * MILLISECOND;
+    mappings_read_limit();
     renewal_bequeath(settings);
     return seats_arrange(&commons->seats, &commons->pool, settings, error);
 }

@@ -1,10 +1,7 @@
 #include "daemon/control/renewal.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <link.h>
-#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +9,10 @@
 #include <sys/prctl.h>
 
 #include "daemon/jobs/fault.h"
+#include "daemon/modules/shared_locks.h"
+#include "daemon/modules/static_tls.h"
+#include "daemon/sched/scheduler.h"
+#include "proto/util.h"
 
 /*
  * Numbers: the listener's descriptor, negated if its file is not the daemon's to remove; and then
@@ -79,30 +80,13 @@ void renewal_prepare(char **argv, const struct listener *listener)
 {
     successor.argv = argv;
     successor.listener = listener;
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    if ((successor.envp = calloc(count + 2, sizeof *environ))) {
-        successor.envp[0] = successor.variable;
-        memcpy(successor.envp + 1, environ, count * sizeof *environ);
-    }
+    successor.envp = static_tls_environment(successor.variable);
     sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_NODEFER }, NULL);
-}
-
-static int stop_at_once(struct dl_phdr_info *info, size_t size, void *data)
-{
-    (void)info, (void)size, (void)data;
-    return 1;
 }
 
 void renewal_check_locks(void)
 {
-    alarm(FAULT_ALARM_S);
-    mallinfo2(); /* Every arena's. */
-    fflush(stdout);
-    fflush(stderr);
-    dl_iterate_phdr(stop_at_once, NULL);
-    dladdr(&successor, &(Dl_info){ 0 });
-    tzset();
-    alarm(0);
+    const unsigned pending_s = alarm(FAULT_ALARM_S); /* Another thread's fault may have set it. */
+    shared_locks_await();
+    alarm(pending_s);
 }

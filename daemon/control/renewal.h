@@ -1,6 +1,6 @@
 /*
  * The daemon's re-execution of itself, which keeps its process id and its listening socket. That is
- * the only way to be rid of retired threads, and of whatever they held.
+ * the only way to be rid of retired threads and of what else modules leave; see shedding.h.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ void renewal_prepare(char **argv, const struct listener *listener);
 _Noreturn void renewal_exec(void);
 
 /*
- * After a thread was retired: takes the locks that all threads share. If it held one, this blocks
- * until SIGALRM.
+ * Takes the locks that all threads share. If a thread that has stopped for good holds one, this
+ * blocks until SIGALRM.
  */
 void renewal_check_locks(void);

@@ -1,6 +1,9 @@
-/* LoadModule: an errand copies, tries and loads the module, and then its callbacks get ids. */
+/* LoadModule: an errand reads, tries and loads the module, and then its callbacks get ids. */
+#include <string.h>
 
 #include "daemon/control/requests.h"
+#include "daemon/modules/module_set.h"
+#include "proto/dependencies.h"
 #include "proto/paths.h"
 #include "proto/text.h"
 
@@ -13,13 +16,15 @@ struct loading {
     struct client *client; /* Whose account it holds. */
     uint64_t request_id;
     int fd; /* The client's copy of the module, or -1. */
-    char name[SHELF_NAME_SIZE];
-    char installed_path[PATH_MAX]; /* Empty if that copy is the one to load. */
+    bool is_bundle;
+    char name[MODULE_NAME_SIZE];
+    char installed_path[PATH_MAX];          /* Empty if that copy is the one to load. */
+    ProtobufCBinaryData library_identities; /* The data is NULL if the client sent none. */
 
     /* By the errand. */
     int result;
     struct error error;
-    struct shelf_item *item;
+    struct loaded_module *module;
     bool same_code;
 };
 
@@ -30,25 +35,55 @@ struct description {
     Wsd__RangeSpec *range_pointers[WS_MAX_RANGES];
 };
 
+/* What the client sent may be anything, so it is only compared. */
+static bool is_clients_code(const struct loading *loading, const Wsd__Bundle *installed)
+{
+    const ProtobufCBinaryData own = installed->objects[0]->contents;
+    ProtobufCBinaryData sent = { 0 }, identities = bundle_library_identities(installed);
+    const bool is_same =
+        image_read_file(loading->fd, own.len, &sent.data, &sent.len, &(struct error){ 0 }) == 0 &&
+        bytes_equal(own, sent) &&
+        (!loading->library_identities.data ||
+         (identities.data && bytes_equal(identities, loading->library_identities)));
+    free(sent.data);
+    free(identities.data);
+    return is_same;
+}
+
+static bool names_files(const Wsd__Bundle *bundle)
+{
+    for (size_t i = 0; i < bundle->n_objects; i++)
+        if (bundle->objects[i]->source == SOURCE_FILE)
+            return true;
+    return false;
+}
+
+static int read_and_load(struct loading *loading, struct error *error)
+{
+    struct module_set *set = loading->client->modules;
+    CLEANUP(bundle_freep) Wsd__Bundle *bundle = NULL;
+    int r = loading->installed_path[0] ? bundle_from_path(loading->installed_path, &bundle, error)
+            : loading->is_bundle       ? bundle_unpack(loading->fd, &bundle, error)
+                                       : bundle_from_fd(loading->fd, &bundle, error);
+    if (r < 0)
+        return r;
+    /* Only the client can copy the files that it named, since its paths may mean others here. */
+    const bool may_copy_files = !names_files(bundle);
+    if ((r = dependencies_complete(bundle, error)) < 0)
+        return r;
+    loading->same_code = !loading->installed_path[0] || is_clients_code(loading, bundle);
+    r = module_set_load(set, bundle, loading->name, &loading->module, error);
+    if (r == -ESTALE && may_copy_files && (r = bundle_copy_files(bundle, error)) == 0)
+        r = module_set_load(set, bundle, loading->name, &loading->module, error);
+    return r;
+}
+
 static void load(struct errand *errand)
 {
     struct loading *loading = CONTAINER_OF(errand, struct loading, errand);
-    struct error *error = &loading->error;
-    struct image image = IMAGE_INIT, sent = IMAGE_INIT;
-    int r;
-    if (atomic_load(&loading->client->account.closed)) {
-        r = fail(error, -ECONNRESET, "the client has gone");
-    } else if (loading->installed_path[0]) {
-        r = image_copy_path(&image, loading->installed_path, error);
-        loading->same_code = r == 0 && loading->fd >= 0 &&
-                             image_copy(&sent, loading->fd, error) == 0 &&
-                             image_equals(&image, &sent);
-        image_deinit(&sent);
-    } else {
-        r = image_copy(&image, loading->fd, error);
-        loading->same_code = true;
-    }
-    loading->result = r < 0 ? r : shelf_item_new(&image, loading->name, &loading->item, error);
+    loading->result = atomic_load(&loading->client->account.closed)
+                          ? fail(&loading->error, -ECONNRESET, "the client has gone")
+                          : read_and_load(loading, &loading->error);
 }
 
 static void describe(struct description *out, const struct routine *routine, uint64_t id)
@@ -77,7 +112,7 @@ static void describe(struct description *out, const struct routine *routine, uin
 
 static int publish_callbacks(struct loading *loading)
 {
-    const struct module *module = &loading->item->module;
+    const struct module *module = &loading->module->entries;
     const size_t count = module->routine_count;
     CLEANUP(freep) struct description *descriptions = calloc(count, sizeof *descriptions);
     CLEANUP(freep) Wsd__Callback **callbacks = calloc(count, sizeof(Wsd__Callback *));
@@ -99,26 +134,63 @@ static int publish_callbacks(struct loading *loading)
     return 0;
 }
 
+/* The child that tried the module had room, so only other modules can have taken it here. */
+static bool lacks_static_tls(const struct loading *loading)
+{
+    return loading->result == -ENOEXEC && strstr(loading->error.text, "static TLS") &&
+           loading->client->commons->residue.static_tls;
+}
+
+static void loading_free(struct loading *loading)
+{
+    closep(&loading->fd);
+    free(loading->library_identities.data);
+    free(loading);
+}
+
 static void finish(struct errand *errand, int result)
 {
     struct loading *loading = CONTAINER_OF(errand, struct loading, errand);
     struct client *client = loading->client;
     int r = result < 0 ? fail(&loading->error, result, "the daemon cannot start a thread")
                        : loading->result;
+    /* If the client has hung up, its other modules have been refunded without this one. */
+    if (r < 0 || !client->greeted)
+        quota_add(&client->account.quota, RESOURCE_MODULES, -1);
     if (r == 0) {
-        loading->item->is_installed = loading->installed_path[0];
-        shelf_add(&client->shelf, loading->item);
+        loading->module->is_installed = loading->installed_path[0];
+        loading->module->is_published = true;
+        client->module_count++;
         r = publish_callbacks(loading);
+    } else if (lacks_static_tls(loading)) {
+        client->commons->must_renew = true;
+        r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to regain static TLS");
     }
     if (r < 0)
         client_send_status(client, loading->request_id, r, &loading->error);
-    /* If it has hung up, its shelf has been refunded without this. */
-    if (result < 0 || loading->result < 0 || !client->greeted)
-        quota_add(&client->account.quota, RESOURCE_MODULES, -1);
     client->loading--;
+    reclaim_if_grown(&client->commons->reclaim);
     account_unref(&client->account);
-    closep(&loading->fd);
-    free(loading);
+    loading_free(loading);
+}
+
+static int read_request(struct loading *loading, const Wsd__LoadModule *request,
+                        struct error *error)
+{
+    text_printable(loading->name, sizeof loading->name,
+                   request->name ? request->name : "(unnamed)");
+    loading->is_bundle = request->is_bundle;
+    if (request->has_library_identities) {
+        const ProtobufCBinaryData sent = request->library_identities;
+        loading->library_identities = (ProtobufCBinaryData){ sent.len, malloc(sent.len + 1) };
+        if (!loading->library_identities.data)
+            return fail_memory(error);
+        if (sent.len)
+            memcpy(loading->library_identities.data, sent.data, sent.len);
+    }
+    return request->installed
+               ? paths_installed_module(wire_string(request->name), loading->installed_path, error)
+               : 0;
 }
 
 int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModule *request, int *fd,
@@ -132,24 +204,22 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
     if (!request->installed && *fd < 0)
         return fail(error, -EBADF, "LoadModule needs a descriptor, and an fd_count of 1");
 
+    if (!client->modules && !(client->modules = module_set_new(client->commons->redirects)))
+        return fail_memory(error);
     struct loading *loading = calloc(1, sizeof *loading);
     if (!loading)
         return fail_memory(error);
-    int r = request->installed
-                ? paths_installed_module(wire_string(request->name), loading->installed_path, error)
-                : 0;
+    loading->fd = take_fd(fd);
+    int r = read_request(loading, request, error);
     if (r == 0)
         r = quota_charge(&client->account.quota, RESOURCE_MODULES, 1, error);
     if (r < 0) {
-        free(loading);
+        loading_free(loading);
         return r;
     }
     loading->errand = (struct errand){ .run = load, .finish = finish };
-    text_printable(loading->name, sizeof loading->name,
-                   request->name ? request->name : "(unnamed)");
     loading->client = client;
     loading->request_id = id;
-    loading->fd = take_fd(fd);
     account_ref(&client->account);
     client->loading++;
     errands_add(&client->commons->errands, &loading->errand);

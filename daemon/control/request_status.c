@@ -1,5 +1,6 @@
 /* GetStatus: the workers, and the other clients that the one asking may see. */
 #include "daemon/control/requests.h"
+#include "daemon/modules/module_set.h"
 
 /* These keep a reply within its limit, and the control thread's pause short. */
 #define MAX_JOBS           10000
@@ -112,8 +113,11 @@ static void list_jobs(struct report *report, struct account *account)
 static void list_modules(struct report *report, const struct client *client)
 {
     Wsd__Status *status = &report->status;
-    for (struct shelf_item *item = client->shelf.first; item; item = item->next) {
-        const struct module *module = &item->module;
+    for (struct loaded_module *item = client->modules ? client->modules->newest : NULL; item;
+         item = item->older) {
+        const struct module *module = &item->entries;
+        if (!item->is_published)
+            continue;
         if (status->n_modules == MAX_MODULES ||
             report->name_count + module->routine_count > MAX_CALLBACK_NAMES) {
             WIRE_SET(status, truncated, true);
@@ -123,7 +127,7 @@ static void list_modules(struct report *report, const struct client *client)
         wsd__module_status__init(status->modules[status->n_modules++] = out);
         WIRE_SET(out, client, client->account.badge.id);
         out->name = item->name;
-        WIRE_SET(out, size, item->image.size);
+        WIRE_SET(out, size, item->size);
         WIRE_SET(out, installed, item->is_installed);
         out->callbacks = report->names + report->name_count;
         for (; out->n_callbacks < module->routine_count; out->n_callbacks++)
@@ -153,7 +157,7 @@ static void describe_client(Wsd__ClientStatus *out, struct client *client)
     WIRE_SET(out, cpu_ns, READ(account->cpu_ns));
     WIRE_SET(out, buffers, account->buffers.count);
     WIRE_SET(out, mapped_bytes, quota_used(&account->quota, RESOURCE_MAPPED_BYTES));
-    WIRE_SET(out, modules, client->shelf.count);
+    WIRE_SET(out, modules, client->module_count);
 }
 
 static void report_deinit(struct report *report)

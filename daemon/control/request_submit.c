@@ -121,13 +121,14 @@ static int admit(struct client *client, const Wsd__Job *job, struct receipt **ou
         return r;
     }
     job_ref(receipt->job);
+    receipt->job->batches.is_late = client->commons->is_leaving;
     *out = receipt;
     return 0;
 }
 
 /*
- * A foreach that is under way is one job to its caller, who may need others to finish it. And a job
- * with no callback is only a way to wait.
+ * A foreach from before the daemon began to leave is one job to its caller, who may need others to
+ * finish it. And a job with no callback is only a way to wait.
  */
 static bool is_new_work(struct client *client, const Wsd__Submit *request)
 {

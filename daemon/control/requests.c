@@ -2,6 +2,7 @@
 
 #include "daemon/control/reload.h"
 #include "daemon/jobs/graph.h"
+#include "daemon/jobs/mappings.h"
 #include "proto/text.h"
 
 #define SPILL_PIECE_SIZE (1U << 20)
@@ -38,8 +39,9 @@ static void greet(struct client *client, const Wsd__Request *request)
     const bool wants_ring =
         hello->features & WSD__FEATURE__FEATURE_RING && hello->ring_layout == LAYOUT_VERSION;
     CLEANUP(closep) int channel = -1;
-    if (wants_ring)
-        channel = account_open_channel(&client->account, &error);
+    if (wants_ring && mappings_charge(0, 1, &error) == 0 &&
+        (channel = account_open_channel(&client->account, &error)) < 0)
+        mappings_refund(1);
 
     const struct pool *pool = &client->commons->pool;
     Wsd__Welcome welcome = WSD__WELCOME__INIT;
@@ -47,11 +49,26 @@ static void greet(struct client *client, const Wsd__Request *request)
     WIRE_SET(&welcome, features,
              (channel < 0 ? 0 : WSD__FEATURE__FEATURE_RING) |
                  (hello->features & WSD__FEATURE__FEATURE_REATTACH));
+    WIRE_SET(&welcome, abilities,
+             WSD__ABILITY__ABILITY_BUNDLES | WSD__ABILITY__ABILITY_PARTIAL_FOREACH);
     WIRE_SET(&welcome, workers, pool->seat_count);
     WIRE_SET(&welcome, max_jobs, client->commons->settings.client_limits[RESOURCE_JOBS]);
     welcome.software = DAEMON_SOFTWARE;
     client_send_fds(client, request->id, REPLY(WELCOME, welcome, &welcome),
                     (const int[]){ pool->board_fd, channel }, channel < 0 ? 0 : 2);
+}
+
+static void update_oom_score(struct client *client)
+{
+    oom_mark_client(&client->oom_mark, client->peer.credentials.pid,
+                    quota_used(&client->account.quota, RESOURCE_MAPPED_BYTES));
+}
+
+static int remove_buffer(struct client *client, uint64_t buffer_id, struct error *error)
+{
+    const int r = account_remove_buffer(&client->account, buffer_id, error);
+    update_oom_score(client);
+    return r;
 }
 
 static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *request, int fd,
@@ -64,6 +81,7 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
                                      &buffer.id, error);
     if (r < 0)
         return r;
+    update_oom_score(client);
     buffer.has_id = true;
     client_send(client, id, REPLY(BUFFER, buffer, &buffer));
     return 0;
@@ -165,9 +183,8 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_ADD_BUFFER:
         return add_buffer(client, request->id, request->add_buffer, *fd, error);
     case WSD__REQUEST__BODY_REMOVE_BUFFER:
-        return acknowledge(
-            client, request->id,
-            account_remove_buffer(&client->account, request->remove_buffer->id, error));
+        return acknowledge(client, request->id,
+                           remove_buffer(client, request->remove_buffer->id, error));
     case WSD__REQUEST__BODY_LOAD_MODULE:
         return request_load_module(client, request->id, request->load_module, fd, error);
     case WSD__REQUEST__BODY_SUBMIT:

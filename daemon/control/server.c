@@ -1,5 +1,6 @@
 #include "daemon/control/server.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -9,18 +10,18 @@
 #include "daemon/control/reload.h"
 #include "daemon/control/renewal.h"
 #include "daemon/control/requests.h"
+#include "daemon/control/shedding.h"
 #include "daemon/control/supervisor.h"
 #include "daemon/jobs/board.h"
 #include "daemon/jobs/fault.h"
+#include "daemon/jobs/surroundings.h"
+#include "daemon/modules/interpose.h"
 
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
 
-/* Each keeps its stack. With this many, the daemon drains and renews itself though it is busy. */
-#define MAX_RETIRED 256
-
 /* A job in a ring ends without the control thread, which has to look to know that all have. */
-#define RENEWAL_LOOK_NS (100 * MILLISECOND)
-#define DRAIN_LOOK_NS   (2 * MILLISECOND)
+#define DRAIN_LOOK_NS (2 * MILLISECOND)
+#define QUIET_LOOK_NS (50 * MILLISECOND)
 
 /* Beyond the grace, for modules' destructors. */
 #define LAST_WAIT_NS (3 * SECOND)
@@ -32,7 +33,7 @@ struct server {
     unsigned stop_requests;
     uint64_t idle_since_ns;   /* 0 while there are clients. */
     uint64_t accept_again_ns; /* NO_DEADLINE unless accepting is paused. */
-    uint64_t renewal_look_ns; /* NO_DEADLINE until a thread has been retired. */
+    struct shedding shedding;
     bool warned_of_accept;
 };
 
@@ -80,30 +81,65 @@ static void log_fault(const struct job *job, const struct error *cause)
               cause->text);
 }
 
+static uint32_t count_retired(const struct server *server)
+{
+    return shedding_count_retired(&server->shedding, &server->commons);
+}
+
 static void on_round(struct source *source)
 {
     struct server *server = CONTAINER_OF(source, struct server, rounds);
-    const uint32_t retired = server->commons.patrol.wrecks.retired;
-    patrol_round(&server->commons.patrol);
-    if (server->commons.patrol.wrecks.retired == retired)
+    struct commons *commons = &server->commons;
+    const uint32_t retired = count_retired(server);
+    patrol_round(&commons->patrol);
+    shedding_note_crashes(&server->shedding, commons);
+    if (atomic_load(&commons->pool.has_worked))
+        reclaim_schedule(&commons->reclaim);
+    if (count_retired(server) == retired)
         return;
     renewal_check_locks();
-    clients_expel_wreckers(&server->commons);
-    server->renewal_look_ns = now_ns() + RENEWAL_LOOK_NS;
+    alarm(0);
+    clients_expel_wreckers(commons);
 }
 
-/* Before any thread is started, so that all inherit the mask. */
+static void call_patrol(void *pool)
+{
+    pool_call_patrol(pool);
+}
+
+/* A thread unblocks these signals while it starts a child process, and may then be given one. */
+static void pass_to_control_thread(int number)
+{
+    const int saved_errno = errno;
+    tgkill(getpid(), getpid(), number);
+    errno = saved_errno;
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/*
+ * Before any thread is started, so that all inherit the mask. No signal is ignored, because a
+ * callback's child would inherit that. If SIGCHLD were, no probe's verdict could be read either.
+ */
 static int watch_signals(struct server *server, struct error *error)
 {
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGCHLD, SIG_DFL); /* If inherited as ignored, no probe's verdict could be read. */
     sigset_t set;
-    fault_prepare();
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGHUP);
+    surroundings_control_signals(&set);
     pthread_sigmask(SIG_SETMASK, &set, NULL);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction old;
+        if (sigismember(&set, number))
+            signal(number, pass_to_control_thread);
+        else if (number == SIGPIPE)
+            signal(number, do_nothing);
+        else if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
+            signal(number, number == SIGCHLD ? SIG_DFL : do_nothing);
+    }
+    fault_prepare(call_patrol, &server->commons.pool);
+    interpose_prepare();
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals.fd < 0)
         return fail_errno(error, "cannot watch for signals: %m");
@@ -119,7 +155,9 @@ static int start(struct server *server, struct error *error)
     list_init(&commons->unsent);
     errands_init(&commons->errands, &commons->mailbox);
     commons->patrol = (struct patrol){ .pool = &commons->pool,
-                                       .wrecks = { .pool = &commons->pool, .report = log_fault } };
+                                       .wrecks = { .pool = &commons->pool,
+                                                   .report = log_fault,
+                                                   .await_shared_locks = renewal_check_locks } };
     commons->tracing.pool = &commons->pool;
     int r = events_new(&commons->events, error);
     if (r == 0)
@@ -132,6 +170,7 @@ static int start(struct server *server, struct error *error)
         r = fail_memory(error);
     if (r < 0)
         return r;
+    reclaim_init(&commons->reclaim, &commons->pool, &commons->timers);
     board_open(commons->pool.board);
     server->rounds.fd = commons->pool.patrol_fd;
     return events_watch(commons->events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
@@ -140,8 +179,8 @@ static int start(struct server *server, struct error *error)
 static int turn(struct server *server, uint64_t deadline_ns)
 {
     struct commons *commons = &server->commons;
-    const uint64_t timer_ns = timers_run(&commons->timers, now_ns());
-    const int r = events_run_once(commons->events, MIN(timer_ns, deadline_ns));
+    const int r = events_run_once(commons->events, MIN(timers_next(&commons->timers), deadline_ns));
+    timers_run(&commons->timers, now_ns());
     clients_flush(commons);
     return r;
 }
@@ -157,17 +196,6 @@ static uint64_t idle_exit_time(struct server *server, uint64_t now)
                                                  : NO_DEADLINE;
 }
 
-static bool should_renew(struct server *server, uint64_t now)
-{
-    const struct wrecks *wrecks = &server->commons.patrol.wrecks;
-    if (wrecks->retired >= MAX_RETIRED || wrecks->has_empty_seat)
-        return true;
-    if (now < server->renewal_look_ns)
-        return false;
-    server->renewal_look_ns = now + RENEWAL_LOOK_NS;
-    return leave_if_unnoticed(&server->commons);
-}
-
 /* Returns 1 if it is time to renew, 0 to stop, or a failure. */
 static int serve(struct server *server, struct error *error)
 {
@@ -176,14 +204,15 @@ static int serve(struct server *server, struct error *error)
         const uint64_t now = now_ns(), exit_ns = idle_exit_time(server, now);
         if (now >= exit_ns)
             break;
-        if (should_renew(server, now))
+        uint64_t deadline_ns = exit_ns;
+        if (shedding_is_due(&server->shedding, &server->commons, &deadline_ns))
             return 1;
         if (now >= server->accept_again_ns) {
             server->accept_again_ns = NO_DEADLINE;
             r = events_watch(server->commons.events, &server->connections, POLLIN);
         }
         if (r == 0)
-            r = turn(server, MIN(exit_ns, MIN(server->accept_again_ns, server->renewal_look_ns)));
+            r = turn(server, MIN(deadline_ns, server->accept_again_ns));
     }
     return r < 0 ? fail(error, r, "the event loop failed: %s", strerror(-r)) : 0;
 }
@@ -195,12 +224,19 @@ static void drain(struct server *server)
     const uint64_t deadline = deadline_after(commons->settings.drain_ms);
     leave_begin(commons);
     bool is_ready;
-    while (!(is_ready = leave_is_ready(commons)) && server->stop_requests < 2 &&
-           now_ns() < deadline && turn(server, now_ns() + DRAIN_LOOK_NS) == 0)
-        continue;
+    for (uint64_t now, quiet_look_ns = 0; !(is_ready = leave_is_ready(commons)) &&
+                                          server->stop_requests < 2 &&
+                                          (now = now_ns()) < deadline;) {
+        if (now >= quiet_look_ns) {
+            leave_quiet_streams(commons);
+            quiet_look_ns = now + QUIET_LOOK_NS;
+        }
+        if (turn(server, now + DRAIN_LOOK_NS) < 0)
+            break;
+    }
     if (!is_ready)
         log_warning("failing the jobs that have not ended");
-    leave_bid_farewell(commons);
+    leave_bid_farewell(commons, server->stop_requests);
 }
 
 /* Returns whether every client has gone, and every errand has ended. */
@@ -210,7 +246,7 @@ static bool see_clients_off(struct server *server)
     list_for_each(node, &commons->clients)
         client_close(CONTAINER_OF(node, struct client, link));
     const uint64_t deadline = deadline_after(commons->settings.grace_ms) + LAST_WAIT_NS;
-    while (!server->commons.patrol.wrecks.retired && now_ns() < deadline)
+    while (!count_retired(server) && now_ns() < deadline)
         if (list_is_empty(&commons->clients) && errands_are_done(&commons->errands))
             return true;
         else if (events_run_once(commons->events, deadline) < 0)
@@ -226,12 +262,12 @@ int server_run(struct listener *listener, const struct configuration *configurat
                      .settings = *settings,
                      .seats.is_users = listener_is_users(listener),
                      .handle = request_handle,
+                     .redirects = interpose_redirects(),
                      .started_ns = now_ns() },
         .connections = { .fd = listener->fd, .ready = on_connection },
         .signals = { .fd = -1, .ready = on_signal },
         .rounds.ready = on_round,
         .watchdog.expire = on_watchdog,
-        .renewal_look_ns = NO_DEADLINE,
     };
     struct commons *commons = &server.commons;
     int r = start(&server, error);
@@ -248,16 +284,18 @@ int server_run(struct listener *listener, const struct configuration *configurat
         drain(&server);
     }
     if (r > 0 && !server.stop_requests) {
-        log_info("renewing itself, to be rid of %u retired threads",
-                 commons->patrol.wrecks.retired);
+        log_info("renewing itself, to shed what modules have left; retired threads: %u, kept "
+                 "modules: %" PRIu64,
+                 count_retired(&server), commons->residue.modules);
         renewal_exec();
     }
     if (r > 0)
         supervisor_say_stopping();
     listener_close(listener);
 
-    if (!see_clients_off(&server)) {
-        if (!commons->patrol.wrecks.retired)
+    const bool have_all_gone = see_clients_off(&server);
+    if (!have_all_gone || commons->residue.modules) {
+        if (!have_all_gone && !count_retired(&server))
             log_warning("exiting with module code still running");
         errands_abandon(&commons->errands);
         _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);

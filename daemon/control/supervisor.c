@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <systemd/sd-daemon.h>
 
+#include "proto/error.h"
+#include "proto/text.h"
 #include "proto/util.h"
 
 void supervisor_say_ready(uint32_t workers, const char *unpinned)
@@ -20,6 +22,12 @@ void supervisor_say_reloading(void)
 void supervisor_say_stopping(void)
 {
     sd_notify(false, "STOPPING=1\nSTATUS=Finishing the jobs under way");
+}
+
+void supervisor_say_failed(const char *cause)
+{
+    char line[ERROR_TEXT_SIZE];
+    sd_notifyf(false, "STATUS=%s", text_printable(line, sizeof line, cause));
 }
 
 uint64_t supervisor_feeding_ns(void)

@@ -6,6 +6,7 @@
 void supervisor_say_ready(uint32_t workers, const char *unpinned);
 void supervisor_say_reloading(void);
 void supervisor_say_stopping(void);
+void supervisor_say_failed(const char *cause);
 
 /* How often the watchdog must be fed; or 0 if there is none. */
 uint64_t supervisor_feeding_ns(void);

@@ -55,6 +55,11 @@ void timers_remove(struct timers *timers, struct timer *timer)
     timer->place = 0;
 }
 
+uint64_t timers_next(const struct timers *timers)
+{
+    return timers->count ? timers->heap[1]->deadline_ns : NO_DEADLINE;
+}
+
 uint64_t timers_run(struct timers *timers, uint64_t now)
 {
     while (timers->count && timers->heap[1]->deadline_ns <= now) {
@@ -62,5 +67,5 @@ uint64_t timers_run(struct timers *timers, uint64_t now)
         timers_remove(timers, timer);
         timer->expire(timer);
     }
-    return timers->count ? timers->heap[1]->deadline_ns : NO_DEADLINE;
+    return timers_next(timers);
 }

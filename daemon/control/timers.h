@@ -21,5 +21,8 @@ int timers_add(struct timers *timers, struct timer *timer);
 /* Harmless for one that has expired, or is zeroed. */
 void timers_remove(struct timers *timers, struct timer *timer);
 
-/* Expires those that are due, and returns the next deadline, or NO_DEADLINE. */
+/* The earliest deadline, or NO_DEADLINE. */
+uint64_t timers_next(const struct timers *timers);
+
+/* Expires those that are due, and returns the next deadline. */
 uint64_t timers_run(struct timers *timers, uint64_t now);

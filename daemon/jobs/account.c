@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "daemon/jobs/mappings.h"
 #include "proto/memfd.h"
 
 struct buffer *buffer_ref(struct buffer *buffer)
@@ -19,6 +20,7 @@ void buffer_unref(struct buffer *buffer)
         return;
     if (buffer->data)
         munmap(buffer->data, buffer->size);
+    mappings_refund(1);
     quota_add(buffer->quota, RESOURCE_BUFFERS, -1);
     quota_add(buffer->quota, RESOURCE_MAPPED_BYTES, -(int64_t)buffer->size);
     free(buffer);
@@ -125,11 +127,15 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
         r = quota_check(&account->quota, RESOURCE_BUFFERS, 1, error);
     if (r == 0)
         r = quota_check(&account->quota, RESOURCE_MAPPED_BYTES, size, error);
+    if (r == 0)
+        r = mappings_charge(quota_used(&account->quota, RESOURCE_BUFFERS), 1, error);
     if (r < 0)
         return r;
     struct buffer *buffer = malloc(sizeof *buffer);
-    if (!buffer)
+    if (!buffer) {
+        mappings_refund(1);
         return fail_memory(error);
+    }
     *buffer = (struct buffer){ 1, readonly, NULL, size, &account->quota };
     quota_add(buffer->quota, RESOURCE_BUFFERS, 1);
     quota_add(buffer->quota, RESOURCE_MAPPED_BYTES, (int64_t)size);

@@ -50,6 +50,7 @@ struct account {
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
     _Atomic bool drained;
+    bool has_lost_a_thread; /* One stopped for good in its modules' code. The control thread's. */
     /* NULL for a client that uses only the socket. Constant once a flow is watched. */
     struct channel *channel;
 

@@ -1,5 +1,7 @@
 #include "daemon/jobs/follow_up.h"
 
+#include <sched.h>
+
 /* Finding the end of those to share takes a walk, so it is kept short. */
 #define MAX_SHARED 1024
 
@@ -16,6 +18,42 @@ struct runner {
 };
 
 static void run_follow_ups(struct task *task, struct worker *worker);
+
+static void hold_lane(struct strand *strand)
+{
+    if (!strand->is_spawner) {
+        atomic_init(&strand->is_lane_held, false);
+        strand->runs = 1;
+        strand->seen_runs = 0;
+        strand->is_spawner = true;
+        pthread_mutex_lock(&strand->post->lock);
+        strand->outer_spawner = strand->post->spawners;
+        strand->post->spawners = strand;
+        pthread_mutex_unlock(&strand->post->lock);
+    }
+    while (atomic_exchange(&strand->is_lane_held, true))
+        sched_yield();
+}
+
+/* A patrol that is stopping clears its flag and then tries the lane, so one sees the other. */
+static void release_lane(struct strand *strand)
+{
+    struct pool *pool = strand->job->pool;
+    if (strand->frame.follow_ups.count && !atomic_load(&pool->is_patrolled))
+        pool_keep_patrolled(pool);
+    /* Release: hands the lane to the next exchange. */
+    atomic_store_explicit(&strand->is_lane_held, false, memory_order_release);
+}
+
+void follow_ups_unlist(struct strand *strand)
+{
+    if (!strand->is_spawner)
+        return;
+    pthread_mutex_lock(&strand->post->lock);
+    strand->post->spawners = strand->outer_spawner;
+    pthread_mutex_unlock(&strand->post->lock);
+    strand->is_spawner = false;
+}
 
 /* The oldest stay, for they may have just spent a slice on the deque with no thief coming. */
 static size_t count_ahead(const struct lane *lane, size_t leaving)
@@ -69,6 +107,30 @@ static void share_if_bare(struct strand *strand, size_t count)
     push(strand, split_off(strand, count));
 }
 
+static void queue_all(struct strand *strand)
+{
+    struct task *task = split_off(strand, strand->frame.follow_ups.count);
+    if (task)
+        strand_queue(strand, task);
+}
+
+bool follow_ups_rescue(struct post *post)
+{
+    bool has_any = false;
+    for (struct strand *strand = post->spawners; strand; strand = strand->outer_spawner) {
+        if (atomic_exchange(&strand->is_lane_held, true)) {
+            has_any = true;
+            continue;
+        }
+        if (strand->runs == strand->seen_runs && !work_status(strand->job->work))
+            queue_all(strand);
+        strand->seen_runs = strand->runs;
+        has_any |= strand->frame.follow_ups.count > 0;
+        atomic_store_explicit(&strand->is_lane_held, false, memory_order_release);
+    }
+    return has_any;
+}
+
 int follow_ups_report(struct strand *strand)
 {
     const int32_t change = strand->follow_ups;
@@ -90,18 +152,25 @@ int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *ar
     /* They would only be dropped, and a callback that pays no heed must not fill the memory. */
     if (work_status(strand->job->work))
         return work_status(strand->job->work) < 0 ? work_status(strand->job->work) : -ECANCELED;
+    hold_lane(strand);
     int r = frame_spawn(task, fn, arg, size);
     if (r == 0 && ++strand->follow_ups >= REPORT_STEP)
         r = follow_ups_report(strand);
-    share_if_bare(strand, (strand->frame.follow_ups.count + 1) / 2);
+    if (strand->blocking)
+        queue_all(strand);
+    else
+        share_if_bare(strand, (strand->frame.follow_ups.count + 1) / 2);
+    release_lane(strand);
     return r;
 }
 
 void follow_ups_queue(struct strand *strand)
 {
-    struct task *task = split_off(strand, strand->frame.follow_ups.count);
-    if (task)
-        strand_queue(strand, task);
+    if (!strand->is_spawner)
+        return;
+    hold_lane(strand);
+    queue_all(strand);
+    release_lane(strand);
 }
 
 bool follow_ups_take_over(struct strand *strand)
@@ -138,6 +207,17 @@ static void take_back(struct strand *strand)
     }
 }
 
+/* A runner holds its lane at all other times. */
+static void run_oldest(struct strand *strand)
+{
+    struct frame *frame = &strand->frame;
+    struct follow_up *oldest = lane_take(&frame->follow_ups, 1).first;
+    strand->runs++;
+    release_lane(strand);
+    strand_returned(strand, follow_up_run(oldest, &frame->spent, &frame->task));
+    hold_lane(strand);
+}
+
 /* Returns the time at its end. */
 static uint64_t run_slice(struct strand *strand)
 {
@@ -153,7 +233,7 @@ static uint64_t run_slice(struct strand *strand)
             share_if_bare(strand, lane->count / 2);
             strand->follow_ups--;
             strand->ahead_of_shared -= strand->ahead_of_shared > 0;
-            strand_returned(strand, frame_run_follow_up(&strand->frame));
+            run_oldest(strand);
             if (!lane->count)
                 take_back(strand);
         }
@@ -174,6 +254,7 @@ static void run_follow_ups(struct task *task, struct worker *worker)
     struct runner *runner = CONTAINER_OF(task, struct runner, task);
     struct strand *strand = &runner->strand;
     strand_enter(strand, worker);
+    hold_lane(strand);
     for (;;) {
         const uint64_t now = run_slice(strand);
         if (!strand->frame.follow_ups.count)

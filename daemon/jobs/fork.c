@@ -4,6 +4,7 @@
 #include "daemon/jobs/strand.h"
 #include "proto/fp_mode.h"
 #include "proto/futex.h"
+#include "proto/traits.h"
 
 /* How long a joiner looks for something to help with. Handing over the seat costs about as much. */
 #define JOIN_SPIN_NS (50 * MICROSECOND)
@@ -23,7 +24,8 @@ struct __attribute__((may_alias)) child {
     _Atomic(struct worker *) thief;
     _Atomic uint32_t state;
     int value;
-    uint64_t ns; /* The thief's time, for the joiner to bill. */
+    uint64_t ns;            /* The thief's time, for the joiner to bill. */
+    struct fp_mode fp_mode; /* The parent's at the fork, if its module ever changes them. */
 };
 
 static_assert(sizeof(struct child) <= sizeof((ws_child){ 0 }.reserved_), "a child must fit");
@@ -32,6 +34,15 @@ static_assert(STOCK_ENOUGH == 1 && STOCK_AMPLE == 2, "modules compare the stock 
 static struct child *child_in(ws_child *space)
 {
     return (struct child *)(void *)space->reserved_;
+}
+
+/* Wherever a child runs, it starts in its parent's modes, and what it changes ends with it. */
+static int call(const struct strand *strand, ws_task *task, ws_child *space)
+{
+    if (!(strand->traits & TRAIT_SETS_FP_MODE))
+        return space->fn_(task, space->arg_);
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_set(child_in(space)->fp_mode);
+    return space->fn_(task, space->arg_);
 }
 
 /* Only a job with a limit counts a child, from its fork on. Its parent keeps the job from ending.
@@ -48,8 +59,7 @@ static void run_stolen(struct task *task, struct worker *worker)
     const bool is_dropped = job_is_poisoned(job);
     if (!is_dropped) {
         strand.frame.task.result = child->parent->frame.task.result;
-        const ws_child *space = CONTAINER_OF(child, ws_child, reserved_);
-        child->value = space->fn_(&strand.frame.task, space->arg_);
+        child->value = call(&strand, &strand.frame.task, CONTAINER_OF(child, ws_child, reserved_));
         strand_returned(&strand, 0);
         strand_charge(&strand, 1, now_ns());
     }
@@ -65,6 +75,8 @@ static void offer(const struct strand *strand, struct child *child)
     struct job *job = strand->job;
     child->task.run = run_stolen;
     child->parent = strand;
+    if (strand->traits & TRAIT_SETS_FP_MODE)
+        child->fp_mode = fp_mode_get();
     atomic_init(&child->thief, NULL);
     atomic_init(&child->state, CHILD_PUSHED);
 
@@ -192,5 +204,5 @@ int fork_join(ws_task *task, ws_child *space)
         if (strand->job->max_strands)
             job_drop_strand(strand->job);
     }
-    return space->fn_(task, space->arg_);
+    return call(strand, task, space);
 }

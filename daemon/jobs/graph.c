@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define QUIET_NS SECOND
+
 /* The static functions need the account's lock. */
 
 static int find_promise(struct account *account, uint64_t name, struct promise **out,
@@ -46,6 +48,26 @@ static void gather_inputs(struct job *job)
             work_fail(job->work, promise->status);
         }
     }
+}
+
+/* A stream that resumes another starts with that one's result, for the items before its own. */
+static void resume(struct job *job)
+{
+    struct work *work = job->work;
+    const ws_range earlier = job->inputs[0];
+    work->view.input_count = 0;
+    job->batches.covered = job->batches.end = (uint64_t)job->begin;
+    if (work_status(work) || !job->routine->reduces || job->begin <= 0)
+        return;
+    struct segment *segment = malloc(sizeof *segment + earlier.size);
+    if (!segment || earlier.size != work->view.result_size) {
+        work_fail(work, segment ? -EINVAL : -ENOMEM);
+        free(segment);
+        return;
+    }
+    *segment = (struct segment){ .end = (uint64_t)job->begin };
+    memcpy(segment->bytes, earlier.data, earlier.size);
+    work_deposit(work, segment); /* It is the first, so no code of the module runs. */
 }
 
 static void wake(struct job *job)
@@ -94,6 +116,7 @@ static int join_stream(struct job *job, uint64_t name, struct error *error)
         return fail(error, -ECANCELED, "the batch's foreach is not open");
     job->stream = promise->job;
     job->work = job->stream->work;
+    job->stream->batches.end = MAX(job->stream->batches.end, (uint64_t)job->end);
     atomic_fetch_add(&job->stream->strands, 1);
     return 0;
 }
@@ -127,6 +150,8 @@ bool graph_launch(struct job *job)
     pthread_mutex_lock(&job->account->lock);
     if (!job->edges_open)
         gather_inputs(job);
+    if (job->flags & JOB_RESUMES)
+        resume(job);
     const bool waits = (job->edges_open || is_stream) && job_goes_on(job);
     if (waits) {
         list_append(&job->account->dormant, &job->dormant);
@@ -265,12 +290,50 @@ int graph_finish_stream(struct account *account, uint64_t name, struct error *er
     return r;
 }
 
+static bool has_early_stream(struct account *account)
+{
+    list_for_each(node, &account->dormant) {
+        const struct job *job = CONTAINER_OF(node, struct job, dormant);
+        if (job->routine->kind == KIND_EACH && !job->batches.is_late)
+            return true;
+    }
+    return false;
+}
+
 bool graph_has_open_stream(struct account *account)
 {
     pthread_mutex_lock(&account->lock);
-    const bool has_one = account->open_streams;
+    const bool has_one = account->open_streams && has_early_stream(account);
     pthread_mutex_unlock(&account->lock);
     return has_one;
+}
+
+/* A client that has yet to read output, or to send the rest of a batch, is busy and not quiet. */
+static bool has_been_quiet(struct job *stream, uint64_t now)
+{
+    const uint64_t covered = stream->batches.covered;
+    if (!stream->batches.quiet_since_ns || atomic_load(&stream->strands) > 1 ||
+        covered != stream->batches.seen_covered || covered != stream->batches.end ||
+        promises_have_spill(&stream->account->promises))
+        stream->batches.quiet_since_ns = now;
+    stream->batches.seen_covered = covered;
+    return now - stream->batches.quiet_since_ns >= QUIET_NS;
+}
+
+void graph_end_quiet_streams(struct account *account, bool may_resume, uint64_t now)
+{
+    pthread_mutex_lock(&account->lock);
+    list_for_each(node, &account->dormant) {
+        struct job *job = CONTAINER_OF(node, struct job, dormant);
+        if (job->routine->kind != KIND_EACH || !has_been_quiet(job, now))
+            continue;
+        /* Slots and their scratch space cannot be taken to another daemon. */
+        if (may_resume && job->flags & JOB_MAY_SUSPEND && !job->work->locker_count)
+            wake(job);
+        else
+            cancel(job, -ECONNRESET);
+    }
+    pthread_mutex_unlock(&account->lock);
 }
 
 /* Until its last piece has come, the promise is made but has no job. */

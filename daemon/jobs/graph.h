@@ -26,7 +26,15 @@ int graph_finish_stream(struct account *account, uint64_t name, struct error *er
 void graph_forget(struct account *account, uint64_t name);
 int graph_progress(struct account *account, uint64_t name, uint64_t *done, struct error *error);
 
+/* Whether the account has an open stream that is not late. */
 bool graph_has_open_stream(struct account *account);
+
+/*
+ * For a daemon that is leaving, to call now and then: ends the streams that have had no batch for a
+ * while. If the client `may_resume` elsewhere, a stream that allows it is suspended: it ends well,
+ * with its result so far. The others fail with -ECONNRESET.
+ */
+void graph_end_quiet_streams(struct account *account, bool may_resume, uint64_t now);
 
 /* A piece of the outcome of a job that ended on an earlier connection. */
 struct restoration {

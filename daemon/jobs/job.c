@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "daemon/jobs/graph.h"
+#include "daemon/jobs/surroundings.h"
 #include "proto/fp_mode.h"
+#include "proto/traits.h"
 
 /* These four need the account's lock. */
 
@@ -81,6 +83,7 @@ static int check_and_hold(struct job *job, const struct job_request *request, st
     job->work = &job->own_work;
     job->begin = spec->begin;
     job->end = spec->end;
+    job->flags = spec->flags;
     job->max_strands = spec->max_workers;
     job->slot = request->slot;
     job->helped = request->helping && job->routine->kind == KIND_LOOP;
@@ -196,6 +199,8 @@ static struct segment *take_result(struct job *job, struct worker *worker)
     }
     struct segment *result = job->stream ? NULL : work_take_result(job->work);
     work_deinit(&job->own_work);
+    if (post && job_owner(job)->routine->traits & TRAIT_CHANGES_THREAD)
+        surroundings_reset();
     if (post)
         post_leave(post);
     return result;
@@ -203,7 +208,8 @@ static struct segment *take_result(struct job *job, struct worker *worker)
 
 static void end(struct job *job, struct worker *worker)
 {
-    const uint64_t batch_result[] = { job->output_size, job->spill.used };
+    const uint64_t batch_result[] = { job->output_size, job->spill.used, job->items_left };
+    const size_t batch_result_size = (job->flags & JOB_MAY_END_EARLY ? 3 : 2) * sizeof(uint64_t);
     struct segment *result = take_result(job, worker);
     struct error error;
     struct job_outcome outcome = { .error = &error };
@@ -211,7 +217,7 @@ static void end(struct job *job, struct worker *worker)
     if (job->stream && work_status(job->work))
         outcome.status = fail(&error, -ECANCELED, "the foreach has failed");
     else if (job->stream)
-        outcome.result = (ws_range){ (void *)batch_result, sizeof batch_result, 0 };
+        outcome.result = (ws_range){ (void *)batch_result, batch_result_size, 0 };
     else if (job->failed_input)
         outcome.status = fail(&error, job->failed_input->status, "%s",
                               job->failed_input->message ? job->failed_input->message : "");

@@ -51,6 +51,7 @@ struct job {
     struct work *work; /* Its own; or, in a batch, its stream's. */
     struct job *stream;
     int64_t begin, end;
+    uint64_t flags;
     struct span span;
     uint64_t max_strands; /* 0: any number. */
 
@@ -65,6 +66,8 @@ struct job {
         bool is_listed;
         struct job *next;
         const struct error *cause;
+        struct task clean_up;     /* It destroys the scratch space that no lost thread holds. */
+        _Atomic bool is_in_queue; /* That task is. Its worker clears this once it is in the job. */
     } wreck;
 
     /* For a job from the ring. */
@@ -83,6 +86,16 @@ struct job {
     /* A batch's, by its callback's thread. */
     size_t output_size;
     struct records spill;
+    uint64_t items_left; /* If it ended early. */
+
+    /* A stream's. See graph_end_quiet_streams(). */
+    struct {
+        _Atomic uint64_t covered; /* Indices that batches have dealt with, or that precede them. */
+        uint64_t end;             /* The highest end of a batch. Under the account's lock. */
+        /* These are the control thread's. */
+        uint64_t seen_covered, quiet_since_ns;
+        bool is_late; /* It was admitted while the daemon was leaving. */
+    } batches;
 
     /* Each strand's end hands its writes to the last, which ends the job. */
     _Atomic uint64_t strands;

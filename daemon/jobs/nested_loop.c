@@ -1,11 +1,13 @@
 #include "daemon/jobs/nested_loop.h"
 
 #include "daemon/jobs/strand.h"
+#include "proto/fp_mode.h"
 
 struct nest {
     struct span span;
     int (*fn)(ws_task *task, int64_t begin, int64_t end, void *arg);
     void *arg;
+    struct fp_mode fp_mode; /* Each chunk starts in these. */
     /* Relaxed: the joins order the first, and the second only steers. */
     _Atomic int value;
     _Atomic uint64_t pace; /* The last part's, for those that were forked before any had one. */
@@ -61,6 +63,7 @@ static int run_part(ws_task *task, void *argument)
                               ? ECANCELED
                               : nest->fn(task, span_index(&nest->span, part.first),
                                          span_index(&nest->span, part.first + units), nest->arg);
+        fp_mode_set(nest->fp_mode);
         if (value)
             fail_nest(nest, value);
         const uint64_t start = now;
@@ -78,7 +81,8 @@ int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
 {
     struct nest nest = { .span = span_between(begin, end, min_grain, SPAN_MAX_UNITS),
                          .fn = fn,
-                         .arg = arg };
+                         .arg = arg,
+                         .fp_mode = fp_mode_get() };
     run_part(task, &(struct part){ .nest = &nest, .units = nest.span.units });
     return atomic_load_explicit(&nest.value, memory_order_relaxed);
 }

@@ -2,6 +2,7 @@
 
 #include <sys/timerfd.h>
 
+#include "daemon/jobs/follow_up.h"
 #include "daemon/jobs/poke.h"
 
 /* Per seat. With more strays, a user's flows no longer evict one another. */
@@ -68,6 +69,7 @@ static bool inspect(struct post *post, void *context)
         return false;
     if (post->condemned_ns && round->now - post->condemned_ns < UNWINDING_NS)
         flow->unwinding_ns = round->now;
+    round->is_amiss |= follow_ups_rescue(post);
     post_meter(post, round->now);
     poke(post, round->now);
     const bool is_away = atomic_load(&post->is_away);

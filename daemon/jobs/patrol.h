@@ -1,7 +1,8 @@
 /*
  * What the control thread does about workers that are inside callbacks, and so cannot be left to
  * look for themselves. It charges their time, has them check their share at their next fork, evicts
- * those that don't while another flow has no seat, and contains those that crash or won't stop.
+ * those that don't while another flow has no seat, queues the follow-ups that are stuck behind
+ * them, and contains those that crash or won't stop.
  *
  * It comes round only while the pool is shared and awake, or something is amiss.
  */

@@ -1,9 +1,5 @@
 #include "daemon/jobs/poke.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "daemon/jobs/pool.h"
 
 #define PATIENCE_NS (2 * PATROL_NS - PATROL_NS / 4)
@@ -15,19 +11,9 @@ static uint64_t cpu_ns_of(const struct post *post)
 {
     clockid_t clock;
     struct timespec time = { 0 };
-    if (pthread_getcpuclockid(post->thread, &clock) == 0)
+    if (pthread_getcpuclockid(post->guard.thread, &clock) == 0)
         clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
-}
-
-/* The state follows the thread's name, which has at most 15 bytes of any kind. */
-static bool is_runnable(const struct post *post)
-{
-    char path[48], text[48] = "";
-    snprintf(path, sizeof path, "/proc/self/task/%d/stat", post->tid);
-    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *name_end = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    return name_end && strncmp(name_end, ") R", 3) == 0;
 }
 
 void poke(struct post *post, uint64_t now)
@@ -54,7 +40,7 @@ bool poke_awaits_cpu(struct post *post)
     if (cpu_ns - post->reminded_cpu_ns >= CHANCE_NS)
         return false;
     /* It cannot have blocked without running. */
-    if (cpu_ns != post->runnable_cpu_ns && !is_runnable(post))
+    if (cpu_ns != post->runnable_cpu_ns && !guard_is_runnable(&post->guard))
         return false;
     post->runnable_cpu_ns = cpu_ns;
     return true;

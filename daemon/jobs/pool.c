@@ -38,6 +38,7 @@ static struct post *post_of(struct pool *pool, const struct worker *worker)
     struct post *post = &pool->posts[worker->index];
     if (!post->pool) {
         post->pool = pool;
+        fault_claim_thread();
         uint32_t count = atomic_load(&pool->post_count);
         while (count <= worker->index &&
                !atomic_compare_exchange_weak(&pool->post_count, &count, worker->index + 1))
@@ -153,7 +154,7 @@ void pool_deinit(struct pool *pool)
     scheduler_free(pool->scheduler);
     watch_deinit(&pool->watch);
     for (uint32_t i = 0; i < pool->post_count; i++)
-        free(pool->posts[i].signal_stack);
+        free(pool->posts[i].guard.signal_stack);
     if (pool->seats)
         munmap(pool->seats, SEATS_SIZE);
     if (pool->posts)

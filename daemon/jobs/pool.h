@@ -30,6 +30,8 @@ struct pool {
     int patrol_fd;             /* A timer, which is readable when the patrol is due. */
     _Atomic bool is_patrolled; /* Whoever sets it starts the timer. */
     _Atomic bool is_contended; /* Several flows were at work. A hint, by the patrol; relaxed. */
+    /* Set after every few milliseconds of work, with a call of the patrol. See reclaim.h. */
+    _Atomic bool has_worked;
 
     struct shares shares;
     /* By the worker that takes a census; relaxed, since they only steer. */

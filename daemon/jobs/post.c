@@ -1,24 +1,46 @@
 #include "daemon/jobs/post.h"
 
-#include "daemon/jobs/fault.h"
+#include <sys/mman.h>
+
 #include "daemon/jobs/job.h"
+#include "daemon/jobs/surroundings.h"
 
 #define SWAP_NS (4 * PATROL_NS)
 
 /* A swap needs a spare. The last one's may only be waiting for a CPU, so none is started sooner. */
 #define NEW_SPARE_NS (100 * SWAP_NS)
 
+/* Less work than this cannot touch much memory. */
+#define NOTABLE_WORK_NS (UINT64_C(1) << 23)
+
+/* A worker that is in no job uses less of its stack than this. */
+#define IDLE_STACK_SIZE (256 << 10)
+
+/* Needs the post's lock. */
+static void find_stack(struct post *post)
+{
+    pthread_attr_t attributes;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return;
+    pthread_attr_getstack(&attributes, (void **)&post->stack_end, &size);
+    pthread_attr_destroy(&attributes);
+    const size_t depth = (size_t)((char *)__builtin_frame_address(0) - post->stack_end);
+    post->stack_size = depth - MIN(depth, IDLE_STACK_SIZE);
+}
+
 void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now)
 {
     if (post->depth++)
         return;
-    if (!post->worker) {
+    const bool is_first = !post->worker;
+    if (is_first) {
         post->worker = worker;
-        post->thread = pthread_self();
-        post->tid = gettid();
-        fault_prepare_thread(post);
+        guard_init_worker(&post->guard);
     }
     pthread_mutex_lock(&post->lock);
+    if (is_first)
+        find_stack(post);
     post->job = job;
     post->condemned_ns = 0;
     atomic_store_explicit(&post->seat, worker->seat, memory_order_relaxed);
@@ -27,9 +49,10 @@ void post_enter(struct post *post, struct job *job, struct worker *worker, uint6
     atomic_store_explicit(&post->attention, worker->seat >= post->pool->seat_count,
                           memory_order_relaxed);
     post->poked_ns = now;
-    atomic_store_explicit(&post->must_retire, false, memory_order_relaxed);
+    atomic_store_explicit(&post->guard.stop, STOP_NONE, memory_order_relaxed);
     pthread_mutex_unlock(&post->lock);
-    fault_contain(post);
+    surroundings_enter(job_owner(job)->routine->surroundings, worker);
+    fault_contain(&post->guard);
 }
 
 void post_leave(struct post *post)
@@ -37,6 +60,7 @@ void post_leave(struct post *post)
     if (--post->depth)
         return;
     fault_contain(NULL);
+    surroundings_enter(NULL, NULL);
     pthread_mutex_lock(&post->lock);
     post->job = NULL;
     pthread_mutex_unlock(&post->lock);
@@ -57,7 +81,11 @@ uint64_t post_read_meter(struct post *post, uint64_t now)
 
     struct pool_seat *seat =
         &post->pool->seats[atomic_load_explicit(&post->seat, memory_order_relaxed)];
-    atomic_fetch_add_explicit(&seat->cpu_ns, now - since, memory_order_relaxed);
+    const uint64_t before =
+        atomic_fetch_add_explicit(&seat->cpu_ns, now - since, memory_order_relaxed);
+    if (before / NOTABLE_WORK_NS != (before + now - since) / NOTABLE_WORK_NS &&
+        !atomic_exchange(&post->pool->has_worked, true))
+        pool_keep_patrolled(post->pool);
     if (trace_is_on(&seat->trace))
         trace_add(&seat->trace, job_owner(post->job), since, now);
     return now - since;
@@ -90,6 +118,18 @@ static bool meter_now(struct post *post, void *unused)
 void posts_meter(struct pool *pool)
 {
     posts_visit(pool, meter_now, NULL);
+}
+
+/* Other threads may still have pointers into the stack of one that has stopped for good. */
+void posts_trim_stacks(struct pool *pool)
+{
+    for (uint32_t i = 0; i < atomic_load(&pool->post_count); i++) {
+        struct post *post = &pool->posts[i];
+        pthread_mutex_lock(&post->lock);
+        if (!post->job && post->stack_size && !atomic_load(&post->guard.fault))
+            madvise(post->stack_end, post->stack_size, MADV_DONTNEED);
+        pthread_mutex_unlock(&post->lock);
+    }
 }
 
 static void note_leaving(void *context)

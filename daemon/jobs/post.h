@@ -4,16 +4,12 @@
  */
 #pragma once
 
+#include "daemon/jobs/fault.h"
 #include "daemon/jobs/shares.h"
 
 struct job;
 struct pool;
-
-/* Why a thread has stopped for good, if not the number of a signal. */
-enum fault {
-    FAULT_EXIT = -1,    /* It called exit() or pthread_exit(). */
-    FAULT_RETIRED = -2, /* Its job was poisoned. */
-};
+struct strand;
 
 struct post {
     /* The worker's own. */
@@ -22,20 +18,21 @@ struct post {
     unsigned depth;      /* Strands on its stack. */
     unsigned away_depth; /* Waits that it is in. */
     struct task resume;
-    void *signal_stack;
 
     /* Set before it first has a job. */
     struct pool *pool;
     struct worker *worker;
-    pthread_t thread;
-    pid_t tid;
+    struct guard guard;
+    char *stack_end;   /* The lowest address of its stack, */
+    size_t stack_size; /* and the size of the part above it that only callbacks reach. */
 
     /* While another thread holds this, the worker cannot leave its job, nor the job end. */
     pthread_mutex_t lock;
     struct job *job;
-    uint64_t poked_ns;     /* When `attention` was last raised. */
-    uint64_t reminded_ns;  /* When it was first found still raised, if that is later. */
-    uint64_t condemned_ns; /* When its job was first seen to be overdue, or 0. */
+    struct strand *spawners; /* Its strands that may have follow-ups, the innermost first. */
+    uint64_t poked_ns;       /* When `attention` was last raised. */
+    uint64_t reminded_ns;    /* When it was first found still raised, if that is later. */
+    uint64_t condemned_ns;   /* When its job was first seen to be overdue, or 0. */
     /* The thread's CPU clock at that reminder, and when it was last seen to be runnable. */
     uint64_t reminded_cpu_ns, runnable_cpu_ns;
 
@@ -47,9 +44,7 @@ struct post {
     _Atomic bool has_left_seat; /* And so counts against the client's limit on threads. */
 
     _Atomic(struct flow *) stray_of; /* Set on eviction. It holds the account. */
-    _Atomic bool must_retire;        /* By the patrol, under the lock, before it signals. */
-    _Atomic int fault;               /* By the thread, as the last that it does. */
-    struct error cause;              /* The same in words, by the patrol. */
+    struct error cause;              /* Its guard's fault in words, by the patrol. */
 };
 
 /* Bracket every call into a module. They nest, within one job. */
@@ -68,6 +63,9 @@ bool posts_visit(struct pool *pool, bool (*visit)(struct post *post, void *conte
 
 /* Brings every meter up to date. */
 void posts_meter(struct pool *pool);
+
+/* Gives back the pages that callbacks have used of the stacks of workers that are in no job. */
+void posts_trim_stacks(struct pool *pool);
 
 /* Around a wait, in which a spare thread has its seat if the client's limit allows. They nest. */
 void post_go_away(struct post *post);

@@ -46,6 +46,14 @@ struct promise *promises_find(const struct promises *promises, uint64_t name)
     return promise && promise->name == name ? promise : NULL;
 }
 
+bool promises_have_spill(const struct promises *promises)
+{
+    for (uint32_t i = 0; i < promises->room; i++)
+        if (promises->places[i] && promises->places[i]->spill.used)
+            return true;
+    return false;
+}
+
 void promises_remove(struct promises *promises, uint64_t name)
 {
     struct promise *promise = promises_find(promises, name);

@@ -52,6 +52,9 @@ struct promise *promises_find(const struct promises *promises, uint64_t name);
 int promises_add(struct promises *promises, uint64_t name, struct promise **out,
                  struct error *error);
 
+/* Whether a batch has output here that the client has yet to read. */
+bool promises_have_spill(const struct promises *promises);
+
 void promises_remove(struct promises *promises, uint64_t name);
 
 struct promise *promise_ref(struct promise *promise);

@@ -7,9 +7,17 @@ static int run_batch(struct strand *strand)
 {
     struct job *job = strand->job;
     struct batch batch;
-    const int value = frame_run_batch(&strand->frame, &batch, job->ranges, job->begin, job->end);
+    const int value = frame_run_batch(&strand->frame, &batch, job->ranges, job->begin, job->end,
+                                      job->flags & JOB_MAY_END_EARLY);
     job->output_size = batch.output.used;
     job->spill = batch.spill;
+    /* The client's quota is charged for all of the allocation. */
+    uint8_t *tight = batch.spill.used ? realloc(batch.spill.data, batch.spill.used) : NULL;
+    if (tight)
+        job->spill = (struct records){ tight, batch.spill.used, batch.spill.used };
+    job->items_left = batch.has_ended_early ? (uint64_t)(job->end - batch.next_index) : 0;
+    atomic_fetch_add(&job->stream->batches.covered,
+                     (uint64_t)job->end - (uint64_t)job->begin - job->items_left);
     atomic_fetch_add_explicit(&job->stream->done, (uint64_t)batch.next_index - (uint64_t)job->begin,
                               memory_order_relaxed);
     return value;

@@ -5,7 +5,9 @@
 #include "daemon/jobs/follow_up.h"
 #include "daemon/jobs/fork.h"
 #include "daemon/jobs/nested_loop.h"
+#include "daemon/jobs/surroundings.h"
 #include "proto/fp_mode.h"
+#include "proto/traits.h"
 
 /* A flow that is owed seats asks for one in this many at a time. */
 #define SEATS_PER_CLAIM 8
@@ -54,6 +56,8 @@ void strand_init(struct strand *strand, struct job *job)
     strand->blocking = 0;
     strand->follow_ups = 0;
     strand->ahead_of_shared = 0;
+    strand->traits = job->work->routine->traits;
+    strand->is_spawner = false;
 }
 
 uint64_t strand_enter(struct strand *strand, struct worker *worker)
@@ -61,7 +65,10 @@ uint64_t strand_enter(struct strand *strand, struct worker *worker)
     const uint64_t now = now_ns();
     strand->worker = worker;
     strand->post = &strand->job->pool->posts[worker->index];
-    strand->frame.task.stocked = (const uint32_t *)&worker->stocked;
+    /* With no stock, every fork and join calls the runtime, which sees to the modes. */
+    static const uint32_t never_stocked = STOCK_LOW;
+    strand->frame.task.stocked =
+        strand->traits & TRAIT_SETS_FP_MODE ? &never_stocked : (const uint32_t *)&worker->stocked;
     post_enter(strand->post, strand->job, worker, now);
     fp_mode_reset();
     return now;
@@ -69,7 +76,10 @@ uint64_t strand_enter(struct strand *strand, struct worker *worker)
 
 static void leave(struct strand *strand)
 {
-    if (!job_is_poisoned(strand->job))
+    follow_ups_unlist(strand);
+    if (job_is_poisoned(strand->job))
+        frame_drop(&strand->frame);
+    else
         frame_leave(&strand->frame);
     follow_ups_report(strand);
     post_leave(strand->post);
@@ -78,6 +88,8 @@ static void leave(struct strand *strand)
 void strand_returned(struct strand *strand, int value)
 {
     fp_mode_reset();
+    if (strand->traits & TRAIT_CHANGES_THREAD)
+        surroundings_reset();
     while (strand->blocking) /* The callback returned from inside a region. */
         set_blocking(&strand->frame.task, false);
     if (value)

@@ -22,6 +22,13 @@ struct strand {
     unsigned blocking;      /* How many blocking regions it is in. */
     int32_t follow_ups;     /* Spawned less run, since it last told the quota. */
     size_t ahead_of_shared; /* Follow-ups in its lane that are older than those on offer. */
+    uint32_t traits;        /* Its module's. */
+
+    /* For the patrol, which takes the follow-ups of a strand that is stuck. See follow_up.h. */
+    bool is_spawner;              /* It is in its post's list. Its own. */
+    struct strand *outer_spawner; /* Under the post's lock. */
+    _Atomic bool is_lane_held;    /* A lock on its lane and on these two: */
+    uint32_t runs, seen_runs; /* How many follow-ups it has started, now and at the last round. */
 };
 
 static inline struct strand *strand_of(const ws_task *task)

@@ -1,13 +1,19 @@
 #include "daemon/jobs/wrecks.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "daemon/jobs/fault.h"
 #include "daemon/jobs/graph.h"
+#include "proto/fp_mode.h"
 
 /* After the grace, a thread has this long to reach a fork or a join, where it holds no lock. */
 #define LAST_CALL_NS (50 * MILLISECOND)
+
+static void describe_crash(int fault, struct error *out)
+{
+    struct error crash;
+    fault_describe(fault, &crash);
+    error_format(out, "%.100s; debug it with WSD_MODE=inline", crash.text);
+}
 
 static void describe(const struct wrecks *wrecks, const struct job *job, int fault,
                      struct error *out)
@@ -18,8 +24,7 @@ static void describe(const struct wrecks *wrecks, const struct job *job, int fau
     else if (fault == FAULT_EXIT)
         error_format(out, "called exit() or pthread_exit(); return a positive value instead");
     else
-        error_format(out, "crashed with SIG%s (%s); debug it with WSD_MODE=inline",
-                     sigabbrev_np(fault), sigdescr_np(fault));
+        describe_crash(fault, out);
     error_prefix(out, "callback '%s' of module %.200s ", job->routine->entry.name,
                  job->routine->module);
 }
@@ -40,6 +45,19 @@ static void add_wreck(struct wrecks *wrecks, struct job *job)
     wrecks->first = job;
 }
 
+/* Blocks while the post's thread holds one of the pool's locks that its job can reach. */
+static void await_pools_locks(const struct post *post)
+{
+    struct pool *pool = post->pool;
+    pthread_mutex_t *const locks[] = { &pool->seats[post->seat].trace.lock, &pool->watch.lock,
+                                       &post->job->flow->lock, &post->job->account->lock };
+    for (size_t i = 0; i < COUNT_OF(locks); i++) {
+        pthread_mutex_lock(locks[i]);
+        pthread_mutex_unlock(locks[i]);
+    }
+    scheduler_await_lock(pool->scheduler);
+}
+
 static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
 {
     struct job *job = post->job, *owner = job_owner(job);
@@ -53,23 +71,31 @@ static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
     add_wreck(wrecks, owner);
     add_wreck(wrecks, job);
 
-    /* If it died holding this, waiting here lets the alarm renew the daemon. */
-    pthread_mutex_t *trace_lock = &wrecks->pool->seats[post->seat].trace.lock;
-    pthread_mutex_lock(trace_lock);
-    pthread_mutex_unlock(trace_lock);
-
+    await_pools_locks(post); /* If it died holding one, the alarm renews the daemon. */
     post->job = NULL;
     if (post->has_left_seat)
         quota_add(&job->account->quota, RESOURCE_THREADS, -1);
     post_rest(post);
     wrecks->has_empty_seat |= !scheduler_retire(post->worker);
+    job->account->has_lost_a_thread = true;
     job->account->user->retired++;
     wrecks->retired++;
 }
 
+static void stop_by_force(const struct wrecks *wrecks, struct post *post, uint64_t overdue_ns)
+{
+    if (!guard_is_suspended(&post->guard)) {
+        guard_ask_to_stop(&post->guard, overdue_ns);
+        return;
+    }
+    await_pools_locks(post);
+    wrecks->await_shared_locks();
+    guard_confirm_stop(&post->guard);
+}
+
 bool wrecks_inspect(struct wrecks *wrecks, struct post *post, uint64_t now)
 {
-    const int fault = atomic_load(&post->fault);
+    const int fault = atomic_load(&post->guard.fault);
     if (fault) {
         replace_thread(wrecks, post, fault);
         return true;
@@ -83,9 +109,9 @@ bool wrecks_inspect(struct wrecks *wrecks, struct post *post, uint64_t now)
     if (overdue_ns >= wrecks->grace_ns && !job_is_poisoned(owner))
         poison(owner, -ECONNRESET);
     if (overdue_ns >= wrecks->grace_ns + LAST_CALL_NS)
-        atomic_store_explicit(&post->must_retire, true, memory_order_relaxed);
-    if (job_is_poisoned(owner))
-        fault_nudge(post);
+        stop_by_force(wrecks, post, overdue_ns - wrecks->grace_ns - LAST_CALL_NS);
+    else if (job_is_poisoned(owner))
+        guard_nudge(&post->guard);
     return true;
 }
 
@@ -94,11 +120,39 @@ static bool is_in(struct post *post, void *owner)
     return job_owner(post->job) == owner;
 }
 
+static void destroy_scratch(struct task *task, struct worker *worker)
+{
+    struct job *job = CONTAINER_OF(task, struct job, wreck.clean_up);
+    struct post *post = &job->pool->posts[worker->index];
+    post_enter(post, job, worker, now_ns());
+    atomic_store(&job->wreck.is_in_queue, false);
+    fp_mode_reset();
+    work_destroy_scratch(job->work);
+    post_leave(post);
+}
+
+/* Returns false if there is nothing to destroy, or a lost thread holds the list. */
+static bool queue_clean_up(struct job *job)
+{
+    struct work *work = &job->own_work;
+    if (pthread_mutex_trylock(&work->locker_lock) != 0)
+        return false;
+    const bool has_scratch = work->lockers;
+    pthread_mutex_unlock(&work->locker_lock);
+    if (has_scratch) {
+        job->wreck.clean_up.run = destroy_scratch;
+        atomic_store(&job->wreck.is_in_queue, true);
+        pool_queue(job->pool, job->flow, &job->wreck.clean_up);
+    }
+    return has_scratch;
+}
+
 /* A worker that enters the job after this look will find it poisoned. */
 bool wrecks_clear(struct wrecks *wrecks)
 {
     for (struct job **place = &wrecks->first, *job; (job = *place);) {
-        if (posts_visit(wrecks->pool, is_in, job_owner(job))) {
+        if (atomic_load(&job->wreck.is_in_queue) ||
+            posts_visit(wrecks->pool, is_in, job_owner(job)) || queue_clean_up(job)) {
             place = &job->wreck.next;
         } else {
             *place = job->wreck.next;

@@ -2,7 +2,8 @@
  * Containment. A job is *poisoned* when one of its callbacks crashes, or outlives its cancellation
  * by the grace. Nothing more of it is started, and each of its threads ends its chunk, or retires
  * at its next fork or join, or after the grace where it stands. A job that has lost a thread is a
- * *wreck*: it cannot end by itself, and is abandoned once no thread is left in it.
+ * *wreck*: it cannot end by itself. Once no thread is left in it, a worker destroys its scratch
+ * space, and it is abandoned.
  *
  * All of this is for the control thread.
  */
@@ -15,6 +16,8 @@ struct wrecks {
     uint64_t grace_ns;
     /* Called once for each job that loses a thread, with the cause. */
     void (*report)(const struct job *job, const struct error *cause);
+    /* Takes and releases the shared locks that are not the pool's. See fault.h, step 3. */
+    void (*await_shared_locks)(void);
 
     struct job *first;
     uint32_t retired;    /* Threads, ever. */

@@ -22,6 +22,7 @@ struct thread {
     uint32_t woken; /* The seat that it woke last. */
     uint64_t may_yield_ns;
     bool lacks_waitv;
+    bool is_victim; /* Whether its bit in `victims` is set. */
     bool dismissed;
     _Atomic bool owes_call; /* It has hired another for its seat, and is yet to wake it. */
 
@@ -134,6 +135,7 @@ int staff_hire(struct scheduler *scheduler, uint32_t seat); /* These three need 
 void staff_fill_vacancies(struct scheduler *scheduler);
 int staff_pin(struct thread *thread, int cpu);  /* -1 unpins. */
 void staff_unlock(struct scheduler *scheduler); /* The way to release it after a hire. */
+void staff_list_as_victim(struct thread *thread, bool is_victim); /* For the thread itself. */
 void staff_dismiss_all(struct scheduler *scheduler);
 /* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */
 bool staff_await_call(struct thread *thread); /* For a spare. */

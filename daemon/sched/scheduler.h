@@ -130,6 +130,9 @@ bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat);
 /* Whether a worker could leave its seat without a new thread. A hint, which never blocks. */
 bool scheduler_has_spare(struct scheduler *scheduler);
 
+/* Takes and releases the scheduler's one lock, which shows that no stopped thread holds it. */
+void scheduler_await_lock(struct scheduler *scheduler);
+
 /* As a holder or a guest. */
 bool worker_is_seated(const struct worker *worker);
 
@@ -163,6 +166,9 @@ struct task *worker_steal_while(struct worker *worker, struct worker *victim,
 
 /* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
 void worker_yield_cpu(struct worker *worker);
+
+/* Lets the worker use all of the pool's CPUs until its deque is next empty between tasks. */
+void worker_unpin(struct worker *worker);
 
 /* Whether it has been evicted, or its seat is closed or has a worker too many. */
 bool worker_is_surplus(const struct worker *worker);

@@ -32,9 +32,10 @@ int staff_pin(struct thread *thread, int cpu)
     return -pthread_setaffinity_np(thread->id, sizeof set, set);
 }
 
-static void list_as_victim(struct thread *thread, bool is_victim)
+void staff_list_as_victim(struct thread *thread, bool is_victim)
 {
     _Atomic uint64_t *word = &thread->scheduler->victims[thread->worker.index / 64];
+    thread->is_victim = is_victim;
     if (is_victim)
         atomic_fetch_or(word, bit_of(thread->worker.index));
     else
@@ -152,6 +153,12 @@ bool scheduler_has_spare(struct scheduler *scheduler)
     return has_spare;
 }
 
+void scheduler_await_lock(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->staff_lock);
+    pthread_mutex_unlock(&scheduler->staff_lock);
+}
+
 bool worker_is_seated(const struct worker *worker)
 {
     return atomic_load(&thread_of(worker)->is_seated);
@@ -221,7 +228,7 @@ bool staff_settle(struct thread *thread)
     const bool is_spare = !atomic_load(&thread->is_seated) || step_down(thread);
     const bool stopping = atomic_load(&scheduler->stopping);
     if (is_spare) {
-        list_as_victim(thread, false);
+        staff_list_as_victim(thread, false);
         thread->next = scheduler->spares;
         scheduler->spares = thread;
         staff_fill_vacancies(scheduler);
@@ -236,7 +243,7 @@ bool staff_await_call(struct thread *thread)
 {
     while (sem_wait(&thread->called) < 0)
         continue;
-    list_as_victim(thread, true);
+    staff_list_as_victim(thread, true);
     return !thread->dismissed;
 }
 
@@ -286,7 +293,7 @@ bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *
     struct thread *thread = thread_of(worker);
     worker_rest(thread);
     if (deque_is_empty(&thread->deque))
-        list_as_victim(thread, false);
+        staff_list_as_victim(thread, false);
     pthread_mutex_lock(&thread->scheduler->staff_lock);
     const bool has_left = unseat(thread);
     if (!has_left)
@@ -304,7 +311,7 @@ void worker_return_to_seat(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
     struct scheduler *scheduler = thread->scheduler;
-    list_as_victim(thread, true);
+    staff_list_as_victim(thread, true);
     pthread_mutex_lock(&scheduler->staff_lock);
     if (!atomic_load(&thread->is_seated))
         worker->seat %= scheduler->seat_count;
@@ -325,6 +332,16 @@ void worker_return_to_seat(struct worker *worker)
     pthread_mutex_unlock(&scheduler->staff_lock);
     if (is_guest && !is_busy)
         scheduler_wake(scheduler, worker->seat);
+}
+
+/* Its CPU is then taken for unknown, since the task may go on to change it. */
+void worker_unpin(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    staff_pin(thread, -1);
+    thread->cpu = CPU_UNKNOWN;
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
 }
 
 void worker_await_seat(struct worker *worker)

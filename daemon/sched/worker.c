@@ -151,6 +151,8 @@ bool worker_is_bare(const struct worker *worker)
 int worker_push(struct worker *worker, struct task *task, uint32_t spared)
 {
     struct thread *thread = thread_of(worker);
+    if (!thread->is_victim) /* It left its seat with an empty deque. */
+        staff_list_as_victim(thread, true);
     atomic_store_explicit(&thread->spared, spared, memory_order_relaxed);
     if (deque_push(&thread->deque, task) < 0) /* P1 */
         return -ENOMEM;

@@ -14,12 +14,13 @@ flags+=(-fsanitize={fuzzer,address,undefined})
 includes=(-include "$build/config.h" -I"$root" -I"$build" -I"$root/proto/include")
 includes+=(-D{BINDIR,MODULEDIR,SYSCONFDIR}'="/dev/null"')
 
+# The daemon's stand-ins for the C library's functions would displace the sanitizers' own.
 # Objects are named by their paths, since two folders may have files of one name.
 compile() {
     local source name
     for source in "$root"/{daemon,proto,tests/fuzz}/**/*.c; do
         name=${source#"$root"/}
-        [[ $name == */main.c || $name == *.pb-c.c ]] ||
+        [[ $name == */main.c || $name == */interpose.c || $name == */server.c || $name == *.pb-c.c ]] ||
             printf '%s\0' "$source" "-o$out/objects/${name//\//-}.o"
     done | xargs -0 -n2 -P"$(nproc)" clang "${flags[@]}" "${includes[@]}" -c
     clang "${flags[@]}" "${includes[@]}" -c "$build/proto/wsd.pb-c.c" -o "$out/objects/wsd.pb-c.o"

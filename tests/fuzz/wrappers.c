@@ -1,5 +1,6 @@
 /* The three calls of the daemon's that run.sh has the linker divert. */
 #include "daemon/control/peer.h"
+#include "proto/bundle.h"
 #include "tests/fuzz/fuzz.h"
 
 #define WRAPPER(function, ...)                                                                     \
@@ -7,7 +8,7 @@
         wrap_##function(__VA_ARGS__) __asm__("__wrap_" #function)
 
 int WRAPPER(getsockopt, int, int, int, void *, socklen_t *);
-int WRAPPER(probe_module, int, struct error *);
+int WRAPPER(probe_module, const Wsd__Bundle *, struct error *);
 void WRAPPER(account_deinit, struct account *);
 
 /* The daemon refuses a connection from its own process, which it takes for a callback's. */
@@ -20,9 +21,9 @@ int wrap_getsockopt(int socket, int level, int name, void *value, socklen_t *siz
 }
 
 /* So no process is started, and nothing is loaded. */
-int wrap_probe_module(int fd, struct error *error)
+int wrap_probe_module(const Wsd__Bundle *bundle, struct error *error)
 {
-    (void)fd;
+    (void)bundle;
     return fail(error, -ENOEXEC, "no module passes its trial here");
 }
 

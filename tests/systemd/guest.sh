@@ -160,6 +160,36 @@ test_a_reload_applies_the_file_or_fails_and_says_why() {
     cp good.conf /etc/wsd/wsd.conf
 }
 
+test_a_typo_at_the_start_is_named_and_mending_it_is_enough() {
+    echo 'wrokers = 1' >>/etc/wsd/wsd.conf
+    systemctl stop wsd.service
+    for _ in {1..25}; do
+        [[ $(as alice c/scale 2>&1) == *"wsd.conf:"*"'wrokers'"* ]]
+    done
+    [[ $(systemctl status wsd) == *"Status: "*"wsd.conf:"*"'wrokers'"* ]]
+    cp good.conf /etc/wsd/wsd.conf
+    [[ $(as alice c/scale) == 1999998 ]]
+}
+
+test_a_module_gets_its_library_from_a_home_that_the_daemon_cannot_see() {
+    mkdir -p /home/alice/own/lib
+    cp c/scale /home/alice/own
+    echo 'float times(float x, float y) { return x * y; }' | cc -shared -fPIC -x c - -o /home/alice/own/lib/libtimes.so
+    # shellcheck disable=SC2016
+    sed 's/x\[i\] \*= factor/x[i] = times(x[i], factor)/; 1i float times(float, float);' scale.c |
+        cc -shared -fPIC -x c - -L/home/alice/own/lib -ltimes -Wl,-rpath,'$ORIGIN/lib' -o /home/alice/own/scale.so
+    [[ $(as alice env WSD_MODE=offload /home/alice/own/scale) == 1999998 ]]
+}
+
+test_a_client_whose_buffers_fill_the_memory_is_killed_and_the_daemon_is_not() {
+    local flags pid status=0
+    read -ra flags < <(pkg-config --cflags --libs wsclient)
+    sed 's/n = 1000000/n = 1000000000/; s/x\[i\] = (float)i/continue/' main.c | cc -x c - "${flags[@]}" -o c/huge
+    pid=$(main_pid)
+    as alice env WSD_MODE=offload c/huge || status=$?
+    [[ $status == 137 && $(as alice c/scale) == 1999998 && $(main_pid) == "$pid" ]]
+}
+
 test_an_upgrade_under_load_keeps_the_settings_and_fails_no_job() {
     local pid
     pid=$(main_pid)

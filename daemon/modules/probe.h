@@ -4,13 +4,19 @@
  */
 #pragma once
 
-#include "proto/error.h"
+#include "proto/bundle.h"
 
 /* The child's only argument. Private: the daemon runs the very file that it started from. */
 #define PROBE_ARGUMENT "--probe-module"
 
-/* Blocks for as long as the trial takes. -ENOEXEC: the image behind `fd` won't load. */
-int probe_module(int fd, struct error *error);
+/* For a module's constructors and destructors. */
+#define MODULE_TIME_LIMIT_S 10
+
+/* Notes the environment for the children, before any module can change it. */
+void probe_prepare(void);
+
+/* Blocks for as long as the trial takes. It fails as loader_add() does. */
+int probe_module(const Wsd__Bundle *bundle, struct error *error);
 
 /* The child's main(). */
 _Noreturn void probe_main(void);

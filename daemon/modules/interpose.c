@@ -1,0 +1,283 @@
+#include "daemon/modules/interpose.h"
+
+#include <dlfcn.h>
+#include <err.h>
+#include <error.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <threads.h>
+
+#include "daemon/modules/module_set.h"
+#include "daemon/modules/thread_data.h"
+#include "proto/util.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* The function that this file's of the same name hides. It is looked up once. */
+#define ORIGINAL(function)                                                                         \
+    ({                                                                                             \
+        static _Atomic(void *) original;                                                           \
+        if (!original)                                                                             \
+            original = dlsym(RTLD_NEXT, #function);                                                \
+        (__typeof__(&(function)))atomic_load(&original);                                           \
+    })
+
+static struct loaded_module *current_module(void)
+{
+    return loaded_module_of(surroundings_current());
+}
+
+/* ---- Exiting. Since glibc 2.41 exit() takes a lock first, which a stopped thread would keep. ----
+ */
+
+EXPORTED void exit(int status)
+{
+    fault_stop_thread(FAULT_EXIT);
+    ORIGINAL(exit)(status);
+    abort();
+}
+
+EXPORTED void quick_exit(int status)
+{
+    fault_stop_thread(FAULT_EXIT);
+    ORIGINAL(quick_exit)(status);
+    abort();
+}
+
+/* The C library's own calls of exit() do not come here, so these print and then call it. */
+
+EXPORTED void verr(int status, const char *format, va_list arguments)
+{
+    vwarn(format, arguments);
+    exit(status);
+}
+
+EXPORTED void verrx(int status, const char *format, va_list arguments)
+{
+    vwarnx(format, arguments);
+    exit(status);
+}
+
+/* NOLINTBEGIN(clang-analyzer-valist.Unterminated): these two never return. */
+EXPORTED void err(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    verr(status, format, arguments);
+}
+
+EXPORTED void errx(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    verrx(status, format, arguments);
+}
+/* NOLINTEND(clang-analyzer-valist.Unterminated) */
+
+__attribute__((format(printf, 3, 4))) static void module_error(int status, int number,
+                                                               const char *format, ...)
+{
+    struct error message;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message.text, sizeof message.text, format, arguments);
+    va_end(arguments);
+    error(0, number, "%s", message.text);
+    if (status)
+        exit(status);
+}
+
+/* The C library's would unwind a worker's stack, which other threads point into. */
+EXPORTED void pthread_exit(void *value)
+{
+    if (fault_is_in_callback())
+        fault_stop_thread(FAULT_EXIT);
+    ORIGINAL(pthread_exit)(value);
+    abort();
+}
+
+static void module_thrd_exit(int value)
+{
+    pthread_exit((void *)(intptr_t)value);
+}
+
+/* ---- Threads ---- */
+
+/* The linker defines these as the bounds of the program's own code. */
+extern const char __executable_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
+
+/* A callback that blocks makes the daemon start a spare worker, which is not the module's. */
+static bool is_daemons_code(void *(*run)(void *))
+{
+    return (uintptr_t)run >= (uintptr_t)__executable_start && (uintptr_t)run < (uintptr_t)etext;
+}
+
+EXPORTED int pthread_create(pthread_t *out, const pthread_attr_t *attributes, void *(*run)(void *),
+                            void *argument)
+{
+    struct loaded_module *module = is_daemons_code(run) ? NULL : current_module();
+    return module ? thread_group_start(&module->set->threads, ORIGINAL(pthread_create), out,
+                                       attributes, run, argument)
+                  : ORIGINAL(pthread_create)(out, attributes, run, argument);
+}
+
+/* thrd_join() takes the int from the low bits of what the thread returns, as the ABI leaves it. */
+static int module_thrd_create(thrd_t *out, void *(*run)(void *), void *argument)
+{
+    return pthread_create(out, NULL, run, argument) == 0 ? thrd_success : thrd_error;
+}
+
+static int module_tss_create(tss_t *out, void (*destroy)(void *))
+{
+    return thread_data_create_key(out, destroy) == 0 ? thrd_success : thrd_error;
+}
+
+static int module_tss_set(tss_t key, void *value)
+{
+    return thread_data_set(key, value) == 0 ? thrd_success : thrd_error;
+}
+
+/* A crash with its signal blocked would end the daemon. */
+static int module_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
+{
+    sigset_t harmless;
+    if (set && how != SIG_UNBLOCK) {
+        harmless = *set;
+        fault_spare_signals(&harmless);
+        set = &harmless;
+    }
+    return pthread_sigmask(how, set, old);
+}
+
+static int module_sigprocmask(int how, const sigset_t *set, sigset_t *old)
+{
+    const int r = module_pthread_sigmask(how, set, old);
+    errno = r ? r : errno;
+    return r ? -1 : 0;
+}
+
+/* Unpinning first lets the scheduler know that it has to pin the worker again. */
+
+static int module_sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpus)
+{
+    surroundings_unpin();
+    return sched_setaffinity(pid, size, cpus);
+}
+
+static int module_pthread_setaffinity(pthread_t thread, size_t size, const cpu_set_t *cpus)
+{
+    surroundings_unpin();
+    return pthread_setaffinity_np(thread, size, cpus);
+}
+
+/* ---- Child processes. They get all of the pool's CPUs, and none of the daemon's blocked signals.
+ */
+
+static sigset_t prepare_to_spawn(void)
+{
+    sigset_t unblocked, old;
+    sigemptyset(&unblocked);
+    if (current_module())
+        surroundings_control_signals(&unblocked);
+    surroundings_unpin();
+    pthread_sigmask(SIG_UNBLOCK, &unblocked, &old);
+    return old;
+}
+
+static void restore_mask(const sigset_t *mask)
+{
+    pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                         const posix_spawnattr_t *attributes, char *const *argv, char *const *envp)
+{
+    CLEANUP(restore_mask) const sigset_t mask = prepare_to_spawn();
+    return ORIGINAL(posix_spawn)(pid, path, actions, attributes, argv, envp);
+}
+
+EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const *argv, char *const *envp)
+{
+    CLEANUP(restore_mask) const sigset_t mask = prepare_to_spawn();
+    return ORIGINAL(posix_spawnp)(pid, file, actions, attributes, argv, envp);
+}
+
+EXPORTED int system(const char *command)
+{
+    CLEANUP(restore_mask) const sigset_t mask = prepare_to_spawn();
+    return ORIGINAL(system)(command);
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode)
+{
+    CLEANUP(restore_mask) const sigset_t mask = prepare_to_spawn();
+    return ORIGINAL(popen)(command, mode);
+}
+
+static void reset_signals_in_child(void)
+{
+    sigset_t blocked;
+    surroundings_control_signals(&blocked);
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&blocked, number) || number == SIGPIPE || number == SIGALRM)
+            signal(number, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &blocked, NULL);
+}
+
+/* ---- The locale ---- */
+
+EXPORTED char *setlocale(int category, const char *name)
+{
+    struct loaded_module *module = current_module();
+    return module ? locale_choose(&module->locales, category, name)
+                  : ORIGINAL(setlocale)(category, name);
+}
+
+/* The daemon's global locale is not the module's. */
+static locale_t module_uselocale(locale_t locale)
+{
+    const struct surroundings *module = surroundings_current();
+    locale_t own = module ? atomic_load(&module->locale) : (locale_t)0;
+    locale_t old = uselocale(own && locale == LC_GLOBAL_LOCALE ? own : locale);
+    return old == own ? LC_GLOBAL_LOCALE : old;
+}
+
+#define REDIRECT(name, function)                                                                   \
+    {                                                                                              \
+        name, (void (*)(void))(function)                                                           \
+    }
+
+const struct redirect *interpose_redirects(void)
+{
+    static const struct redirect redirects[] = {
+        REDIRECT("pthread_key_create", thread_data_create_key),
+        REDIRECT("__pthread_key_create", thread_data_create_key),
+        REDIRECT("pthread_key_delete", thread_data_delete_key),
+        REDIRECT("pthread_getspecific", thread_data_get),
+        REDIRECT("pthread_setspecific", thread_data_set),
+        REDIRECT("tss_create", module_tss_create),
+        REDIRECT("tss_delete", thread_data_delete_key),
+        REDIRECT("tss_get", thread_data_get),
+        REDIRECT("tss_set", module_tss_set),
+        REDIRECT("__cxa_thread_atexit", thread_data_at_exit),
+        REDIRECT("__cxa_thread_atexit_impl", thread_data_at_exit),
+        REDIRECT("thrd_create", module_thrd_create),
+        REDIRECT("thrd_exit", module_thrd_exit),
+        REDIRECT("pthread_sigmask", module_pthread_sigmask),
+        REDIRECT("sigprocmask", module_sigprocmask),
+        REDIRECT("sched_setaffinity", module_sched_setaffinity),
+        REDIRECT("pthread_setaffinity_np", module_pthread_setaffinity),
+        REDIRECT("uselocale", module_uselocale),
+        REDIRECT("error", module_error),
+        REDIRECT("vfork", fork), /* Which runs the handlers below. */
+        { 0 },
+    };
+    return redirects;
+}
+
+void interpose_prepare(void)
+{
+    pthread_atfork(surroundings_unpin, NULL, reset_signals_in_child);
+}

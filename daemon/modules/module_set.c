@@ -1,0 +1,188 @@
+#include "daemon/modules/module_set.h"
+
+#include <string.h>
+
+#include "daemon/jobs/mappings.h"
+#include "daemon/modules/probe.h"
+#include "daemon/modules/static_tls.h"
+#include "daemon/modules/thread_data.h"
+#include "proto/traits.h"
+#include "proto/util.h"
+
+/* Its segments, the one that relinking adds, and the holes and splits between them. */
+#define MAPPINGS_PER_COPY 8
+
+struct module_set *module_set_new(const struct redirect *redirects)
+{
+    struct module_set *set = calloc(1, sizeof *set);
+    if (set) {
+        set->loader.redirects = redirects;
+        thread_group_init(&set->threads);
+        pthread_mutex_init(&set->lock, NULL);
+    }
+    return set;
+}
+
+void module_set_free(struct module_set *set)
+{
+    if (!set || set->is_kept)
+        return;
+    for (struct loaded_module *module = set->newest, *older; module; module = older) {
+        older = module->older;
+        module_deinit(&module->entries);
+        locale_free_all(module->locales);
+        free(module);
+    }
+    pthread_mutex_destroy(&set->lock);
+    free(set);
+}
+
+static uint64_t count_mappings(const Wsd__Bundle *bundle)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < bundle->n_objects; i++)
+        count += bundle->objects[i]->source == SOURCE_COPY ? MAPPINGS_PER_COPY : 0;
+    return count;
+}
+
+static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle,
+                      const struct loaded_object **out, struct error *error)
+{
+    const uint64_t mappings = count_mappings(bundle);
+    int r = mappings_charge(set->mappings, mappings, error);
+    if (r < 0)
+        return r;
+    if ((r = probe_module(bundle, error)) < 0 ||
+        (r = loader_add(&set->loader, bundle, out, error)) < 0)
+        mappings_refund(mappings);
+    else
+        set->mappings += mappings;
+    return r;
+}
+
+static void run_constructors(void *loader)
+{
+    loader_construct(loader);
+}
+
+static int construct(struct module_set *set, struct loaded_module *module, struct error *error)
+{
+    module_state_note_loaded(&set->state, &set->loader);
+    const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors,
+                                    &set->loader, MODULE_TIME_LIMIT_S, error);
+    module_state_note_constructed(&set->state);
+    set->is_broken = r == -ENOEXEC;
+    if (r < 0)
+        error_prefix(error, "in the daemon, its constructors ");
+    return r;
+}
+
+static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded_module *module,
+                struct error *error)
+{
+    const struct loaded_object *object = NULL;
+    int r = set->is_closed   ? fail(error, -ECONNRESET, "the client has gone")
+            : set->is_broken ? fail(error, -ENOEXEC,
+                                    "an earlier module's constructor failed in the daemon, so this "
+                                    "client must connect again")
+                             : map_bundle(set, bundle, &object, error);
+    if (r < 0) {
+        free(module);
+        return r;
+    }
+    /* From here on its code may run, so it stays until the set ends, even if it is refused. */
+    module->older = set->newest;
+    set->newest = module;
+    if ((r = construct(set, module, error)) < 0)
+        return r;
+    r = module_init(&module->entries, object->handle, bundle_traits(bundle), error);
+    for (size_t i = 0; i < module->entries.routine_count; i++) {
+        module->entries.routines[i].module = module->name;
+        module->entries.routines[i].surroundings = &module->surroundings;
+    }
+    return r;
+}
+
+int module_set_load(struct module_set *set, const Wsd__Bundle *bundle,
+                    const char name[static MODULE_NAME_SIZE], struct loaded_module **out,
+                    struct error *error)
+{
+    struct loaded_module *module = *out = calloc(1, sizeof *module);
+    if (!module)
+        return fail_memory(error);
+    module->surroundings.code = &set->loader;
+    module->set = set;
+    module->size = bundle->objects[0]->contents.len;
+    memcpy(module->name, name, sizeof module->name);
+
+    pthread_mutex_lock(&set->lock);
+    const int r = load(set, bundle, module, error);
+    pthread_mutex_unlock(&set->lock);
+    return r;
+}
+
+/* A thread's data goes before the globals, as it does for the main thread of a program. */
+static void run_destructors(void *loader)
+{
+    thread_data_destroy_client(loader);
+    loader_destruct(loader);
+}
+
+static uint64_t measure_static_tls(const struct loader *loader)
+{
+    uint64_t size = 0;
+    for (const struct loaded_object *object = loader->newest; object; object = object->older)
+        size += object->tls_size <= STATIC_TLS_SIZE ? object->tls_size : 0;
+    return size;
+}
+
+/* Returns whether the modules may be unloaded. */
+static bool shut_down(struct module_set *set, bool has_lost_a_thread, struct error *trouble)
+{
+    bool is_clean = !has_lost_a_thread && !set->is_broken;
+    if (is_clean && thread_group_call(&set->threads, &set->newest->surroundings, run_destructors,
+                                      &set->loader, MODULE_TIME_LIMIT_S, trouble) < 0) {
+        error_prefix(trouble, "its modules' destructors ");
+        is_clean = false;
+    }
+    if (!thread_group_close(&set->threads))
+        return false;
+    thread_data_forget_client(&set->loader);
+    return is_clean && !(loader_traits(&set->loader) & TRAIT_LEAVES_POINTERS);
+}
+
+struct residue module_set_close(struct module_set *set, bool has_lost_a_thread,
+                                struct error *trouble)
+{
+    pthread_mutex_lock(&set->lock);
+    struct residue residue = { .static_tls = measure_static_tls(&set->loader) };
+    trouble->text[0] = '\0';
+    set->is_closed = true;
+    set->is_kept = set->newest && !shut_down(set, has_lost_a_thread, trouble);
+    module_state_deinit(&set->state);
+    if (set->is_kept) {
+        residue.mappings = set->mappings;
+        for (const struct loaded_module *module = set->newest; module; module = module->older)
+            residue.modules++;
+        for (struct loaded_object *object = set->loader.newest; object; object = object->older)
+            kept_fd_close(&object->copy);
+    } else {
+        loader_deinit(&set->loader, false);
+        mappings_refund(set->mappings);
+    }
+    pthread_mutex_unlock(&set->lock);
+    return residue;
+}
+
+bool module_set_may_outlast_jobs(struct module_set *set)
+{
+    return thread_group_count(&set->threads) || loader_traits(&set->loader) & TRAIT_USES_THREADS;
+}
+
+bool module_set_has_state(struct module_set *set)
+{
+    for (const struct loaded_module *module = set->newest; module; module = module->older)
+        if (module->surroundings.locale)
+            return true;
+    return module_state_exists(&set->state);
+}

@@ -1,0 +1,331 @@
+#include "daemon/modules/module_threads.h"
+
+#include <dlfcn.h>
+#include <semaphore.h>
+#include <string.h>
+
+#include "daemon/jobs/mappings.h"
+#include "daemon/modules/shared_locks.h"
+#include "daemon/modules/static_tls.h"
+#include "daemon/modules/thread_data.h"
+#include "proto/loader.h"
+#include "proto/util.h"
+
+/* A stack, its guard page and a signal stack. */
+#define MAPPINGS_PER_THREAD 3
+
+#define STOP_ROUND_NS MILLISECOND
+#define STOP_LIMIT_NS (2 * SECOND)
+
+/* A call's thread and its waiter share this. It is never freed if the waiter gives up. */
+struct call {
+    void (*run)(void *argument);
+    void *argument;
+    sem_t is_over;
+    _Atomic int fault;
+};
+
+struct module_thread {
+    struct guard guard; /* First, for on_fault(). */
+    struct thread_group *group;
+    struct surroundings *module;
+    void *(*run)(void *argument);
+    void *argument;
+    struct call *call; /* NULL if the module started it. */
+    bool may_be_stopped;
+    ucontext_t exit;
+
+    /* These are under modules_lock(). */
+    struct list link;
+    bool has_started, has_ended;
+
+    struct module_thread *next_crashed;
+};
+
+/* Signal handlers push on this, and the control thread pops. */
+static _Atomic(struct module_thread *) crashed;
+
+void thread_group_init(struct thread_group *group)
+{
+    *group = (struct thread_group){ 0 };
+    list_init(&group->threads);
+}
+
+static void on_fault(struct guard *guard)
+{
+    struct module_thread *thread = (struct module_thread *)guard;
+    thread->next_crashed = crashed;
+    while (!atomic_compare_exchange_weak(&crashed, &thread->next_crashed, thread))
+        continue;
+    if (thread->call) {
+        thread->call->fault = guard->fault;
+        sem_post(&thread->call->is_over);
+    }
+}
+
+bool thread_groups_next_crash(struct thread_crash *out)
+{
+    struct module_thread *thread = crashed;
+    while (thread && !atomic_compare_exchange_weak(&crashed, &thread, thread->next_crashed))
+        continue;
+    if (thread)
+        *out = (struct thread_crash){ thread->module, thread->guard.fault_place,
+                                      thread->guard.fault, thread->call };
+    return thread;
+}
+
+/* After this, the thread touches neither its record, its group nor its module. */
+static void unlist(struct module_thread *thread)
+{
+    mappings_refund(MAPPINGS_PER_THREAD);
+    modules_lock();
+    thread->has_ended = true;
+    thread->group->count--;
+    if (!thread->group->is_closed) {
+        list_unlink(&thread->link);
+        free(thread);
+    }
+    modules_unlock();
+}
+
+static void end_thread(void *argument)
+{
+    struct module_thread *thread = argument;
+    struct call *call = thread->call;
+    if (call || atomic_load(&thread->guard.stop) == STOP_RELEASED)
+        thread_data_forget_thread();
+    else
+        thread_data_end_thread();
+    guard_deinit(&thread->guard);
+    surroundings_enter(NULL, NULL);
+    unlist(thread);
+    if (call)
+        sem_post(&call->is_over);
+}
+
+static void begin_thread(struct module_thread *thread)
+{
+    sigset_t mask;
+    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    fault_spare_signals(&mask);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    thread->guard.exit = &thread->exit;
+    thread->guard.on_fault = on_fault;
+    guard_init(&thread->guard);
+    if (thread->may_be_stopped)
+        thread_data_dedicate();
+    surroundings_enter(thread->module, NULL);
+    modules_lock();
+    thread->has_started = true;
+    modules_unlock();
+}
+
+/* getcontext() returns a second time if the thread is stopped, and then nobody will join it. */
+__attribute__((noinline)) static void *run_until_stopped(struct module_thread *volatile thread)
+{
+    getcontext(&thread->exit);
+    if (atomic_load(&thread->guard.stop) == STOP_RELEASED) {
+        pthread_detach(pthread_self());
+        return NULL;
+    }
+    fault_contain(&thread->guard);
+    return thread->run(thread->argument);
+}
+
+static void *thread_main(void *argument)
+{
+    void *value;
+    begin_thread(argument);
+    pthread_cleanup_push(end_thread, argument);
+    value = run_until_stopped(argument);
+    pthread_cleanup_pop(true);
+    return value;
+}
+
+static bool enlist(struct module_thread *thread)
+{
+    struct thread_group *group = thread->group;
+    modules_lock();
+    const bool has_room = !group->is_closed && group->count < MAX_THREADS_PER_CLIENT &&
+                          mappings_charge((uint64_t)group->count * MAPPINGS_PER_THREAD,
+                                          MAPPINGS_PER_THREAD, &(struct error){ 0 }) == 0;
+    if (has_room) {
+        list_append(&group->threads, &thread->link);
+        group->count++;
+    }
+    modules_unlock();
+    return has_room;
+}
+
+static int start(struct module_thread model, thread_creator *create, pthread_t *out,
+                 const pthread_attr_t *attributes)
+{
+    struct module_thread *thread = malloc(sizeof *thread);
+    if (thread)
+        *thread = model;
+    if (!thread || !enlist(thread)) {
+        free(thread);
+        return EAGAIN;
+    }
+    const int r = create(out, attributes, thread_main, thread);
+    if (r != 0)
+        unlist(thread);
+    return r;
+}
+
+/* std::thread has a function of libstdc++ call the module's. */
+static bool runs_own_code(const struct surroundings *module, void *(*run)(void *))
+{
+    Dl_info info;
+    return loader_contains(module->code, (uintptr_t)run) ||
+           (dladdr((void *)run, &info) && strstr(info.dli_fname, "/libstdc++.so"));
+}
+
+int thread_group_start(struct thread_group *group, thread_creator *create, pthread_t *out,
+                       const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
+{
+    /* Static TLS comes out of a thread's stack, and the daemon has more of it than a program. */
+    pthread_attr_t larger;
+    void *own_stack = NULL;
+    size_t size = 0;
+    if (attributes && pthread_attr_getstack(attributes, &own_stack, &size) == 0 && size &&
+        (uintptr_t)own_stack + size == 0) {
+        larger = *attributes;
+        pthread_attr_setstacksize(&larger, size + STATIC_TLS_SIZE);
+        attributes = &larger;
+    }
+    struct surroundings *module = surroundings_current();
+    surroundings_unpin();
+    return start((struct module_thread){ .group = group,
+                                         .module = module,
+                                         .run = run,
+                                         .argument = argument,
+                                         .may_be_stopped = runs_own_code(module, run) },
+                 create, out, attributes);
+}
+
+static void *run_call(void *argument)
+{
+    const struct call *call = argument;
+    call->run(call->argument);
+    return NULL;
+}
+
+int thread_group_call(struct thread_group *group, struct surroundings *module,
+                      void (*run)(void *argument), void *argument, unsigned limit_s,
+                      struct error *error)
+{
+    CLEANUP(freep) struct call *call = calloc(1, sizeof *call);
+    if (!call)
+        return fail_memory(error);
+    call->run = run;
+    call->argument = argument;
+    sem_init(&call->is_over, 0, 0);
+    pthread_t id;
+    if (start((struct module_thread){ .group = group,
+                                      .module = module,
+                                      .run = run_call,
+                                      .argument = call,
+                                      .call = call,
+                                      .may_be_stopped = true },
+              pthread_create, &id, NULL) != 0)
+        return fail(error, -EAGAIN, "got no thread to run on");
+
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += limit_s;
+    const bool is_over = TEMP_FAILURE_RETRY(sem_timedwait(&call->is_over, &deadline)) == 0;
+    if (is_over && !call->fault) {
+        pthread_join(id, NULL);
+        return 0;
+    }
+    if (is_over)
+        fault_describe(call->fault, error);
+    else
+        error_format(error, "took over %u s", limit_s);
+    call = NULL;
+    return -ENOEXEC;
+}
+
+/* From here on the group is closed, so its list does not change. */
+
+#define for_each_thread(thread, group)                                                             \
+    for (struct module_thread * (thread) =                                                         \
+             CONTAINER_OF((group)->threads.next, struct module_thread, link);                      \
+         &(thread)->link != &(group)->threads;                                                     \
+         (thread) = CONTAINER_OF((thread)->link.next, struct module_thread, link))
+
+static bool is_stopped(const struct module_thread *thread)
+{
+    return atomic_load(&thread->guard.stop) == STOP_CONFIRMED;
+}
+
+/* Step 1 of fault.h. Returns whether any thread is still to be stopped. */
+static bool ask_all_to_stop(struct thread_group *group, uint64_t overdue_ns)
+{
+    bool is_any_left = false;
+    modules_lock();
+    for_each_thread(thread, group) {
+        if (!thread->may_be_stopped || thread->has_ended || thread->guard.fault ||
+            is_stopped(thread))
+            continue;
+        is_any_left = true;
+        if (thread->has_started)
+            guard_ask_to_stop(&thread->guard, overdue_ns);
+    }
+    modules_unlock();
+    return is_any_left;
+}
+
+/* Steps 3 and 4. The locks are taken after a thread is seen suspended, or they would show nothing.
+ */
+static void confirm_all(struct thread_group *group)
+{
+    for_each_thread(thread, group) {
+        if (guard_is_suspended(&thread->guard)) {
+            shared_locks_await();
+            guard_confirm_stop(&thread->guard);
+        }
+    }
+}
+
+uint32_t thread_group_count(struct thread_group *group)
+{
+    modules_lock();
+    const uint32_t count = group->count;
+    modules_unlock();
+    return count;
+}
+
+bool thread_group_close(struct thread_group *group)
+{
+    modules_lock();
+    group->is_closed = true;
+    modules_unlock();
+
+    const struct timespec round = timespec_of(STOP_ROUND_NS);
+    const uint64_t start_ns = now_ns();
+    for (uint64_t overdue_ns = 0; ask_all_to_stop(group, overdue_ns);) {
+        if ((overdue_ns = now_ns() - start_ns) > STOP_LIMIT_NS)
+            return false;
+        nanosleep(&round, NULL);
+        confirm_all(group);
+    }
+
+    /* Only now may their stacks be reused, since one thread may have been writing to another's. */
+    uint32_t staying = thread_group_count(group);
+    for_each_thread(thread, group) {
+        if (is_stopped(thread)) {
+            guard_release(&thread->guard);
+            staying--;
+        }
+    }
+    while (!staying && thread_group_count(group))
+        nanosleep(&round, NULL);
+    if (staying)
+        return false;
+    list_for_each(node, &group->threads)
+        free(CONTAINER_OF(node, struct module_thread, link));
+    list_init(&group->threads);
+    return true;
+}

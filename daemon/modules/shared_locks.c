@@ -1,0 +1,49 @@
+#include "daemon/modules/shared_locks.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <locale.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void modules_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void modules_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static int stop_at_once(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)info, (void)size, (void)data;
+    return 1;
+}
+
+/* Each call is there for the lock that it takes. */
+void shared_locks_await(void)
+{
+    modules_lock();
+    modules_unlock();
+    mallinfo2(); /* Every arena's. */
+    fflush(stdout);
+    fflush(stderr);
+    FILE *file = fopen("/dev/null", "re"); /* That of the list of streams. */
+    if (file)
+        fclose(file);
+    dl_iterate_phdr(stop_at_once, NULL);
+    dladdr(&lock, &(Dl_info){ 0 });
+    tzset();
+    unsetenv("WSD_NO_SUCH_VARIABLE");
+    locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (locale)
+        freelocale(locale);
+    /* That of rand(). A state that is too small is refused, and changes nothing. */
+    initstate(0, (char[1]){ 0 }, 1);
+}

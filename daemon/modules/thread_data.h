@@ -1,0 +1,33 @@
+/*
+ * Modules' pthread keys, and the destructors of their thread_local objects. The C library has only
+ * 1,024 keys for the whole process, and runs both kinds of destructor only when a thread ends,
+ * which a worker never does. So modules are linked to the functions here, which give each client
+ * keys of its own, and can run a client's destructors for every thread when the client has gone.
+ */
+#pragma once
+
+#include <pthread.h>
+
+struct loader;
+
+/* These stand in for the C library's, in a module. A key belongs to the current module's client. */
+int thread_data_create_key(pthread_key_t *out, void (*destroy)(void *value));
+int thread_data_delete_key(pthread_key_t key);
+void *thread_data_get(pthread_key_t key);
+int thread_data_set(pthread_key_t key, const void *value);
+int thread_data_at_exit(void (*destroy)(void *object), void *object, void *in_module);
+
+/* Says that this thread is one that a module started, which may outlast its destructors. */
+void thread_data_dedicate(void);
+
+/* Runs all of this thread's destructors, as its end would. */
+void thread_data_end_thread(void);
+
+/* Drops this thread's data without running any destructor. */
+void thread_data_forget_thread(void);
+
+/* Runs the client's destructors, on this thread, for this one and all that are not dedicated. */
+void thread_data_destroy_client(const struct loader *client);
+
+/* Drops all that is left of the client's, its keys too, without running any destructor. */
+void thread_data_forget_client(const struct loader *client);

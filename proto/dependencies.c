@@ -1,0 +1,202 @@
+#include "proto/dependencies.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "proto/library_search.h"
+#include "proto/paths.h"
+#include "proto/traits.h"
+#include "proto/util.h"
+
+#define CXX_LIBRARY "libstdc++.so.6"
+
+/* The objects are visited breadth first, like the loader's, so the first to need a name finds it.
+ */
+struct search {
+    Wsd__Bundle *bundle;
+    bool is_final;
+    size_t first_added;
+    struct node {
+        struct image image; /* Empty for an object that is not looked into. */
+        bool is_mapped;
+        size_t needed_by;
+    } nodes[BUNDLE_MAX_OBJECTS];
+};
+
+/* A process can have only one C library, whatever a module's rpath offers. */
+static bool is_part_of_libc(const char *name)
+{
+    static const char *const patterns[] = {
+        "libc.so.6",       "libm.so.6",      "libmvec.so.1", "libdl.so.2",
+        "libpthread.so.0", "librt.so.1",     "libutil.so.1", "libanl.so.1",
+        "libresolv.so.2",  "ld-linux*.so.*", "ld64.so.*",
+    };
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* Their symbols have versions, so the loader itself refuses one that is too old for a module. */
+static bool is_compiler_runtime(const char *name)
+{
+    return strcmp(name, CXX_LIBRARY) == 0 || strcmp(name, "libgcc_s.so.1") == 0;
+}
+
+static bool search_tag(const struct search *search, size_t index, int64_t tag, const char *name,
+                       char out[static PATH_MAX])
+{
+    const struct image *image = &search->nodes[index].image;
+    return library_search_folders(name, image_string(image, image_tag(image, tag)),
+                                  search->bundle->objects[index]->path, out);
+}
+
+/* The order is that of ld.so(8). */
+static bool locate(const struct search *search, size_t needer, const char *name,
+                   char out[static PATH_MAX])
+{
+    if (strchr(name, '/')) {
+        CLEANUP(freep)
+        char *path = library_expand_origin(name, search->bundle->objects[needer]->path);
+        return path && realpath(path, out);
+    }
+    const bool has_runpath = image_tag(&search->nodes[needer].image, DT_RUNPATH);
+    for (size_t i = needer; !has_runpath; i = search->nodes[i].needed_by) {
+        if (search_tag(search, i, DT_RPATH, name, out))
+            return true;
+        if (i == 0)
+            break;
+    }
+    return library_search_folders(name, paths_getenv("LD_LIBRARY_PATH"), NULL, out) ||
+           search_tag(search, needer, DT_RUNPATH, name, out) ||
+           (!search->is_final && library_search_loaded(name, out)) ||
+           library_search_cache(name, out) || library_search_defaults(name, out);
+}
+
+static bool is_systems(const char *name, const char *path)
+{
+    char systems[PATH_MAX];
+    struct file_identity a, b;
+    return library_search_cache(name, systems) && file_identity_of(systems, &a) &&
+           file_identity_of(path, &b) && memcmp(&a, &b, sizeof a) == 0;
+}
+
+/* A library may be very large, and only its tables are read. */
+static int map_library(struct node *node, const char *path, struct error *error)
+{
+    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail(error, -ENOEXEC, "%m");
+    const void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED)
+        return fail(error, -ENOEXEC, "%s", status.st_size ? strerror(errno) : "it is empty");
+    node->is_mapped = true;
+    return image_parse(&node->image, data, (size_t)status.st_size, error);
+}
+
+static bool resists_copying(const struct image *image)
+{
+    return image->size > IMAGE_MAX_SIZE || traits_of(image) & TRAIT_RESISTS_COPYING;
+}
+
+static int add_library(struct search *search, size_t needer, const char *name, struct error *error)
+{
+    Wsd__Bundle *bundle = search->bundle;
+    char path[PATH_MAX];
+    if (is_part_of_libc(name))
+        return bundle_add(bundle, name, NULL, SOURCE_RUNTIME, error);
+    if (!locate(search, needer, name, path))
+        return !search->is_final
+                   ? 0
+                   : fail(error, -ENOEXEC,
+                          "cannot find its library %.200s; link the module with -Wl,-rpath, or add "
+                          "the library's folder to the program's LD_LIBRARY_PATH",
+                          name);
+
+    /* A module that would change libstdc++ for every client gets a copy to change. */
+    const bool is_changed = strcmp(name, CXX_LIBRARY) == 0 &&
+                            traits_of(&search->nodes[0].image) & TRAIT_CHANGES_CXX_RUNTIME;
+    const bool is_shared = !is_changed && is_systems(name, path);
+    if (is_shared && is_compiler_runtime(name))
+        return bundle_add(bundle, name, NULL, SOURCE_RUNTIME, error);
+
+    int r = bundle_add(bundle, name, path, SOURCE_COPY, error);
+    if (r < 0)
+        return r;
+    struct node *node = &search->nodes[bundle->n_objects - 1];
+    node->needed_by = needer;
+    r = map_library(node, path, error);
+    if (r < 0)
+        error_prefix(error, "its library %.200s: ", path);
+    else if (is_shared || resists_copying(&node->image))
+        bundle->objects[bundle->n_objects - 1]->source = SOURCE_FILE;
+    return r;
+}
+
+static int add_all(struct search *search, struct error *error)
+{
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < search->bundle->n_objects; i++) {
+        const char *name;
+        for (size_t at = 0; r == 0 && (name = image_next_needed(&search->nodes[i].image, &at));)
+            if (!bundle_find(search->bundle, name))
+                r = add_library(search, i, name, error);
+    }
+    return r;
+}
+
+/* A file cannot be made to use one client's copy, so all that it needs are files too. */
+/* NOLINTNEXTLINE(misc-no-recursion): each call marks another of the bundle's objects. */
+static void share_what_it_needs(struct search *search, size_t index)
+{
+    const char *name;
+    for (size_t at = 0; (name = image_next_needed(&search->nodes[index].image, &at));) {
+        const size_t needed = bundle_find(search->bundle, name);
+        Wsd__SharedObject *object = search->bundle->objects[needed];
+        if (needed >= search->first_added && object->source == SOURCE_COPY &&
+            !is_compiler_runtime(name)) {
+            object->source = SOURCE_FILE;
+            share_what_it_needs(search, needed);
+        }
+    }
+}
+
+static int add_libraries(Wsd__Bundle *bundle, bool is_final, struct error *error)
+{
+    CLEANUP(freep) struct search *search = calloc(1, sizeof *search);
+    if (!search)
+        return fail_memory(error);
+    search->bundle = bundle;
+    search->is_final = is_final;
+    search->first_added = bundle->n_objects;
+    for (size_t i = 0; i < bundle->n_objects; i++)
+        if (bundle->objects[i]->source == SOURCE_COPY)
+            search->nodes[i].image = bundle_image(bundle, i);
+
+    int r = add_all(search, error);
+    for (size_t i = search->first_added; r == 0 && i < bundle->n_objects; i++)
+        if (bundle->objects[i]->source == SOURCE_FILE)
+            share_what_it_needs(search, i);
+    for (size_t i = search->first_added; i < bundle->n_objects; i++) {
+        if (r == 0 && bundle->objects[i]->source == SOURCE_COPY)
+            r = bundle_copy_object(bundle->objects[i], error);
+        if (search->nodes[i].is_mapped)
+            munmap((void *)search->nodes[i].image.data, search->nodes[i].image.size);
+    }
+    return r;
+}
+
+int dependencies_gather(Wsd__Bundle *bundle, struct error *error)
+{
+    return add_libraries(bundle, false, error);
+}
+
+int dependencies_complete(Wsd__Bundle *bundle, struct error *error)
+{
+    return add_libraries(bundle, true, error);
+}

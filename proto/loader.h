@@ -1,0 +1,74 @@
+/*
+ * The copies that one client has loaded into this process: its modules, and their own libraries.
+ * Modules of one client that need the same library share a copy of it, as they would in a program.
+ *
+ * Constructors are run here and not by dlopen(), which would hold a lock meanwhile that every other
+ * load needs. One thread at a time may change a loader.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "proto/bundle.h"
+#include "proto/descriptor.h"
+#include "proto/library_search.h"
+#include "proto/relink.h"
+
+/* Where an object's constructors or destructors are, relative to its base. */
+struct hooks {
+    uint64_t function, array, array_size;
+};
+
+struct loaded_object {
+    /* These are constant once it is in the loader's list. */
+    struct loaded_object *older;
+    char *path;
+    void *handle;
+    uintptr_t base, end;
+    uintptr_t data_start, data_end; /* Its writable memory. */
+    uint64_t tls_size;
+    uint32_t traits;
+    struct file_identity identity;
+    char *needed_paths; /* Those of all that it needs, joined. */
+    struct hooks constructors, destructors;
+
+    struct kept_fd copy; /* Debuggers read its symbols through this. */
+    bool is_constructed;
+};
+
+/* Zeroed, it is empty. */
+struct loader {
+    /* The list has each object before those that it needs. Any thread may walk it. */
+    _Atomic(struct loaded_object *) newest;
+    const struct redirect *redirects;
+    /* It is in a client's process, whose own libraries it uses, and whose exit() runs destructors.
+     */
+    bool is_guest;
+};
+
+/*
+ * Maps and relocates a complete bundle, but runs none of the copies' constructors. *out is the
+ * module's object. -ENOEXEC: it won't load. -ESTALE: as for shared_libraries_load().
+ */
+int loader_add(struct loader *loader, const Wsd__Bundle *bundle, const struct loaded_object **out,
+               struct error *error);
+
+/* Runs the constructors that have not run yet, in the default floating-point modes. */
+void loader_construct(struct loader *loader);
+
+/* Runs every destructor. This is for a loader that is not a guest. */
+void loader_destruct(struct loader *loader);
+
+/* Empties the loader. If it `keeps_code`, the objects stay mapped for as long as the process lives.
+ */
+void loader_deinit(struct loader *loader, bool keeps_code);
+
+/* Whether the address is in one of its objects. Safe in a signal handler. */
+bool loader_contains(const struct loader *loader, uintptr_t address);
+
+/* The traits of all its objects together. */
+uint32_t loader_traits(const struct loader *loader);
+
+/* For pthread_atfork(). A child cannot use the dynamic loader if it was forked during a load. */
+void loaders_before_fork(void);
+void loaders_after_fork(bool is_child);
