@@ -42,5 +42,8 @@ $(TEMPLATES): %: %.in Makefile
 		-e 's|@moduledir[@]|$(moduledir)|' -e 's|@PC_RPATH[@]|$(PC_RPATH)|' \
 		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
 
-install-data-hook:
+install-data-hook: install-man-links install-document-links
+
+.PHONY: install-man-links install-document-links
+install-document-links:
 	cd '$(DESTDIR)$(docdir)' && $(SED) -i -E -f '$(abs_srcdir)/docs/installed_links.sed' $(DOCUMENTS)

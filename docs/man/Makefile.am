@@ -31,7 +31,7 @@ LIST_MAN_LINKS = \
 		done; \
 	done
 
-install-data-hook:
+install-man-links:
 	$(LIST_MAN_LINKS) | while read -r page alias; do \
 		rm -f "$(DESTDIR)$(man3dir)/$$alias" && \
 		(cd "$(DESTDIR)$(man3dir)" && $(LN_S) $$page $$alias) || exit 1; \
