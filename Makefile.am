@@ -44,6 +44,5 @@ $(TEMPLATES): %: %.in Makefile
 
 install-data-hook: install-man-links install-document-links
 
-.PHONY: install-man-links install-document-links
 install-document-links:
 	cd '$(DESTDIR)$(docdir)' && $(SED) -i -E -f '$(abs_srcdir)/docs/installed_links.sed' $(DOCUMENTS)

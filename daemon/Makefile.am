@@ -11,7 +11,6 @@ EXTRA_DIST += daemon/sched/README.md
 # A library, so that tests can give it any machine.
 noinst_LTLIBRARIES += daemon/control/libplan.la
 daemon_control_libplan_la_SOURCES = \
-	daemon/control/cgroup.c daemon/control/cgroup.h \
 	daemon/control/plan.c daemon/control/plan.h
 daemon_control_libplan_la_LIBADD = $(HWLOC_LIBS)
 
@@ -65,7 +64,6 @@ daemon_wsd_SOURCES = \
 	daemon/control/log.c daemon/control/log.h \
 	daemon/control/mailbox.c daemon/control/mailbox.h \
 	daemon/control/main.c \
-	daemon/control/oom.c daemon/control/oom.h \
 	daemon/control/peer.c daemon/control/peer.h \
 	daemon/control/poller.h \
 	daemon/control/poller_epoll.c \

@@ -21,6 +21,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/link.c libclient/link.h \
 	libclient/local_code.c libclient/local_code.h \
 	libclient/notices.c libclient/notices.h \
+	libclient/oom_score.c libclient/oom_score.h \
 	libclient/outbox.c libclient/outbox.h \
 	libclient/parallel_for.c \
 	libclient/prepare.c \

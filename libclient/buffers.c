@@ -26,7 +26,7 @@ static int register_new(ws_client *client, const struct allocation *buffer, stru
     session_unref(registration.session);
     if (r == 0 || link_was_lost(r))
         return 0;
-    heap_discard(&client->heap, buffer);
+    heap_free(&client->heap, allocation_data(buffer));
     return r;
 }
 

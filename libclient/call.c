@@ -29,8 +29,11 @@ void call_give_up_slot(struct order *order)
 
 void call_release(ws_client *client, struct call *call)
 {
-    while (call->held_count)
-        heap_let_go(&client->heap, call->held[--call->held_count]);
+    while (call->held_count) {
+        struct allocation *buffer = call->held[--call->held_count];
+        buffer->overdue_holders -= call->is_overdue;
+        heap_let_go(&client->heap, buffer);
+    }
     call_leave_session(call);
 }
 

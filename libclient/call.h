@@ -17,6 +17,7 @@ struct call {
     struct copy *copies;     /* Of its WS_COPY_OUT ranges. */
     struct session *session; /* Held until it is released. */
     bool may_help;
+    bool is_overdue; /* It was given up on while its daemon did not answer, so it may yet run. */
     struct slot *slot;
     struct ticket ticket;
     uint32_t held_count;

@@ -77,9 +77,12 @@ void ws_disconnect(ws_client *client)
     if (!client)
         return;
     DISABLE_CANCELLATION;
-    heirs_remove_client(client);
+    pthread_mutex_lock(&client->lock);
     callers_release(client);
     futures_abandon(client);
+    heap_forget_arenas(&client->heap);
+    pthread_mutex_unlock(&client->lock);
+    heirs_remove_client(client);
     session_unref(client->session);
     heap_deinit(&client->heap);
     modules_forget(client);

@@ -1,18 +1,23 @@
 /*
  * WS_COPY_IN and WS_COPY_OUT: a shared buffer that stands in for ordinary memory. A copy is written
- * back whole, so of two that overlap, one would undo the other's results. That is refused.
+ * back whole, so of two that overlap, one would undo the other's results. That is refused, but
+ * for outputs of the same place and indices, of which each is wanted only until the next.
  */
 #pragma once
 
-#include "libclient/handle.h"
+#include "libclient/call.h"
 
 struct copy;
 
 /* These need the client's lock. */
 
-/* Returns the buffer, held once and freed already. If it is to be copied back, it joins *copies. */
-int copy_begin(ws_client *client, const ws_range *range, uint32_t align, struct copy **copies,
+/* Returns the buffer, held once and freed already. If it is to be copied back, it joins the call's.
+ */
+int copy_begin(ws_client *client, const struct order *order, size_t index, const ws_range *range,
                struct allocation **out, struct error *error);
+
+/* For a job that is being cancelled: from now on, other copies may overlap these. */
+void copies_disregard(ws_client *client, struct copy *copies);
 
 /* Empties the list, after copying each back if the job succeeded. */
 void copies_end(ws_client *client, struct copy **copies, bool succeeded);

@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "libclient/caller.h"
 #include "libclient/cancellation.h"
 #include "libclient/copy.h"
 #include "libclient/heirs.h"
 #include "proto/text.h"
 
+#define OVERDUE_WAIT_NS    SECOND
 #define LARGE_RESULT_SIZE  4096
 #define RESTORE_PIECE_SIZE (WIRE_MAX_REQUEST_SIZE / 2)
 
@@ -54,7 +56,7 @@ static void forget_shadow(ws_future *future)
 static bool is_over(const ws_future *future)
 {
     const struct call *call = &future->call;
-    return future->settled && (!future->is_overdue || !call->session || call_has_ended(call) ||
+    return future->settled && (!call->is_overdue || !call->session || call_has_ended(call) ||
                                link_has_ended(&call->session->link));
 }
 
@@ -89,9 +91,48 @@ void future_give_up(ws_future *future, const struct error *error)
     if (future_settle_if_ended(future))
         return;
     post_about(future, WSD__REQUEST__BODY_CANCEL);
-    future->is_overdue = true;
+    future->call.is_overdue = true;
+    for (uint32_t i = 0; i < future->call.held_count; i++)
+        future->call.held[i]->overdue_holders++;
+    callers_release(
+        future->client); /* Those that are kept would not look at their buffers again. */
     copies_end(future->client, &future->call.copies, false);
     future_settle(future, -ETIME, error);
+}
+
+static bool shares_with_overdue(const struct call *call)
+{
+    for (uint32_t i = 0; i < call->held_count; i++)
+        if (call->held[i]->overdue_holders && !call->held[i]->region->readonly)
+            return true;
+    return false;
+}
+
+static void release_overdue(const struct list *futures)
+{
+    list_for_each(node, futures)
+        if (future_at(node)->call.is_overdue)
+            future_settle(future_at(node), 0, NULL);
+}
+
+int futures_await_overdue(ws_client *client, const struct call *call, struct error *error)
+{
+    for (uint64_t end = 0; shares_with_overdue(call);) {
+        const uint64_t now = now_ns();
+        end = end ? end : now + OVERDUE_WAIT_NS;
+        if (now >= end)
+            return fail(error, now >= call->limit_ns ? -ETIME : -EBUSY,
+                        "a job that ran out of time may still write to one of these buffers, since "
+                        "the daemon does not answer");
+        struct session *session = session_ref(client->session);
+        pthread_mutex_unlock(&client->lock);
+        link_drain(&session->link, now + MILLISECOND);
+        pthread_mutex_lock(&client->lock);
+        session_unref(session);
+        release_overdue(&client->futures);
+        release_overdue(&client->orphans);
+    }
+    return 0;
 }
 
 static int keep_outcome(ws_future *future, struct error *error)
@@ -152,6 +193,7 @@ int future_register(const struct registration *registration, ws_future *future, 
         restore.offset += size;
     } while (restore.offset < restore.result_size);
     future->known_to = session->serial;
+    future->last_post = 0;
     return 0;
 }
 
@@ -223,7 +265,7 @@ static void abandon(ws_future *future)
 {
     const bool has_lost_copies = future->call.copies;
     future->call.held_count = 0;
-    future->is_overdue = false;
+    future->call.is_overdue = false;
     copies_forget(future->client, &future->call.copies);
     if (!future_settle_if_ended(future) || (has_lost_copies && !future->status)) {
         future->settled = false;

@@ -27,7 +27,6 @@ struct ws_future {
     uint64_t last_post;
 
     bool settled;
-    bool is_overdue; /* It was settled while its daemon did not answer, so its job may yet run. */
     int status;
     char *message;
     void *result; /* Kept even if the user wants none, for jobs that follow on a later daemon. */
@@ -51,6 +50,9 @@ bool future_settle_if_ended(ws_future *future);
 
 /* Settles it with -ETIME, and cancels its job. That keeps its buffers until it is seen to end. */
 void future_give_up(ws_future *future, const struct error *error);
+
+/* Waits a moment for the jobs that were given up on, if they use one of this call's buffers. */
+int futures_await_overdue(ws_client *client, const struct call *call, struct error *error);
 
 /* Sees to it that the client's present daemon knows the future, for a job to come after it. */
 int future_register(const struct registration *registration, ws_future *future,

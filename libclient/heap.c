@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "libclient/oom_score.h"
 #include "proto/memfd.h"
 #include "proto/util.h"
 
@@ -81,6 +82,8 @@ static void remove_region(struct heap *heap, struct region *region)
         extents_remove(&heap->extents, whole);
     if (total_for(heap, region))
         *total_for(heap, region) -= region->size;
+    if (region->is_arena)
+        oom_score_add_buffers(-(int64_t)region->size);
     if (heap->spare == region)
         heap->spare = NULL;
     tdelete(region, &heap->regions, compare_regions);
@@ -109,6 +112,9 @@ static int add_region(struct heap *heap, struct region model, struct allocation 
     size_t *total = total_for(heap, region);
     if (total && (*total += region->size) <= SMALL_HEAP_SIZE)
         madvise(region->data, region->size, MADV_DODUMP);
+
+    if (region->is_arena)
+        oom_score_add_buffers((int64_t)region->size);
 
     struct extent *extent = extents_add(&heap->extents, region->data, region->size, region, owner);
     if (!extent) {
@@ -243,6 +249,12 @@ void heap_init(struct heap *heap, struct link *link)
     *heap = (struct heap){ .link = link };
 }
 
+void heap_forget_arenas(struct heap *heap)
+{
+    oom_score_add_buffers(-(int64_t)heap->arena_bytes);
+    heap->arena_bytes = 0;
+}
+
 void heap_deinit(struct heap *heap)
 {
     extents_deinit(&heap->extents);
@@ -279,7 +291,7 @@ void heap_disown(struct heap *heap)
 {
     twalk(heap->regions, disown_region);
     extents_retire_free_space(&heap->extents);
-    heap->arena_bytes = 0;
+    heap_forget_arenas(heap);
     heap->spare = NULL;
 }
 
@@ -374,18 +386,12 @@ void heap_let_go(struct heap *heap, struct allocation *allocation)
         extents_give_back(&heap->extents, allocation->extent, region->is_arena);
     free(allocation);
     const bool has_emptied = free_space->size == region->size;
-    if (has_emptied && (!region->is_arena || region->size > SMALL_HEAP_SIZE)) {
+    if (has_emptied &&
+        (!region->is_arena || region->is_refused || region->size > SMALL_HEAP_SIZE)) {
         remove_region(heap, region);
     } else if (region->is_arena) {
         wipe(&freed, free_space);
         if (has_emptied)
             keep_as_spare(heap, region);
     }
-}
-
-void heap_discard(struct heap *heap, const struct allocation *allocation)
-{
-    heap_free(heap, allocation_data(allocation));
-    if (heap->spare && !heap->spare->id && is_empty(heap, heap->spare))
-        remove_region(heap, heap->spare);
 }

@@ -20,6 +20,7 @@ struct region {
     struct kept_fd file; /* Kept for the next daemon. */
     uint64_t id;         /* What the daemon knows it by; or 0 if it does not. */
     bool is_arena;
+    bool is_refused; /* The daemon would not take it, so it is not kept once it is empty. */
     bool readonly;
     bool is_inherited;
     /* In a child of fork(), a parent's region only keeps its addresses from reuse, if it can. */
@@ -32,7 +33,8 @@ struct allocation {
     struct region *region;
     struct extent *extent;
     size_t offset, size;
-    uint64_t holders; /* The user until it frees it, and each job that uses it. */
+    uint64_t holders;         /* The user until it frees it, and each job that uses it. */
+    uint64_t overdue_holders; /* Of those jobs, the ones that were given up on. */
     bool freed;
 };
 
@@ -48,6 +50,9 @@ struct heap {
 };
 
 void heap_init(struct heap *heap, struct link *link);
+
+/* For a heap whose arenas are about to be unmapped, or are a parent's: stops counting them. */
+void heap_forget_arenas(struct heap *heap);
 
 /* Unmaps everything, without telling the daemon. */
 void heap_deinit(struct heap *heap);
@@ -70,9 +75,6 @@ static inline void *allocation_data(const struct allocation *allocation)
 
 /* Does nothing unless `data` is the start of a buffer that has not been freed. */
 void heap_free(struct heap *heap, const void *data);
-
-/* Frees a buffer whose region the daemon has refused, and keeps no such region for later ones. */
-void heap_discard(struct heap *heap, const struct allocation *allocation);
 
 /* The buffer whose extent has `address`, kept from reuse until heap_let_go(); or NULL. */
 struct allocation *heap_hold(struct heap *heap, const void *address);

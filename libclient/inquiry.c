@@ -1,6 +1,7 @@
 #include "libclient/inquiry.h"
 
 #include "libclient/cancellation.h"
+#include "libclient/copy.h"
 
 int future_call(ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
                 Wsd__Reply **out, bool is_brief, struct error *error)
@@ -56,6 +57,11 @@ int ws_cancel(ws_future *future)
     DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = future_has_ended(future, error);
+    if (r >= 0 && future->client) {
+        pthread_mutex_lock(&future->client->lock);
+        copies_disregard(future->client, future->call.copies);
+        pthread_mutex_unlock(&future->client->lock);
+    }
     if (r == 0)
         r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, true,
                        error);

@@ -1,7 +1,7 @@
 /*
  * The WS_NOTIFY futures that have ended and not been reported, and a descriptor that says so. It is
- * an epoll of the socket, for completions that nobody has read, and of an eventfd, for those on the
- * list.
+ * an epoll of the socket, for completions that nobody has read, and of a pair of sockets that holds
+ * a byte while any is on the list. Unlike an eventfd, those can be told from the program's own.
  */
 #pragma once
 
@@ -20,8 +20,10 @@ struct notice {
 struct notices {
     pthread_mutex_t lock; /* Taken last of all. */
     struct list posted;
-    struct kept_fd poll_fd, event_fd; /* There are none until they are asked for. */
-    int socket;                       /* Borrowed, or -1. */
+    /* There are none of these until they are asked for. */
+    int poll_fd;
+    struct kept_fd reading_end, writing_end;
+    struct kept_fd socket; /* Borrowed, if there is one. */
 };
 
 void notices_init(struct notices *notices);

@@ -61,6 +61,8 @@ static int check_after(const ws_client *client, const ws_job *job, struct error 
         const int r = future_check(future, error);
         if (r < 0)
             return r;
+        if (future->call.is_overdue) /* The daemon may not know it, or may let it succeed. */
+            return future_report(future, error);
     }
     return 0;
 }
@@ -94,9 +96,7 @@ static int hold_range(ws_client *client, struct order *order, size_t index, cons
 
     void *data = range->data;
     struct allocation *buffer = NULL;
-    const int r = range->flags ? copy_begin(client, range, call->routine->entry.ranges[index].align,
-                                            &call->copies, &buffer, error)
-                               : 0;
+    const int r = range->flags ? copy_begin(client, order, index, range, &buffer, error) : 0;
     if (r < 0)
         return r;
     if (buffer)
@@ -181,6 +181,8 @@ int call_prepare(ws_client *client, const ws_job *job, const struct purpose *pur
         r = check_copies(job, call->routine, error);
     for (size_t i = 0; r == 0 && i < job->range_count; i++)
         r = hold_range(client, order, i, &job->ranges[i], error);
+    if (r == 0)
+        r = futures_await_overdue(client, call, error);
     if (r == 0) {
         call->rank = (enum rank)order->spec.rank;
         r = call_bind(client, order, fits_in_slot(job, call), error);

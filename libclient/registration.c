@@ -57,5 +57,6 @@ int region_register(const struct registration *registration, struct region *regi
                                     WSD__REPLY__BODY_BUFFER, &reply, error);
     if (r == 0)
         region->id = reply->buffer->id;
+    region->is_refused = r < 0 && !link_was_lost(r);
     return r;
 }

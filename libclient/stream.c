@@ -47,6 +47,10 @@ static int keep_for_resuming(struct stream *stream, struct error *error)
         job->args = memcpy(stream->args, job->args, job->args_size);
     if (job->range_count)
         job->ranges = memcpy(stream->ranges, job->ranges, job->range_count * sizeof *job->ranges);
+    pthread_mutex_lock(&stream->client->lock);
+    for (size_t i = 0; i < job->range_count; i++)
+        stream->held[i] = heap_hold(&stream->client->heap, job->ranges[i].data);
+    pthread_mutex_unlock(&stream->client->lock);
     stream->may_suspend = true;
     return 0;
 }
@@ -87,6 +91,11 @@ void stream_deinit(struct stream *stream)
 {
     ws_future_free(stream->future);
     free(stream->args);
+    pthread_mutex_lock(&stream->client->lock);
+    for (size_t i = 0; i < COUNT_OF(stream->held); i++)
+        if (stream->held[i])
+            heap_let_go(&stream->client->heap, stream->held[i]);
+    pthread_mutex_unlock(&stream->client->lock);
 }
 
 struct purpose stream_batch_purpose(const struct stream *stream)

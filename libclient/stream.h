@@ -16,6 +16,7 @@ struct stream {
     /* For one that may: what the job was submitted with, since the user's memory may change. */
     ws_range ranges[WS_MAX_RANGES];
     void *args;
+    struct allocation *held[WS_MAX_RANGES]; /* So that no other buffer gets a range's address. */
     /* Of the session that it is open in. */
     uint64_t session;
     bool may_end_batches_early;

@@ -75,6 +75,7 @@ static int report_and_deliver(ws_future *future, struct error *error)
     return future_report(future, error);
 }
 
+/* Returns 0 once the future has settled, whatever its status. */
 static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
 {
     ws_future *future = what;
@@ -82,8 +83,7 @@ static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
     pthread_mutex_lock(&client->lock);
     int r = future_settle_if_ended(future) ? 0 : await(future, deadline_ns, error);
     enforce_limit(future);
-    if (future->settled)
-        r = report_and_deliver(future, error);
+    r = future->settled ? 0 : r;
     pthread_mutex_unlock(&client->lock);
     return r;
 }
@@ -91,11 +91,20 @@ static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
 int ws_wait(ws_future *future, int timeout_ms)
 {
     struct error *error = thread_error();
-    const int r = future_check(future, error);
+    int r = future_check(future, error);
     if (r < 0)
         return r;
-    return future->client ? wait_in_slices(wait_for_one, future, timeout_ms, error)
-                          : report_and_deliver(future, error);
+    ws_client *client = future->client;
+    if (!client)
+        return report_and_deliver(future, error);
+    if ((r = wait_in_slices(wait_for_one, future, timeout_ms, error)) < 0)
+        return r;
+
+    DISABLE_CANCELLATION;
+    pthread_mutex_lock(&client->lock);
+    r = report_and_deliver(future, error);
+    pthread_mutex_unlock(&client->lock);
+    return r;
 }
 
 /* The static functions that follow need the client's lock, but for this one. */

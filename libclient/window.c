@@ -116,13 +116,24 @@ static int submit_batch(const struct window *window, struct parcel *parcel, stru
     return submit_part(stream->client, &batch, &purpose, &parcel->future, error);
 }
 
+/* A suspended stream has run all items before this one. Earlier batches may have been refused. */
+static int64_t first_not_run(const struct window *window, const struct parcel *refused)
+{
+    for (uint64_t number = window->retired; number < window->sent; number++) {
+        const struct parcel *parcel = parcel_at(window, number);
+        if (!parcel->future || wait_out(parcel->future, -1) != 0)
+            return parcel->first;
+    }
+    return refused->first;
+}
+
 static int start_batch(struct window *window, struct parcel *parcel, struct error *error)
 {
     int r = submit_batch(window, parcel, error);
     if (r == -EDQUOT && (r = fetch_all_spills(window, error)) == 0)
         r = submit_batch(window, parcel, error);
     while ((r == -ECANCELED || r == -ECONNRESET) && stream_was_suspended(window->stream)) {
-        if ((r = stream_resume(window->stream, parcel->first, error)) < 0)
+        if ((r = stream_resume(window->stream, first_not_run(window, parcel), error)) < 0)
             return r;
         r = submit_batch(window, parcel, error);
     }

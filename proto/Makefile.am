@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
 	proto/bundle.c proto/bundle.h \
+	proto/cgroup.c proto/cgroup.h \
 	proto/child.c proto/child.h \
 	proto/dependencies.c proto/dependencies.h \
 	proto/descriptor.c proto/descriptor.h \
@@ -18,6 +19,7 @@ proto_libproto_la_SOURCES = \
 	proto/loader.c proto/loader.h \
 	proto/memfd.c proto/memfd.h \
 	proto/module.c proto/module.h \
+	proto/oom.c proto/oom.h \
 	proto/paths.c proto/paths.h \
 	proto/records.h \
 	proto/relink.c proto/relink.h \

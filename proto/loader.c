@@ -48,6 +48,7 @@ static void hold_forks(const struct loader *loader, bool holds)
 struct load {
     struct loader *loader;
     const Wsd__Bundle *bundle;
+    bool may_adopt; /* The program's own libraries may stand in for copies. */
     const char *paths[BUNDLE_MAX_OBJECTS];
     bool is_copy[BUNDLE_MAX_OBJECTS];
     struct loaded_object *fresh[BUNDLE_MAX_OBJECTS]; /* NULL if the process has it already. */
@@ -108,13 +109,18 @@ static char *join_needed_paths(const struct load *load, const struct image *imag
     return out && fclose(out) == 0 ? joined : NULL;
 }
 
+/* A second copy of a library that the program has would repeat what its constructors register. */
+static const char *adopt(const struct load *load, size_t index)
+{
+    return index && load->may_adopt ? shared_library_adopt(load->bundle->objects[index]) : NULL;
+}
+
 /* Gives a path to the object and to all that it needs, and lists the fresh ones in that order. */
 /* NOLINTNEXTLINE(misc-no-recursion): each call gives another of the bundle's objects a path. */
 static int place(struct load *load, size_t index, struct error *error)
 {
     const Wsd__SharedObject *source = load->bundle->objects[index];
-    if (load->paths[index] ||
-        (index && load->loader->is_guest && (load->paths[index] = shared_library_adopt(source))))
+    if (load->paths[index] || (load->paths[index] = adopt(load, index)))
         return 0;
     int r = object_new(&load->fresh[index], error);
     if (r < 0)
@@ -255,6 +261,8 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, const struct lo
         return fail_memory(error);
     load->loader = loader;
     load->bundle = bundle;
+    const struct image module = bundle_image(bundle, 0);
+    load->may_adopt = loader->is_guest && !(traits_of(&module) & TRAIT_CHANGES_CXX_RUNTIME);
     load->newest = loader->newest;
 
     /* A library that was built with -ffast-math has a constructor that changes the modes. */

@@ -9,11 +9,17 @@ struct table_place {
     uint32_t next_free;
 };
 
+void table_visit(const struct table *table, void (*visit)(void *item))
+{
+    for (uint32_t i = 0; i < table->length; i++)
+        if (table->places[i].item)
+            visit(table->places[i].item);
+}
+
 void table_clear(struct table *table, void (*release)(void *item))
 {
-    for (uint32_t i = 0; release && i < table->length; i++)
-        if (table->places[i].item)
-            release(table->places[i].item);
+    if (release)
+        table_visit(table, release);
     free(table->places);
     *table = (struct table){ 0 };
 }

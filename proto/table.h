@@ -14,6 +14,8 @@ struct table {
     uint32_t count;      /* Items held. */
 };
 
+void table_visit(const struct table *table, void (*visit)(void *item));
+
 /* Calls `release`, unless NULL, on every item, and leaves the table empty. */
 void table_clear(struct table *table, void (*release)(void *item));
 

@@ -4,7 +4,8 @@ EXTRA_DIST += tests/aarch64 tests/abi tests/debian_sources.sh tests/fuzz tests/i
 if HAVE_TESTS
 SUITES = deque scheduler loops bad_jobs futures buffers modules protocol \
 	daemon reductions tasks graphs foreach stock debugging autostart wsctl examples \
-	shares limits faults reattach processes trust chaos sizing configuration long
+	shares limits faults reattach processes trust \
+	libraries leftovers surroundings guest timeouts give_back system chaos sizing configuration long
 check_PROGRAMS = \
 	tests/test_deque tests/test_scheduler tests/test_loops tests/test_bad_jobs \
 	tests/test_futures tests/test_buffers tests/test_modules tests/test_protocol \
@@ -12,9 +13,11 @@ check_PROGRAMS = \
 	tests/test_reductions tests/test_tasks tests/test_graphs tests/test_foreach \
 	tests/test_stock tests/test_debugging tests/test_shares tests/test_limits \
 	tests/test_faults tests/test_reattach tests/test_processes tests/test_trust \
-	tests/test_chaos tests/test_sizing tests/test_configuration tests/test_long
+	tests/test_chaos tests/test_sizing tests/test_configuration tests/test_long \
+	tests/test_libraries tests/test_leftovers tests/test_surroundings tests/test_guest \
+	tests/test_timeouts tests/test_give_back tests/test_system
 check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/modules/unruly.la \
-	tests/support/libsupport.la
+	tests/modules/untidy.la tests/support/libsupport.la
 if !BENCH
 check_LTLIBRARIES += bench/tasks/workloads.la
 endif
@@ -57,6 +60,13 @@ tests_test_chaos_LDFLAGS = -no-install
 tests_test_sizing_LDFLAGS = -no-install
 tests_test_configuration_LDFLAGS = -no-install
 tests_test_long_LDFLAGS = -no-install
+tests_test_libraries_LDFLAGS = -no-install
+tests_test_leftovers_LDFLAGS = -no-install
+tests_test_surroundings_LDFLAGS = -no-install
+tests_test_guest_LDFLAGS = -no-install
+tests_test_timeouts_LDFLAGS = -no-install
+tests_test_give_back_LDFLAGS = -no-install
+tests_test_system_LDFLAGS = -no-install
 tests_test_sizing_LDADD = daemon/control/libplan.la $(LDADD)
 
 tests_support_libsupport_la_SOURCES = \
@@ -66,7 +76,8 @@ tests_support_libsupport_la_SOURCES = \
 	tests/support/process.c tests/support/process.h \
 	tests/support/raw.c tests/support/raw.h \
 	tests/support/test.c tests/support/test.h \
-	tests/support/trials.c tests/support/trials.h
+	tests/support/trials.c tests/support/trials.h \
+	tests/support/visit.c tests/support/visit.h
 
 # Without an -rpath, libtool would make no shared object of what is not installed.
 tests_modules_callbacks_la_SOURCES = tests/modules/callbacks.c tests/modules/callbacks.h
@@ -76,6 +87,8 @@ tests_modules_model_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 tests_modules_unruly_la_SOURCES = tests/modules/unruly.c tests/modules/unruly.h
 tests_modules_unruly_la_LIBADD = -lm
 tests_modules_unruly_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
+tests_modules_untidy_la_SOURCES = tests/modules/untidy.cpp tests/modules/untidy.h
+tests_modules_untidy_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 
 tests/run.sh: tests/run.sh.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) tests && $(SED) 's|@SUITES[@]|$(SUITES)|' $< >$@ && chmod +x $@

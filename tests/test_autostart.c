@@ -93,6 +93,28 @@ TEST(the_daemon_keeps_nothing_of_the_client_that_started_it)
     daemon_stop(&daemon);
 }
 
+TEST(inside_a_batch_job_the_daemon_keeps_to_the_cpus_of_the_jobs_tasks)
+{
+    cpu_set_t all, one;
+    if (sched_getaffinity(0, sizeof all, &all) < 0 || !CPU_ISSET(0, &all) || !CPU_ISSET(1, &all))
+        test_skip("it needs the CPUs 0 and 1");
+    be_a_new_user();
+    test_setenv("SLURM_JOB_ID", "7");
+    CPU_ZERO(&one);
+    CPU_SET(1, &one);
+    for (int tasks = 1; tasks <= 2; tasks++) {
+        test_setenv("SLURM_CPU_BIND_LIST", tasks == 1 ? NULL : "0x0001,0x0002");
+        const pid_t client = process_fork();
+        if (client == 0)
+            _exit(sched_setaffinity(0, sizeof one, &one) || !sum_is_right(NULL));
+        const int status = process_wait(client);
+        const struct daemon daemon = find_daemon();
+        CHECK(status == 0 && sched_getaffinity(daemon.pid, sizeof all, &all) == 0);
+        CHECK(CPU_COUNT(&all) == tasks && CPU_ISSET(1, &all));
+        daemon_stop(&daemon);
+    }
+}
+
 TEST(a_killed_daemon_is_replaced_by_the_next_client)
 {
     be_a_new_user();

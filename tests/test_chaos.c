@@ -1,7 +1,8 @@
 /*
  * Clients run jobs with known answers while they are killed and stopped, callbacks crash, and the
- * daemon is killed and restarted. $WSD_CHAOS_SECONDS says for how long, and then the counts are
- * printed. $WSD_CHAOS_SEED chooses the jobs and the blows, though not how they meet.
+ * daemon is killed and restarted. Short-lived clients come in between, whose modules have their own
+ * libraries, thread-local data, keys and threads. $WSD_CHAOS_SECONDS says for how long, and then
+ * the counts are printed. $WSD_CHAOS_SEED chooses the jobs and the blows, though not how they meet.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 
 #include "tests/support/raw.h"
 #include "tests/support/trials.h"
+#include "tests/support/visit.h"
 
 #define CLIENTS 4
 #define THREADS 2
@@ -18,8 +20,9 @@
 /* Shared with the clients. */
 static struct ledger {
     _Atomic bool has_wrecks, is_over;
-    _Atomic uint64_t kills; /* Of the daemon, doubled; odd while it is down. */
-    _Atomic uint64_t right, reset, wrecks;
+    _Atomic uint64_t kills;        /* Of the daemon, doubled; odd while it is down. */
+    _Atomic uint64_t replacements; /* The same, with the restarts. */
+    _Atomic uint64_t right, reset, wrecks, visits;
     _Atomic uint64_t last_answer_ns[CLIENTS][THREADS];
     struct error complaints[CLIENTS];
 } * ledger;
@@ -42,16 +45,64 @@ static void complain(size_t client, int status)
     _exit(1);
 }
 
+/* ThreadSanitizer cannot stop a thread that is waiting. */
+static int leave_any_thread(uint64_t *seed)
+{
+#ifdef __SANITIZE_THREAD__
+    (void)seed;
+    return visit_and_leave("socket", LEFTOVER_JOINED_LATE);
+#else
+    if (!ledger->has_wrecks || test_random(seed, 20))
+        return visit_and_leave("socket", (enum leftover)test_random(seed, LEFTOVER_HARMLESS_COUNT));
+    const int r = visit_and_leave("socket", LEFTOVER_CRASHING);
+    return r == -ECONNRESET ? 0 : r ? r : TRIAL_WRONG;
+#endif
+}
+
+/* A new client finds no daemon during a restart, and does not wait for one. */
+static int pay_visit(uint64_t *seed)
+{
+    const uint64_t before = ledger->replacements, kind = test_random(seed, 4);
+    const int r = kind == 0   ? leave_any_thread(seed)
+                  : kind == 1 ? visit("socket", UNTIDY, "use_thread_data")
+                              : visit("socket", kind == 2 ? "2/a.so" : "3/a.so", "f");
+    if (r >= 0) {
+        ledger->visits++;
+        return r == (int)kind ? 0 : TRIAL_WRONG;
+    }
+    return dial_found_nobody(r) && (before % 2 || ledger->replacements != before) ? 0 : r;
+}
+
+/* Only a new daemon may reset a module's globals. `count` and `since` are from the last call. */
+static int check_globals(ws_client *client, int *count, uint64_t *since)
+{
+    const uint64_t before = ledger->replacements;
+    const int r = result_of(client, UNTIDY, "use_thread_data");
+    const bool is_right = r == *count + 1 || *since % 2 || ledger->replacements != *since;
+    if (r < 0)
+        return r;
+    *count = r;
+    *since = before;
+    return is_right ? 0 : TRIAL_WRONG;
+}
+
 static void *play(void *argument)
 {
     const struct player *player = argument;
     struct trials trials;
+    int count = 0;
+    uint64_t since = 1;
+    /* Its state keeps the daemon from renewing itself, so only some of the clients have any. */
+    const bool keeps_state = player->client == 1 && player->thread == 0 && player->seed % 2;
     for (bool is_ready = false; !ledger->is_over;) {
         const uint64_t kills = ledger->kills;
         const bool wrecks = is_ready && ledger->has_wrecks && test_random(&trials.seed, 100) == 0;
-        const int r = !is_ready ? trials_init(&trials, player->handle, player->seed)
-                      : wrecks  ? trials_run_wreck(&trials)
-                                : trials_run_one(&trials);
+        const uint64_t turn = is_ready ? test_random(&trials.seed, 50) : 0;
+        const int r = !is_ready   ? trials_init(&trials, player->handle, player->seed)
+                      : wrecks    ? trials_run_wreck(&trials)
+                      : turn == 1 ? pay_visit(&trials.seed)
+                      : turn == 2 && keeps_state ? check_globals(player->handle, &count, &since)
+                                                 : trials_run_one(&trials);
         if (r != 0 && !is_excused(r, kills))
             complain(player->client, r);
         if (is_ready)
@@ -138,8 +189,10 @@ static void strike_daemon(struct storm *storm)
 {
     const bool is_polite = test_random(&storm->seed, 2);
     ledger->kills += !is_polite;
+    ledger->replacements++;
     (is_polite ? daemon_stop : daemon_kill)(&storm->daemon);
     start_daemon(storm);
+    ledger->replacements++;
     ledger->kills += !is_polite;
     storm->restarts += is_polite;
 }
@@ -160,11 +213,35 @@ static uint64_t setting(const char *name, uint64_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
+/* The libraries have one name, and each has a `step` that the C library has too. */
+static void compile_modules(void)
+{
+    for (int value = 2; value <= 3; value++) {
+        const char *library = test_format("%d/libk.so", value);
+        compile_c(library, "-Wl,-soname,libk.so",
+                  test_format("int step(void) { return %d; }", value));
+        compile_c(test_format("%d/a.so", value), test_format("%s -Wl,-rpath,'$ORIGIN'", library),
+                  "int step(void);" RESULT_IS("step()"));
+    }
+}
+
+static void print_counts(const struct storm *storm, uint64_t resident, uint64_t resident_after)
+{
+    printf("right answers %" PRIu64 ", -ECONNRESET %" PRIu64 ", contained faults %" PRIu64
+           ", short-lived clients %" PRIu64 "; clients killed %" PRIu64 ", stopped %" PRIu64
+           "; daemon killed %" PRIu64 ", restarted %" PRIu64 ", renewed %" PRIu64
+           "; resident KiB %" PRIu64 " to %" PRIu64 "\n",
+           ledger->right, ledger->reset, ledger->wrecks, ledger->visits, storm->client_kills,
+           storm->client_stops, ledger->kills / 2, storm->restarts, storm->renewals, resident >> 10,
+           resident_after >> 10);
+}
+
 TEST(every_job_gives_the_right_answer_or_an_explicit_error)
 {
     const uint64_t seconds = setting("WSD_CHAOS_SECONDS", 8);
     alarm((unsigned)seconds + 300);
     test_setenv("WSD_REATTACH_MS", "60000");
+    compile_modules();
     ledger = process_share(sizeof *ledger);
     struct storm storm = { .seed = setting("WSD_CHAOS_SEED", 1) };
     start_daemon(&storm);
@@ -176,8 +253,10 @@ TEST(every_job_gives_the_right_answer_or_an_explicit_error)
 
     /* A restart would hide a leak, so one daemon lives through the last quarter. */
     rage(&storm, SECOND / 2, false);
+    ledger->replacements++;
     daemon_stop(&storm.daemon);
     start_daemon(&storm);
+    ledger->replacements++;
     rage(&storm, seconds * SECOND / 16, false);
     const uint64_t resident = count_resident_bytes(storm.daemon.pid);
     rage(&storm, seconds * SECOND * 3 / 16, false);
@@ -192,17 +271,13 @@ TEST(every_job_gives_the_right_answer_or_an_explicit_error)
     raw_greet(storm.daemon.socket, 0);
     CHECK_SOON(count_open_files(storm.daemon.pid) == files &&
                count_shared_mappings(storm.daemon.pid) == 1);
+    CHECK_SOON(test_has_sanitizer() ||
+               count_resident_bytes(storm.daemon.pid) < resident + (4 << 20));
     const uint64_t resident_after = count_resident_bytes(storm.daemon.pid);
-    CHECK(test_has_sanitizer() || resident_after < resident + (4 << 20));
-    CHECK(ledger->right > 0 && storm.client_kills > 0 && ledger->kills + storm.restarts > 0);
+    CHECK(ledger->right > 0 && ledger->visits > 0 && storm.client_kills > 0 &&
+          ledger->kills + storm.restarts > 0);
     daemon_stop(&storm.daemon);
 
     if (getenv("WSD_CHAOS_SECONDS"))
-        printf("right answers %" PRIu64 ", -ECONNRESET %" PRIu64 ", contained faults %" PRIu64
-               "; clients killed %" PRIu64 ", stopped %" PRIu64 "; daemon killed %" PRIu64
-               ", restarted %" PRIu64 ", renewed %" PRIu64 "; resident KiB %" PRIu64 " to %" PRIu64
-               "\n",
-               ledger->right, ledger->reset, ledger->wrecks, storm.client_kills, storm.client_stops,
-               ledger->kills / 2, storm.restarts, storm.renewals, resident >> 10,
-               resident_after >> 10);
+        print_counts(&storm, resident, resident_after);
 }

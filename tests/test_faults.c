@@ -4,6 +4,7 @@
 
 #include "tests/support/model.h"
 #include "tests/support/raw.h"
+#include "tests/support/visit.h"
 
 static int count_to_1000(void *state, ws_range *item)
 {
@@ -33,11 +34,6 @@ static void check_pool_is_whole(struct model *m)
     job.flags = WS_OFFLOAD | WS_FIXED_SPLIT;
     m->fixture.tally->quorum = (uint32_t)workers;
     CHECK_EQ(ws_parallel_for(m->client, &job), 0);
-}
-
-static unsigned count_renewals(const struct daemon *daemon)
-{
-    return count_occurrences(file_read(daemon->log), "listening at") - 1;
 }
 
 static const char *const places[] = { "task", "loop", "fork", "follow_up", "each", "combine" };
@@ -82,9 +78,9 @@ TEST(it_renews_itself_when_next_idle_and_nobody_notices)
     for (unsigned round = 0; round < 3; round++) {
         ws_future *gated = fixture_submit_gated(&other.fixture);
         CHECK_EQ(misbehave(&m, "task", MISDEED_SEGFAULT, 0), -EFAULT);
-        CHECK(ws_wait(gated, 300) == -ETIMEDOUT && count_renewals(daemon) == round);
+        CHECK(ws_wait(gated, 300) == -ETIMEDOUT && daemon_count_renewals(daemon) == round);
         fixture_open_gate(&other.fixture);
-        CHECK_SOON(count_renewals(daemon) == round + 1);
+        CHECK_SOON(daemon_count_renewals(daemon) == round + 1);
         CHECK_EQ(model_finish(gated), 0);
         CHECK_EQ(daemon_status(daemon->socket)->pid, daemon->pid);
         CHECK_EQ(SHELL_NUMBER("cat /proc/%d/task/*/comm | grep -c work", daemon->pid),
@@ -138,14 +134,45 @@ TEST(a_callback_that_will_not_stop_is_stopped_after_the_grace)
 
 TEST(a_daemon_that_a_dead_thread_has_wedged_restarts)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("ThreadSanitizer delivers no signal to a thread that waits for a lock");
-#endif
+    test_needs_signals_in_waits();
     struct model m = model_open(2);
     const int status = misbehave(&m, "task", MISDEED_WEDGE, 0);
     CHECK(status == -EFAULT || status == -ECONNRESET);
-    CHECK_SOON(count_renewals(&m.fixture.daemon) == 1);
+    CHECK_SOON(daemon_count_renewals(&m.fixture.daemon) == 1);
     CHECK_HAS(file_read(m.fixture.daemon.log), "wedged");
+    model_close(&m);
+}
+
+/* A stack that overflows inside ws_spawn() can do this. */
+TEST(a_crash_with_a_lock_of_the_pools_is_noticed_like_any_other)
+{
+    test_needs_signals_in_waits();
+    compile_c("a.so", "-I" SOURCE(""),
+              "#include \"daemon/jobs/strand.h\"\n" RESULT_IS(
+                  "pthread_mutex_lock(&strand_of(t)->job->flow->lock), abort(), 0"));
+    struct model m = model_open(2);
+    CHECK_EQ(result_of(m.client, "./a.so", "f"), -ECONNRESET);
+    CHECK_SOON(daemon_count_renewals(&m.fixture.daemon) == 1);
+    CHECK_HAS(file_read(m.fixture.daemon.log), "wedged");
+    model_close(&m);
+}
+
+/* Since glibc 2.41, a thread that was stopped inside the C library's exit() blocks every other. */
+TEST(every_way_to_exit_is_contained_again_and_again)
+{
+    static const char *const ways[] = {
+        "exit(1)",    "quick_exit(1)",       "err(1, 0)",
+        "errx(1, 0)", "error(1, 0, \"no\")", "error_at_line(1, 0, \"f\", 1, \"no\")"
+    };
+    struct model m = model_open(2);
+    ws_future *gated = fixture_submit_gated(&m.fixture); /* So that it is one process throughout. */
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        compile_c("a.so", test_format("'-DWAY=%s'", ways[i]), RESULT_IS("WAY, 0"));
+        for (int round = 0; round < 2; round++)
+            CHECK_FAILS(result_of(m.client, "./a.so", "f"), -EFAULT, "exit()");
+    }
+    fixture_open_gate(&m.fixture);
+    CHECK_EQ(model_finish(gated), 0);
     model_close(&m);
 }
 

@@ -1,7 +1,7 @@
 /* Finding and loading modules, and refusing broken ones. They are compiled on the spot. */
 #include <sys/stat.h>
 
-#include "tests/support/fixture.h"
+#include "tests/support/visit.h"
 
 /* Its callback "f" returns VALUE. */
 #define PLAIN                                                                                      \
@@ -10,9 +10,7 @@
 
 static void compile(const char *path, const char *flags, const char *source)
 {
-    file_write("module.c", test_format("#include <stdlib.h>\n#include <ws/module.h>\n%s", source));
-    CHECK_SHELL(0, "%s -shared -fPIC -I" SOURCE("proto/include") " module.c -o %s %s",
-                strstr(source, "inline") ? "c++ -std=c++20 -xc++" : "cc", path, flags);
+    (strstr(source, "inline") ? compile_cxx : compile_c)(path, flags, source);
 }
 
 /* What the module's "f" returns, both in the pool and, if it may help, in the caller. */

@@ -1,6 +1,6 @@
 /* How many seats there are and where, on machines that this one is not. */
-#include "daemon/control/cgroup.h"
 #include "daemon/control/plan.h"
+#include "proto/cgroup.h"
 #include "tests/support/process.h"
 
 #define NO_QUOTA UINT32_MAX
@@ -100,6 +100,8 @@ TEST(a_container_may_have_its_group_mounted_at_the_top)
     file_write("sys/fs/cgroup/cpu.max", "250000 100000\n");
     CHECK_EQ(cgroup_cpu_quota("."), 3);
     CHECK_EQ(cgroup_cpu_quota("nowhere"), NO_QUOTA);
+    file_write("sys/fs/cgroup/memory.max", "1000000\n");
+    CHECK_EQ(cgroup_memory_limit("."), 1000000);
 }
 
 TEST(every_core_comes_before_any_sibling)

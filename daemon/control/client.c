@@ -50,7 +50,6 @@ static void hang_up(struct letter *letter)
         account_empty(&client->account);
     if (client->modules)
         unloading_start(client);
-    oom_mark_client(&client->oom_mark, client->peer.credentials.pid, 0);
     pool_forget_drained(&client->commons->pool);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, -1);
     quota_add(&client->account.quota, RESOURCE_MODULES, -(int64_t)client->module_count);
@@ -152,6 +151,10 @@ void client_expel(struct client *client, uint64_t id, int status, const struct e
     log_event(LOG_WARNING, (struct log_subject){ .client = &client->account.badge }, "dropped: %s",
               error->text);
     send_last_word(client, id, status, error, client_has_state(client));
+    if (!client->closed) {
+        client->why_expelled = *error;
+        client->account.why_closed = &client->why_expelled;
+    }
     client_close(client);
 }
 

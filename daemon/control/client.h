@@ -7,7 +7,6 @@
 
 #include "daemon/control/configuration.h"
 #include "daemon/control/errand.h"
-#include "daemon/control/oom.h"
 #include "daemon/control/peer.h"
 #include "daemon/control/reclaim.h"
 #include "daemon/control/seats.h"
@@ -57,7 +56,6 @@ struct client {
     bool greeted; /* From its Hello until the daemon hangs up. */
     bool closed;
     bool reattaches;
-    struct oom_mark oom_mark;
     struct module_set *modules; /* NULL until it first asks for one. */
     uint64_t module_count;      /* Those that it was given. */
     struct {
@@ -69,6 +67,7 @@ struct client {
     uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
 
     /* The rest is client.c's. */
+    struct error why_expelled;
     struct source source;
     struct wire_reader reader;
     struct wire_writer writer;

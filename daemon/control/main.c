@@ -8,7 +8,6 @@
 
 #include "daemon/control/detach.h"
 #include "daemon/control/log.h"
-#include "daemon/control/oom.h"
 #include "daemon/control/reclaim.h"
 #include "daemon/control/renewal.h"
 #include "daemon/control/server.h"
@@ -16,12 +15,14 @@
 #include "daemon/modules/probe.h"
 #include "daemon/modules/static_tls.h"
 #include "proto/dial.h"
+#include "proto/oom.h"
 #include "proto/paths.h"
 #include "proto/util.h"
 
 #define EXIT_USAGE 2
 
 #define AUTOSTART_IDLE_EXIT_S 300
+#define OOM_ADJUSTMENT        (-900)
 #define SYSTEM_GROUP          "wsd"
 
 static const char usage[] =
@@ -201,7 +202,8 @@ static int run(struct options *options, char **argv, struct error *error)
     }
     renewal_prepare(argv, &listener);
     probe_prepare();
-    oom_protect_daemon();
+    if (oom_adjustment() > OOM_ADJUSTMENT)
+        oom_adjust(OOM_ADJUSTMENT);
     reclaim_tune_malloc();
     return server_run(&listener, &options->configuration, &settings, error);
 }

@@ -12,7 +12,7 @@
 #define PAUSES_PER_TRIM 20
 
 /* How much the daemon may grow before it is trimmed, and before it is taken to have leaks. */
-#define TRIM_BYTES         (8 << 20)
+#define TRIM_BYTES         (3 << 20)
 #define LEAKED_BYTES       (48 << 20)
 #define LEAKED_DESCRIPTORS 256
 

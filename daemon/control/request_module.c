@@ -134,13 +134,6 @@ static int publish_callbacks(struct loading *loading)
     return 0;
 }
 
-/* The child that tried the module had room, so only other modules can have taken it here. */
-static bool lacks_static_tls(const struct loading *loading)
-{
-    return loading->result == -ENOEXEC && strstr(loading->error.text, "static TLS") &&
-           loading->client->commons->residue.static_tls;
-}
-
 static void loading_free(struct loading *loading)
 {
     closep(&loading->fd);
@@ -162,9 +155,13 @@ static void finish(struct errand *errand, int result)
         loading->module->is_published = true;
         client->module_count++;
         r = publish_callbacks(loading);
-    } else if (lacks_static_tls(loading)) {
+    } else if (r == -ENOSPC && client->commons->residue.static_tls) {
         client->commons->must_renew = true;
         r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to regain static TLS");
+    } else if (r == -ENOSPC) {
+        r = fail(&loading->error, -ENOEXEC,
+                 "other modules have all of the daemon's static TLS; build this one without "
+                 "-ftls-model=initial-exec");
     }
     if (r < 0)
         client_send_status(client, loading->request_id, r, &loading->error);

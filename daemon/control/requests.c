@@ -58,19 +58,6 @@ static void greet(struct client *client, const Wsd__Request *request)
                     (const int[]){ pool->board_fd, channel }, channel < 0 ? 0 : 2);
 }
 
-static void update_oom_score(struct client *client)
-{
-    oom_mark_client(&client->oom_mark, client->peer.credentials.pid,
-                    quota_used(&client->account.quota, RESOURCE_MAPPED_BYTES));
-}
-
-static int remove_buffer(struct client *client, uint64_t buffer_id, struct error *error)
-{
-    const int r = account_remove_buffer(&client->account, buffer_id, error);
-    update_oom_score(client);
-    return r;
-}
-
 static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *request, int fd,
                       struct error *error)
 {
@@ -81,7 +68,6 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
                                      &buffer.id, error);
     if (r < 0)
         return r;
-    update_oom_score(client);
     buffer.has_id = true;
     client_send(client, id, REPLY(BUFFER, buffer, &buffer));
     return 0;
@@ -183,8 +169,9 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_ADD_BUFFER:
         return add_buffer(client, request->id, request->add_buffer, *fd, error);
     case WSD__REQUEST__BODY_REMOVE_BUFFER:
-        return acknowledge(client, request->id,
-                           remove_buffer(client, request->remove_buffer->id, error));
+        return acknowledge(
+            client, request->id,
+            account_remove_buffer(&client->account, request->remove_buffer->id, error));
     case WSD__REQUEST__BODY_LOAD_MODULE:
         return request_load_module(client, request->id, request->load_module, fd, error);
     case WSD__REQUEST__BODY_SUBMIT:

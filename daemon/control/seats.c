@@ -3,8 +3,8 @@
 #include <hwloc/glibc-sched.h>
 #include <string.h>
 
-#include "daemon/control/cgroup.h"
 #include "daemon/control/log.h"
+#include "proto/cgroup.h"
 #include "proto/paths.h"
 
 static struct allowance read_allowance(void)

@@ -13,25 +13,23 @@
 /* A job in a ring ends without the control thread, which has to look to know that all have. */
 #define LOOK_NS (100 * MILLISECOND)
 
-/* A shared library's thread may have been running another client's code than the one it began for.
- */
+/* A shared library's thread may have been working for any client. Only the place can tell which. */
 static struct client *find_culprit(struct commons *commons, const struct thread_crash *crash)
 {
-    struct client *starter = NULL;
     list_for_each(node, &commons->clients) {
         struct client *client = CONTAINER_OF(node, struct client, link);
-        if (client->closed || !client->modules)
-            continue;
-        if (loader_contains(&client->modules->loader, crash->place))
+        if (!client->closed && client->modules &&
+            (crash->is_librarys ? loader_contains(&client->modules->loader, crash->place)
+                                : client->modules == loaded_module_of(crash->module)->set))
             return client;
-        starter = client->modules == loaded_module_of(crash->module)->set ? client : starter;
     }
-    return starter;
+    return NULL;
 }
 
 /* The client's jobs may wait for the thread or count on its work, so they cannot go on. */
 static void report_crash(struct commons *commons, const struct thread_crash *crash)
 {
+    alarm(FAULT_ALARM_S); /* The check after another fault may have called off its own. */
     struct error cause;
     fault_describe(crash->fault, &cause);
     error_prefix(&cause, "a thread that module %.200s started ",
@@ -42,6 +40,7 @@ static void report_crash(struct commons *commons, const struct thread_crash *cra
         client_expel(client, 0, -EFAULT, &cause);
     } else {
         log_error("%s", cause.text);
+        commons->must_renew |= crash->is_librarys; /* A job may be waiting for the thread. */
     }
 }
 

@@ -31,6 +31,8 @@ static void finish(struct errand *errand, int result)
     commons->residue.modules += residue->modules;
     commons->residue.mappings += residue->mappings;
     commons->residue.static_tls += residue->static_tls;
+    if (thread_group_count(&client->modules->threads))
+        account_keep_addresses(&client->account);
     account_empty(&client->account);
     account_unref(&client->account);
     reclaim_if_grown(&commons->reclaim);

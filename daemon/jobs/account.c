@@ -18,9 +18,14 @@ void buffer_unref(struct buffer *buffer)
 {
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1)
         return;
-    if (buffer->data)
-        munmap(buffer->data, buffer->size);
-    mappings_refund(1);
+    if (buffer->keeps_address) {
+        (void)mmap(buffer->data, buffer->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                   -1, 0);
+    } else {
+        if (buffer->data)
+            munmap(buffer->data, buffer->size);
+        mappings_refund(1);
+    }
     quota_add(buffer->quota, RESOURCE_BUFFERS, -1);
     quota_add(buffer->quota, RESOURCE_MAPPED_BYTES, -(int64_t)buffer->size);
     free(buffer);
@@ -136,7 +141,7 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
         mappings_refund(1);
         return fail_memory(error);
     }
-    *buffer = (struct buffer){ 1, readonly, NULL, size, &account->quota };
+    *buffer = (struct buffer){ 1, readonly, false, NULL, size, &account->quota };
     quota_add(buffer->quota, RESOURCE_BUFFERS, 1);
     quota_add(buffer->quota, RESOURCE_MAPPED_BYTES, (int64_t)size);
 
@@ -172,6 +177,16 @@ void account_empty(struct account *account)
     promises_clear(&account->promises);
     pthread_mutex_unlock(&account->lock);
     table_clear(&buffers, release_buffer);
+}
+
+static void keep_address(void *buffer)
+{
+    ((struct buffer *)buffer)->keeps_address = true;
+}
+
+void account_keep_addresses(struct account *account)
+{
+    table_visit(&account->buffers, keep_address);
 }
 
 int account_add_callback(struct account *account, struct routine *routine, uint64_t *id)

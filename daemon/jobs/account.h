@@ -13,6 +13,8 @@
 struct buffer {
     _Atomic uint32_t references;
     bool readonly;
+    /* A module's thread may still write to it, so nothing else may ever be mapped in its place. */
+    _Atomic bool keeps_address;
     void *data;
     size_t size;
     struct quota *quota;
@@ -50,6 +52,9 @@ struct account {
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
     _Atomic bool drained;
+    /* If the daemon closed it, the reason, for the jobs that fail of that. Set once, just before.
+     */
+    _Atomic(const struct error *) why_closed;
     bool has_lost_a_thread; /* One stopped for good in its modules' code. The control thread's. */
     /* NULL for a client that uses only the socket. Constant once a flow is watched. */
     struct channel *channel;
@@ -88,6 +93,9 @@ void account_close(struct account *account);
 
 /* Once it has drained: lets go of its buffers and names, since it may itself never be freed. */
 void account_empty(struct account *account);
+
+/* Sets keeps_address in all of its buffers. For the control thread. */
+void account_keep_addresses(struct account *account);
 
 /* Gives the account a channel, and returns a descriptor for the client to map; or -errno. */
 int account_open_channel(struct account *account, struct error *error);

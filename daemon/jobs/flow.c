@@ -43,3 +43,18 @@ struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct 
     pthread_mutex_unlock(&flow->lock);
     return task;
 }
+
+struct task *flow_extract(struct flow *flow, bool (*is_wanted)(const struct task *task))
+{
+    struct task_queue kept = { 0 }, taken = { 0 };
+    pthread_mutex_lock(&flow->lock);
+    for (struct task *task = atomic_load(&flow->tasks.head), *next; task; task = next) {
+        next = task->next;
+        append(is_wanted(task) ? &taken : &kept, task);
+    }
+    flow->tasks.tail = kept.tail;
+    flow->tasks.length = kept.length;
+    atomic_store(&flow->tasks.head, kept.head);
+    pthread_mutex_unlock(&flow->lock);
+    return taken.head;
+}

@@ -30,6 +30,7 @@ struct flow {
     _Atomic bool is_unwinding; /* A job of it has just been cancelled. By the patrol; relaxed. */
     /* Its threads that were evicted and still run. Raised by the control thread. */
     _Atomic uint32_t strays;
+    _Atomic bool has_failed_jobs; /* One may be in `tasks`. Set by anyone, cleared by the patrol. */
     struct task_queue tasks;
     struct task_queue paused; /* Threads that wait to resume. */
 
@@ -52,6 +53,9 @@ bool flow_push_shed(struct flow *flow, struct worker *worker, size_t most);
 
 /* Takes the oldest task; but given `wanted`, only if that is the one. */
 struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct task *wanted);
+
+/* Takes the tasks that `is_wanted` picks out of `tasks`, and returns them as a list. */
+struct task *flow_extract(struct flow *flow, bool (*is_wanted)(const struct task *task));
 
 /* These are sequentially consistent, for steps S2 and H2. */
 

@@ -45,6 +45,12 @@ static void release_lane(struct strand *strand)
     atomic_store_explicit(&strand->is_lane_held, false, memory_order_release);
 }
 
+void follow_ups_list(struct strand *strand)
+{
+    hold_lane(strand);
+    release_lane(strand);
+}
+
 void follow_ups_unlist(struct strand *strand)
 {
     if (!strand->is_spawner)

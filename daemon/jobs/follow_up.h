@@ -22,6 +22,9 @@ void follow_ups_queue(struct strand *strand);
 /* For a strand that is ending. Returns whether it had follow-ups, which are now that strand. */
 bool follow_ups_take_over(struct strand *strand);
 
+/* For a strand that has entered its post with follow-ups from an earlier turn. */
+void follow_ups_list(struct strand *strand);
+
 /* For a strand that is leaving its post. From then on its lane is its own again. */
 void follow_ups_unlist(struct strand *strand);
 

@@ -230,8 +230,11 @@ static void cancel(struct job *job, int status)
     /* Its own work: a batch's stream may be gone by now, and a batch is too short to matter. */
     work_fail(&job->own_work, status);
     atomic_store(&job->condemned, true);
-    struct pool *pool = job->pool; /* Once woken, the job may be gone. */
+    /* Once woken, the job may be gone. */
+    struct pool *pool = job->pool;
+    struct flow *flow = job->flow;
     wake(job);
+    atomic_store(&flow->has_failed_jobs, true);
     if (!atomic_load(&pool->is_patrolled))
         pool_call_patrol(pool);
 }

@@ -178,6 +178,8 @@ static void let_go(struct job *job)
 static void report(struct job *job, struct job_outcome *outcome, struct segment *result)
 {
     outcome->cpu_ns = atomic_load_explicit(&job->cpu_ns, memory_order_relaxed);
+    if (outcome->status == -ECONNRESET && job->account->why_closed)
+        outcome->error = job->account->why_closed;
     /* These first, so that a client which has seen the end finds it in the daemon too. */
     if (graph_keep_promise(job, outcome, result))
         result = NULL;
@@ -191,8 +193,9 @@ static void report(struct job *job, struct job_outcome *outcome, struct segment 
 /* The last of a module's code that a job runs: its combiner, and its scratch destructors. */
 static struct segment *take_result(struct job *job, struct worker *worker)
 {
-    struct post *post =
-        job->routine->reduces || job->own_work.lockers ? &job->pool->posts[worker->index] : NULL;
+    struct post *post = worker && (job->routine->reduces || job->own_work.lockers)
+                            ? &job->pool->posts[worker->index]
+                            : NULL;
     if (post) {
         post_enter(post, job, worker, now_ns());
         fp_mode_reset();

@@ -129,7 +129,8 @@ bool job_add_strand(struct job *job);
 /* Ends a strand that is not the last, since the caller has another. */
 void job_drop_strand(struct job *job);
 
-/* The last one ends the job, which is then gone. Returns whether this was the last. */
+/* The last one ends the job, which is then gone. Returns whether this was the last. `worker` may be
+ * NULL for a job that has failed and never ran. */
 bool job_end_strand(struct job *job, struct worker *worker);
 
 /*

@@ -4,6 +4,7 @@
 
 #include "daemon/jobs/follow_up.h"
 #include "daemon/jobs/poke.h"
+#include "daemon/jobs/start.h"
 
 /* Per seat. With more strays, a user's flows no longer evict one another. */
 #define STRAYS_PER_USER 4
@@ -103,6 +104,7 @@ static bool evict_if_in_the_way(struct post *post, void *context)
 static void inspect_flow(struct flow *flow, struct round *round)
 {
     const struct shares *shares = &round->patrol->pool->shares;
+    start_none_that_failed(flow);
     const bool is_unwinding = flow->unwinding_ns == round->now;
     if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
         atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);

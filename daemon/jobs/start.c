@@ -42,3 +42,21 @@ void start_job(struct task *task, struct worker *worker)
     }
     strand_end(&strand);
 }
+
+/* A stream may have scratch space to destroy, which only a worker can do. */
+static bool has_failed_unstarted(const struct task *task)
+{
+    const struct job *job = CONTAINER_OF(task, struct job, start);
+    return task->run == start_job && !job->stream && job->routine->kind != KIND_EACH &&
+           work_status(job->work);
+}
+
+void start_none_that_failed(struct flow *flow)
+{
+    if (!atomic_load(&flow->has_failed_jobs) || !atomic_exchange(&flow->has_failed_jobs, false))
+        return;
+    for (struct task *task = flow_extract(flow, has_failed_unstarted), *next; task; task = next) {
+        next = task->next;
+        job_end_strand(CONTAINER_OF(task, struct job, start), NULL);
+    }
+}

@@ -70,6 +70,8 @@ uint64_t strand_enter(struct strand *strand, struct worker *worker)
     strand->frame.task.stocked =
         strand->traits & TRAIT_SETS_FP_MODE ? &never_stocked : (const uint32_t *)&worker->stocked;
     post_enter(strand->post, strand->job, worker, now);
+    if (strand->frame.follow_ups.count)
+        follow_ups_list(strand);
     fp_mode_reset();
     return now;
 }

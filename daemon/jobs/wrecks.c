@@ -4,6 +4,7 @@
 
 #include "daemon/jobs/graph.h"
 #include "proto/fp_mode.h"
+#include "proto/traits.h"
 
 /* After the grace, a thread has this long to reach a fork or a join, where it holds no lock. */
 #define LAST_CALL_NS (50 * MILLISECOND)
@@ -60,6 +61,7 @@ static void await_pools_locks(const struct post *post)
 
 static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
 {
+    alarm(FAULT_ALARM_S); /* The check after another fault may have called off its own. */
     struct job *job = post->job, *owner = job_owner(job);
     if (!owner->wreck.is_listed) {
         struct error *cause = &post->cause;
@@ -72,6 +74,10 @@ static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
     add_wreck(wrecks, job);
 
     await_pools_locks(post); /* If it died holding one, the alarm renews the daemon. */
+    /* Threads that the callback started, and would have joined, may go on using its ranges. */
+    for (size_t i = 0; owner->routine->traits & TRAIT_USES_THREADS && i < owner->range_count; i++)
+        if (owner->buffers[i])
+            owner->buffers[i]->keeps_address = true;
     post->job = NULL;
     if (post->has_left_seat)
         quota_add(&job->account->quota, RESOURCE_THREADS, -1);

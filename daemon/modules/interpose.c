@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <threads.h>
 
 #include "daemon/modules/module_set.h"
@@ -86,6 +87,19 @@ __attribute__((format(printf, 3, 4))) static void module_error(int status, int n
     error(0, number, "%s", message.text);
     if (status)
         exit(status);
+}
+
+__attribute__((format(printf, 5, 6))) static void module_error_at_line(int status, int number,
+                                                                       const char *file,
+                                                                       unsigned line,
+                                                                       const char *format, ...)
+{
+    struct error message;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message.text, sizeof message.text, format, arguments);
+    va_end(arguments);
+    module_error(status, number, "%s:%u: %s", file, line, message.text);
 }
 
 /* The C library's would unwind a worker's stack, which other threads point into. */
@@ -177,9 +191,7 @@ static int module_pthread_setaffinity(pthread_t thread, size_t size, const cpu_s
 static sigset_t prepare_to_spawn(void)
 {
     sigset_t unblocked, old;
-    sigemptyset(&unblocked);
-    if (current_module())
-        surroundings_control_signals(&unblocked);
+    surroundings_control_signals(&unblocked);
     surroundings_unpin();
     pthread_sigmask(SIG_UNBLOCK, &unblocked, &old);
     return old;
@@ -228,11 +240,15 @@ static void reset_signals_in_child(void)
 
 /* ---- The locale ---- */
 
+static bool is_locale_fixed; /* Set before any thread is started. */
+
+/* Outside a module it is a shared library that asks, and the locale of all clients stays "C". */
 EXPORTED char *setlocale(int category, const char *name)
 {
     struct loaded_module *module = current_module();
-    return module ? locale_choose(&module->locales, category, name)
-                  : ORIGINAL(setlocale)(category, name);
+    if (module)
+        return locale_choose(&module->locales, category, name);
+    return ORIGINAL(setlocale)(category, is_locale_fixed ? NULL : name);
 }
 
 /* The daemon's global locale is not the module's. */
@@ -242,6 +258,32 @@ static locale_t module_uselocale(locale_t locale)
     locale_t own = module ? atomic_load(&module->locale) : (locale_t)0;
     locale_t old = uselocale(own && locale == LC_GLOBAL_LOCALE ? own : locale);
     return old == own ? LC_GLOBAL_LOCALE : old;
+}
+
+/* ---- Streams ---- */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): these are glibc's list of open streams. */
+void *_IO_iter_begin(void);
+void _IO_list_lock(void);
+void _IO_list_unlock(void);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+/* fflush(NULL) would wait for a stream of another client's, whose thread may have been stopped. */
+static int module_fflush(FILE *stream)
+{
+    if (stream)
+        return fflush(stream);
+    int r = 0;
+    _IO_list_lock();
+    for (stream = _IO_iter_begin(); stream; stream = stream->_chain) {
+        if (ftrylockfile(stream) != 0)
+            continue;
+        if (__fpending(stream) && fflush_unlocked(stream) != 0)
+            r = EOF;
+        funlockfile(stream);
+    }
+    _IO_list_unlock();
+    return r;
 }
 
 #define REDIRECT(name, function)                                                                   \
@@ -270,7 +312,9 @@ const struct redirect *interpose_redirects(void)
         REDIRECT("sched_setaffinity", module_sched_setaffinity),
         REDIRECT("pthread_setaffinity_np", module_pthread_setaffinity),
         REDIRECT("uselocale", module_uselocale),
+        REDIRECT("fflush", module_fflush),
         REDIRECT("error", module_error),
+        REDIRECT("error_at_line", module_error_at_line),
         REDIRECT("vfork", fork), /* Which runs the handlers below. */
         { 0 },
     };
@@ -279,5 +323,6 @@ const struct redirect *interpose_redirects(void)
 
 void interpose_prepare(void)
 {
+    is_locale_fixed = true;
     pthread_atfork(surroundings_unpin, NULL, reset_signals_in_child);
 }

@@ -52,8 +52,12 @@ static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle,
     int r = mappings_charge(set->mappings, mappings, error);
     if (r < 0)
         return r;
-    if ((r = probe_module(bundle, error)) < 0 ||
-        (r = loader_add(&set->loader, bundle, out, error)) < 0)
+    r = probe_module(bundle, error);
+    /* The child had room for it, so only other modules can have taken that here. */
+    if (r == 0 && (r = loader_add(&set->loader, bundle, out, error)) < 0 &&
+        strstr(error->text, "static TLS"))
+        r = -ENOSPC;
+    if (r < 0)
         mappings_refund(mappings);
     else
         set->mappings += mappings;

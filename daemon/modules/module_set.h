@@ -51,7 +51,7 @@ void module_set_free(struct module_set *set);
 
 /*
  * Tries a complete bundle in a child process, and loads it. It blocks meanwhile. It fails as
- * loader_add() does, or with -EDQUOT.
+ * loader_add() does, or with -EDQUOT, or with -ENOSPC if the static TLS is used up.
  */
 int module_set_load(struct module_set *set, const Wsd__Bundle *bundle,
                     const char name[static MODULE_NAME_SIZE], struct loaded_module **out,

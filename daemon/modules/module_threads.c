@@ -70,7 +70,7 @@ bool thread_groups_next_crash(struct thread_crash *out)
         continue;
     if (thread)
         *out = (struct thread_crash){ thread->module, thread->guard.fault_place,
-                                      thread->guard.fault, thread->call };
+                                      thread->guard.fault, thread->call, !thread->may_be_stopped };
     return thread;
 }
 
@@ -92,10 +92,7 @@ static void end_thread(void *argument)
 {
     struct module_thread *thread = argument;
     struct call *call = thread->call;
-    if (call || atomic_load(&thread->guard.stop) == STOP_RELEASED)
-        thread_data_forget_thread();
-    else
-        thread_data_end_thread();
+    thread_data_forget_thread();
     guard_deinit(&thread->guard);
     surroundings_enter(NULL, NULL);
     unlist(thread);
@@ -112,12 +109,33 @@ static void begin_thread(struct module_thread *thread)
     thread->guard.exit = &thread->exit;
     thread->guard.on_fault = on_fault;
     guard_init(&thread->guard);
-    if (thread->may_be_stopped)
+    if (thread->may_be_stopped) { /* Otherwise it may go on to run other clients' code. */
         thread_data_dedicate();
-    surroundings_enter(thread->module, NULL);
+        surroundings_enter(thread->module, NULL);
+    }
     modules_lock();
     thread->has_started = true;
     modules_unlock();
+}
+
+/* A call's thread has run the module's last destructors already. */
+static void leave_module(void *argument)
+{
+    const struct module_thread *thread = argument;
+    if (!thread->call)
+        thread_data_end_thread();
+    fault_contain(NULL);
+}
+
+/* The thread is guarded only within this function, however it leaves it. */
+__attribute__((noinline)) static void *run_guarded(struct module_thread *thread)
+{
+    void *value;
+    pthread_cleanup_push(leave_module, thread);
+    fault_contain(&thread->guard);
+    value = thread->run(thread->argument);
+    pthread_cleanup_pop(true);
+    return value;
 }
 
 /* getcontext() returns a second time if the thread is stopped, and then nobody will join it. */
@@ -125,11 +143,11 @@ __attribute__((noinline)) static void *run_until_stopped(struct module_thread *v
 {
     getcontext(&thread->exit);
     if (atomic_load(&thread->guard.stop) == STOP_RELEASED) {
+        fault_contain(NULL);
         pthread_detach(pthread_self());
         return NULL;
     }
-    fault_contain(&thread->guard);
-    return thread->run(thread->argument);
+    return run_guarded(thread);
 }
 
 static void *thread_main(void *argument)
@@ -173,12 +191,13 @@ static int start(struct module_thread model, thread_creator *create, pthread_t *
     return r;
 }
 
-/* std::thread has a function of libstdc++ call the module's. */
-static bool runs_own_code(const struct surroundings *module, void *(*run)(void *))
+/* A std::thread starts in libstdc++, with an object whose table of functions is its creator's. */
+static bool runs_own_code(const struct surroundings *module, void *(*run)(void *), void *argument)
 {
     Dl_info info;
     return loader_contains(module->code, (uintptr_t)run) ||
-           (dladdr((void *)run, &info) && strstr(info.dli_fname, "/libstdc++.so"));
+           (dladdr((void *)run, &info) && strstr(info.dli_fname, "/libstdc++.so") &&
+            loader_contains(module->code, *(uintptr_t *)argument));
 }
 
 int thread_group_start(struct thread_group *group, thread_creator *create, pthread_t *out,
@@ -200,7 +219,7 @@ int thread_group_start(struct thread_group *group, thread_creator *create, pthre
                                          .module = module,
                                          .run = run,
                                          .argument = argument,
-                                         .may_be_stopped = runs_own_code(module, run) },
+                                         .may_be_stopped = runs_own_code(module, run, argument) },
                  create, out, attributes);
 }
 
@@ -320,9 +339,10 @@ bool thread_group_close(struct thread_group *group)
             staying--;
         }
     }
-    while (!staying && thread_group_count(group))
+    for (const uint64_t end = now_ns() + STOP_LIMIT_NS;
+         !staying && thread_group_count(group) && now_ns() < end;)
         nanosleep(&round, NULL);
-    if (staying)
+    if (thread_group_count(group))
         return false;
     list_for_each(node, &group->threads)
         free(CONTAINER_OF(node, struct module_thread, link));

@@ -3,7 +3,8 @@
  * those that are still there when the client has gone are stopped, as the end of a process would.
  *
  * A thread that a shared library starts on a module's behalf, such as one of OpenMP's pool, may go
- * on to serve other clients. So it is guarded, but never stopped.
+ * on to serve other clients. So it is guarded, but never stopped, and does not get the
+ * module's locale.
  */
 #pragma once
 
@@ -48,6 +49,7 @@ struct thread_crash {
     uintptr_t place;                   /* The instruction that crashed, or 0. */
     int fault;
     bool is_reported; /* thread_group_call() has failed with it. */
+    bool is_librarys; /* A shared library started it, and may need it for any client. */
 };
 
 /* For the control thread. Returns false if no crash is left that it has not been given. */

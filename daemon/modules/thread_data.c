@@ -106,7 +106,8 @@ int thread_data_delete_key(pthread_key_t key)
     const size_t index = key - FIRST_KEY;
     const struct surroundings *module = surroundings_current();
     modules_lock();
-    const bool is_own = module && index < key_count && keys[index].client == module->code;
+    const bool is_own =
+        index < key_count && keys[index].client && (!module || keys[index].client == module->code);
     if (is_own)
         remove_key(index);
     modules_unlock();

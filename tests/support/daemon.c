@@ -17,6 +17,11 @@ int64_t daemon_count_workers(const struct daemon *daemon, const char *state)
                         daemon->pid, state);
 }
 
+unsigned daemon_count_renewals(const struct daemon *daemon)
+{
+    return count_occurrences(file_read(daemon->log), "listening at") - 1;
+}
+
 int notices_open(void)
 {
     const char *path = test_format("%s/notices", test_folder());

@@ -56,6 +56,9 @@ const Wsd__Status *daemon_status(const char *socket);
 /* The workers, spare ones too, whose state in /proc matches a pattern: "R", or "." for all. */
 int64_t daemon_count_workers(const struct daemon *daemon, const char *state);
 
+/* How often it has executed itself again. */
+unsigned daemon_count_renewals(const struct daemon *daemon);
+
 /* A socket for sd_notify(), named in $NOTIFY_SOCKET; and the wait for a message on it. */
 int notices_open(void);
 void notices_expect(int notices, const char *message);

@@ -126,15 +126,21 @@ struct tally *raw_add_tally(struct dial *raw, uint64_t *buffer_id)
     return raw_map(fd, sizeof(struct tally));
 }
 
-uint64_t raw_resolve(struct dial *raw, const char *name)
+const Wsd__Module *raw_load(struct dial *raw, const char *path)
 {
-    CLEANUP(closep) const int fd = open(CALLBACKS, O_RDONLY | O_CLOEXEC);
+    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC);
     Wsd__LoadModule load = WSD__LOAD_MODULE__INIT;
     const Wsd__Reply *reply = raw_call(raw, REQUEST(LOAD_MODULE, load_module, &load), fd);
     CHECK_EQ(reply->status, 0);
-    for (size_t i = 0; i < reply->module->n_callbacks; i++)
-        if (strcmp(reply->module->callbacks[i]->name, name) == 0)
-            return reply->module->callbacks[i]->id;
+    return reply->module;
+}
+
+uint64_t raw_resolve(struct dial *raw, const char *name)
+{
+    const Wsd__Module *module = raw_load(raw, CALLBACKS);
+    for (size_t i = 0; i < module->n_callbacks; i++)
+        if (strcmp(module->callbacks[i]->name, name) == 0)
+            return module->callbacks[i]->id;
     test_fail(__FILE__, __LINE__, "there is no callback '%s'", name);
 }
 

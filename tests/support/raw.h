@@ -24,6 +24,7 @@ const Wsd__Reply *raw_add_buffer(struct dial *raw, int fd, uint64_t size, bool r
 
 /* Gives the daemon a new tally, mapped until the test ends. */
 struct tally *raw_add_tally(struct dial *raw, uint64_t *buffer_id);
+const Wsd__Module *raw_load(struct dial *raw, const char *path);
 uint64_t raw_resolve(struct dial *raw, const char *name);
 
 /* Once the daemon has finished starting, and with one more connection, which stays open. */

@@ -139,6 +139,13 @@ bool test_has_sanitizer(void)
     return fnmatch("*-fsanitize*", TEST_CC, 0) == 0;
 }
 
+void test_needs_signals_in_waits(void)
+{
+#ifdef __SANITIZE_THREAD__
+    test_skip("ThreadSanitizer delivers no signal to a thread that waits for a lock");
+#endif
+}
+
 uint64_t test_random(uint64_t *state, uint64_t limit)
 {
     *state = *state * UINT64_C(6364136223846793005) + 1;

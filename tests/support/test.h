@@ -60,5 +60,8 @@ bool test_is_quick(void);
 /* Whether the product was built with one, which changes its use of memory and of signals. */
 bool test_has_sanitizer(void);
 
+/* Skips a test in which a signal must reach a thread that is waiting for a lock or a thread. */
+void test_needs_signals_in_waits(void);
+
 /* The next number below `limit` from a seeded sequence. */
 uint64_t test_random(uint64_t *state, uint64_t limit);

@@ -184,9 +184,16 @@ test_a_module_gets_its_library_from_a_home_that_the_daemon_cannot_see() {
 test_a_client_whose_buffers_fill_the_memory_is_killed_and_the_daemon_is_not() {
     local flags pid status=0
     read -ra flags < <(pkg-config --cflags --libs wsclient)
-    sed 's/n = 1000000/n = 1000000000/; s/x\[i\] = (float)i/continue/' main.c | cc -x c - "${flags[@]}" -o c/huge
+    sed 's/n = 1000000/n = 100000000/; s/x\[i\] = (float)i/continue/; s/ws_disconnect(client)/fflush(stdout), getchar()/' \
+        main.c | cc -O2 -x c - "${flags[@]}" -o c/huge
     pid=$(main_pid)
-    as alice env WSD_MODE=offload c/huge || status=$?
+    mkfifo silence
+    as alice env WSD_MODE=offload c/huge <>silence >filled &
+    soon test -s filled
+    echo f >/proc/sysrq-trigger # The kernel acts as if memory had run out.
+    soon has_logged --dmesg --grep 'Killed process'
+    has_logged --dmesg --grep 'Killed process [0-9]+ .huge.'
+    wait $! || status=$?
     [[ $status == 137 && $(as alice c/scale) == 1999998 && $(main_pid) == "$pid" ]]
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/control/cgroup.h"
+#include "proto/cgroup.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-/* The limits of this process's control group, which hwloc does not know of. */
+/* The limits of this process's control group. */
 #pragma once
 
 #include <stdint.h>

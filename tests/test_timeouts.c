@@ -1,0 +1,163 @@
+/* Time limits hold while the daemon is stopped, and a callback is stopped where it holds no lock.
+ */
+#include <pthread.h>
+#include <signal.h>
+
+#include "tests/support/model.h"
+#include "tests/support/visit.h"
+
+static void pause_daemon(const struct daemon *daemon)
+{
+    CHECK_EQ(kill(daemon->pid, SIGSTOP), 0);
+    CHECK_SOON(shell("! grep -q '^State:.[^T]' /proc/%d/task/*/status", daemon->pid) == 0);
+}
+
+static void resume_daemon(const struct daemon *daemon)
+{
+    CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
+}
+
+static int give_for_ever(void *state, ws_range *item)
+{
+    *item = (ws_range){ state, 1, 0 };
+    return 1;
+}
+
+TEST(calls_with_a_limit_return_while_the_daemon_is_stopped)
+{
+    struct model m = model_open(2);
+    ws_job job = MODEL_JOB(&m, "hog_tree", .ns = 1000);
+    ws_future *plain = model_submit(&m, job), *timed;
+    job.timeout_ms = 2000;
+    timed = model_submit(&m, job);
+    ws_job each = WS_JOB(.callback = model_resolve(&m, "leaves_each"), .ranges = &m.probe_range,
+                         .range_count = 1, .timeout_ms = 50);
+    pause_daemon(&m.fixture.daemon);
+
+    size_t index;
+    CHECK_EQ(ws_wait(plain, 10), -ETIMEDOUT);
+    CHECK_EQ(ws_wait_any(&plain, 1, 10, &index), -ETIMEDOUT);
+    CHECK_FAILS(ws_progress(plain, &(uint64_t){ 0 }, &(uint64_t){ 0 }), -ETIMEDOUT, "stopped");
+    for (int i = 0; i < 2000; i++) /* They are more than the socket holds. */
+        CHECK_EQ(ws_cancel(plain), 0);
+    CHECK_FAILS(ws_wait(timed, -1), -ETIME, "does not answer");
+    job.timeout_ms = 50;
+    CHECK_FAILS(ws_parallel_for(m.client, &job), -ETIME, "does not answer");
+    CHECK_EQ(ws_parallel_foreach(m.client, &each, give_for_ever, &index), -ETIME);
+    job.timeout_ms = 0;
+    CHECK_FAILS(ws_parallel_for(m.client, &job), -EBUSY, "may still write");
+    job.timeout_ms = 50;
+    const ws_range unknown = WS_COPY_RANGE((char *)calloc(1, 80 << 20), 80 << 20, WS_COPY_OUT);
+    test_defer(free, unknown.data);
+    job.ranges = &unknown; /* The daemon has yet to hear of its buffer. */
+    CHECK_EQ(ws_parallel_for(m.client, &job), -ETIME);
+
+    resume_daemon(&m.fixture.daemon);
+    CHECK_EQ(model_finish(plain), -ECANCELED);
+    CHECK_EQ(model_finish(timed), -ETIME);
+    CHECK_SOON(daemon_status(m.fixture.daemon.socket)->clients[0]->jobs_active == 0);
+    const ws_job again = MODEL_JOB(&m, "leaves", .count = 5);
+    CHECK(ws_parallel_for(m.client, &again) == 0 && m.probe->total == 5);
+    model_close(&m);
+}
+
+TEST(a_limit_holds_for_a_job_that_waits_behind_its_own_clients)
+{
+    NOT_WIDE();
+    struct model m = model_open(1);
+    ws_future *hog = model_submit(&m, MODEL_JOB(&m, "hog_tree", .ns = 10000));
+    CHECK_SOON(m.probe->total);
+    ws_job job = fixture_job(&m.fixture, 0, 1);
+    job.timeout_ms = 20;
+    ws_future *timed = model_submit(&m, job);
+    CHECK_EQ(ws_wait(timed, 30000), -ETIME);
+    ws_future_free(timed);
+    m.probe->gate = 1;
+    CHECK_EQ(model_finish(hog), 0);
+    model_close(&m);
+}
+
+static void *allocate_much(void *client)
+{
+    return ws_alloc(client, 100 << 20);
+}
+
+static void *resolve_another(void *client)
+{
+    return ws_resolve(client, UNRULY, "hog_loop", &(ws_callback_id){ 0 }) == 0 ? client : NULL;
+}
+
+TEST(a_thread_that_waits_for_a_stopped_daemon_holds_up_neither_other_threads_nor_fork)
+{
+    struct fixture f = fixture_open(1);
+    ws_future *gated = fixture_submit_gated(&f);
+    void *large = fixture_alloc(&f, 200 << 20);
+    pause_daemon(&f.daemon);
+    ws_free(f.client, large);
+    pthread_t threads[2];
+    CHECK(pthread_create(&threads[0], NULL, allocate_much, f.client) == 0 &&
+          pthread_create(&threads[1], NULL, resolve_another, f.client) == 0);
+    for (int round = 0; round < 20; round++) {
+        CHECK_EQ(ws_wait(gated, 5), -ETIMEDOUT);
+        const pid_t child = process_fork();
+        if (child == 0)
+            _exit(0);
+        process_wait(child);
+    }
+    CHECK_EQ(pthread_tryjoin_np(threads[0], NULL), EBUSY);
+
+    resume_daemon(&f.daemon);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *value;
+        CHECK(pthread_join(threads[i], &value) == 0 && value);
+    }
+    fixture_open_gate(&f);
+    CHECK_EQ(model_finish(gated), 0);
+    fixture_close(&f);
+}
+
+TEST(a_jobs_limit_covers_the_wait_for_a_daemon_to_come_back)
+{
+    test_setenv("WSD_REATTACH_MS", "3600000");
+    struct fixture f = fixture_open(1);
+    daemon_stop(&f.daemon);
+    ws_job job = fixture_job(&f, 0, 10);
+    job.timeout_ms = 50;
+    CHECK_FAILS(ws_parallel_for(f.client, &job), -ETIME, "timeout_ms");
+    f.daemon = daemon_start(.workers = 1);
+    fixture_close(&f);
+}
+
+/* Each of these spends nearly all of its time with a lock of the C library's, or of the pool's. */
+TEST(a_callback_that_is_stopped_by_force_leaves_no_lock_held)
+{
+    static const char *const steps[] = {
+        "free(blocks[i % 64]); blocks[i % 64] = malloc(2000 + i % 61 * 100)",
+        "free(blocks[0]); blocks[0] = calloc(1, 20 << 20)",
+        "rand()",
+        "fprintf(stdout, \"%.0s\", \"\"); fflush(stdout)",
+        "fclose(fopen(\"/dev/null\", \"r\"))",
+        "pthread_key_t key; pthread_key_create(&key, 0); pthread_key_delete(key)",
+    };
+    test_needs_signals_in_waits();
+    const struct daemon daemon = daemon_start(.workers = 2, .arguments = "--grace-ms 10");
+    struct model m = model_join(&daemon);
+    struct model other = model_join(&daemon);
+    ws_future *bystander = model_submit(&other, MODEL_JOB(&other, "hog_tree", .ns = 10000));
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        compile_c("a.so", test_format("'-DSTEP=%s'", steps[i]),
+                  "static int f(ws_task *t) { void *blocks[64] = { 0 };"
+                  " for (unsigned i = 0;; i++) { STEP; } }\n"
+                  "WS_MODULE({ .name = \"f\", .task = f });");
+        ws_job job = WS_JOB(.timeout_ms = 30);
+        CHECK_EQ(ws_resolve(m.client, "./a.so", "f", &job.callback), 0);
+        for (int round = 0; round < (test_is_quick() ? 2 : 8); round++)
+            CHECK_EQ(ws_parallel_for(m.client, &job), -ETIME);
+    }
+    other.probe->gate = 1;
+    CHECK_EQ(model_finish(bystander), 0);
+    ws_disconnect(other.client);
+    CHECK_HAS(file_read(daemon.log), "stopped by force");
+    CHECK(!strstr(file_read(daemon.log), "wedged"));
+    model_close(&m);
+}
