@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "proto/dependencies.h"
+#include "proto/plugin.h"
 #include "proto/traits.h"
 #include "proto/util.h"
 
@@ -75,8 +76,9 @@ bool local_code_has_classic_locale(void)
 int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *out,
                     struct error *error)
 {
-    const struct loaded_object *object;
+    struct loaded_object *object;
     loader->is_guest = true;
+    loader->redirects = plugin_redirects;
     int r = dependencies_complete(bundle, error);
     if (r == 0)
         r = loader_add(loader, bundle, &object, error);
@@ -90,7 +92,7 @@ int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *o
         find_cxx_locale();
     CLEANUP(thread_state_restore)
     const struct thread_state state = thread_state_for_callbacks(traits);
-    loader_construct(loader);
+    loader_construct(object);
     if ((r = module_init(out, object->handle, traits, error)) < 0)
         module_deinit(out);
     return r;

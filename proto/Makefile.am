@@ -21,6 +21,7 @@ proto_libproto_la_SOURCES = \
 	proto/module.c proto/module.h \
 	proto/oom.c proto/oom.h \
 	proto/paths.c proto/paths.h \
+	proto/plugin.c proto/plugin.h \
 	proto/records.h \
 	proto/relink.c proto/relink.h \
 	proto/shared_library.c proto/shared_library.h \

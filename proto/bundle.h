@@ -7,7 +7,8 @@
  * - A *copy* belongs to one client, like the module. That is the rule for the module's own
  *   libraries, which it finds through its rpath or $LD_LIBRARY_PATH.
  * - A *file* is loaded in place, once for all clients. That is for the system's libraries, and for
- *   those that resist copying. Where the daemon has another file there, they are copied after all.
+ *   those too large to copy. They are copied after all if the daemon has another file there, or if
+ *   the module replaces one of their functions.
  * - The *runtime* is the C and C++ libraries of the process that loads the bundle.
  */
 #pragma once

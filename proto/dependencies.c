@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,11 +15,12 @@
 
 #define CXX_LIBRARY "libstdc++.so.6"
 
-/* The objects are visited breadth first, like the loader's, so the first to need a name finds it.
- */
+/* Objects are visited breadth first, as by the loader, so the first to need a name finds it. */
 struct search {
     Wsd__Bundle *bundle;
     bool is_final;
+    copy_finder *find_copy; /* NULL but for a plugin. */
+    const void *context;
     size_t first_added;
     struct node {
         struct image image; /* Empty for an object that is not looked into. */
@@ -59,11 +61,8 @@ static bool search_tag(const struct search *search, size_t index, int64_t tag, c
 static bool locate(const struct search *search, size_t needer, const char *name,
                    char out[static PATH_MAX])
 {
-    if (strchr(name, '/')) {
-        CLEANUP(freep)
-        char *path = library_expand_origin(name, search->bundle->objects[needer]->path);
-        return path && realpath(path, out);
-    }
+    if (strchr(name, '/'))
+        return library_search_path(name, search->bundle->objects[needer]->path, out);
     const bool has_runpath = image_tag(&search->nodes[needer].image, DT_RUNPATH);
     for (size_t i = needer; !has_runpath; i = search->nodes[i].needed_by) {
         if (search_tag(search, i, DT_RPATH, name, out))
@@ -75,14 +74,6 @@ static bool locate(const struct search *search, size_t needer, const char *name,
            search_tag(search, needer, DT_RUNPATH, name, out) ||
            (!search->is_final && library_search_loaded(name, out)) ||
            library_search_cache(name, out) || library_search_defaults(name, out);
-}
-
-static bool is_systems(const char *name, const char *path)
-{
-    char systems[PATH_MAX];
-    struct file_identity a, b;
-    return library_search_cache(name, systems) && file_identity_of(systems, &a) &&
-           file_identity_of(path, &b) && memcmp(&a, &b, sizeof a) == 0;
 }
 
 /* A library may be very large, and only its tables are read. */
@@ -99,32 +90,11 @@ static int map_library(struct node *node, const char *path, struct error *error)
     return image_parse(&node->image, data, (size_t)status.st_size, error);
 }
 
-static bool resists_copying(const struct image *image)
-{
-    return image->size > IMAGE_MAX_SIZE || traits_of(image) & TRAIT_RESISTS_COPYING;
-}
-
-static int add_library(struct search *search, size_t needer, const char *name, struct error *error)
+/* Appends a library that has been found. One that is too large to copy is loaded in place. */
+static int add_file(struct search *search, size_t needer, const char *name, const char *path,
+                    bool is_shared, struct error *error)
 {
     Wsd__Bundle *bundle = search->bundle;
-    char path[PATH_MAX];
-    if (is_part_of_libc(name))
-        return bundle_add(bundle, name, NULL, SOURCE_RUNTIME, error);
-    if (!locate(search, needer, name, path))
-        return !search->is_final
-                   ? 0
-                   : fail(error, -ENOEXEC,
-                          "cannot find its library %.200s; link the module with -Wl,-rpath, or add "
-                          "the library's folder to the program's LD_LIBRARY_PATH",
-                          name);
-
-    /* A module that would change libstdc++ for every client gets a copy to change. */
-    const bool is_changed = strcmp(name, CXX_LIBRARY) == 0 &&
-                            traits_of(&search->nodes[0].image) & TRAIT_CHANGES_CXX_RUNTIME;
-    const bool is_shared = !is_changed && is_systems(name, path);
-    if (is_shared && is_compiler_runtime(name))
-        return bundle_add(bundle, name, NULL, SOURCE_RUNTIME, error);
-
     int r = bundle_add(bundle, name, path, SOURCE_COPY, error);
     if (r < 0)
         return r;
@@ -133,9 +103,29 @@ static int add_library(struct search *search, size_t needer, const char *name, s
     r = map_library(node, path, error);
     if (r < 0)
         error_prefix(error, "its library %.200s: ", path);
-    else if (is_shared || resists_copying(&node->image))
+    else if (is_shared || node->image.size > IMAGE_MAX_SIZE)
         bundle->objects[bundle->n_objects - 1]->source = SOURCE_FILE;
     return r;
+}
+
+static int add_library(struct search *search, size_t needer, const char *name, struct error *error)
+{
+    Wsd__Bundle *bundle = search->bundle;
+    char path[PATH_MAX];
+    if (is_part_of_libc(name))
+        return bundle_add(bundle, name, NULL, SOURCE_RUNTIME, error);
+    const char *copied = search->find_copy ? search->find_copy(search->context, name) : NULL;
+    if (copied)
+        return add_file(search, needer, name, copied, false, error);
+    if (!locate(search, needer, name, path))
+        return !search->is_final
+                   ? 0
+                   : fail(error, -ENOEXEC,
+                          "cannot find its library %.200s; link the module with -Wl,-rpath, or add "
+                          "the library's folder to the program's LD_LIBRARY_PATH",
+                          name);
+
+    return add_file(search, needer, name, path, library_is_systems(name, path), error);
 }
 
 static int add_all(struct search *search, struct error *error)
@@ -166,22 +156,93 @@ static void share_what_it_needs(struct search *search, size_t index)
     }
 }
 
-static int add_libraries(Wsd__Bundle *bundle, bool is_final, struct error *error)
+static ENTRY symbol_key(const struct image *image, size_t index)
+{
+    return (ENTRY){ .key = (char *)image_string(image, image->symbols[index].st_name) };
+}
+
+/* Weak symbols are inline functions and templates, whose definitions are all alike. */
+static bool is_replacement(const struct image *image, const ElfW(Sym) * symbol)
+{
+    const char *name = image_string(image, symbol->st_name);
+    return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS &&
+           ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL &&
+           ELF64_ST_TYPE(symbol->st_info) != STT_NOTYPE && strcmp(name, "_init") != 0 &&
+           strcmp(name, "_fini") != 0;
+}
+
+/* Whether a copy defines what a shared file also names, as a module may with xerbla_ of BLAS. */
+static bool overrides_a_file(const struct search *search)
+{
+    const Wsd__Bundle *bundle = search->bundle;
+    size_t count = 0;
+    for (size_t i = 0; i < bundle->n_objects; i++)
+        count += bundle->objects[i]->source == SOURCE_COPY ? search->nodes[i].image.symbol_count : 0;
+    CLEANUP(hdestroy_r) struct hsearch_data own = { 0 };
+    if (!hcreate_r(2 * count, &own))
+        return true; /* Copying is never wrong. */
+
+    for (size_t i = 0; i < bundle->n_objects; i++) {
+        const struct image *image = &search->nodes[i].image;
+        for (size_t n = 1; bundle->objects[i]->source == SOURCE_COPY && n < image->symbol_count; n++)
+            if (is_replacement(image, &image->symbols[n]))
+                hsearch_r(symbol_key(image, n), ENTER, &(ENTRY *){ NULL }, &own);
+    }
+    for (size_t i = search->first_added; i < bundle->n_objects; i++) {
+        const struct image *image = &search->nodes[i].image;
+        if (bundle->objects[i]->source != SOURCE_FILE || is_compiler_runtime(bundle->objects[i]->name))
+            continue;
+        for (size_t n = 1; n < image->symbol_count; n++)
+            if (hsearch_r(symbol_key(image, n), FIND, &(ENTRY *){ NULL }, &own))
+                return true;
+    }
+    return false;
+}
+
+/* A client that would change a system library for everybody gets a copy to change. */
+static void choose_sources(struct search *search)
+{
+    Wsd__Bundle *bundle = search->bundle;
+    uint32_t traits = 0;
+    for (size_t i = 0; i < bundle->n_objects; i++)
+        if (bundle->objects[i]->source == SOURCE_COPY)
+            traits |= traits_of(&search->nodes[i].image);
+    const bool copies_files = overrides_a_file(search);
+
+    for (size_t i = search->first_added; i < bundle->n_objects; i++) {
+        Wsd__SharedObject *object = bundle->objects[i];
+        if (object->source != SOURCE_FILE || search->nodes[i].image.size > IMAGE_MAX_SIZE)
+            continue;
+        if (strcmp(object->name, CXX_LIBRARY) == 0 && traits & TRAIT_CHANGES_CXX_RUNTIME)
+            object->source = SOURCE_COPY;
+        else if (is_compiler_runtime(object->name))
+            object->source = SOURCE_RUNTIME;
+        else if (copies_files)
+            object->source = SOURCE_COPY;
+    }
+    for (size_t i = search->first_added; i < bundle->n_objects; i++)
+        if (bundle->objects[i]->source == SOURCE_FILE)
+            share_what_it_needs(search, i);
+}
+
+static int add_libraries(Wsd__Bundle *bundle, bool is_final, copy_finder *find_copy,
+                         const void *context, struct error *error)
 {
     CLEANUP(freep) struct search *search = calloc(1, sizeof *search);
     if (!search)
         return fail_memory(error);
     search->bundle = bundle;
     search->is_final = is_final;
+    search->find_copy = find_copy;
+    search->context = context;
     search->first_added = bundle->n_objects;
     for (size_t i = 0; i < bundle->n_objects; i++)
         if (bundle->objects[i]->source == SOURCE_COPY)
             search->nodes[i].image = bundle_image(bundle, i);
 
     int r = add_all(search, error);
-    for (size_t i = search->first_added; r == 0 && i < bundle->n_objects; i++)
-        if (bundle->objects[i]->source == SOURCE_FILE)
-            share_what_it_needs(search, i);
+    if (r == 0)
+        choose_sources(search);
     for (size_t i = search->first_added; i < bundle->n_objects; i++) {
         if (r == 0 && bundle->objects[i]->source == SOURCE_COPY)
             r = bundle_copy_object(bundle->objects[i], error);
@@ -193,10 +254,16 @@ static int add_libraries(Wsd__Bundle *bundle, bool is_final, struct error *error
 
 int dependencies_gather(Wsd__Bundle *bundle, struct error *error)
 {
-    return add_libraries(bundle, false, error);
+    return add_libraries(bundle, false, NULL, NULL, error);
 }
 
 int dependencies_complete(Wsd__Bundle *bundle, struct error *error)
 {
-    return add_libraries(bundle, true, error);
+    return add_libraries(bundle, true, NULL, NULL, error);
+}
+
+int dependencies_of_plugin(Wsd__Bundle *bundle, copy_finder *find_copy, const void *context,
+                           struct error *error)
+{
+    return add_libraries(bundle, true, find_copy, context, error);
 }

@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include "proto/image.h"
@@ -53,23 +55,53 @@ static bool try_folder(const char *folder, const char *name, char out[static PAT
            is_candidate(out);
 }
 
+/* Skips $NAME or ${NAME}, if the text starts with one of them. */
+static bool skip_token(const char **text, const char *name)
+{
+    const bool has_braces = (*text)[0] == '$' && (*text)[1] == '{';
+    const char *start = *text + 1 + has_braces;
+    const size_t length = strlen(name);
+    if (**text != '$' || strncmp(start, name, length) != 0 || (has_braces && start[length] != '}'))
+        return false;
+    *text = start + length + has_braces;
+    return true;
+}
+
+static void write_folder(FILE *out, const char *path)
+{
+    fwrite(path, 1, MAX((size_t)(strrchr(path, '/') - path), 1), out);
+}
+
+/* $LIB is the C library's folder, from its "lib" on. */
+static const char *find_libc(void)
+{
+    Dl_info libc;
+    const char *found = dladdr(gnu_get_libc_version(), &libc) ? strstr(libc.dli_fname, "/lib") : NULL;
+    return found && strchr(found + 1, '/') ? found + 1 : "lib/";
+}
+
 char *library_expand_origin(const char *text, const char *origin)
 {
-    static const char *const tokens[] = { "$ORIGIN", "${ORIGIN}" };
-    const char *slash = origin ? strrchr(origin, '/') : NULL;
     char *expanded = NULL;
     size_t size;
     FILE *out = open_memstream(&expanded, &size);
     while (out && *text) {
-        const char *token = tokens[text[1] == '{'];
-        if (slash && strncmp(text, token, strlen(token)) == 0) {
-            fwrite(origin, 1, MAX((size_t)(slash - origin), 1), out);
-            text += strlen(token);
-        } else {
+        if (origin && strchr(origin, '/') && skip_token(&text, "ORIGIN"))
+            write_folder(out, origin);
+        else if (skip_token(&text, "LIB"))
+            write_folder(out, find_libc());
+        else if (skip_token(&text, "PLATFORM"))
+            fputs((const char *)getauxval(AT_PLATFORM), out);
+        else
             fputc(*text++, out);
-        }
     }
     return out && fclose(out) == 0 ? expanded : NULL;
+}
+
+bool library_search_path(const char *name, const char *origin, char out[static PATH_MAX])
+{
+    CLEANUP(freep) char *path = library_expand_origin(name, origin);
+    return path && realpath(path, out);
 }
 
 /* An empty entry is skipped. CMake pads its paths with them, and means no folder by that. */
@@ -107,22 +139,34 @@ bool library_search_cache(const char *name, char out[static PATH_MAX])
     return false;
 }
 
-bool library_search_defaults(const char *name, char out[static PATH_MAX])
+bool library_is_systems(const char *name, const char *path)
 {
-    void *program = dlopen(NULL, RTLD_LAZY);
+    char systems[PATH_MAX];
+    struct file_identity a, b;
+    return library_search_cache(name, systems) && file_identity_of(systems, &a) &&
+           file_identity_of(path, &b) && memcmp(&a, &b, sizeof a) == 0;
+}
+
+bool library_search_as(void *handle, const char *name, char out[static PATH_MAX])
+{
     Dl_serinfo size;
-    if (dlinfo(program, RTLD_DI_SERINFOSIZE, &size) < 0)
+    if (dlinfo(handle, RTLD_DI_SERINFOSIZE, &size) < 0)
         return false;
     CLEANUP(freep) Dl_serinfo *folders = malloc(MAX(size.dls_size, sizeof size));
     if (!folders)
         return false;
     *folders = size;
-    dlinfo(program, RTLD_DI_SERINFO, folders);
+    dlinfo(handle, RTLD_DI_SERINFO, folders);
     const Dl_serpath *entries = folders->dls_serpath;
     for (unsigned i = 0; i < size.dls_cnt; i++)
         if (try_folder(entries[i].dls_name, name, out))
             return true;
     return false;
+}
+
+bool library_search_defaults(const char *name, char out[static PATH_MAX])
+{
+    return library_search_as(dlopen(NULL, RTLD_LAZY), name, out);
 }
 
 bool library_search_loaded(const char *name, char out[static PATH_MAX])

@@ -23,14 +23,21 @@ bool file_identity_of(const char *path, struct file_identity *out);
 bool library_search_folders(const char *name, const char *folders, const char *origin,
                             char out[static PATH_MAX]);
 
+/* Finds the file that a name with a slash in it stands for. */
+bool library_search_path(const char *name, const char *origin, char out[static PATH_MAX]);
+
 /* Looks in the cache of the system's libraries, which ldconfig keeps. */
 bool library_search_cache(const char *name, char out[static PATH_MAX]);
 
-/* Looks in the folders that the loader tries for the program itself. */
+/* Whether the file is the one that the cache has under that name. */
+bool library_is_systems(const char *name, const char *path);
+
+/* Look in the folders that the loader tries for a handle of dlopen(), or for the program itself. */
+bool library_search_as(void *handle, const char *name, char out[static PATH_MAX]);
 bool library_search_defaults(const char *name, char out[static PATH_MAX]);
 
 /* Looks among the libraries that this process has loaded. */
 bool library_search_loaded(const char *name, char out[static PATH_MAX]);
 
-/* Returns `text` with $ORIGIN replaced as above, for free(); or NULL if out of memory. */
+/* Returns `text` with $ORIGIN, $LIB and $PLATFORM replaced, for free(); or NULL without memory. */
 char *library_expand_origin(const char *text, const char *origin);

@@ -11,8 +11,14 @@
 #include "proto/traits.h"
 #include "proto/util.h"
 
+#define LOCK_LIMIT_S 10
+
 /* It is recursive because a destructor, which dlclose() runs in a guest, may fork. */
 static pthread_mutex_t fork_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+/* Every loader that has been used. Nothing else is locked while `list_lock` is held. */
+static struct list loaders = { &loaders, &loaders };
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* glibc passes these to every constructor, and some language runtimes depend on that. */
 static int argument_count;
@@ -24,17 +30,53 @@ __attribute__((constructor)) static void note_arguments(int argc, char **argv)
     arguments = argv;
 }
 
+static void reset_lock(pthread_mutex_t *lock)
+{
+    *lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
 void loaders_before_fork(void)
 {
     pthread_mutex_lock(&fork_lock);
+    pthread_mutex_lock(&list_lock);
 }
 
 void loaders_after_fork(bool is_child)
 {
-    if (is_child)
-        fork_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    else
+    if (is_child) {
+        reset_lock(&fork_lock);
+        list_for_each(node, &loaders)
+            reset_lock(&CONTAINER_OF(node, struct loader, link)->lock);
+    } else {
         pthread_mutex_unlock(&fork_lock);
+    }
+    pthread_mutex_unlock(&list_lock);
+}
+
+static void set_listed(struct loader *loader, bool is_listed)
+{
+    pthread_mutex_lock(&list_lock);
+    if (is_listed && !loader->is_listed) {
+        reset_lock(&loader->lock);
+        list_append(&loaders, &loader->link);
+    } else if (!is_listed && loader->is_listed) {
+        list_unlink(&loader->link);
+    }
+    loader->is_listed = is_listed;
+    pthread_mutex_unlock(&list_lock);
+}
+
+bool loader_lock(struct loader *loader)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LOCK_LIMIT_S;
+    return pthread_mutex_timedlock(&loader->lock, &deadline) == 0;
+}
+
+void loader_unlock(struct loader *loader)
+{
+    pthread_mutex_unlock(&loader->lock);
 }
 
 /* The daemon's children only execute other programs, so it needs no such care. */
@@ -59,12 +101,15 @@ static void object_free(struct loaded_object *object)
 {
     kept_fd_close(&object->copy);
     free(object->path);
+    free(object->name);
+    free(object->origin);
     free(object->needed_paths);
     free(object);
 }
 
 /* The path has the process id because gdb would take "self" for itself. */
-static int object_new(struct loaded_object **out, struct error *error)
+static int object_new(const Wsd__SharedObject *source, struct loaded_object **out,
+                      struct error *error)
 {
     char pid[16] = { 0 }, path[48];
     if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
@@ -77,7 +122,13 @@ static int object_new(struct loaded_object **out, struct error *error)
     if (!object)
         return fail_memory(error);
     object->copy = kept_fd_take(take_fd(&fd));
-    return (object->path = spell_uniquely(path)) ? 0 : fail_memory(error);
+    if (source->identity.len == sizeof object->identity)
+        memcpy(&object->identity, source->identity.data, sizeof object->identity);
+    object->path = spell_uniquely(path);
+    object->name = strdup(source->name);
+    object->origin = source->path ? strdup(source->path) : NULL;
+    return object->path && object->name && (object->origin || !source->path) ? 0
+                                                                             : fail_memory(error);
 }
 
 static const struct loaded_object *find_twin(const struct loader *loader,
@@ -112,7 +163,11 @@ static char *join_needed_paths(const struct load *load, const struct image *imag
 /* A second copy of a library that the program has would repeat what its constructors register. */
 static const char *adopt(const struct load *load, size_t index)
 {
-    return index && load->may_adopt ? shared_library_adopt(load->bundle->objects[index]) : NULL;
+    const Wsd__SharedObject *library = load->bundle->objects[index];
+    /* A system library is copied only because the module must not share it. */
+    return index && load->may_adopt && !library_is_systems(library->name, library->path)
+               ? shared_library_adopt(library)
+               : NULL;
 }
 
 /* Gives a path to the object and to all that it needs, and lists the fresh ones in that order. */
@@ -122,7 +177,7 @@ static int place(struct load *load, size_t index, struct error *error)
     const Wsd__SharedObject *source = load->bundle->objects[index];
     if (load->paths[index] || (load->paths[index] = adopt(load, index)))
         return 0;
-    int r = object_new(&load->fresh[index], error);
+    int r = object_new(source, &load->fresh[index], error);
     if (r < 0)
         return r;
     struct loaded_object *object = load->fresh[index];
@@ -136,8 +191,6 @@ static int place(struct load *load, size_t index, struct error *error)
             return r;
     if (!(object->needed_paths = join_needed_paths(load, &image)))
         return fail_memory(error);
-    if (index)
-        memcpy(&object->identity, source->identity.data, sizeof object->identity);
 
     const struct loaded_object *twin = index ? find_twin(load->loader, object) : NULL;
     if (twin) {
@@ -145,6 +198,8 @@ static int place(struct load *load, size_t index, struct error *error)
         load->fresh[index] = NULL;
         object_free(object);
     } else {
+        object->loader = load->loader;
+        object->starts_a_bundle = load->newest == load->loader->newest;
         object->older = load->newest;
         load->newest = object;
     }
@@ -253,24 +308,26 @@ static int open_copies(struct load *load, struct error *error)
     return r;
 }
 
-int loader_add(struct loader *loader, const Wsd__Bundle *bundle, const struct loaded_object **out,
+int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_object **out,
                struct error *error)
 {
     CLEANUP(freep) struct load *load = calloc(1, sizeof *load);
     if (!load)
         return fail_memory(error);
+    set_listed(loader, true);
+    if (!loader_lock(loader))
+        return fail(error, -ENOEXEC, "a plugin's constructor has crashed, or is still running");
     load->loader = loader;
     load->bundle = bundle;
-    const struct image module = bundle_image(bundle, 0);
-    load->may_adopt = loader->is_guest && !(traits_of(&module) & TRAIT_CHANGES_CXX_RUNTIME);
+    load->may_adopt = loader->is_guest && !(bundle_traits(bundle) & TRAIT_CHANGES_CXX_RUNTIME);
     load->newest = loader->newest;
 
     /* A library that was built with -ffast-math has a constructor that changes the modes. */
     CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
     hold_forks(loader, true);
     int r = shared_libraries_load(bundle, load->paths, error);
-    if (r == 0)
-        r = place(load, 0, error);
+    for (size_t i = bundle->n_objects; r == 0 && i-- > 0;) /* The order of glibc's constructors. */
+        r = place(load, i, error);
     if (r == 0)
         r = write_copies(load, error);
     if (r == 0)
@@ -278,6 +335,7 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, const struct lo
     hold_forks(loader, false);
     if (r == 0)
         *out = loader->newest = load->newest;
+    loader_unlock(loader);
     for (size_t i = 0; r < 0 && i < bundle->n_objects; i++)
         if (load->fresh[i])
             object_free(load->fresh[i]);
@@ -287,9 +345,8 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, const struct lo
 /* NOLINTNEXTLINE(misc-no-recursion): it stops at the objects of an earlier bundle. */
 static void construct(struct loaded_object *object)
 {
-    if (!object || object->is_constructed)
-        return;
-    construct(object->older);
+    if (!object->starts_a_bundle)
+        construct(object->older);
     object->is_constructed = true;
     typedef void constructor(int argc, char **argv, char **envp);
     const struct hooks *hooks = &object->constructors;
@@ -300,10 +357,15 @@ static void construct(struct loaded_object *object)
         array[i](argument_count, arguments, environ);
 }
 
-void loader_construct(struct loader *loader)
+void loader_construct(struct loaded_object *module)
 {
     CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
-    construct(loader->newest);
+    construct(module);
+}
+
+static bool contains(const struct loaded_object *object, uintptr_t address)
+{
+    return address >= object->base && address < object->end;
 }
 
 void loader_destruct(struct loader *loader)
@@ -319,28 +381,63 @@ void loader_destruct(struct loader *loader)
         if (hooks->function)
             ((destructor *)(object->base + hooks->function))();
     }
+    /* A copy of libstdc++ has a pool for exceptions, which only this function frees. */
+    for (struct loaded_object *object = loader->newest; object; object = object->older) {
+        destructor *free_pool = (destructor *)dlsym(object->handle, "_ZN9__gnu_cxx9__freeresEv");
+        if (object->is_constructed && contains(object, (uintptr_t)free_pool))
+            free_pool();
+    }
+}
+
+/* The oldest are first, so that a guest's module still has its plugins in its destructors. */
+/* NOLINTNEXTLINE(misc-no-recursion): it follows a list. */
+static void close_all(const struct loaded_object *object)
+{
+    if (!object)
+        return;
+    close_all(object->older);
+    dlclose(object->handle);
 }
 
 void loader_deinit(struct loader *loader, bool keeps_code)
 {
-    struct loaded_object *object = atomic_exchange(&loader->newest, NULL);
-    while (object) {
-        struct loaded_object *older = object->older;
-        hold_forks(loader, true);
-        if (!keeps_code)
-            dlclose(object->handle);
-        hold_forks(loader, false);
+    /* Once unmapped, its addresses may be another loader's. A guest's destructors need them still.
+     */
+    if (!loader->is_guest)
+        set_listed(loader, false);
+    hold_forks(loader, true);
+    if (!keeps_code)
+        close_all(loader->newest);
+    set_listed(loader, false);
+    hold_forks(loader, false);
+    for (struct loaded_object *object = atomic_exchange(&loader->newest, NULL), *older; object;
+         object = older) {
+        older = object->older;
         object_free(object);
-        object = older;
     }
+}
+
+static const struct loaded_object *find(const struct loader *loader, uintptr_t address)
+{
+    const struct loaded_object *object = loader->newest;
+    while (object && !contains(object, address))
+        object = object->older;
+    return object;
 }
 
 bool loader_contains(const struct loader *loader, uintptr_t address)
 {
-    for (const struct loaded_object *object = loader->newest; object; object = object->older)
-        if (address >= object->base && address < object->end)
-            return true;
-    return false;
+    return find(loader, address);
+}
+
+const struct loaded_object *loaders_find(uintptr_t address)
+{
+    const struct loaded_object *object = NULL;
+    pthread_mutex_lock(&list_lock);
+    list_for_each(node, &loaders)
+        object = object ? object : find(CONTAINER_OF(node, struct loader, link), address);
+    pthread_mutex_unlock(&list_lock);
+    return object;
 }
 
 uint32_t loader_traits(const struct loader *loader)

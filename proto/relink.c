@@ -147,9 +147,9 @@ static int rewrite_needed_versions(struct draft *draft, struct error *error)
 static void redirect_import(struct draft *draft, size_t index, const char *name)
 {
     const struct redirect *redirect = draft->how->redirects;
-    while (redirect && redirect->name && strcmp(redirect->name, name) != 0)
-        redirect++;
-    if (!redirect || !redirect->name)
+    while (redirect && (!redirect->name || strcmp(redirect->name, name) != 0))
+        redirect = redirect->name ? redirect + 1 : redirect->more;
+    if (!redirect)
         return;
     ElfW(Sym) *symbol = &draft->symbols[index];
     symbol->st_info = ELF64_ST_INFO(STB_LOCAL, STT_FUNC);

@@ -16,7 +16,13 @@
 struct redirect {
     const char *name;
     void (*function)(void);
+    const struct redirect *more; /* In a list's last entry, which has no name: another list. */
 };
+
+#define REDIRECT(import, target)                                                                   \
+    {                                                                                              \
+        .name = (import), .function = (void (*)(void))(target)                                     \
+    }
 
 struct relinking {
     const char *path;   /* Where the copy will be loaded from. */
@@ -25,7 +31,7 @@ struct relinking {
     const char *(*find_needed)(const void *context, const char *name, bool *is_copy);
     const void *context;
     struct hsearch_data *own_symbols; /* Filled by relink_list_symbols(). */
-    const struct redirect *redirects; /* Ends with one that has no name. May be NULL. */
+    const struct redirect *redirects; 
     /* Whether dlclose() and exit() run the copy's destructors. dlopen() runs no constructor. */
     bool keeps_destructors;
 };

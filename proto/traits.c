@@ -24,15 +24,14 @@ static const struct {
       { "fork", "vfork", "posix_spawn*", "system", "popen", "_gfortran_execute_command_line*" } },
     { TRAIT_USES_THREADS,
       { "pthread_create", "thrd_create", "_ZNSt6thread15_M_start_thread*", "pthread_key_create",
-        "tss_create" } },
+        "tss_create", "GOMP_parallel*", "__kmpc_fork_call" } },
     { TRAIT_LEAVES_POINTERS,
       { "sigaction", "signal", "__sysv_signal", "sigaltstack", "putenv", "on_exit", "timer_create",
         "mq_notify", "openlog", "aio_read*", "aio_write*" } },
     { TRAIT_CHANGES_CXX_RUNTIME,
       { "_ZNSt6locale6global*", "_ZSt13set_terminate*", "_ZSt15set_new_handler*",
-        "_ZNSt3pmr20set_default_resource*" } },
+        "_ZNSt3pmr20set_default_resource*", "_ZNSt9basic_ios*5rdbufEP*", "_ZNSt8ios_base15sync_with_stdio*" } },
     { TRAIT_USES_CXX_LOCALE, { "_ZNSt6locale*", "_Z*St*stream*", "_ZNSt9basic_ios*" } },
-    { TRAIT_RESISTS_COPYING, { "dladdr" } },
 };
 
 static uint32_t traits_of_import(const char *name)
@@ -88,7 +87,7 @@ static bool has_fp_mode_instruction(const struct image *image)
 
 uint32_t traits_of(const struct image *image)
 {
-    uint32_t traits = image_tag(image, DT_FLAGS) & DF_STATIC_TLS ? TRAIT_RESISTS_COPYING : 0;
+    uint32_t traits = image_tag(image, DT_FLAGS_1) & DF_1_NODELETE ? TRAIT_LEAVES_POINTERS : 0;
     for (size_t i = 1; i < image->symbol_count; i++) {
         const char *name = image_string(image, image->symbols[i].st_name);
         if (image->symbols[i].st_shndx == SHN_UNDEF)

@@ -9,21 +9,18 @@
 enum trait {
     /* It may change the floating-point modes, so its forks must save and restore them. */
     TRAIT_SETS_FP_MODE = 1 << 0,
-    /* It may change its locale, signal mask or CPU affinity, which are reset after each callback.
-     */
+    /* It may change its locale, signal mask or affinity, which are reset after each callback. */
     TRAIT_CHANGES_THREAD = 1 << 1,
     /* It may start a program, which would inherit much from a caller that ran the callback. */
     TRAIT_STARTS_PROGRAMS = 1 << 2,
     /* It may start threads or make keys. Only the daemon can undo that before unloading it. */
     TRAIT_USES_THREADS = 1 << 3,
-    /* It may leave a pointer to itself in the C library, so it can never be unloaded. */
+    /* It may leave a pointer to itself in the C library, or it asks never to be unloaded. */
     TRAIT_LEAVES_POINTERS = 1 << 4,
     /* It may replace something that libstdc++ keeps for the whole process. */
     TRAIT_CHANGES_CXX_RUNTIME = 1 << 5,
     /* It uses C++ streams or locales, which follow std::locale::global() and not the thread. */
     TRAIT_USES_CXX_LOCALE = 1 << 6,
-    /* It finds files by its own path, or needs static TLS, so it is best loaded once, in place. */
-    TRAIT_RESISTS_COPYING = 1 << 7,
 };
 
 struct image;

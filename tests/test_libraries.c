@@ -72,7 +72,6 @@ TEST(libraries_are_found_as_dlopen_would_find_them)
     fixture_close(&f);
 }
 
-/* The last two libraries resist copying, so the first client's is loaded in place. */
 TEST(clients_with_libraries_of_one_name_each_get_their_own)
 {
     static const char *const names[] = { "libk.so", "libhwloc.so.15", "libl.so", "libt.so" };
@@ -151,13 +150,19 @@ TEST(a_module_that_replaces_operator_new_does_so_for_itself_alone)
     CHECK_EQ(visit(f.daemon.socket, "./counts.so", "f"), 1);
     CHECK_EQ(visit(f.daemon.socket, "./plain.so", "f"), 99);
     CHECK_EQ(visit(f.daemon.socket, "./counts.so", "f"), 1);
+
+    /* In a library, with a header that another operator delete would choke on. */
+    compile_cxx("libnew.so", "",
+                "void *operator new(size_t n) { return (char *)malloc(n + 16) + 16; }\n"
+                "void operator delete(void *p) noexcept { if (p) free((char *)p - 16); }\n");
+    compile_cxx("user.so", "-L. -lnew -Wl,-rpath,$PWD",
+                "#include <string>\n" RESULT_IS("std::string(99, 'x').append(999, 'y').size()"));
+    CHECK_EQ(visit(f.daemon.socket, "./user.so", "f"), 1098);
     fixture_close(&f);
 }
 
 TEST(a_module_finds_its_own_symbols_and_its_plugins_at_run_time)
 {
-    if (test_has_sanitizer())
-        test_skip("the sanitizer's dlopen() hides its caller's rpath");
     struct fixture f = fixture_open(1);
     compile_k("plugins/libplugin.so", "", 40);
     compile_c("a.so", "-Wl,-rpath,'$ORIGIN/plugins'",
@@ -165,6 +170,69 @@ TEST(a_module_finds_its_own_symbols_and_its_plugins_at_run_time)
               "#define CALL(in, name) ((int (*)(void))dlsym(in, name))()\n" RESULT_IS(
                   "CALL(dlopen(\"libplugin.so\", RTLD_NOW), \"k\") + CALL(RTLD_DEFAULT, \"two\")"));
     CHECK_EQ(result_of(f.client, "./a.so", "f"), 42);
+    fixture_close(&f);
+}
+
+/* Its k() opens "libp.so", which registers a number with the library that both of them link. */
+TEST(a_plugin_is_its_clients_own_and_shares_its_clients_libraries)
+{
+    struct fixture f = fixture_open(1);
+    for (int n = 1; n <= 4; n++) { /* The last two replace the files of the first two. */
+        const char *in = test_format("%d", n % 2);
+        compile_c(test_format("%s/libr.so", in), "-Wl,-soname,libr.so", "int registered;");
+        compile_c(test_format("%s/libp.so", in), test_format("-L%s -lr -Wl,-soname,libp.so", in),
+                  test_format("extern int registered;\n"
+                              "__attribute__((constructor)) void c(void) { registered += %d; }", n));
+        const char *module = test_format("./%s/a.so", in);
+        compile_c(module, test_format("-L%s -lr -Wl,-rpath,'$ORIGIN'", in),
+                  "#include <dlfcn.h>\nextern int registered;\n"
+                  "int k(void) { void *p = dlopen(\"libp.so\", RTLD_LAZY);\n"
+                  "  if (!p || dlopen(\"libnone.so\", RTLD_LAZY) || !dlerror()) return 99;\n"
+                  "  return dlclose(dlopen(\"libp.so\", RTLD_NOW)) + registered; }\n" ASKS_K);
+        struct fixture user = fixture_join(&f.daemon);
+        CHECK_EQ(value_of(user.client, module), n);
+        ws_disconnect(user.client);
+    }
+    fixture_close(&f);
+}
+
+TEST(a_library_knows_its_own_path)
+{
+    struct fixture f = fixture_open(1);
+    compile_c("lib/libk.so", "-D_GNU_SOURCE",
+              "#include <dlfcn.h>\n#include <string.h>\nstatic int here;\n"
+              "int k(void) { Dl_info i; dladdr(&here, &i);\n"
+              "  return strstr(i.dli_fname, \"/lib/libk.so\") &&\n"
+              "         dlopen(i.dli_fname, RTLD_NOW | RTLD_NOLOAD); }");
+    compile_c("a.so", "-Llib -lk -Wl,-rpath,'$ORIGIN/lib'", ASKS_K);
+    CHECK_EQ(value_of(f.client, "./a.so"), 1);
+    fixture_close(&f);
+}
+
+TEST(libraries_are_constructed_in_the_order_that_dlopen_has)
+{
+    struct fixture f = fixture_open(1);
+    compile_c("libb.so", "", "int b; __attribute__((constructor)) static void c(void) { b = 5; }");
+    compile_c("liba.so", "", /* It does not say that it needs the other. */
+              "extern int b; static int a; int k(void) { return a; }\n"
+              "__attribute__((constructor)) static void c(void) { a = b + 1; }");
+    compile_c("a.so", "-L. -Wl,--no-as-needed -la -lb -Wl,-rpath,$PWD", ASKS_K);
+    CHECK_EQ(value_of(f.client, "./a.so"), 6);
+    fixture_close(&f);
+}
+
+/* inih's ini_parse() opens the file, and calls ini_parse_file(). The daemon has that library too. */
+TEST(a_module_replaces_a_function_of_a_system_library_for_itself_alone)
+{
+    const char *parses = "int ini_parse(const char *, void *, void *);\n"
+                         "int k(void) { return ini_parse(\"/dev/null\", 0, 0); }\n" ASKS_K;
+    struct fixture f = fixture_open(1), other = fixture_join(&f.daemon);
+    compile_c("plain.so", "-linih", parses);
+    compile_c("hook.so", "-linih", test_format("int ini_parse_file() { return 7; }\n%s", parses));
+    CHECK_EQ(value_of(other.client, "./plain.so"), 0);
+    CHECK_EQ(value_of(f.client, "./hook.so"), 7);
+    CHECK_EQ(value_of(other.client, "./plain.so"), 0);
+    ws_disconnect(other.client);
     fixture_close(&f);
 }
 

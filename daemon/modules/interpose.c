@@ -11,6 +11,7 @@
 
 #include "daemon/modules/module_set.h"
 #include "daemon/modules/thread_data.h"
+#include "proto/plugin.h"
 #include "proto/util.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -286,11 +287,6 @@ static int module_fflush(FILE *stream)
     return r;
 }
 
-#define REDIRECT(name, function)                                                                   \
-    {                                                                                              \
-        name, (void (*)(void))(function)                                                           \
-    }
-
 const struct redirect *interpose_redirects(void)
 {
     static const struct redirect redirects[] = {
@@ -316,7 +312,7 @@ const struct redirect *interpose_redirects(void)
         REDIRECT("error", module_error),
         REDIRECT("error_at_line", module_error_at_line),
         REDIRECT("vfork", fork), /* Which runs the handlers below. */
-        { 0 },
+        { .more = plugin_redirects },
     };
     return redirects;
 }

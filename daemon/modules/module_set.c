@@ -27,6 +27,7 @@ void module_set_free(struct module_set *set)
 {
     if (!set || set->is_kept)
         return;
+    loader_deinit(&set->loader, false); /* It is listed even if every load has failed. */
     for (struct loaded_module *module = set->newest, *older; module; module = older) {
         older = module->older;
         module_deinit(&module->entries);
@@ -46,7 +47,7 @@ static uint64_t count_mappings(const Wsd__Bundle *bundle)
 }
 
 static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle,
-                      const struct loaded_object **out, struct error *error)
+                      struct loaded_object **out, struct error *error)
 {
     const uint64_t mappings = count_mappings(bundle);
     int r = mappings_charge(set->mappings, mappings, error);
@@ -64,16 +65,15 @@ static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle,
     return r;
 }
 
-static void run_constructors(void *loader)
+static void run_constructors(void *object)
 {
-    loader_construct(loader);
+    loader_construct(object);
 }
 
-static int construct(struct module_set *set, struct loaded_module *module, struct error *error)
+static int construct(struct module_set *set, struct loaded_module *module, struct loaded_object *object, struct error *error)
 {
-    module_state_note_loaded(&set->state, &set->loader);
-    const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors,
-                                    &set->loader, MODULE_TIME_LIMIT_S, error);
+    module_state_note_loaded(&set->state, object);
+    const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors, object, MODULE_TIME_LIMIT_S, error);
     module_state_note_constructed(&set->state);
     set->is_broken = r == -ENOEXEC;
     if (r < 0)
@@ -84,7 +84,7 @@ static int construct(struct module_set *set, struct loaded_module *module, struc
 static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded_module *module,
                 struct error *error)
 {
-    const struct loaded_object *object = NULL;
+    struct loaded_object *object = NULL;
     int r = set->is_closed   ? fail(error, -ECONNRESET, "the client has gone")
             : set->is_broken ? fail(error, -ENOEXEC,
                                     "an earlier module's constructor failed in the daemon, so this "
@@ -97,7 +97,7 @@ static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded
     /* From here on its code may run, so it stays until the set ends, even if it is refused. */
     module->older = set->newest;
     set->newest = module;
-    if ((r = construct(set, module, error)) < 0)
+    if ((r = construct(set, module, object, error)) < 0)
         return r;
     r = module_init(&module->entries, object->handle, bundle_traits(bundle), error);
     for (size_t i = 0; i < module->entries.routine_count; i++) {
@@ -188,5 +188,5 @@ bool module_set_has_state(struct module_set *set)
     for (const struct loaded_module *module = set->newest; module; module = module->older)
         if (module->surroundings.locale)
             return true;
-    return module_state_exists(&set->state);
+    return set->loader.has_plugins || module_state_exists(&set->state);
 }

@@ -43,9 +43,9 @@ static bool add_snapshot(struct module_state *state, const struct loaded_object 
     return read_words(snapshot, snapshot->words);
 }
 
-void module_state_note_loaded(struct module_state *state, const struct loader *loader)
+void module_state_note_loaded(struct module_state *state, const struct loaded_object *module)
 {
-    for (const struct loaded_object *object = loader->newest;
+    for (const struct loaded_object *object = module;
          object && !object->is_constructed && !state->is_assumed; object = object->older)
         if (!add_snapshot(state, object))
             state->is_assumed = true;

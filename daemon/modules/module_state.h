@@ -15,7 +15,7 @@ struct module_state {
 };
 
 /* Call these before and after loader_construct(). */
-void module_state_note_loaded(struct module_state *state, const struct loader *loader);
+void module_state_note_loaded(struct module_state *state, const struct loaded_object *module);
 void module_state_note_constructed(struct module_state *state);
 
 /* The modules must still be loaded. */

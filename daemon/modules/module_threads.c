@@ -8,6 +8,7 @@
 #include "daemon/modules/shared_locks.h"
 #include "daemon/modules/static_tls.h"
 #include "daemon/modules/thread_data.h"
+#include "proto/fp_mode.h"
 #include "proto/loader.h"
 #include "proto/util.h"
 
@@ -109,9 +110,11 @@ static void begin_thread(struct module_thread *thread)
     thread->guard.exit = &thread->exit;
     thread->guard.on_fault = on_fault;
     guard_init(&thread->guard);
-    if (thread->may_be_stopped) { /* Otherwise it may go on to run other clients' code. */
+    if (thread->may_be_stopped) {
         thread_data_dedicate();
         surroundings_enter(thread->module, NULL);
+    } else { /* It may go on to run other clients' code. */
+        fp_mode_reset();
     }
     modules_lock();
     thread->has_started = true;

@@ -12,6 +12,7 @@
 #include "proto/child.h"
 #include "proto/loader.h"
 #include "proto/module.h"
+#include "proto/plugin.h"
 #include "proto/util.h"
 
 /* Exit statuses that a constructor which calls exit() is unlikely to pick. */
@@ -52,14 +53,14 @@ int probe_module(const Wsd__Bundle *bundle, struct error *error)
 /* The process is about to exit, so nothing is freed. */
 static int try_bundle(struct error *error)
 {
-    static struct loader loader;
+    static struct loader loader = { .redirects = plugin_redirects };
     static struct module module;
     Wsd__Bundle *bundle;
-    const struct loaded_object *object;
+    struct loaded_object *object;
     int r = bundle_unpack(CHILD_FD, &bundle, error);
     if (r < 0 || (r = loader_add(&loader, bundle, &object, error)) < 0)
         return r;
-    loader_construct(&loader);
+    loader_construct(object);
     if ((r = module_init(&module, object->handle, 0, error)) == 0)
         loader_destruct(&loader);
     return r;

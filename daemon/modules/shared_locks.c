@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "proto/loader.h"
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void modules_lock(void)
@@ -31,6 +33,7 @@ void shared_locks_await(void)
 {
     modules_lock();
     modules_unlock();
+    loaders_find(0);
     mallinfo2(); /* Every arena's. */
     fflush(stdout);
     fflush(stderr);
