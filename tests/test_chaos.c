@@ -241,6 +241,8 @@ TEST(every_job_gives_the_right_answer_or_an_explicit_error)
     const uint64_t seconds = setting("WSD_CHAOS_SECONDS", 8);
     alarm((unsigned)seconds + 300);
     test_setenv("WSD_REATTACH_MS", "60000");
+    /* malloc() would otherwise keep megabytes for each thread, which would look like a leak. */
+    test_setenv("MALLOC_TRIM_THRESHOLD_", "131072");
     compile_modules();
     ledger = process_share(sizeof *ledger);
     struct storm storm = { .seed = setting("WSD_CHAOS_SEED", 1) };

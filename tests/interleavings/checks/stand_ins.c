@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/jobs/census.h"
+#include "daemon/jobs/fault.h"
 #include "daemon/jobs/graph.h"
 #include "daemon/jobs/ring.h"
 #include "daemon/jobs/start.h"
@@ -88,4 +89,8 @@ bool graph_launch(struct job *job)
 void post_end_straying(struct post *post)
 {
     (void)post;
+}
+
+void fault_claim_thread(void)
+{
 }
