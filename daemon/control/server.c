@@ -110,9 +110,11 @@ static void call_patrol(void *pool)
 /* A thread unblocks these signals while it starts a child process, and may then be given one. */
 static void pass_to_control_thread(int number)
 {
+    /* NOLINTBEGIN(bugprone-signal-handler): both are safe, but the check's list lacks them. */
     const int saved_errno = errno;
     tgkill(getpid(), getpid(), number);
     errno = saved_errno;
+    /* NOLINTEND(bugprone-signal-handler) */
 }
 
 static void do_nothing(int number)

@@ -46,7 +46,7 @@ struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct 
 
 struct task *flow_extract(struct flow *flow, bool (*is_wanted)(const struct task *task))
 {
-    struct task_queue kept = { 0 }, taken = { 0 };
+    struct task_queue kept = { .tail = NULL }, taken = { .tail = NULL };
     pthread_mutex_lock(&flow->lock);
     for (struct task *task = atomic_load(&flow->tasks.head), *next; task; task = next) {
         next = task->next;

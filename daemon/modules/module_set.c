@@ -46,8 +46,8 @@ static uint64_t count_mappings(const Wsd__Bundle *bundle)
     return count;
 }
 
-static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle,
-                      struct loaded_object **out, struct error *error)
+static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle, struct loaded_object **out,
+                      struct error *error)
 {
     const uint64_t mappings = count_mappings(bundle);
     int r = mappings_charge(set->mappings, mappings, error);
@@ -70,10 +70,12 @@ static void run_constructors(void *object)
     loader_construct(object);
 }
 
-static int construct(struct module_set *set, struct loaded_module *module, struct loaded_object *object, struct error *error)
+static int construct(struct module_set *set, struct loaded_module *module,
+                     struct loaded_object *object, struct error *error)
 {
     module_state_note_loaded(&set->state, object);
-    const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors, object, MODULE_TIME_LIMIT_S, error);
+    const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors, object,
+                                    MODULE_TIME_LIMIT_S, error);
     module_state_note_constructed(&set->state);
     set->is_broken = r == -ENOEXEC;
     if (r < 0)
@@ -90,7 +92,7 @@ static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded
                                     "an earlier module's constructor failed in the daemon, so this "
                                     "client must connect again")
                              : map_bundle(set, bundle, &object, error);
-    if (r < 0) {
+    if (!object) {
         free(module);
         return r;
     }
