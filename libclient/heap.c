@@ -130,9 +130,9 @@ static int add_region(struct heap *heap, struct region model, struct allocation 
  * In a child of fork(), a new mapping may land on a parent's region that could not be reserved.
  * Then it stays there as the reservation, and the caller must map again.
  */
-static bool has_taken_parents_place(const struct heap *heap, const struct region *model)
+static bool has_taken_parents_place(void *regions, const struct region *model)
 {
-    if (!tfind(model, &heap->regions, compare_regions))
+    if (!tfind(model, &regions, compare_regions))
         return false;
     (void)mmap(start_of(model), extent_of(model), PROT_NONE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
@@ -154,7 +154,7 @@ static int add_shared(struct heap *heap, struct region model, int fd, struct all
             return r;
         }
         model.data = data;
-    } while (has_taken_parents_place(heap, &model));
+    } while (has_taken_parents_place(heap->regions, &model));
     model.file = kept_fd_take(fd);
     return add_region(heap, model, owner, error);
 }

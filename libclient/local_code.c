@@ -76,7 +76,7 @@ bool local_code_has_classic_locale(void)
 int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *out,
                     struct error *error)
 {
-    struct loaded_object *object;
+    struct loaded_object *object = NULL;
     loader->is_guest = true;
     loader->redirects = plugin_redirects;
     int r = dependencies_complete(bundle, error);
@@ -84,7 +84,7 @@ int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *o
         r = loader_add(loader, bundle, &object, error);
     if (r == -ESTALE && (r = bundle_copy_files(bundle, error)) == 0)
         r = loader_add(loader, bundle, &object, error);
-    if (r < 0)
+    if (!object)
         return r;
 
     const uint32_t traits = bundle_traits(bundle);

@@ -309,7 +309,7 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     pthread_mutex_unlock(&client->lock);
     if (r != 0)
         return r;
-    if (caller->call.indices || caller->call.result_size || job->after_count)
+    if (caller->call.indices || caller->call.result_size || (job && job->after_count))
         r = caller->call.slot ? run_in_ring(caller, error) : -ESHUTDOWN;
     if (r == -ESHUTDOWN)
         r = run_over_socket(caller, error);

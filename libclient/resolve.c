@@ -115,7 +115,7 @@ static int send_once(const struct known_module *module, struct session *session,
     CLEANUP(closep) int fd = -1;
     const int r = describe_module(module, session, &load, &fd, error);
     load.name = load.installed ? module->name : text_printable(label, sizeof label, module->name);
-    return r < 0 ? r
+    return r != 0 ? r
                  : link_call(&session->link, REQUEST(LOAD_MODULE, load_module, &load), fd,
                              WSD__REPLY__BODY_MODULE, out, limit_ns, error);
 }
@@ -164,7 +164,7 @@ int module_register(const struct registration *registration, struct known_module
     pthread_mutex_lock(&client->lock);
     if (r == 0 && client->session != registration->session)
         r = fail(error, -ESHUTDOWN, "the daemon went away");
-    if (r < 0) {
+    if (r != 0) {
         error_prefix(error, "module %.200s, in a new daemon: ", module->name);
         return r;
     }

@@ -205,7 +205,8 @@ uint32_t bundle_traits(const Wsd__Bundle *bundle)
 
 ProtobufCBinaryData bundle_library_identities(const Wsd__Bundle *bundle)
 {
-    ProtobufCBinaryData all = { 0, calloc(bundle->n_objects, sizeof(struct file_identity)) };
+    struct file_identity *room = calloc(bundle->n_objects, sizeof *room);
+    ProtobufCBinaryData all = { 0, (uint8_t *)room };
     for (size_t i = 1; all.data && i < bundle->n_objects; i++) {
         const Wsd__SharedObject *object = bundle->objects[i];
         if (object->source == SOURCE_RUNTIME)

@@ -334,7 +334,7 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_o
         r = open_copies(load, error);
     hold_forks(loader, false);
     if (r == 0)
-        *out = loader->newest = load->newest;
+        atomic_store(&loader->newest, *out = load->newest);
     loader_unlock(loader);
     for (size_t i = 0; r < 0 && i < bundle->n_objects; i++)
         if (load->fresh[i])

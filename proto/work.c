@@ -157,7 +157,7 @@ static bool may_join(const struct work *work, const struct segment *left,
         return false;
     const uint64_t size = left->end - left->first;
     return !work->deterministic ||
-           (right->end - right->first == size && left->first / size % 2 == 0);
+           (size && right->end - right->first == size && left->first / size % 2 == 0);
 }
 
 static struct segment *join(const struct work *work, struct segment *left, struct segment *right)

@@ -1,7 +1,8 @@
 #!/bin/bash
 # Usage: check.sh PREFIX [--record]
 # Checks an installed tree against the first release: the library's recorded ABI, and a program and
-# a module built with that release's headers, which are in first/ and never change.
+# a module built with that release's headers, which are in first/ and never change. It also checks
+# that the protocol still has every field and constant that wire.txt lists.
 set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
@@ -18,6 +19,15 @@ if [[ -e $recorded ]]; then
     abidiff --no-added-syms --suppressions "$here/growth.abignore" "$recorded" "$work/now.abi"
 else
     echo "No ABI is recorded for $(uname -m)."
+fi
+
+sed 's|//.*||' "$prefix/share/wsd/wsd.proto" |
+    awk '/^(message|enum) / { type = $2 } /= *[0-9]+/ { $1 = $1; print type ": " $0 }' |
+    sort >"$work/wire.txt"
+[[ ${2-} != --record ]] || cp "$work/wire.txt" "$here/wire.txt"
+if grep -Fxvf "$work/wire.txt" "$here/wire.txt"; then
+    echo "The protocol has lost or changed those." >&2
+    exit 1
 fi
 
 cc -O2 -I"$here/first" -shared -fPIC "$here/module.c" -o "$work/module.so"

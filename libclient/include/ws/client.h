@@ -51,7 +51,8 @@ typedef uint64_t ws_callback_id;
 /*
  * Range flags, for ordinary memory. The job gets a shared buffer in its place: a copy made at
  * submission, or else zeros. It is copied back when the job's own result is written, so jobs that
- * come after it must share a real buffer with it.
+ * come after it must share a real buffer with it. Ranges that wait to be copied back may not
+ * overlap.
  */
 #define WS_COPY_IN  0x100U
 #define WS_COPY_OUT 0x200U
@@ -204,7 +205,8 @@ int ws_resolve(ws_client *client, const char *module, const char *name, ws_callb
  * -EINVAL: a bad job, of which nothing ran. -EREMOTEIO: a callback returned a negative value.
  * -ETIME: the job's timeout_ms ran out. -ECANCELED: an operator cancelled it. -EFAULT: a callback
  * crashed in the pool. -EDQUOT: the job is over one of the daemon's limits. -ECONNRESET: the daemon
- * went away. A job that failed may have run in part.
+ * went away. -ESTALE: it had to reset the modules' globals, and nothing ran. -EBUSY: a job that ran
+ * out of time may still be using a buffer. A job that failed may have run in part.
  */
 int ws_parallel_for(ws_client *client, const ws_job *job);
 

@@ -10,7 +10,8 @@
  * its pointers, its globals, its files or its working directory.
  *
  * No exception or longjmp may leave a callback. Each starts in the default floating-point modes:
- * rounding to nearest, with no flushing to zero and no traps.
+ * rounding to nearest, with no flushing to zero and no traps. A fork starts in its parent's. The
+ * locale is "C" until the module calls setlocale().
  *
  * ws_entry only ever grows at the end, and zero is every field's default. C++ wants designated
  * initializers in the order declared here.
@@ -271,7 +272,7 @@ static inline int64_t ws_item_index(const ws_task *task)
 }
 
 /*
- * Copies a piece of output, which the job's sink gets in input order; up to 1 GiB per batch.
+ * Copies a piece of output, which the job's sink gets in input order; up to 1 GiB per item.
  * Returns 0; or a negative errno, and then the job has failed with it.
  */
 static inline int ws_emit(ws_task *task, const void *data, size_t size)
@@ -346,8 +347,8 @@ static inline int ws_for(ws_task *task, int64_t begin, int64_t end, int64_t min_
 
 /*
  * Queues a follow-up, fn(task, copy of arg), that nobody joins: the job ends when its last
- * follow-up has. They start roughly oldest first, so none starves; but perhaps only once this
- * callback returns. Its value counts as a callback's. Once the job has failed, those not started
+ * follow-up has. They start roughly oldest first, so none starves, and need not wait for this
+ * callback to return. Its value counts as a callback's. Once the job has failed, those not started
  * are dropped. Returns 0; or a negative errno, and then the job has failed with it.
  */
 static inline int ws_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg,
