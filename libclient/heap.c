@@ -181,7 +181,7 @@ static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct
         if (mapping == MAP_FAILED)
             return fail_errno(error, "cannot map %zu bytes: %m", size);
         region.data = mapping + page;
-    } while (has_taken_parents_place(heap, &region));
+    } while (has_taken_parents_place(heap->regions, &region));
     if (mprotect(region.data, region.size, PROT_READ | PROT_WRITE) == 0)
         return add_region(heap, region, owner, error);
     unmap(&region);
