@@ -287,6 +287,19 @@ static int module_fflush(FILE *stream)
     return r;
 }
 
+/* Newer versions of exit() would wait for such a stream too. */
+static void unlock_streams(void)
+{
+    _IO_list_lock();
+    for (FILE *stream = _IO_iter_begin(); stream; stream = stream->_chain) {
+        if (ftrylockfile(stream) == 0)
+            funlockfile(stream);
+        else
+            __fsetlocking(stream, FSETLOCKING_BYCALLER);
+    }
+    _IO_list_unlock();
+}
+
 const struct redirect *interpose_redirects(void)
 {
     static const struct redirect redirects[] = {
@@ -320,5 +333,6 @@ const struct redirect *interpose_redirects(void)
 void interpose_prepare(void)
 {
     is_locale_fixed = true;
+    atexit(unlock_streams);
     pthread_atfork(surroundings_unpin, NULL, reset_signals_in_child);
 }
