@@ -60,8 +60,7 @@ static void look(struct timer *timer)
         reclaim_schedule(reclaim);
 }
 
-/* Small blocks in a fast bin are never merged by free(), and malloc_trim() only shrinks one heap.
- */
+/* free() never merges small blocks in a fast bin, and malloc_trim() only shrinks one heap. */
 void reclaim_tune_malloc(void)
 {
     mallopt(M_MXFAST, 0);
@@ -84,10 +83,9 @@ void reclaim_schedule(struct reclaim *reclaim)
 
 void reclaim_if_grown(struct reclaim *reclaim)
 {
-    if (has_grown(reclaim))
+    reclaim->has_looked = !has_grown(reclaim);
+    if (!reclaim->has_looked)
         reclaim_schedule(reclaim);
-    else
-        reclaim->has_looked = true;
 }
 
 bool reclaim_finds_leaks(const struct reclaim *reclaim)

@@ -87,9 +87,10 @@ bool shedding_is_due(struct shedding *shedding, struct commons *commons, uint64_
     const uint32_t retired = shedding_count_retired(shedding, commons);
     if (is_overdue(commons, retired))
         return true;
-    if (commons->reclaim.has_looked && list_is_empty(&commons->clients))
+    if (commons->reclaim.has_looked && list_is_empty(&commons->clients)) {
         shedding->has_leaks = reclaim_finds_leaks(&commons->reclaim);
-    commons->reclaim.has_looked = false;
+        commons->reclaim.has_looked = false;
+    }
     if (!retired && !commons->residue.modules && !shedding->has_leaks &&
         commons->residue.static_tls < STATIC_TLS_SIZE / 4)
         return false;
