@@ -13,8 +13,12 @@
 
 #define LOCK_LIMIT_S 10
 
-/* It is recursive because a destructor, which dlclose() runs in a guest, may fork. */
-static pthread_mutex_t fork_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/*
+ * A destructor, which dlclose() runs in a guest, may fork, so a thread may take this lock twice. A
+ * recursive mutex could not be unlocked in the child.
+ */
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local unsigned fork_lock_depth;
 
 /* Every loader that has been used. Nothing else is locked while `list_lock` is held. */
 static struct list loaders = { &loaders, &loaders };
@@ -35,22 +39,27 @@ static void reset_lock(pthread_mutex_t *lock)
     *lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
+static void set_fork_lock(bool holds)
+{
+    if (holds && fork_lock_depth++ == 0)
+        pthread_mutex_lock(&fork_lock);
+    if (!holds && --fork_lock_depth == 0)
+        pthread_mutex_unlock(&fork_lock);
+}
+
 void loaders_before_fork(void)
 {
-    pthread_mutex_lock(&fork_lock);
+    set_fork_lock(true);
     pthread_mutex_lock(&list_lock);
 }
 
 void loaders_after_fork(bool is_child)
 {
-    if (is_child) {
-        reset_lock(&fork_lock);
+    if (is_child)
         list_for_each(node, &loaders)
             reset_lock(&CONTAINER_OF(node, struct loader, link)->lock);
-    } else {
-        pthread_mutex_unlock(&fork_lock);
-    }
     pthread_mutex_unlock(&list_lock);
+    set_fork_lock(false);
 }
 
 static void set_listed(struct loader *loader, bool is_listed)
@@ -83,7 +92,7 @@ void loader_unlock(struct loader *loader)
 static void hold_forks(const struct loader *loader, bool holds)
 {
     if (loader->is_guest)
-        (holds ? pthread_mutex_lock : pthread_mutex_unlock)(&fork_lock);
+        set_fork_lock(holds);
 }
 
 /* One call of loader_add(). Its arrays follow the bundle's objects. */

@@ -45,18 +45,15 @@ static void complain(size_t client, int status)
     _exit(1);
 }
 
-/* ThreadSanitizer cannot stop a thread that is waiting. */
+/* A sanitizer has locks of its own, which a thread that is stopped might hold. */
 static int leave_any_thread(uint64_t *seed)
 {
-#ifdef __SANITIZE_THREAD__
-    (void)seed;
-    return visit_and_leave("socket", LEFTOVER_JOINED_LATE);
-#else
+    if (test_has_sanitizer())
+        return visit_and_leave("socket", LEFTOVER_JOINED_LATE);
     if (!ledger->has_wrecks || test_random(seed, 20))
         return visit_and_leave("socket", (enum leftover)test_random(seed, LEFTOVER_HARMLESS_COUNT));
     const int r = visit_and_leave("socket", LEFTOVER_CRASHING);
     return r == -ECONNRESET ? 0 : r ? r : TRIAL_WRONG;
-#endif
 }
 
 /* A new client finds no daemon during a restart, and does not wait for one. */
