@@ -69,8 +69,7 @@ TEST(each_client_has_keys_of_its_own)
 
 TEST(threads_that_a_module_leaves_end_with_its_client)
 {
-    if (test_has_sanitizer())
-        test_skip("the daemon cannot see the locks of a sanitizer's malloc()");
+    test_needs_own_malloc();
     struct fixture f = open_with_bystander();
     const unsigned mappings = count_shared_mappings(f.daemon.pid);
     CHECK_SOON(count_threads(&f.daemon) == 1 + pool_size(2));

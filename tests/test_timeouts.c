@@ -139,7 +139,7 @@ TEST(a_callback_that_is_stopped_by_force_leaves_no_lock_held)
         "fclose(fopen(\"/dev/null\", \"r\"))",
         "pthread_key_t key; pthread_key_create(&key, 0); pthread_key_delete(key)",
     };
-    test_needs_signals_in_waits();
+    test_needs_own_malloc();
     const struct daemon daemon = daemon_start(.workers = 2, .arguments = "--grace-ms 10");
     struct model m = model_join(&daemon);
     struct model other = model_join(&daemon);

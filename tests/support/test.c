@@ -146,6 +146,12 @@ void test_needs_signals_in_waits(void)
 #endif
 }
 
+void test_needs_own_malloc(void)
+{
+    if (test_has_sanitizer())
+        test_skip("the daemon cannot see the locks of a sanitizer's malloc()");
+}
+
 uint64_t test_random(uint64_t *state, uint64_t limit)
 {
     *state = *state * UINT64_C(6364136223846793005) + 1;

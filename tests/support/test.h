@@ -63,5 +63,8 @@ bool test_has_sanitizer(void);
 /* Skips a test in which a signal must reach a thread that is waiting for a lock or a thread. */
 void test_needs_signals_in_waits(void);
 
+/* Skips a test in which a thread is stopped by force while it may be in malloc(). */
+void test_needs_own_malloc(void);
+
 /* The next number below `limit` from a seeded sequence. */
 uint64_t test_random(uint64_t *state, uint64_t limit);
