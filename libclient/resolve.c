@@ -116,8 +116,8 @@ static int send_once(const struct known_module *module, struct session *session,
     const int r = describe_module(module, session, &load, &fd, error);
     load.name = load.installed ? module->name : text_printable(label, sizeof label, module->name);
     return r != 0 ? r
-                 : link_call(&session->link, REQUEST(LOAD_MODULE, load_module, &load), fd,
-                             WSD__REPLY__BODY_MODULE, out, limit_ns, error);
+                  : link_call(&session->link, REQUEST(LOAD_MODULE, load_module, &load), fd,
+                              WSD__REPLY__BODY_MODULE, out, limit_ns, error);
 }
 
 static int send_module(const struct known_module *module, struct session *session,

@@ -177,20 +177,23 @@ static bool overrides_a_file(const struct search *search)
     const Wsd__Bundle *bundle = search->bundle;
     size_t count = 0;
     for (size_t i = 0; i < bundle->n_objects; i++)
-        count += bundle->objects[i]->source == SOURCE_COPY ? search->nodes[i].image.symbol_count : 0;
+        count +=
+            bundle->objects[i]->source == SOURCE_COPY ? search->nodes[i].image.symbol_count : 0;
     CLEANUP(hdestroy_r) struct hsearch_data own = { 0 };
     if (!hcreate_r(2 * count, &own))
         return true; /* Copying is never wrong. */
 
     for (size_t i = 0; i < bundle->n_objects; i++) {
         const struct image *image = &search->nodes[i].image;
-        for (size_t n = 1; bundle->objects[i]->source == SOURCE_COPY && n < image->symbol_count; n++)
+        for (size_t n = 1; bundle->objects[i]->source == SOURCE_COPY && n < image->symbol_count;
+             n++)
             if (is_replacement(image, &image->symbols[n]))
                 hsearch_r(symbol_key(image, n), ENTER, &(ENTRY *){ NULL }, &own);
     }
     for (size_t i = search->first_added; i < bundle->n_objects; i++) {
         const struct image *image = &search->nodes[i].image;
-        if (bundle->objects[i]->source != SOURCE_FILE || is_compiler_runtime(bundle->objects[i]->name))
+        if (bundle->objects[i]->source != SOURCE_FILE ||
+            is_compiler_runtime(bundle->objects[i]->name))
             continue;
         for (size_t n = 1; n < image->symbol_count; n++)
             if (hsearch_r(symbol_key(image, n), FIND, &(ENTRY *){ NULL }, &own))

@@ -76,7 +76,8 @@ static void write_folder(FILE *out, const char *path)
 static const char *find_libc(void)
 {
     Dl_info libc;
-    const char *found = dladdr(gnu_get_libc_version(), &libc) ? strstr(libc.dli_fname, "/lib") : NULL;
+    const char *found =
+        dladdr(gnu_get_libc_version(), &libc) ? strstr(libc.dli_fname, "/lib") : NULL;
     return found && strchr(found + 1, '/') ? found + 1 : "lib/";
 }
 

@@ -31,7 +31,7 @@ struct relinking {
     const char *(*find_needed)(const void *context, const char *name, bool *is_copy);
     const void *context;
     struct hsearch_data *own_symbols; /* Filled by relink_list_symbols(). */
-    const struct redirect *redirects; 
+    const struct redirect *redirects;
     /* Whether dlclose() and exit() run the copy's destructors. dlopen() runs no constructor. */
     bool keeps_destructors;
 };

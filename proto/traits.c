@@ -30,7 +30,8 @@ static const struct {
         "mq_notify", "openlog", "aio_read*", "aio_write*" } },
     { TRAIT_CHANGES_CXX_RUNTIME,
       { "_ZNSt6locale6global*", "_ZSt13set_terminate*", "_ZSt15set_new_handler*",
-        "_ZNSt3pmr20set_default_resource*", "_ZNSt9basic_ios*5rdbufEP*", "_ZNSt8ios_base15sync_with_stdio*" } },
+        "_ZNSt3pmr20set_default_resource*", "_ZNSt9basic_ios*5rdbufEP*",
+        "_ZNSt8ios_base15sync_with_stdio*" } },
     { TRAIT_USES_CXX_LOCALE, { "_ZNSt6locale*", "_Z*St*stream*", "_ZNSt9basic_ios*" } },
 };
 

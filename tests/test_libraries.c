@@ -182,7 +182,8 @@ TEST(a_plugin_is_its_clients_own_and_shares_its_clients_libraries)
         compile_c(test_format("%s/libr.so", in), "-Wl,-soname,libr.so", "int registered;");
         compile_c(test_format("%s/libp.so", in), test_format("-L%s -lr -Wl,-soname,libp.so", in),
                   test_format("extern int registered;\n"
-                              "__attribute__((constructor)) void c(void) { registered += %d; }", n));
+                              "__attribute__((constructor)) void c(void) { registered += %d; }",
+                              n));
         const char *module = test_format("./%s/a.so", in);
         compile_c(module, test_format("-L%s -lr -Wl,-rpath,'$ORIGIN'", in),
                   "#include <dlfcn.h>\nextern int registered;\n"
@@ -221,7 +222,8 @@ TEST(libraries_are_constructed_in_the_order_that_dlopen_has)
     fixture_close(&f);
 }
 
-/* inih's ini_parse() opens the file, and calls ini_parse_file(). The daemon has that library too. */
+/* inih's ini_parse() opens the file, and calls ini_parse_file(). The daemon has that library too.
+ */
 TEST(a_module_replaces_a_function_of_a_system_library_for_itself_alone)
 {
     const char *parses = "int ini_parse(const char *, void *, void *);\n"
