@@ -82,6 +82,29 @@ TEST(threads_that_a_module_leaves_end_with_its_client)
     close_with_bystander(&f);
 }
 
+/* The callback waits as one would whose wake-up had gone to the thread that is stopped. */
+TEST(a_stop_loses_no_wake_up_of_a_locks_other_waiters)
+{
+    test_needs_own_malloc();
+    compile_c("a.so", "",
+              "#include <linux/futex.h>\n#include <sys/syscall.h>\n"
+              "long syscall(long, ...); static int lock = 2;\n"
+              "static int f(ws_task *t)\n"
+              "{ while (syscall(SYS_futex, &lock, FUTEX_WAIT_PRIVATE, 2, 0)); return 0; }\n"
+              "WS_MODULE({ .name = \"f\", .task = f });");
+    struct fixture f = fixture_open(2);
+    ws_job job = WS_JOB(.end = 0);
+    ws_future *waiter;
+    CHECK_EQ(ws_resolve(f.client, "./a.so", "f", &job.callback), 0);
+    CHECK_EQ(ws_submit(f.client, &job, &waiter), 0);
+    CHECK_SHELL(0, "until grep -q ' 0x80 0x2 0x0 ' /proc/%d/task/*/syscall; do :; done",
+                f.daemon.pid);
+    CHECK_EQ(visit_and_leave(f.daemon.socket, LEFTOVER_MASKED), 0);
+    CHECK_EQ(ws_wait(waiter, 20000), 0);
+    ws_future_free(waiter);
+    fixture_close(&f);
+}
+
 TEST(a_thread_that_crashes_or_exits_fails_only_its_own_clients_jobs)
 {
     test_needs_signals_in_waits();

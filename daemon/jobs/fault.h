@@ -12,6 +12,7 @@
  * 3. The other thread takes and releases each shared lock. If the suspended thread holds one, that
  *    blocks until the moment is over, and the thread has gone on as if nothing had happened.
  * 4. If the thread is still suspended, the other confirms the stop. If not, it starts again.
+ *    After a stop it calls lock_waiters_wake().
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/jobs/graph.h"
+#include "daemon/jobs/lock_waiters.h"
 #include "proto/fp_mode.h"
 #include "proto/traits.h"
 
@@ -96,7 +97,8 @@ static void stop_by_force(const struct wrecks *wrecks, struct post *post, uint64
     }
     await_pools_locks(post);
     wrecks->await_shared_locks();
-    guard_confirm_stop(&post->guard);
+    if (guard_confirm_stop(&post->guard))
+        lock_waiters_wake();
 }
 
 bool wrecks_inspect(struct wrecks *wrecks, struct post *post, uint64_t now)

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <string.h>
 
+#include "daemon/jobs/lock_waiters.h"
 #include "daemon/jobs/mappings.h"
 #include "daemon/modules/shared_locks.h"
 #include "daemon/modules/static_tls.h"
@@ -34,6 +35,7 @@ struct module_thread {
     void *argument;
     struct call *call; /* NULL if the module started it. */
     bool may_be_stopped;
+    bool was_suspended; /* For confirm_all(). */
     ucontext_t exit;
 
     /* These are under modules_lock(). */
@@ -299,16 +301,22 @@ static bool ask_all_to_stop(struct thread_group *group, uint64_t overdue_ns)
     return is_any_left;
 }
 
-/* Steps 3 and 4. The locks are taken after a thread is seen suspended, or they would show nothing.
- */
+/* Steps 3 and 4. The locks show nothing of a thread that is suspended after they were taken. */
 static void confirm_all(struct thread_group *group)
 {
+    bool is_any_suspended = false;
     for_each_thread(thread, group) {
-        if (guard_is_suspended(&thread->guard)) {
-            shared_locks_await();
-            guard_confirm_stop(&thread->guard);
-        }
+        thread->was_suspended = guard_is_suspended(&thread->guard);
+        is_any_suspended |= thread->was_suspended;
     }
+    if (!is_any_suspended)
+        return;
+    shared_locks_await();
+    for_each_thread(thread, group) {
+        if (thread->was_suspended)
+            guard_confirm_stop(&thread->guard);
+    }
+    lock_waiters_wake();
 }
 
 uint32_t thread_group_count(struct thread_group *group)
