@@ -216,10 +216,10 @@ static void choose_sources(struct search *search)
         Wsd__SharedObject *object = bundle->objects[i];
         if (object->source != SOURCE_FILE || search->nodes[i].image.size > IMAGE_MAX_SIZE)
             continue;
-        if (strcmp(object->name, CXX_LIBRARY) == 0 && traits & TRAIT_CHANGES_CXX_RUNTIME)
-            object->source = SOURCE_COPY;
-        else if (is_compiler_runtime(object->name))
-            object->source = SOURCE_RUNTIME;
+        const bool is_changed =
+            strcmp(object->name, CXX_LIBRARY) == 0 && traits & TRAIT_CHANGES_CXX_RUNTIME;
+        if (is_compiler_runtime(object->name))
+            object->source = is_changed ? SOURCE_COPY : SOURCE_RUNTIME;
         else if (copies_files)
             object->source = SOURCE_COPY;
     }

@@ -36,7 +36,11 @@ __attribute__((constructor)) static void note_arguments(int argc, char **argv)
 
 static void reset_lock(pthread_mutex_t *lock)
 {
-    *lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
 }
 
 static void set_fork_lock(bool holds)
