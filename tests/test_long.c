@@ -100,6 +100,14 @@ static int64_t scheduler_count(pid_t pid, int column)
         pid, pid, column);
 }
 
+static bool runs_within(pid_t pid, unsigned seconds)
+{
+    const int64_t ns = scheduler_count(pid, 1), runs = scheduler_count(pid, 3);
+    CHECK(ns > 0 && runs > 0);
+    sleep(seconds);
+    return scheduler_count(pid, 1) != ns || scheduler_count(pid, 3) != runs;
+}
+
 TEST(an_idle_daemon_never_runs)
 {
     struct fixture f = fixture_open(2);
@@ -108,11 +116,9 @@ TEST(an_idle_daemon_never_runs)
     CHECK_EQ(ws_parallel_for(f.client, &job), 0);
     CHECK_SOON(shell("! grep -q '^State:.[^S]' /proc/%d/task/*/status", f.daemon.pid) == 0);
 
-    const int64_t ns = scheduler_count(f.daemon.pid, 1), runs = scheduler_count(f.daemon.pid, 3);
-    CHECK(ns > 0 && runs > 0);
-    sleep(test_is_quick() ? 1 : 10);
-    CHECK_EQ(scheduler_count(f.daemon.pid, 1), ns);
-    CHECK_EQ(scheduler_count(f.daemon.pid, 3), runs);
+    /* A second after a job that took some milliseconds, it runs once more to give back memory. */
+    runs_within(f.daemon.pid, 2);
+    CHECK(!runs_within(f.daemon.pid, test_is_quick() ? 1 : 10));
     fixture_close(&f);
 }
 
