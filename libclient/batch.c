@@ -178,7 +178,8 @@ int batch_start(ws_client *client, struct order *orders, size_t count, bool wait
             return 0;
 
         struct session *session = orders[first].call->session;
-        /* A killed daemon's socket takes requests for a moment, which then could not be repeated.
+        /*
+         * A killed daemon's socket takes requests for a moment, which then could not be repeated.
          */
         if (session->ring.board && board_is_orphaned(session->ring.board))
             link_drain(&session->link, NO_DEADLINE);

@@ -3,7 +3,8 @@
 
 #include "libclient/call.h"
 
-/* Sends orders that fit in one frame, whose tickets are registered. *post is as from link_post().
+/*
+ * Sends orders that fit in one frame, whose tickets are registered. *post is as from link_post().
  */
 int batch_post(struct link *link, const struct order *orders, size_t count, uint64_t *post,
                struct error *error);

@@ -101,7 +101,8 @@ void caller_give_up_slot(struct caller *caller)
     call_give_up_slot(&caller->order);
 }
 
-/* Another thread may have freed a buffer or reattached, while the caller was not there to release.
+/*
+ * Another thread may have freed a buffer or reattached, while the caller was not there to release.
  */
 static bool may_go_on_holding(const struct caller *caller)
 {

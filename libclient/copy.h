@@ -11,7 +11,8 @@ struct copy;
 
 /* These need the client's lock. */
 
-/* Returns the buffer, held once and freed already. If it is to be copied back, it joins the call's.
+/*
+ * Returns the buffer, held once and freed already. If it is to be copied back, it joins the call's.
  */
 int copy_begin(ws_client *client, const struct order *order, size_t index, const ws_range *range,
                struct allocation **out, struct error *error);

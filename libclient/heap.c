@@ -107,7 +107,8 @@ static int add_region(struct heap *heap, struct region model, struct allocation 
     }
     madvise(start_of(region), extent_of(region),
             region->is_inherited ? MADV_DOFORK : MADV_DONTFORK);
-    /* A core file takes every page of a shared region, even if untouched, so it gets only so many.
+    /*
+     * A core file takes every page of a shared region, even if untouched, so it gets only so many.
      */
     size_t *total = total_for(heap, region);
     if (total && (*total += region->size) <= SMALL_HEAP_SIZE)
@@ -199,7 +200,8 @@ static int add_arena(struct heap *heap, size_t size, struct error *error)
                : add_memfd(heap, least, NULL, error);
 }
 
-/* An arena that the daemon has yet to be sent is no use if the program has closed its descriptor.
+/*
+ * An arena that the daemon has yet to be sent is no use if the program has closed its descriptor.
  */
 static struct extent *take_usable(struct heap *heap, size_t size, size_t align,
                                   struct allocation *owner)

@@ -81,9 +81,7 @@ int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *o
     loader->redirects = plugin_redirects;
     int r = dependencies_complete(bundle, error);
     if (r == 0)
-        r = loader_add(loader, bundle, &object, error);
-    if (r == -ESTALE && (r = bundle_copy_files(bundle, error)) == 0)
-        r = loader_add(loader, bundle, &object, error);
+        r = loader_add_own(loader, bundle, &object, error);
     if (!object)
         return r;
 

@@ -33,7 +33,8 @@ static struct parcel *parcel_at(const struct window *window, uint64_t number)
     return &window->parcels[number % window->size];
 }
 
-/* The buffer is made known to the daemon by the batch that uses it, within that one's time limit.
+/*
+ * The buffer is made known to the daemon by the batch that uses it, within that one's time limit.
  */
 static int grow(ws_client *client, void **buffer, size_t *size, size_t needed, struct error *error)
 {

@@ -15,6 +15,7 @@ proto_libproto_la_SOURCES = \
 	proto/lane.h \
 	proto/layout.h \
 	proto/library_search.c proto/library_search.h \
+	proto/library_sources.c proto/library_sources.h \
 	proto/list.h \
 	proto/loader.c proto/loader.h \
 	proto/memfd.c proto/memfd.h \

@@ -2,18 +2,15 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <search.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "proto/library_search.h"
+#include "proto/library_sources.h"
 #include "proto/paths.h"
-#include "proto/traits.h"
 #include "proto/util.h"
-
-#define CXX_LIBRARY "libstdc++.so.6"
 
 /* Objects are visited breadth first, as by the loader, so the first to need a name finds it. */
 struct search {
@@ -22,11 +19,10 @@ struct search {
     copy_finder *find_copy; /* NULL but for a plugin. */
     const void *context;
     size_t first_added;
-    struct node {
-        struct image image; /* Empty for an object that is not looked into. */
-        bool is_mapped;
-        size_t needed_by;
-    } nodes[BUNDLE_MAX_OBJECTS];
+    /* These follow the bundle's objects. */
+    struct image images[BUNDLE_MAX_OBJECTS]; /* Empty for an object that is not looked into. */
+    bool is_mapped[BUNDLE_MAX_OBJECTS];
+    size_t needed_by[BUNDLE_MAX_OBJECTS];
 };
 
 /* A process can have only one C library, whatever a module's rpath offers. */
@@ -43,16 +39,10 @@ static bool is_part_of_libc(const char *name)
     return false;
 }
 
-/* Their symbols have versions, so the loader itself refuses one that is too old for a module. */
-static bool is_compiler_runtime(const char *name)
-{
-    return strcmp(name, CXX_LIBRARY) == 0 || strcmp(name, "libgcc_s.so.1") == 0;
-}
-
 static bool search_tag(const struct search *search, size_t index, int64_t tag, const char *name,
                        char out[static PATH_MAX])
 {
-    const struct image *image = &search->nodes[index].image;
+    const struct image *image = &search->images[index];
     return library_search_folders(name, image_string(image, image_tag(image, tag)),
                                   search->bundle->objects[index]->path, out);
 }
@@ -63,8 +53,8 @@ static bool locate(const struct search *search, size_t needer, const char *name,
 {
     if (strchr(name, '/'))
         return library_search_path(name, search->bundle->objects[needer]->path, out);
-    const bool has_runpath = image_tag(&search->nodes[needer].image, DT_RUNPATH);
-    for (size_t i = needer; !has_runpath; i = search->nodes[i].needed_by) {
+    const bool has_runpath = image_tag(&search->images[needer], DT_RUNPATH);
+    for (size_t i = needer; !has_runpath; i = search->needed_by[i]) {
         if (search_tag(search, i, DT_RPATH, name, out))
             return true;
         if (i == 0)
@@ -77,7 +67,7 @@ static bool locate(const struct search *search, size_t needer, const char *name,
 }
 
 /* A library may be very large, and only its tables are read. */
-static int map_library(struct node *node, const char *path, struct error *error)
+static int map_library(struct search *search, size_t index, const char *path, struct error *error)
 {
     CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
@@ -86,8 +76,8 @@ static int map_library(struct node *node, const char *path, struct error *error)
     const void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)
         return fail(error, -ENOEXEC, "%s", status.st_size ? strerror(errno) : "it is empty");
-    node->is_mapped = true;
-    return image_parse(&node->image, data, (size_t)status.st_size, error);
+    search->is_mapped[index] = true;
+    return image_parse(&search->images[index], data, (size_t)status.st_size, error);
 }
 
 /* Appends a library that has been found. One that is too large to copy is loaded in place. */
@@ -98,13 +88,13 @@ static int add_file(struct search *search, size_t needer, const char *name, cons
     int r = bundle_add(bundle, name, path, SOURCE_COPY, error);
     if (r < 0)
         return r;
-    struct node *node = &search->nodes[bundle->n_objects - 1];
-    node->needed_by = needer;
-    r = map_library(node, path, error);
+    const size_t index = bundle->n_objects - 1;
+    search->needed_by[index] = needer;
+    r = map_library(search, index, path, error);
     if (r < 0)
         error_prefix(error, "its library %.200s: ", path);
-    else if (is_shared || node->image.size > IMAGE_MAX_SIZE)
-        bundle->objects[bundle->n_objects - 1]->source = SOURCE_FILE;
+    else if (is_shared || search->images[index].size > IMAGE_MAX_SIZE)
+        bundle->objects[index]->source = SOURCE_FILE;
     return r;
 }
 
@@ -133,99 +123,11 @@ static int add_all(struct search *search, struct error *error)
     int r = 0;
     for (size_t i = 0; r == 0 && i < search->bundle->n_objects; i++) {
         const char *name;
-        for (size_t at = 0; r == 0 && (name = image_next_needed(&search->nodes[i].image, &at));)
+        for (size_t at = 0; r == 0 && (name = image_next_needed(&search->images[i], &at));)
             if (!bundle_find(search->bundle, name))
                 r = add_library(search, i, name, error);
     }
     return r;
-}
-
-/* A file cannot be made to use one client's copy, so all that it needs are files too. */
-/* NOLINTNEXTLINE(misc-no-recursion): each call marks another of the bundle's objects. */
-static void share_what_it_needs(struct search *search, size_t index)
-{
-    const char *name;
-    for (size_t at = 0; (name = image_next_needed(&search->nodes[index].image, &at));) {
-        const size_t needed = bundle_find(search->bundle, name);
-        Wsd__SharedObject *object = search->bundle->objects[needed];
-        if (needed >= search->first_added && object->source == SOURCE_COPY &&
-            !is_compiler_runtime(name)) {
-            object->source = SOURCE_FILE;
-            share_what_it_needs(search, needed);
-        }
-    }
-}
-
-static ENTRY symbol_key(const struct image *image, size_t index)
-{
-    return (ENTRY){ .key = (char *)image_string(image, image->symbols[index].st_name) };
-}
-
-/* Weak symbols are inline functions and templates, whose definitions are all alike. */
-static bool is_replacement(const struct image *image, const ElfW(Sym) * symbol)
-{
-    const char *name = image_string(image, symbol->st_name);
-    return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS &&
-           ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL &&
-           ELF64_ST_TYPE(symbol->st_info) != STT_NOTYPE && strcmp(name, "_init") != 0 &&
-           strcmp(name, "_fini") != 0;
-}
-
-/* Whether a copy defines what a shared file also names, as a module may with xerbla_ of BLAS. */
-static bool overrides_a_file(const struct search *search)
-{
-    const Wsd__Bundle *bundle = search->bundle;
-    size_t count = 0;
-    for (size_t i = 0; i < bundle->n_objects; i++)
-        count +=
-            bundle->objects[i]->source == SOURCE_COPY ? search->nodes[i].image.symbol_count : 0;
-    CLEANUP(hdestroy_r) struct hsearch_data own = { 0 };
-    if (!hcreate_r(2 * count, &own))
-        return true; /* Copying is never wrong. */
-
-    for (size_t i = 0; i < bundle->n_objects; i++) {
-        const struct image *image = &search->nodes[i].image;
-        for (size_t n = 1; bundle->objects[i]->source == SOURCE_COPY && n < image->symbol_count;
-             n++)
-            if (is_replacement(image, &image->symbols[n]))
-                hsearch_r(symbol_key(image, n), ENTER, &(ENTRY *){ NULL }, &own);
-    }
-    for (size_t i = search->first_added; i < bundle->n_objects; i++) {
-        const struct image *image = &search->nodes[i].image;
-        if (bundle->objects[i]->source != SOURCE_FILE ||
-            is_compiler_runtime(bundle->objects[i]->name))
-            continue;
-        for (size_t n = 1; n < image->symbol_count; n++)
-            if (hsearch_r(symbol_key(image, n), FIND, &(ENTRY *){ NULL }, &own))
-                return true;
-    }
-    return false;
-}
-
-/* A client that would change a system library for everybody gets a copy to change. */
-static void choose_sources(struct search *search)
-{
-    Wsd__Bundle *bundle = search->bundle;
-    uint32_t traits = 0;
-    for (size_t i = 0; i < bundle->n_objects; i++)
-        if (bundle->objects[i]->source == SOURCE_COPY)
-            traits |= traits_of(&search->nodes[i].image);
-    const bool copies_files = overrides_a_file(search);
-
-    for (size_t i = search->first_added; i < bundle->n_objects; i++) {
-        Wsd__SharedObject *object = bundle->objects[i];
-        if (object->source != SOURCE_FILE || search->nodes[i].image.size > IMAGE_MAX_SIZE)
-            continue;
-        const bool is_changed =
-            strcmp(object->name, CXX_LIBRARY) == 0 && traits & TRAIT_CHANGES_CXX_RUNTIME;
-        if (is_compiler_runtime(object->name))
-            object->source = is_changed ? SOURCE_COPY : SOURCE_RUNTIME;
-        else if (copies_files)
-            object->source = SOURCE_COPY;
-    }
-    for (size_t i = search->first_added; i < bundle->n_objects; i++)
-        if (bundle->objects[i]->source == SOURCE_FILE)
-            share_what_it_needs(search, i);
 }
 
 static int add_libraries(Wsd__Bundle *bundle, bool is_final, copy_finder *find_copy,
@@ -241,16 +143,16 @@ static int add_libraries(Wsd__Bundle *bundle, bool is_final, copy_finder *find_c
     search->first_added = bundle->n_objects;
     for (size_t i = 0; i < bundle->n_objects; i++)
         if (bundle->objects[i]->source == SOURCE_COPY)
-            search->nodes[i].image = bundle_image(bundle, i);
+            search->images[i] = bundle_image(bundle, i);
 
     int r = add_all(search, error);
     if (r == 0)
-        choose_sources(search);
+        library_sources_choose(bundle, search->images, search->first_added);
     for (size_t i = search->first_added; i < bundle->n_objects; i++) {
         if (r == 0 && bundle->objects[i]->source == SOURCE_COPY)
             r = bundle_copy_object(bundle->objects[i], error);
-        if (search->nodes[i].is_mapped)
-            munmap((void *)search->nodes[i].image.data, search->nodes[i].image.size);
+        if (search->is_mapped[i])
+            munmap((void *)search->images[i].data, search->images[i].size);
     }
     return r;
 }

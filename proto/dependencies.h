@@ -1,4 +1,4 @@
-/* Finding the libraries that a module needs, and choosing the source of each. See bundle.h. */
+/* Finding the libraries that a module needs, and adding them to its bundle. */
 #pragma once
 
 #include "proto/bundle.h"

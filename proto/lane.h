@@ -61,7 +61,8 @@ static inline struct lane lane_take(struct lane *lane, size_t count)
     return taken;
 }
 
-/* Runs one that was taken, and returns its value. Its memory may be left in `*spent`, for free().
+/*
+ * Runs one that was taken, and returns its value. Its memory may be left in `*spent`, for free().
  */
 static inline int follow_up_run(struct follow_up *follow_up, struct follow_up **spent,
                                 ws_task *task)

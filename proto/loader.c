@@ -355,6 +355,15 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_o
     return r;
 }
 
+int loader_add_own(struct loader *loader, Wsd__Bundle *bundle, struct loaded_object **out,
+                   struct error *error)
+{
+    int r = loader_add(loader, bundle, out, error);
+    if (r == -ESTALE && (r = bundle_copy_files(bundle, error)) == 0)
+        r = loader_add(loader, bundle, out, error);
+    return r;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): it stops at the objects of an earlier bundle. */
 static void construct(struct loaded_object *object)
 {
@@ -414,7 +423,8 @@ static void close_all(const struct loaded_object *object)
 
 void loader_deinit(struct loader *loader, bool keeps_code)
 {
-    /* Once unmapped, its addresses may be another loader's. A guest's destructors need them still.
+    /*
+     * Once unmapped, its addresses may be another loader's. A guest's destructors need them still.
      */
     if (!loader->is_guest)
         set_listed(loader, false);

@@ -64,6 +64,11 @@ struct loader {
 int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_object **out,
                struct error *error);
 
+/* The same for a bundle that this process has gathered. It copies the files that it cannot share.
+ */
+int loader_add_own(struct loader *loader, Wsd__Bundle *bundle, struct loaded_object **out,
+                   struct error *error);
+
 /* Runs the constructors of all that came with the module, in the default floating-point modes. */
 void loader_construct(struct loaded_object *module);
 

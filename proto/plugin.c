@@ -48,12 +48,8 @@ static const struct loaded_object *load(struct loader *loader, const char *path)
     struct loaded_object *object;
     struct error error;
     if (bundle_from_path(path, &bundle, &error) < 0 ||
-        dependencies_of_plugin(bundle, find_origin, loader, &error) < 0)
-        return NULL;
-    int r = loader_add(loader, bundle, &object, &error);
-    if (r == -ESTALE && (r = bundle_copy_files(bundle, &error)) == 0)
-        r = loader_add(loader, bundle, &object, &error);
-    if (r < 0)
+        dependencies_of_plugin(bundle, find_origin, loader, &error) < 0 ||
+        loader_add_own(loader, bundle, &object, &error) < 0)
         return NULL;
     loader->has_plugins = true;
     loader_construct(object);

@@ -34,7 +34,8 @@ static bool is_file_of(const Wsd__SharedObject *library, const struct file_ident
     return memcmp(library->identity.data, identity, sizeof *identity) == 0;
 }
 
-/* A handle that is listed under another identity belongs to a file that was overwritten in place.
+/*
+ * A handle that is listed under another identity belongs to a file that was overwritten in place.
  */
 static bool is_overwritten(const void *handle, const Wsd__SharedObject *library)
 {

@@ -45,7 +45,8 @@ static uint32_t traits_of_import(const char *name)
     return traits;
 }
 
-/* Whether these four bytes may be an instruction that writes the floating-point control register.
+/*
+ * Whether these four bytes may be an instruction that writes the floating-point control register.
  */
 static bool may_set_fp_mode(const uint8_t *code)
 {

@@ -34,7 +34,8 @@ struct work {
     _Atomic int status;
     int negative_value; /* By the thread that set the status to -EREMOTEIO. */
 
-    /* The slots that are not in use. They have their own lock, since .combine runs under the other.
+    /*
+     * The slots that are not in use. They have their own lock, since .combine runs under the other.
      */
     pthread_mutex_t locker_lock;
     struct locker *lockers;

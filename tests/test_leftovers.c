@@ -1,4 +1,5 @@
-/* Modules with threads, thread-local data, keys, leaks and slow constructors harm no other client.
+/*
+ * Modules with threads, thread-local data, keys, leaks and slow constructors harm no other client.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -135,6 +136,16 @@ TEST(a_module_that_cannot_be_unloaded_is_kept_and_then_shed)
     CHECK_SOON(count_in_log(&f.daemon, "kept modules: 1") && daemon_count_renewals(&f.daemon) == 1);
     f = fixture_join(&f.daemon);
     fixture_close(&f);
+}
+
+TEST(a_module_that_is_linked_never_to_be_unloaded_is_shed_too)
+{
+    compile_c("a.so", "-Wl,-z,nodelete", "static int n;" RESULT_IS("++n"));
+    const struct daemon daemon = daemon_start(.workers = 1);
+    CHECK_EQ(visit(daemon.socket, "./a.so", "f"), 1);
+    CHECK_SOON(count_in_log(&daemon, "kept modules: 1") && daemon_count_renewals(&daemon) == 1);
+    CHECK_EQ(visit(daemon.socket, "./a.so", "f"), 1);
+    daemon_stop(&daemon);
 }
 
 TEST(memory_and_descriptors_that_modules_leak_are_shed)

@@ -1,5 +1,6 @@
 /* A module gets its own functions and its own libraries, whatever else the daemon has loaded. */
 #include <fcntl.h>
+#include <sys/auxv.h>
 
 #include "tests/support/model.h"
 #include "tests/support/raw.h"
@@ -69,6 +70,19 @@ TEST(libraries_are_found_as_dlopen_would_find_them)
     CHECK_HAS(ws_last_error(), "-Wl,-rpath");
     test_setenv("LD_LIBRARY_PATH", "lib");
     CHECK_EQ(value_of(f.client, "./a.so"), 42);
+    fixture_close(&f);
+}
+
+TEST(an_rpath_may_have_the_tokens_lib_and_platform)
+{
+    struct fixture f = fixture_open(1);
+    compile_k("libk.so", "", 7);
+    compile_c("a.so", "-L. -lk -Wl,-rpath,'$ORIGIN/$LIB/${PLATFORM}'", ASKS_K);
+    CHECK_SHELL(0,
+                "eval \"$(ld.so --list-diagnostics | grep ^dl_dst_lib=)\" &&"
+                " install -D -t \"${dl_dst_lib:?}/%s\" libk.so && rm libk.so",
+                (const char *)getauxval(AT_PLATFORM));
+    CHECK_EQ(value_of(f.client, "./a.so"), 7);
     fixture_close(&f);
 }
 
@@ -222,7 +236,8 @@ TEST(libraries_are_constructed_in_the_order_that_dlopen_has)
     fixture_close(&f);
 }
 
-/* inih's ini_parse() opens the file, and calls ini_parse_file(). The daemon has that library too.
+/*
+ * inih's ini_parse() opens the file, and calls ini_parse_file(). The daemon has that library too.
  */
 TEST(a_module_replaces_a_function_of_a_system_library_for_itself_alone)
 {

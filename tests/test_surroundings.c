@@ -84,8 +84,6 @@ TEST(a_modules_setlocale_holds_for_that_module_and_no_other)
 TEST(no_global_cxx_locale_reaches_another_modules_chunks)
 {
     NOT_INLINE();
-    if (test_has_sanitizer())
-        test_skip("a copy of libstdc++ never frees its reserve for exceptions");
     compile_cxx("sets.so", "", COMMA_LOCALE RESULT_IS("use_comma() + " PRINTS_COMMA));
     compile_cxx("plain.so", "", "#include <sstream>\n" SUM_OF(PRINTS_COMMA));
     struct fixture f = fixture_open(2), other = fixture_join(&f.daemon);

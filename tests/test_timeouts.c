@@ -1,4 +1,5 @@
-/* Time limits hold while the daemon is stopped, and a callback is stopped where it holds no lock.
+/*
+ * Time limits hold while the daemon is stopped, and a callback is stopped where it holds no lock.
  */
 #include <pthread.h>
 #include <signal.h>

@@ -53,7 +53,8 @@ int configuration_override(struct configuration *configuration, const char *name
     return 0;
 }
 
-/* inih would take an indented line for more of the last value, and a # after a value for its end.
+/*
+ * inih would take an indented line for more of the last value, and a # after a value for its end.
  */
 static char *next_line(char *out, int size, void *context)
 {

@@ -19,7 +19,8 @@ static bool are_all_idle(const struct commons *commons)
     return true;
 }
 
-/* Until the rings are sealed, a worker may take a late offer before its client has taken it back.
+/*
+ * Until the rings are sealed, a worker may take a late offer before its client has taken it back.
  */
 bool leave_is_ready(struct commons *commons)
 {

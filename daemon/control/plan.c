@@ -43,7 +43,8 @@ static uint32_t list_candidates(hwloc_topology_t topology, hwloc_const_cpuset_t 
     return count;
 }
 
-/* Adds seats that are in `outer` and not in `inner`, from the next on. Returns how many there are.
+/*
+ * Adds seats that are in `outer` and not in `inner`, from the next on. Returns how many there are.
  */
 static uint32_t add_near(struct plan *plan, uint32_t seat, hwloc_obj_t inner, hwloc_obj_t outer)
 {

@@ -7,7 +7,8 @@
 #include "daemon/control/configuration.h"
 #include "daemon/control/listener.h"
 
-/* Closes `listener` as it stops. If modules have left threads or code, it ends the process instead.
+/*
+ * Closes `listener` as it stops. If modules have left threads or code, it ends the process instead.
  */
 int server_run(struct listener *listener, const struct configuration *configuration,
                const struct settings *settings, struct error *error);

@@ -52,7 +52,8 @@ struct account {
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
     _Atomic bool drained;
-    /* If the daemon closed it, the reason, for the jobs that fail of that. Set once, just before.
+    /*
+     * If the daemon closed it, the reason, for the jobs that fail of that. Set once, just before.
      */
     _Atomic(const struct error *) why_closed;
     bool has_lost_a_thread; /* One stopped for good in its modules' code. The control thread's. */

@@ -120,7 +120,8 @@ static void on_nudge(int number, siginfo_t *info, void *context)
             fault_retire();
         while (atomic_load(&guard->stop) != STOP_RELEASED)
             futex_wait(&guard->stop, STOP_CONFIRMED, NO_DEADLINE);
-        /* Not longjmp(), which would run the clean-up of a wait on a condition, and take its lock.
+        /*
+         * Not longjmp(), which would run the clean-up of a wait on a condition, and take its lock.
          */
         setcontext(guard->exit);
     }

@@ -66,7 +66,8 @@ void fault_prepare(void (*report)(void *context), void *context);
 /* Marks the calling thread as the daemon's, so that a crash outside a module ends the process. */
 void fault_claim_thread(void);
 
-/* How many threads have crashed that are neither the daemon's nor guarded. Libraries start those.
+/*
+ * How many threads have crashed that are neither the daemon's nor guarded. Libraries start those.
  */
 uint32_t fault_count_unguarded(void);
 

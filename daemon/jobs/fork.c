@@ -45,7 +45,8 @@ static int call(const struct strand *strand, ws_task *task, ws_child *space)
     return space->fn_(task, space->arg_);
 }
 
-/* Only a job with a limit counts a child, from its fork on. Its parent keeps the job from ending.
+/*
+ * Only a job with a limit counts a child, from its fork on. Its parent keeps the job from ending.
  */
 static void run_stolen(struct task *task, struct worker *worker)
 {

@@ -3,7 +3,8 @@
 
 #include "daemon/jobs/pool.h"
 
-/* Takes one entry. NULL: there is none, another worker was first, or it was withdrawn or refused.
+/*
+ * Takes one entry. NULL: there is none, another worker was first, or it was withdrawn or refused.
  */
 struct task *ring_take(struct pool *pool, struct flow *flow);
 

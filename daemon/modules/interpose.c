@@ -30,9 +30,9 @@ static struct loaded_module *current_module(void)
     return loaded_module_of(surroundings_current());
 }
 
-/* ---- Exiting. Since glibc 2.41 exit() takes a lock first, which a stopped thread would keep. ----
- */
+/* ---- Exiting ---- */
 
+/* Since glibc 2.41 exit() takes a lock first, which a stopped thread would keep. */
 EXPORTED void exit(int status)
 {
     fault_stop_thread(FAULT_EXIT);
@@ -186,9 +186,9 @@ static int module_pthread_setaffinity(pthread_t thread, size_t size, const cpu_s
     return pthread_setaffinity_np(thread, size, cpus);
 }
 
-/* ---- Child processes. They get all of the pool's CPUs, and none of the daemon's blocked signals.
- */
+/* ---- Child processes ---- */
 
+/* A child gets all of the pool's CPUs, and none of the daemon's blocked signals. */
 static sigset_t prepare_to_spawn(void)
 {
     sigset_t unblocked, old;

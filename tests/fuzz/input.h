@@ -1,4 +1,5 @@
-/* An input is a series of steps. A mark ends each, so that one can grow and leave the rest alone.
+/*
+ * An input is a series of steps. A mark ends each, so that one can grow and leave the rest alone.
  */
 #pragma once
 

@@ -18,7 +18,8 @@ struct trials {
 
 int trials_init(struct trials *trials, ws_client *client, uint64_t seed);
 
-/* Returns 0 for a right answer, or else TRIAL_WRONG or the status that the job should not have had.
+/*
+ * Returns 0 for a right answer, or else TRIAL_WRONG or the status that the job should not have had.
  */
 int trials_run_one(struct trials *trials);
 

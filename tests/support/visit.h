@@ -11,7 +11,8 @@
     "static int f(ws_task *t) { *(int *)ws_result(t) = (" expression "); return 0; }\n"            \
     "WS_MODULE({ .name = \"f\", .task = f, .result_size = sizeof(int) });\n"
 
-/* These build a shared object from source that follows the usual headers. `flags` is for a shell.
+/*
+ * These build a shared object from source that follows the usual headers. `flags` is for a shell.
  */
 void compile_c(const char *path, const char *flags, const char *source);
 void compile_cxx(const char *path, const char *flags, const char *source);

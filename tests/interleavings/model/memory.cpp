@@ -98,7 +98,8 @@ void *model_copy(void *to, const void *from, size_t size)
     return memcpy(to, from, size);
 }
 
-/* One atomic operation. The heap keeps the newest value, and Relacy those that may still be read.
+/*
+ * One atomic operation. The heap keeps the newest value, and Relacy those that may still be read.
  */
 template <typename T> class operation
 {
