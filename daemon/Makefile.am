@@ -25,6 +25,7 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/fork.c daemon/jobs/fork.h \
 	daemon/jobs/graph.c daemon/jobs/graph.h \
 	daemon/jobs/job.c daemon/jobs/job.h \
+	daemon/jobs/library_calls.c daemon/jobs/library_calls.h \
 	daemon/jobs/lock_waiters.c daemon/jobs/lock_waiters.h \
 	daemon/jobs/loop.c daemon/jobs/loop.h \
 	daemon/jobs/mappings.c daemon/jobs/mappings.h \

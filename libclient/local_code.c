@@ -39,7 +39,8 @@ void thread_state_restore(const struct thread_state *state)
 
 bool local_code_is_welcome(uint32_t traits)
 {
-    return !(traits & (LASTING_TRAITS | TRAIT_CHANGES_THREAD | TRAIT_STARTS_PROGRAMS));
+    return !(traits &
+             (LASTING_TRAITS | TRAIT_CHANGES_THREAD | TRAIT_STARTS_PROGRAMS | TRAIT_OPENS_PLUGINS));
 }
 
 /* A std::locale is one pointer, and the default one is a reference to the global one. */

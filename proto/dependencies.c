@@ -1,11 +1,8 @@
 #include "proto/dependencies.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "proto/library_search.h"
 #include "proto/library_sources.h"
@@ -19,9 +16,8 @@ struct search {
     copy_finder *find_copy; /* NULL but for a plugin. */
     const void *context;
     size_t first_added;
-    /* These follow the bundle's objects. */
+    /* These follow the bundle's objects. The images of those that were added here are mapped. */
     struct image images[BUNDLE_MAX_OBJECTS]; /* Empty for an object that is not looked into. */
-    bool is_mapped[BUNDLE_MAX_OBJECTS];
     size_t needed_by[BUNDLE_MAX_OBJECTS];
 };
 
@@ -66,20 +62,6 @@ static bool locate(const struct search *search, size_t needer, const char *name,
            library_search_cache(name, out) || library_search_defaults(name, out);
 }
 
-/* A library may be very large, and only its tables are read. */
-static int map_library(struct search *search, size_t index, const char *path, struct error *error)
-{
-    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return fail(error, -ENOEXEC, "%m");
-    const void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (data == MAP_FAILED)
-        return fail(error, -ENOEXEC, "%s", status.st_size ? strerror(errno) : "it is empty");
-    search->is_mapped[index] = true;
-    return image_parse(&search->images[index], data, (size_t)status.st_size, error);
-}
-
 /* Appends a library that has been found. One that is too large to copy is loaded in place. */
 static int add_file(struct search *search, size_t needer, const char *name, const char *path,
                     bool is_shared, struct error *error)
@@ -90,7 +72,7 @@ static int add_file(struct search *search, size_t needer, const char *name, cons
         return r;
     const size_t index = bundle->n_objects - 1;
     search->needed_by[index] = needer;
-    r = map_library(search, index, path, error);
+    r = image_map(&search->images[index], path, error);
     if (r < 0)
         error_prefix(error, "its library %.200s: ", path);
     else if (is_shared || search->images[index].size > IMAGE_MAX_SIZE)
@@ -151,8 +133,7 @@ static int add_libraries(Wsd__Bundle *bundle, bool is_final, copy_finder *find_c
     for (size_t i = search->first_added; i < bundle->n_objects; i++) {
         if (r == 0 && bundle->objects[i]->source == SOURCE_COPY)
             r = bundle_copy_object(bundle->objects[i], error);
-        if (search->is_mapped[i])
-            munmap((void *)search->images[i].data, search->images[i].size);
+        image_unmap(&search->images[i]);
     }
     return r;
 }

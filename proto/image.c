@@ -1,6 +1,8 @@
 #include "proto/image.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "proto/util.h"
@@ -169,4 +171,23 @@ int image_parse(struct image *image, const uint8_t *data, size_t size, struct er
     if (header->e_type != ET_DYN || !find_tables(image))
         return fail(error, -ENOEXEC, "it is not a shared object; build it with `cc -shared -fPIC`");
     return 0;
+}
+
+int image_map(struct image *image, const char *path, struct error *error)
+{
+    *image = (struct image){ 0 };
+    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail(error, -ENOEXEC, "%m");
+    const void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED)
+        return fail(error, -ENOEXEC, "%s", status.st_size ? strerror(errno) : "it is empty");
+    return image_parse(image, data, (size_t)status.st_size, error);
+}
+
+void image_unmap(struct image *image)
+{
+    if (image->data)
+        munmap((void *)image->data, image->size);
 }

@@ -36,6 +36,10 @@ bool image_is_foreign(const ElfW(Ehdr) * header);
 /* -ENOEXEC: the bytes are not a whole shared object for this machine. */
 int image_parse(struct image *image, const uint8_t *data, size_t size, struct error *error);
 
+/* The same for a file that may be very large, which it maps. Call image_unmap() even on failure. */
+int image_map(struct image *image, const char *path, struct error *error);
+void image_unmap(struct image *image);
+
 /* The `size` bytes that will be loaded at `address`, or NULL if the file does not have them. */
 const void *image_at(const struct image *image, uint64_t address, uint64_t size);
 

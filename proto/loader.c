@@ -14,11 +14,12 @@
 #define LOCK_LIMIT_S 10
 
 /*
- * A destructor, which dlclose() runs in a guest, may fork, so a thread may take this lock twice. A
- * recursive mutex could not be unlocked in the child.
+ * Loads hold this for reading, and fork() for writing. Loads must not exclude one another, because
+ * one may start in a constructor that the dynamic loader runs under its own lock.
  */
-static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local unsigned fork_lock_depth;
+static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
+static _Thread_local unsigned read_depth; /* A destructor that dlclose() runs may load, or fork. */
+static _Thread_local bool is_writer;
 
 /* Every loader that has been used. Nothing else is locked while `list_lock` is held. */
 static struct list loaders = { &loaders, &loaders };
@@ -43,27 +44,34 @@ static void reset_lock(pthread_mutex_t *lock)
     pthread_mutexattr_destroy(&attributes);
 }
 
-static void set_fork_lock(bool holds)
+static struct timespec lock_deadline(void)
 {
-    if (holds && fork_lock_depth++ == 0)
-        pthread_mutex_lock(&fork_lock);
-    if (!holds && --fork_lock_depth == 0)
-        pthread_mutex_unlock(&fork_lock);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LOCK_LIMIT_S;
+    return deadline;
 }
 
 void loaders_before_fork(void)
 {
-    set_fork_lock(true);
+    const struct timespec deadline = lock_deadline();
+    is_writer = !read_depth && pthread_rwlock_timedwrlock(&fork_lock, &deadline) == 0;
     pthread_mutex_lock(&list_lock);
 }
 
+/* In the child the locks are made anew, since their holders and waiters are not there. */
 void loaders_after_fork(bool is_child)
 {
-    if (is_child)
+    if (is_child) {
         list_for_each(node, &loaders)
             reset_lock(&CONTAINER_OF(node, struct loader, link)->lock);
+        pthread_rwlock_init(&fork_lock, NULL);
+        if (read_depth)
+            pthread_rwlock_rdlock(&fork_lock);
+    } else if (is_writer) {
+        pthread_rwlock_unlock(&fork_lock);
+    }
     pthread_mutex_unlock(&list_lock);
-    set_fork_lock(false);
 }
 
 static void set_listed(struct loader *loader, bool is_listed)
@@ -81,9 +89,7 @@ static void set_listed(struct loader *loader, bool is_listed)
 
 bool loader_lock(struct loader *loader)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += LOCK_LIMIT_S;
+    const struct timespec deadline = lock_deadline();
     return pthread_mutex_timedlock(&loader->lock, &deadline) == 0;
 }
 
@@ -95,8 +101,10 @@ void loader_unlock(struct loader *loader)
 /* The daemon's children only execute other programs, so it needs no such care. */
 static void hold_forks(const struct loader *loader, bool holds)
 {
-    if (loader->is_guest)
-        set_fork_lock(holds);
+    if (loader->is_guest && holds && read_depth++ == 0)
+        pthread_rwlock_rdlock(&fork_lock);
+    if (loader->is_guest && !holds && --read_depth == 0)
+        pthread_rwlock_unlock(&fork_lock);
 }
 
 /* One call of loader_add(). Its arrays follow the bundle's objects. */
@@ -346,6 +354,8 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_o
     if (r == 0)
         r = open_copies(load, error);
     hold_forks(loader, false);
+    if (r == 0 && shared_libraries_have_locks(bundle))
+        loader->shares_locks = true;
     if (r == 0)
         atomic_store(&loader->newest, *out = load->newest);
     loader_unlock(loader);
@@ -390,19 +400,52 @@ static bool contains(const struct loaded_object *object, uintptr_t address)
     return address >= object->base && address < object->end;
 }
 
+typedef void destructor(void);
+
+static bool needs(const struct loaded_object *object, const struct loaded_object *other)
+{
+    const char *found = object->needed_paths;
+    while ((found = strstr(found, other->path)) && found[strlen(other->path)] != ':')
+        found++;
+    return found;
+}
+
+/* The objects that need this one go first. */
+/* NOLINTNEXTLINE(misc-no-recursion): each call marks another object. */
+static void destruct(struct loaded_object *object)
+{
+    if (!object->is_constructed || object->is_destructed)
+        return;
+    object->is_destructed = true;
+    for (struct loaded_object *user = object->loader->newest; user != object; user = user->older)
+        if (!user->is_destructed && needs(user, object))
+            destruct(user);
+
+    const struct hooks *hooks = &object->destructors;
+    destructor *const *array = (destructor *const *)(object->base + hooks->array);
+    for (size_t i = hooks->array_size / sizeof *array; i-- > 0;)
+        array[i]();
+    if (hooks->function)
+        ((destructor *)(object->base + hooks->function))();
+}
+
+/* The oldest bundle is first, so that a module still has its plugins in its destructors. */
+/* NOLINTNEXTLINE(misc-no-recursion): it follows a list. */
+static void destruct_bundles(struct loaded_object *newest)
+{
+    if (!newest)
+        return;
+    const struct loaded_object *first = newest;
+    while (!first->starts_a_bundle)
+        first = first->older;
+    destruct_bundles(first->older);
+    for (struct loaded_object *object = newest; object != first->older; object = object->older)
+        destruct(object);
+}
+
 void loader_destruct(struct loader *loader)
 {
-    typedef void destructor(void);
-    for (struct loaded_object *object = loader->newest; object; object = object->older) {
-        const struct hooks *hooks = &object->destructors;
-        destructor *const *array = (destructor *const *)(object->base + hooks->array);
-        if (!object->is_constructed)
-            continue;
-        for (size_t i = hooks->array_size / sizeof *array; i-- > 0;)
-            array[i]();
-        if (hooks->function)
-            ((destructor *)(object->base + hooks->function))();
-    }
+    destruct_bundles(loader->newest);
     /* A copy of libstdc++ has a pool for exceptions, which only this function frees. */
     for (struct loaded_object *object = loader->newest; object; object = object->older) {
         destructor *free_pool = (destructor *)dlsym(object->handle, "_ZN9__gnu_cxx9__freeresEv");
@@ -440,9 +483,9 @@ void loader_deinit(struct loader *loader, bool keeps_code)
     }
 }
 
-static const struct loaded_object *find(const struct loader *loader, uintptr_t address)
+static struct loaded_object *find(const struct loader *loader, uintptr_t address)
 {
-    const struct loaded_object *object = loader->newest;
+    struct loaded_object *object = loader->newest;
     while (object && !contains(object, address))
         object = object->older;
     return object;
@@ -453,9 +496,9 @@ bool loader_contains(const struct loader *loader, uintptr_t address)
     return find(loader, address);
 }
 
-const struct loaded_object *loaders_find(uintptr_t address)
+struct loaded_object *loaders_find(uintptr_t address)
 {
-    const struct loaded_object *object = NULL;
+    struct loaded_object *object = NULL;
     pthread_mutex_lock(&list_lock);
     list_for_each(node, &loaders)
         object = object ? object : find(CONTAINER_OF(node, struct loader, link), address);

@@ -40,6 +40,8 @@ struct loaded_object {
 
     struct kept_fd copy; /* Debuggers read its symbols through this. */
     _Atomic bool is_constructed;
+    bool is_destructed;
+    _Atomic int open_count; /* The copies' calls of dlopen() for it, less those of dlclose(). */
 };
 
 /* Zeroed, it is empty. */
@@ -50,6 +52,7 @@ struct loader {
     /* It is in a client's process, whose libraries it uses, and whose exit() runs destructors. */
     bool is_guest;
     _Atomic bool has_plugins;
+    _Atomic bool shares_locks; /* It uses a library that is not a copy, and that takes locks. */
 
     /* The first loader_add() sets these up. */
     bool is_listed;
@@ -92,8 +95,11 @@ bool loader_contains(const struct loader *loader, uintptr_t address);
 uint32_t loader_traits(const struct loader *loader);
 
 /* The object of any loader that the address is in, or NULL. */
-const struct loaded_object *loaders_find(uintptr_t address);
+struct loaded_object *loaders_find(uintptr_t address);
 
-/* For pthread_atfork(). A child cannot use the dynamic loader if it was forked during a load. */
+/*
+ * For pthread_atfork(). A child cannot use the dynamic loader if it was forked during a load, so
+ * the first waits for those under way. It gives up after 10 s, since they may be waiting for it.
+ */
 void loaders_before_fork(void);
 void loaders_after_fork(bool is_child);

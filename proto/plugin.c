@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "proto/dependencies.h"
-#include "proto/loader.h"
 #include "proto/util.h"
 
 /* Returns false if there is no such file, or if it is one of the system's libraries. */
@@ -19,18 +18,21 @@ static bool locate(const struct loaded_object *caller, const char *name, char ou
              strcmp(other, out) == 0);
 }
 
-static const struct loaded_object *find_by_file(const struct loader *loader, const char *path)
+/* As with the real dlopen(), a file that has been replaced is not loaded while the old is open. */
+static struct loaded_object *find_by_file(const struct loader *loader, const char *path)
 {
-    struct file_identity identity;
-    const struct loaded_object *object = file_identity_of(path, &identity) ? loader->newest : NULL;
-    while (object && memcmp(&object->identity, &identity, sizeof identity) != 0)
-        object = object->older;
-    return object;
+    struct file_identity identity = { 0 };
+    const bool exists = file_identity_of(path, &identity);
+    for (struct loaded_object *object = loader->newest; object; object = object->older)
+        if ((exists && memcmp(&object->identity, &identity, sizeof identity) == 0) ||
+            (object->open_count > 0 && object->origin && strcmp(object->origin, path) == 0))
+            return object;
+    return NULL;
 }
 
-static const struct loaded_object *find_by_name(const struct loader *loader, const char *name)
+static struct loaded_object *find_by_name(const struct loader *loader, const char *name)
 {
-    const struct loaded_object *object = loader->newest;
+    struct loaded_object *object = loader->newest;
     while (object && strcmp(object->name, name) != 0)
         object = object->older;
     return object;
@@ -42,7 +44,7 @@ static const char *find_origin(const void *loader, const char *name)
     return object ? object->origin : NULL;
 }
 
-static const struct loaded_object *load(struct loader *loader, const char *path)
+static struct loaded_object *load(struct loader *loader, const char *path)
 {
     CLEANUP(bundle_freep) Wsd__Bundle *bundle = NULL;
     struct loaded_object *object;
@@ -56,29 +58,42 @@ static const struct loaded_object *load(struct loader *loader, const char *path)
     return object;
 }
 
-/* Whatever fails here is given to the real dlopen(), which leaves the cause for dlerror(). */
-static void *plugin_dlopen(const char *name, int flags)
+/* A plugin that won't load here is given to the real dlopen(), which sets dlerror() if it fails. */
+void *plugin_open(const struct loaded_object *caller, const char *name, int flags)
 {
-    const struct loaded_object *caller = loaders_find((uintptr_t)__builtin_return_address(0));
-    if (!name || !*name || !caller || !loader_lock(caller->loader))
+    if (!name || !*name || !caller)
         return dlopen(name, flags);
     char path[PATH_MAX];
-    const struct loaded_object *object = find_by_name(caller->loader, name);
-    const bool has_file = !object && locate(caller, name, path);
-    if (has_file)
+    struct loaded_object *object = find_by_name(caller->loader, name);
+    if (!object && !locate(caller, name, path))
+        return dlopen(name, flags);
+    /* No file has this path. Its name is the only way to put a cause in dlerror(). */
+    if (!loader_lock(caller->loader))
+        return dlopen("/proc/a plugin's constructor has crashed, or is still running", RTLD_NOW);
+    if (!object)
         object = find_by_file(caller->loader, path);
-    if (has_file && !object && !(flags & (RTLD_GLOBAL | RTLD_NOLOAD)))
+    if (!object && !(flags & (RTLD_GLOBAL | RTLD_NOLOAD)))
         object = load(caller->loader, path);
+    if (object)
+        object->open_count++;
     loader_unlock(caller->loader);
-    return object ? object->handle : dlopen(has_file ? path : name, flags);
+    return object ? object->handle : dlopen(path, flags);
+}
+
+static void *plugin_dlopen(const char *name, int flags)
+{
+    return plugin_open(loaders_find((uintptr_t)__builtin_return_address(0)), name, flags);
 }
 
 static int plugin_dlclose(void *handle)
 {
     const struct link_map *map;
-    return dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && loaders_find(map->l_addr)
-               ? 0
-               : dlclose(handle);
+    struct loaded_object *object =
+        dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? loaders_find(map->l_addr) : NULL;
+    if (!object)
+        return dlclose(handle);
+    object->open_count--;
+    return 0;
 }
 
 /* Libraries find their data and their plugins by their own path. */

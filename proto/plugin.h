@@ -6,6 +6,9 @@
  */
 #pragma once
 
-#include "proto/relink.h"
+#include "proto/loader.h"
 
 extern const struct redirect plugin_redirects[];
+
+/* What dlopen() does when that object calls it. Given NULL, it is the real one. */
+void *plugin_open(const struct loaded_object *caller, const char *name, int flags);

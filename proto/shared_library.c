@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "proto/library_search.h"
+#include "proto/traits.h"
 #include "proto/util.h"
 
 struct loaded_file {
@@ -13,6 +14,7 @@ struct loaded_file {
     struct file_identity identity;
     void *handle;
     char *path;
+    uintptr_t code_start, code_end; /* Both are 0 unless it takes locks. */
 };
 
 /* The list only grows, so it needs no lock that a fork() could catch. */
@@ -45,11 +47,36 @@ static bool is_overwritten(const void *handle, const Wsd__SharedObject *library)
     return false;
 }
 
+static void note_locks(struct loaded_file *file)
+{
+    CLEANUP(image_unmap) struct image image = { 0 };
+    const struct link_map *map;
+    if (image_map(&image, file->path, &(struct error){ 0 }) < 0 ||
+        !(traits_of_symbols(&image) & TRAIT_TAKES_LOCKS) ||
+        dlinfo(file->handle, RTLD_DI_LINKMAP, &map) < 0)
+        return;
+    for (size_t i = 0; i < image.header->e_phnum; i++) {
+        const ElfW(Phdr) *segment = &image.segments[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        file->code_start = file->code_start ? file->code_start : map->l_addr + segment->p_vaddr;
+        file->code_end = map->l_addr + segment->p_vaddr + segment->p_memsz;
+    }
+}
+
+static const struct loaded_file *find_file(const Wsd__SharedObject *library)
+{
+    const struct loaded_file *file = loaded_files;
+    while (file && !is_file_of(library, &file->identity))
+        file = file->next;
+    return file;
+}
+
 static const struct loaded_file *open_file(const Wsd__SharedObject *library, int flags)
 {
-    for (const struct loaded_file *file = loaded_files; file; file = file->next)
-        if (is_file_of(library, &file->identity))
-            return file;
+    const struct loaded_file *known = find_file(library);
+    if (known)
+        return known;
 
     struct loaded_file *file = calloc(1, sizeof *file);
     if (!file)
@@ -61,6 +88,7 @@ static const struct loaded_file *open_file(const Wsd__SharedObject *library, int
         free(file);
         return NULL;
     }
+    note_locks(file);
     file->next = loaded_files;
     while (!atomic_compare_exchange_weak(&loaded_files, &file->next, file))
         continue;
@@ -133,4 +161,20 @@ int shared_libraries_load(const Wsd__Bundle *bundle, const char **paths, struct 
         if (bundle->objects[i]->source == SOURCE_FILE && !paths[i])
             r = fail_stale(bundle->objects[i], error);
     return r < 0 ? r : check_names(bundle, error);
+}
+
+bool shared_libraries_have_locks(const Wsd__Bundle *bundle)
+{
+    for (size_t i = 1; i < bundle->n_objects; i++)
+        if (bundle->objects[i]->source == SOURCE_FILE && find_file(bundle->objects[i])->code_end)
+            return true;
+    return false;
+}
+
+bool shared_library_has_locks_at(uintptr_t address)
+{
+    for (const struct loaded_file *file = loaded_files; file; file = file->next)
+        if (address >= file->code_start && address < file->code_end)
+            return true;
+    return false;
 }

@@ -14,6 +14,12 @@
  */
 int shared_libraries_load(const Wsd__Bundle *bundle, const char **paths, struct error *error);
 
+/* Whether any of a loaded bundle's files takes locks, which all of its users then share. */
+bool shared_libraries_have_locks(const Wsd__Bundle *bundle);
+
+/* Whether the address is in the code of any such file. */
+bool shared_library_has_locks_at(uintptr_t address);
+
 /* If the program has loaded this library's file by itself, returns that name for it; else NULL. */
 const char *shared_library_adopt(const Wsd__SharedObject *library);
 

@@ -11,7 +11,7 @@
 
 /* Each has the patterns of its symbols, as fnmatch() takes them. */
 static const struct {
-    enum trait trait;
+    uint32_t traits;
     const char *patterns[12];
 } imports[] = {
     { TRAIT_SETS_FP_MODE,
@@ -33,6 +33,10 @@ static const struct {
         "_ZNSt3pmr20set_default_resource*", "_ZNSt9basic_ios*5rdbufEP*",
         "_ZNSt8ios_base15sync_with_stdio*" } },
     { TRAIT_USES_CXX_LOCALE, { "_ZNSt6locale*", "_Z*St*stream*", "_ZNSt9basic_ios*" } },
+    { TRAIT_OPENS_PLUGINS | TRAIT_SETS_FP_MODE, { "dlopen" } },
+    { TRAIT_TAKES_LOCKS,
+      { "pthread_mutex_*lock", "pthread_rwlock_*lock", "pthread_spin_*lock", "pthread_once",
+        "pthread_create", "sem_wait", "mtx_*lock", "call_once", "__cxa_guard_acquire" } },
 };
 
 static uint32_t traits_of_import(const char *name)
@@ -41,7 +45,7 @@ static uint32_t traits_of_import(const char *name)
     for (size_t i = 0; i < COUNT_OF(imports); i++)
         for (const char *const *pattern = imports[i].patterns; *pattern; pattern++)
             if (**pattern == *name && fnmatch(*pattern, name, 0) == 0)
-                traits |= imports[i].trait;
+                traits |= imports[i].traits;
     return traits;
 }
 
@@ -87,9 +91,9 @@ static bool has_fp_mode_instruction(const struct image *image)
     return false;
 }
 
-uint32_t traits_of(const struct image *image)
+uint32_t traits_of_symbols(const struct image *image)
 {
-    uint32_t traits = image_tag(image, DT_FLAGS_1) & DF_1_NODELETE ? TRAIT_LEAVES_POINTERS : 0;
+    uint32_t traits = 0;
     for (size_t i = 1; i < image->symbol_count; i++) {
         const char *name = image_string(image, image->symbols[i].st_name);
         if (image->symbols[i].st_shndx == SHN_UNDEF)
@@ -97,5 +101,11 @@ uint32_t traits_of(const struct image *image)
         else if (strcmp(name, "_Znwm") == 0 || strcmp(name, "_Znwj") == 0) /* operator new */
             traits |= TRAIT_CHANGES_CXX_RUNTIME;
     }
-    return has_fp_mode_instruction(image) ? traits | TRAIT_SETS_FP_MODE : traits;
+    return traits;
+}
+
+uint32_t traits_of(const struct image *image)
+{
+    return traits_of_symbols(image) | (has_fp_mode_instruction(image) ? TRAIT_SETS_FP_MODE : 0) |
+           (image_tag(image, DT_FLAGS_1) & DF_1_NODELETE ? TRAIT_LEAVES_POINTERS : 0);
 }

@@ -21,9 +21,16 @@ enum trait {
     TRAIT_CHANGES_CXX_RUNTIME = 1 << 5,
     /* It uses C++ streams or locales, which follow std::locale::global() and not the thread. */
     TRAIT_USES_CXX_LOCALE = 1 << 6,
+    /* It may load code whose traits are not known, so it gets the precautions for all of them. */
+    TRAIT_OPENS_PLUGINS = 1 << 7,
+    /* It may make threads wait for one another, which matters in a library that clients share. */
+    TRAIT_TAKES_LOCKS = 1 << 8,
 };
 
 struct image;
 
 /* Returns a set of enum trait. */
 uint32_t traits_of(const struct image *image);
+
+/* Only those that its symbols show. This reads none of its code. */
+uint32_t traits_of_symbols(const struct image *image);

@@ -1,4 +1,5 @@
 /* The library in a program that closes descriptors, cancels threads, forks, or has tight limits. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "tests/support/model.h"
+#include "tests/support/visit.h"
 
 #define MEBIBYTE ((size_t)1 << 20)
 
@@ -209,6 +211,28 @@ TEST(a_fork_at_any_moment_of_another_threads_calls_harms_neither_process)
     CHECK_EQ(pthread_create(&thread, NULL, keep_connecting, &churn), 0);
     for (int round = 0; round < (test_is_quick() ? 30 : 200); round++)
         check_in_child(use_own_and_inherited_clients, &f);
+    churn.is_over = true;
+    pthread_join(thread, NULL);
+    CHECK(!churn.has_failed);
+    fixture_close(&f);
+}
+
+/* The dynamic loader holds its lock around a constructor, and the other thread's loads need that.
+ */
+TEST(a_constructor_of_the_programs_may_use_the_library_while_another_thread_does)
+{
+    struct fixture f = fixture_open(2);
+    compile_c("extension.so", test_format("-DUSE=%p", (void *)sum_is_right),
+              "int is_right; __attribute__((constructor)) static void c(void)"
+              " { is_right = ((_Bool (*)(const char *))USE)(\"socket\"); }");
+    struct churn churn = { f.daemon.socket, false, false };
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, keep_connecting, &churn), 0);
+    for (int round = 0; round < (test_is_quick() ? 10 : 100); round++) {
+        void *extension = dlopen("./extension.so", RTLD_NOW);
+        CHECK(extension && *(int *)dlsym(extension, "is_right"));
+        dlclose(extension);
+    }
     churn.is_over = true;
     pthread_join(thread, NULL);
     CHECK(!churn.has_failed);

@@ -83,6 +83,32 @@ TEST(threads_that_a_module_leaves_end_with_its_client)
     close_with_bystander(&f);
 }
 
+/* The team's second thread is the library's, which cannot be stopped, and watches the first's
+ * stack. */
+TEST(a_thread_that_is_stopped_in_a_parallel_region_keeps_its_stack)
+{
+    test_needs_own_malloc();
+    compile_c(
+        "a.so", "-fopenmp",
+        "#include <omp.h>\n#include <string.h>\nstatic _Atomic int is_in;\n"
+        "static void *lead(void *unused) {\n"
+        "  char mine[2000]; memset(mine, 1, sizeof mine);\n"
+        "#pragma omp parallel num_threads(2)\n"
+        "  for (;;) if (omp_get_thread_num()) {\n"
+        "    if (memchr(mine, 0, sizeof mine)) abort();\n"
+        "    is_in = 1; usleep(100); }\n"
+        "}\n" RESULT_IS("({ pthread_t id; pthread_create(&id, 0, lead, 0); while (!is_in); 1; })"));
+    struct fixture f = open_with_bystander();
+    const unsigned files = count_open_files(f.daemon.pid);
+    CHECK_EQ(visit(f.daemon.socket, "./a.so", "f"), 1);
+    CHECK_SOON(count_open_files(f.daemon.pid) == files);
+    CHECK_EQ(result_of(f.client, UNTIDY, "use_thread_data"), 2);
+    ws_disconnect(f.client);
+    CHECK_SOON(count_in_log(&f.daemon, "retired threads: 0, kept modules: 1"));
+    f = fixture_join(&f.daemon);
+    fixture_close(&f);
+}
+
 /* The callback waits as one would whose wake-up had gone to the thread that is stopped. */
 TEST(a_stop_loses_no_wake_up_of_a_locks_other_waiters)
 {

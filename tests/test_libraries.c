@@ -211,6 +211,76 @@ TEST(a_plugin_is_its_clients_own_and_shares_its_clients_libraries)
     fixture_close(&f);
 }
 
+/* Each object's destructor adds its letter to a file. */
+#define SIGNS_OFF(letter)                                                                          \
+    "__attribute__((destructor)) static void d(void)"                                              \
+    " { FILE *f = fopen(\"order\", \"a\"); fputs(\"" letter "\", f); fclose(f); }\n"
+
+TEST(a_module_is_destructed_before_its_plugin_and_both_before_their_library)
+{
+    struct fixture f = fixture_open(1);
+    compile_c("libl.so", "-Wl,-soname,libl.so", SIGNS_OFF("l"));
+    compile_c("libp.so", "-Wl,--no-as-needed -L. -ll", SIGNS_OFF("p"));
+    compile_c("a.so", "-Wl,--no-as-needed -L. -ll -Wl,-rpath,$PWD",
+              "#include <dlfcn.h>\n" SIGNS_OFF("m") RESULT_IS("!dlopen(\"libp.so\", RTLD_NOW)"));
+    ws_job job = WS_JOB(.end = 0);
+    struct fixture user = fixture_join(&f.daemon);
+    CHECK_EQ(ws_resolve(user.client, "./a.so", "f", &job.callback), 0);
+    file_write("order", ""); /* The daemon's trial has written there. */
+    CHECK_EQ(result_of(user.client, "./a.so", "f"), 0);
+    ws_disconnect(user.client);
+    CHECK_SOON(strlen(file_read("order")) == 3);
+    CHECK_HAS(file_read("order"), "mpl");
+    fixture_close(&f);
+}
+
+TEST(a_plugin_that_is_rebuilt_is_loaded_anew_only_once_it_is_closed)
+{
+    struct fixture f = fixture_open(1);
+    compile_k("libp.so", "", 1);
+    compile_c("a.so", "-Wl,-rpath,$PWD",
+              "#include <dlfcn.h>\nstatic int calls; static void *p;\n"
+              "static int g(void) { if (++calls == 3) dlclose(p), dlclose(p);\n"
+              "  return ((int (*)(void))dlsym(p = dlopen(\"libp.so\", RTLD_NOW), \"k\"))(); "
+              "}\n" RESULT_IS("g()"));
+    CHECK_EQ(result_of(f.client, "./a.so", "f"), 1);
+    compile_k("libp.so", "", 2);
+    CHECK_EQ(result_of(f.client, "./a.so", "f"), 1);
+    CHECK_EQ(result_of(f.client, "./a.so", "f"), 2);
+    fixture_close(&f);
+}
+
+TEST(a_plugin_that_a_tail_call_opens_is_its_clients_own_too)
+{
+    NOT_INLINE();
+    const struct daemon daemon = daemon_start(.workers = 1);
+    compile_c("libp.so", "", "static int n; int k(void) { return ++n; }");
+    compile_c(
+        "a.so", "-O2 -Wl,-rpath,$PWD",
+        "#include <dlfcn.h>\n"
+        "__attribute__((constructor)) static void c(void) { dlopen(\"libp.so\", RTLD_NOW); }\n"
+        "static int g(void) { void *p = dlopen(\"libp.so\", RTLD_NOW | RTLD_NOLOAD);\n"
+        "  return p ? ((int (*)(void))dlsym(p, \"k\"))() : 0; }\n" RESULT_IS("g()"));
+    CHECK_EQ(visit(daemon.socket, "./a.so", "f"), 1);
+    CHECK_EQ(visit(daemon.socket, "./a.so", "f"), 1);
+    daemon_stop(&daemon);
+}
+
+TEST(a_plugin_whose_constructor_has_crashed_is_refused_from_then_on)
+{
+    NOT_INLINE();
+    if (test_is_quick())
+        test_skip("it waits for ten seconds");
+    struct fixture f = fixture_open(1);
+    compile_c("libp.so", "", "__attribute__((constructor)) static void c(void) { abort(); }");
+    compile_c("a.so", "-Wl,-rpath,$PWD",
+              "#include <dlfcn.h>\n#include <string.h>\nstatic int calls;\n" RESULT_IS(
+                  "++calls + (!dlopen(\"libp.so\", RTLD_NOW) && strstr(dlerror(), \"crashed\"))"));
+    CHECK_EQ(result_of(f.client, "./a.so", "f"), -EFAULT);
+    CHECK_EQ(result_of(f.client, "./a.so", "f"), 3);
+    fixture_close(&f);
+}
+
 TEST(a_library_knows_its_own_path)
 {
     struct fixture f = fixture_open(1);

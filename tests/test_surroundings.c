@@ -190,16 +190,21 @@ TEST(a_callbacks_signal_mask_and_affinity_reach_no_later_job)
         " pthread_sigmask(SIG_BLOCK, 0, &s); return CPU_COUNT(&c) + 9999 * sigismember(&s, "
         "SIGUSR1); }\n";
     compile_c("looks.so", "", test_format("%s" RESULT_IS("look()"), look));
-    compile_c("changes.so", "",
-              "#include <sched.h>\n#include <string.h>\n" RESULT_IS(
-                  "({ cpu_set_t c; sigset_t s; sigfillset(&s); sigprocmask(SIG_BLOCK, &s, 0);"
-                  " sched_setaffinity(0, sizeof c, memset(&c, 255, sizeof c)); })"));
+    compile_c(
+        "changes.so", "",
+        "#include <sched.h>\n#include <string.h>\n"
+        "int change(void) { cpu_set_t c; sigset_t s; sigfillset(&s); sigprocmask(SIG_BLOCK, &s, 0);"
+        " return sched_setaffinity(0, sizeof c, memset(&c, 255, sizeof c)); }\n" RESULT_IS(
+            "change()"));
+    compile_c("opens.so", "",
+              "#include <dlfcn.h>\n" RESULT_IS(
+                  "((int (*)(void))dlsym(dlopen(\"./changes.so\", RTLD_NOW), \"change\"))()"));
     const struct daemon daemon = daemon_start(0);
     struct fixture f = fixture_join(&daemon);
     const int before = result_of(f.client, "./looks.so", "f");
     CHECK(before > 0 && before < 9999);
     for (int round = 0; round < 20; round++) {
-        CHECK_EQ(result_of(f.client, "./changes.so", "f"), 0);
+        CHECK_EQ(result_of(f.client, round % 2 ? "./opens.so" : "./changes.so", "f"), 0);
         CHECK_EQ(result_of(f.client, "./looks.so", "f"), before);
     }
     fixture_close(&f);

@@ -139,6 +139,7 @@ TEST(a_callback_that_is_stopped_by_force_leaves_no_lock_held)
         "fprintf(stdout, \"%.0s\", \"\"); fflush(stdout)",
         "fclose(fopen(\"/dev/null\", \"r\"))",
         "pthread_key_t key; pthread_key_create(&key, 0); pthread_key_delete(key)",
+        "pthread_t id; pthread_create(&id, 0, idle, 0); pthread_join(id, 0)",
     };
     test_needs_own_malloc();
     const struct daemon daemon = daemon_start(.workers = 2, .arguments = "--grace-ms 10");
@@ -147,6 +148,7 @@ TEST(a_callback_that_is_stopped_by_force_leaves_no_lock_held)
     ws_future *bystander = model_submit(&other, MODEL_JOB(&other, "hog_tree", .ns = 10000));
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         compile_c("a.so", test_format("'-DSTEP=%s'", steps[i]),
+                  "static void *idle(void *unused) { return unused; }\n"
                   "static int f(ws_task *t) { void *blocks[64] = { 0 };"
                   " for (unsigned i = 0;; i++) { STEP; } }\n"
                   "WS_MODULE({ .name = \"f\", .task = f });");
@@ -161,4 +163,64 @@ TEST(a_callback_that_is_stopped_by_force_leaves_no_lock_held)
     CHECK_HAS(file_read(daemon.log), "stopped by force");
     CHECK(!strstr(file_read(daemon.log), "wedged"));
     model_close(&m);
+}
+
+/* The system's OpenMP library has one lock for the critical sections of all its users. */
+#define CRITICAL(statement)                                                                        \
+    "static void critical(void) {\n#pragma omp parallel num_threads(1)\n#pragma omp "              \
+    "critical\n" statement "\n}\n"
+
+static void time_out(const struct daemon *daemon, const char *module)
+{
+    struct fixture f = fixture_join(daemon);
+    ws_job job = WS_JOB(.timeout_ms = 100, .result = &(int){ 0 }, .result_size = sizeof(int));
+    CHECK_EQ(ws_resolve(f.client, module, "f", &job.callback), 0);
+    CHECK_EQ(ws_parallel_for(f.client, &job), -ETIME);
+    ws_disconnect(f.client);
+}
+
+TEST(a_callback_is_not_stopped_while_it_is_in_a_system_library)
+{
+    test_needs_own_malloc();
+    compile_c("counts.so", "-fopenmp", "static int n;" CRITICAL("n++;") RESULT_IS("critical(), n"));
+    compile_c("slow.so", "-fopenmp",
+              CRITICAL("for (int i = 0; i < 500; i++) usleep(1000);")
+                  RESULT_IS("({ critical(); for (;;); 0; })"));
+    const struct daemon daemon = daemon_start(.workers = 2, .arguments = "--grace-ms 10");
+    struct fixture f = fixture_join(&daemon);
+    CHECK_EQ(result_of(f.client, "./counts.so", "f"), 1);
+    time_out(&daemon, "./slow.so");
+    CHECK_EQ(result_of(f.client, "./counts.so", "f"), 2);
+    fixture_close(&f);
+}
+
+/* The bystander's state puts the renewal off until another client needs the library. */
+TEST(a_system_librarys_lock_that_is_lost_with_a_thread_holds_up_no_other_client)
+{
+    test_needs_own_malloc();
+    compile_c("plain.so", "", "static int n;" RESULT_IS("++n"));
+    compile_c("uses.so", "-fopenmp", CRITICAL("usleep(1);") RESULT_IS("critical(), 7"));
+    compile_c("stuck.so", "-fopenmp",
+              CRITICAL("for (fopen(\"in\", \"w\");;) pause();") RESULT_IS("critical(), 0"));
+    compile_c("aborts.so", "-fopenmp", CRITICAL("abort();") RESULT_IS("critical(), 0"));
+    const struct daemon daemon = daemon_start(.workers = 2, .arguments = "--grace-ms 10");
+    struct fixture bystander = fixture_join(&daemon), user = fixture_join(&daemon);
+    CHECK_EQ(result_of(bystander.client, "./plain.so", "f"), 1);
+    const pid_t child = process_fork();
+    if (child == 0)
+        _exit(visit(daemon.socket, "./stuck.so", "f"));
+    CHECK_SOON(access("in", F_OK) == 0);
+    kill(child, SIGKILL);
+    process_wait(child);
+    CHECK_SOON(strstr(file_read(daemon.log), "stopped by force"));
+    CHECK_EQ(result_of(bystander.client, "./plain.so", "f"), 2);
+    CHECK_EQ(result_of(user.client, "./uses.so", "f"), 7);
+    CHECK_FAILS(result_of(bystander.client, "./plain.so", "f"), -ESTALE, "globals");
+
+    CHECK_EQ(result_of(bystander.client, "./plain.so", "f"), 1);
+    CHECK_EQ(visit(daemon.socket, "./aborts.so", "f"), -EFAULT);
+    CHECK_EQ(result_of(user.client, "./uses.so", "f"), 7);
+    CHECK_EQ(daemon_count_renewals(&daemon), 2);
+    ws_disconnect(bystander.client);
+    fixture_close(&user);
 }

@@ -86,7 +86,7 @@ void renewal_prepare(char **argv, const struct listener *listener)
 
 void renewal_check_locks(void)
 {
-    const unsigned pending_s = alarm(FAULT_ALARM_S); /* Another thread's fault may have set it. */
+    alarm(FAULT_ALARM_S);
     shared_locks_await();
-    alarm(pending_s);
+    fault_call_off_alarm();
 }

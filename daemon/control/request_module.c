@@ -147,6 +147,9 @@ static void finish(struct errand *errand, int result)
     struct client *client = loading->client;
     int r = result < 0 ? fail(&loading->error, result, "the daemon cannot start a thread")
                        : loading->result;
+    if (r == 0 && client->commons->patrol.wrecks.has_lost_a_lock &&
+        client->modules->loader.shares_locks)
+        r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to free a library's lock");
     /* If the client has hung up, its other modules have been refunded without this one. */
     if (r < 0 || !client->greeted)
         quota_add(&client->account.quota, RESOURCE_MODULES, -1);

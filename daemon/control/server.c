@@ -97,8 +97,8 @@ static void on_round(struct source *source)
         reclaim_schedule(&commons->reclaim);
     if (count_retired(server) == retired)
         return;
+    fault_note_handled(count_retired(server));
     renewal_check_locks();
-    alarm(0);
     clients_expel_wreckers(commons);
 }
 

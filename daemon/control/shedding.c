@@ -29,7 +29,6 @@ static struct client *find_culprit(struct commons *commons, const struct thread_
 /* The client's jobs may wait for the thread or count on its work, so they cannot go on. */
 static void report_crash(struct commons *commons, const struct thread_crash *crash)
 {
-    alarm(FAULT_ALARM_S); /* The check after another fault may have called off its own. */
     struct error cause;
     fault_describe(crash->fault, &cause);
     error_prefix(&cause, "a thread that module %.200s started ",
@@ -46,9 +45,11 @@ static void report_crash(struct commons *commons, const struct thread_crash *cra
 
 void shedding_note_crashes(struct shedding *shedding, struct commons *commons)
 {
-    for (struct thread_crash crash; thread_groups_next_crash(&crash); shedding->crashed_threads++)
+    for (struct thread_crash crash; thread_groups_next_crash(&crash); shedding->crashed_threads++) {
+        commons->patrol.wrecks.has_lost_a_lock |= crash.may_hold_lock;
         if (!crash.is_reported)
             report_crash(commons, &crash);
+    }
     if (shedding->unguarded_crashes == fault_count_unguarded())
         return;
     shedding->unguarded_crashes = fault_count_unguarded();
@@ -74,9 +75,15 @@ static bool would_notice(struct client *client)
     return (client->greeted && !client->closed && !client->reattaches) || client_has_state(client);
 }
 
+static bool shares_locks(struct client *client)
+{
+    return !client->closed && client->modules && client->modules->loader.shares_locks;
+}
+
 static bool is_overdue(struct commons *commons, uint32_t retired)
 {
     return commons->must_renew || commons->patrol.wrecks.has_empty_seat ||
+           (commons->patrol.wrecks.has_lost_a_lock && any_client(commons, shares_locks)) ||
            commons->residue.mappings >= mappings_limit() / 4 ||
            retired >= MAX_RETIRED_DESPITE_STATE ||
            (retired >= MAX_RETIRED && !any_client(commons, client_has_state));

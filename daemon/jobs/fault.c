@@ -26,7 +26,8 @@ static pid_t daemon_pid;
 static void (*report_fault)(void *context);
 static void *report_context;
 
-static _Atomic uint32_t unguarded_crashes;
+static _Atomic uint32_t faults, unguarded_crashes;
+static uint32_t handled_faults; /* The control thread's. */
 
 static _Thread_local _Atomic(struct guard *) contained;
 static _Thread_local _Atomic bool is_daemons_thread;
@@ -35,21 +36,24 @@ static _Thread_local _Atomic bool is_daemons_thread;
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 int __cxa_thread_atexit_impl(void (*destroy)(void *), void *argument, void *in_object);
 
-/* Returns 0 on a processor for which that is not known. */
-static uintptr_t interrupted_instruction(const ucontext_t *context)
+/* On another processor, or with no `context`, this function's own frame has to do. */
+static void note_place(struct guard *guard, const ucontext_t *context)
 {
+    guard->instruction = 0;
+    guard->stack_pointer = (uintptr_t)__builtin_frame_address(0);
+    if (!context)
+        return;
 #if defined(__x86_64__)
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+    guard->instruction = (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+    guard->stack_pointer = (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
 #elif defined(__aarch64__)
-    return context->uc_mcontext.pc;
-#else
-    (void)context;
-    return 0;
+    guard->instruction = context->uc_mcontext.pc;
+    guard->stack_pointer = context->uc_mcontext.sp;
 #endif
 }
 
 /* Returns if the fault is the daemon's own, or that of a child that a callback has forked. */
-static void stop_thread(int fault, uintptr_t place)
+static void stop_thread(int fault, const ucontext_t *context)
 {
     struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
     if ((!guard && is_daemons_thread) || getpid() != daemon_pid)
@@ -57,9 +61,10 @@ static void stop_thread(int fault, uintptr_t place)
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
+    atomic_fetch_add(&faults, 1);
     alarm(FAULT_ALARM_S);
     if (guard) {
-        guard->fault_place = place;
+        note_place(guard, context);
         atomic_store(&guard->fault, fault);
         if (guard->on_fault)
             guard->on_fault(guard);
@@ -73,14 +78,14 @@ static void stop_thread(int fault, uintptr_t place)
 
 void fault_stop_thread(int fault)
 {
-    stop_thread(fault, 0);
+    stop_thread(fault, NULL);
 }
 
 static void on_crash(int number, siginfo_t *info, void *context)
 {
     const bool was_sent = info->si_code <= 0;
     if (!was_sent || info->si_pid == daemon_pid)
-        stop_thread(number, interrupted_instruction(context));
+        stop_thread(number, context);
     sigaction(number, &earlier_actions[number], NULL);
     if (was_sent || number == SIGTRAP || number == SIGSYS) /* The others will recur. */
         raise(number);
@@ -97,15 +102,18 @@ static bool suspend(struct guard *guard, uint32_t request)
     while (guard_is_suspended(guard) &&
            futex_wait(&guard->stop, STOP_SUSPENDED, deadline) != -ETIMEDOUT)
         continue;
-    return !atomic_compare_exchange_strong(&guard->stop, &(uint32_t){ STOP_SUSPENDED }, STOP_NONE);
+    uint32_t stop = STOP_SUSPENDED;
+    return !atomic_compare_exchange_strong(&guard->stop, &stop, STOP_NONE) &&
+           stop >= STOP_CONFIRMED;
 }
 
 static bool agrees_to_stop(struct guard *guard, const ucontext_t *context)
 {
     const uint32_t request = atomic_load(&guard->stop);
     const struct surroundings *module = surroundings_current();
+    note_place(guard, context);
     if (request == STOP_IN_MODULE)
-        return module && loader_contains(module->code, interrupted_instruction(context)) &&
+        return module && loader_contains(module->code, guard->instruction) &&
                suspend(guard, request);
     return request == STOP_AT_ONCE || (request == STOP_ANYWHERE && suspend(guard, request));
 }
@@ -117,7 +125,7 @@ static void on_nudge(int number, siginfo_t *info, void *context)
     struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
     if (guard && agrees_to_stop(guard, context)) {
         if (!guard->exit || atomic_load(&guard->stop) == STOP_AT_ONCE)
-            fault_retire();
+            stop_thread(FAULT_RETIRED, context);
         while (atomic_load(&guard->stop) != STOP_RELEASED)
             futex_wait(&guard->stop, STOP_CONFIRMED, NO_DEADLINE);
         /*
@@ -160,10 +168,28 @@ uint32_t fault_count_unguarded(void)
     return atomic_load(&unguarded_crashes);
 }
 
+void fault_note_handled(uint32_t count)
+{
+    handled_faults = count;
+}
+
+/* A thread counts its fault and then sets the alarm, so either it or this sets that again. */
+void fault_call_off_alarm(void)
+{
+    alarm(0);
+    if (atomic_load(&faults) != handled_faults)
+        alarm(FAULT_ALARM_S);
+}
+
 void guard_init(struct guard *guard)
 {
     guard->thread = pthread_self();
     guard->tid = gettid();
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(guard->thread, &attributes) == 0) {
+        pthread_attr_getstack(&attributes, (void **)&guard->stack, &guard->stack_size);
+        pthread_attr_destroy(&attributes);
+    }
     stack_t stack;
     if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE &&
         (guard->signal_stack = malloc(SIGNAL_STACK_SIZE)))
@@ -244,6 +270,12 @@ bool guard_confirm_stop(struct guard *guard)
         return false;
     futex_wake(&guard->stop);
     return true;
+}
+
+void guard_resume(struct guard *guard)
+{
+    if (atomic_compare_exchange_strong(&guard->stop, &(uint32_t){ STOP_SUSPENDED }, STOP_NONE))
+        futex_wake(&guard->stop);
 }
 
 void guard_release(struct guard *guard)

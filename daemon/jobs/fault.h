@@ -11,7 +11,8 @@
  *    suspends the thread for a moment.
  * 3. The other thread takes and releases each shared lock. If the suspended thread holds one, that
  *    blocks until the moment is over, and the thread has gone on as if nothing had happened.
- * 4. If the thread is still suspended, the other confirms the stop. If not, it starts again.
+ * 4. If the thread is still suspended, the other confirms the stop. If not, it starts again. It
+ *    also starts again if the thread is in a shared library, whose locks it cannot take to see.
  *    After a stop it calls lock_waiters_wake().
  */
 #pragma once
@@ -49,6 +50,8 @@ struct guard {
     /* These are set by the thread, before any other thread looks at the guard. */
     pthread_t thread;
     pid_t tid;
+    char *stack; /* Its lowest address. */
+    size_t stack_size;
     void *signal_stack; /* For free(), or NULL. */
     /* For a thread that a module started: where it goes to end once it has been stopped. */
     const ucontext_t *exit;
@@ -56,8 +59,9 @@ struct guard {
     void (*on_fault)(struct guard *guard);
 
     _Atomic uint32_t stop; /* An enum stop, and a futex. Changed by both sides. */
-    uintptr_t fault_place; /* The instruction that crashed, or 0. Published by `fault`. */
-    _Atomic int fault;     /* Set by the thread, as the last that it does. */
+    /* Where the thread last stopped or was suspended. The instruction is 0 if it did so itself. */
+    _Atomic uintptr_t instruction, stack_pointer;
+    _Atomic int fault; /* Set by the thread, as the last that it does. */
 };
 
 /* Once for the process. `report` is called after every fault, and must be safe in a handler. */
@@ -70,6 +74,12 @@ void fault_claim_thread(void);
  * How many threads have crashed that are neither the daemon's nor guarded. Libraries start those.
  */
 uint32_t fault_count_unguarded(void);
+
+/* For the control thread, once it has dealt with so many faults in all. */
+void fault_note_handled(uint32_t count);
+
+/* Calls off SIGALRM, unless a fault is still to be dealt with. */
+void fault_call_off_alarm(void);
 
 /* Once on each thread that has a guard. The second is for a worker, and adds a watch on exit(). */
 void guard_init(struct guard *guard);
@@ -108,8 +118,9 @@ static inline bool guard_is_suspended(const struct guard *guard)
     return atomic_load(&guard->stop) == STOP_SUSPENDED;
 }
 
-/* Step 4. Returns whether the thread has now stopped for good. */
+/* Step 4. The first returns whether the thread has now stopped for good. */
 bool guard_confirm_stop(struct guard *guard);
+void guard_resume(struct guard *guard);
 
 /* Lets a stopped thread go to its `exit`. */
 void guard_release(struct guard *guard);

@@ -9,9 +9,6 @@
 
 #include "proto/util.h"
 
-/* The value of a lock's word while it has waiters. */
-#define CONTENDED 2
-
 /* The file has the number of the system call that the thread is in, and then its arguments. */
 static void wake_if_waiting(int folder, const char *thread)
 {
@@ -21,8 +18,8 @@ static void wake_if_waiting(int folder, const char *thread)
     if (read(fd, text, sizeof text - 1) <= 0 || strtol(text, &rest, 10) != SYS_futex)
         return;
     const uintptr_t word = strtoul(rest, &rest, 16);
-    const uint32_t operation = (uint32_t)strtoul(rest, &rest, 16);
-    if (operation == FUTEX_WAIT_PRIVATE && (uint32_t)strtoul(rest, &rest, 16) == CONTENDED)
+    const uint32_t operation = (uint32_t)strtoul(rest, &rest, 16) & ~(uint32_t)FUTEX_CLOCK_REALTIME;
+    if (operation == FUTEX_WAIT_PRIVATE || operation == FUTEX_WAIT_BITSET_PRIVATE)
         syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 

@@ -4,5 +4,5 @@
  */
 #pragma once
 
-/* Makes each thread that waits for a lock of the C library's try again. It takes no lock itself. */
+/* Makes each thread that waits on a private futex look again. It takes no lock itself. */
 void lock_waiters_wake(void);

@@ -17,16 +17,11 @@
 #define IDLE_STACK_SIZE (256 << 10)
 
 /* Needs the post's lock. */
-static void find_stack(struct post *post)
+static void measure_stack(struct post *post)
 {
-    pthread_attr_t attributes;
-    size_t size;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
-        return;
-    pthread_attr_getstack(&attributes, (void **)&post->stack_end, &size);
-    pthread_attr_destroy(&attributes);
-    const size_t depth = (size_t)((char *)__builtin_frame_address(0) - post->stack_end);
-    post->stack_size = depth - MIN(depth, IDLE_STACK_SIZE);
+    const char *end = post->guard.stack;
+    const size_t depth = end ? (size_t)((char *)__builtin_frame_address(0) - end) : 0;
+    post->deep_stack_size = depth - MIN(depth, IDLE_STACK_SIZE);
 }
 
 void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now)
@@ -40,7 +35,7 @@ void post_enter(struct post *post, struct job *job, struct worker *worker, uint6
     }
     pthread_mutex_lock(&post->lock);
     if (is_first)
-        find_stack(post);
+        measure_stack(post);
     post->job = job;
     post->condemned_ns = 0;
     atomic_store_explicit(&post->seat, worker->seat, memory_order_relaxed);
@@ -126,8 +121,8 @@ void posts_trim_stacks(struct pool *pool)
     for (uint32_t i = 0; i < atomic_load(&pool->post_count); i++) {
         struct post *post = &pool->posts[i];
         pthread_mutex_lock(&post->lock);
-        if (!post->job && post->stack_size && !atomic_load(&post->guard.fault))
-            madvise(post->stack_end, post->stack_size, MADV_DONTNEED);
+        if (!post->job && post->deep_stack_size && !atomic_load(&post->guard.fault))
+            madvise(post->guard.stack, post->deep_stack_size, MADV_DONTNEED);
         pthread_mutex_unlock(&post->lock);
     }
 }

@@ -23,8 +23,7 @@ struct post {
     struct pool *pool;
     struct worker *worker;
     struct guard guard;
-    char *stack_end;   /* The lowest address of its stack, */
-    size_t stack_size; /* and the size of the part above it that only callbacks reach. */
+    size_t deep_stack_size; /* The lower part of its stack, which only callbacks reach. */
 
     /* While another thread holds this, the worker cannot leave its job, nor the job end. */
     pthread_mutex_t lock;

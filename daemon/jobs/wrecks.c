@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "daemon/jobs/graph.h"
+#include "daemon/jobs/library_calls.h"
 #include "daemon/jobs/lock_waiters.h"
+#include "daemon/jobs/surroundings.h"
 #include "proto/fp_mode.h"
 #include "proto/traits.h"
 
@@ -60,9 +62,17 @@ static void await_pools_locks(const struct post *post)
     scheduler_await_lock(pool->scheduler);
 }
 
+static bool may_hold_librarys_lock(const struct post *post)
+{
+    return library_call_may_hold_lock(&post->guard,
+                                      job_owner(post->job)->routine->surroundings->code);
+}
+
 static void replace_thread(struct wrecks *wrecks, struct post *post, int fault)
 {
-    alarm(FAULT_ALARM_S); /* The check after another fault may have called off its own. */
+    if (atomic_load(&post->guard.stop) == STOP_AT_ONCE)
+        lock_waiters_wake();
+    wrecks->has_lost_a_lock |= may_hold_librarys_lock(post);
     struct job *job = post->job, *owner = job_owner(job);
     if (!owner->wreck.is_listed) {
         struct error *cause = &post->cause;
@@ -93,6 +103,10 @@ static void stop_by_force(const struct wrecks *wrecks, struct post *post, uint64
 {
     if (!guard_is_suspended(&post->guard)) {
         guard_ask_to_stop(&post->guard, overdue_ns);
+        return;
+    }
+    if (may_hold_librarys_lock(post)) {
+        guard_resume(&post->guard);
         return;
     }
     await_pools_locks(post);

@@ -20,8 +20,9 @@ struct wrecks {
     void (*await_shared_locks)(void);
 
     struct job *first;
-    uint32_t retired;    /* Threads, ever. */
-    bool has_empty_seat; /* No thread could be started in place of one of them. */
+    uint32_t retired;     /* Threads, ever. */
+    bool has_empty_seat;  /* No thread could be started in place of one of them. */
+    bool has_lost_a_lock; /* One of them may hold a shared library's. See library_calls.h. */
 };
 
 /*

@@ -261,6 +261,16 @@ static locale_t module_uselocale(locale_t locale)
     return old == own ? LC_GLOBAL_LOCALE : old;
 }
 
+/* ---- Plugins ---- */
+
+/* After a tail call, as from a constructor, the return address is not in the caller. */
+static void *module_dlopen(const char *name, int flags)
+{
+    const struct loaded_object *caller = loaders_find((uintptr_t)__builtin_return_address(0));
+    return plugin_open(caller || !current_module() ? caller : current_module()->object, name,
+                       flags);
+}
+
 /* ---- Streams ---- */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are glibc's list of open streams. */
@@ -321,6 +331,7 @@ const struct redirect *interpose_redirects(void)
         REDIRECT("sched_setaffinity", module_sched_setaffinity),
         REDIRECT("pthread_setaffinity_np", module_pthread_setaffinity),
         REDIRECT("uselocale", module_uselocale),
+        REDIRECT("dlopen", module_dlopen),
         REDIRECT("fflush", module_fflush),
         REDIRECT("error", module_error),
         REDIRECT("error_at_line", module_error_at_line),

@@ -77,7 +77,7 @@ static int construct(struct module_set *set, struct loaded_module *module,
     const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors, object,
                                     MODULE_TIME_LIMIT_S, error);
     module_state_note_constructed(&set->state);
-    set->is_broken = r == -ENOEXEC;
+    set->is_broken = r < 0;
     if (r < 0)
         error_prefix(error, "in the daemon, its constructors ");
     return r;
@@ -97,11 +97,15 @@ static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded
         return r;
     }
     /* From here on its code may run, so it stays until the set ends, even if it is refused. */
+    module->object = object;
     module->older = set->newest;
     set->newest = module;
     if ((r = construct(set, module, object, error)) < 0)
         return r;
-    r = module_init(&module->entries, object->handle, bundle_traits(bundle), error);
+    uint32_t traits = bundle_traits(bundle);
+    if (traits & TRAIT_OPENS_PLUGINS)
+        traits |= TRAIT_CHANGES_THREAD | TRAIT_USES_THREADS;
+    r = module_init(&module->entries, object->handle, traits, error);
     for (size_t i = 0; i < module->entries.routine_count; i++) {
         module->entries.routines[i].module = module->name;
         module->entries.routines[i].surroundings = &module->surroundings;

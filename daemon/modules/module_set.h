@@ -21,6 +21,7 @@ struct loaded_module {
     struct surroundings surroundings;
     struct module_set *set;
     struct loaded_module *older;
+    const struct loaded_object *object;
     char name[MODULE_NAME_SIZE];
     size_t size;
     struct module entries;
@@ -39,7 +40,7 @@ struct module_set {
 
     pthread_mutex_t lock; /* Held for the whole of a load, and of closing. */
     uint64_t mappings;
-    bool is_broken; /* A constructor did not return, and may still be running. */
+    bool is_broken; /* A constructor has not run to its end, and may still be running. */
     bool is_closed, is_kept;
 };
 

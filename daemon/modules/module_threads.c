@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <string.h>
 
+#include "daemon/jobs/library_calls.h"
 #include "daemon/jobs/lock_waiters.h"
 #include "daemon/jobs/mappings.h"
 #include "daemon/modules/shared_locks.h"
@@ -72,8 +73,14 @@ bool thread_groups_next_crash(struct thread_crash *out)
     while (thread && !atomic_compare_exchange_weak(&crashed, &thread, thread->next_crashed))
         continue;
     if (thread)
-        *out = (struct thread_crash){ thread->module, thread->guard.fault_place,
-                                      thread->guard.fault, thread->call, !thread->may_be_stopped };
+        *out = (struct thread_crash){
+            .module = thread->module,
+            .place = thread->guard.instruction,
+            .fault = thread->guard.fault,
+            .is_reported = thread->call,
+            .is_librarys = !thread->may_be_stopped,
+            .may_hold_lock = library_call_may_hold_lock(&thread->guard, thread->module->code),
+        };
     return thread;
 }
 
@@ -128,7 +135,7 @@ static void leave_module(void *argument)
 {
     const struct module_thread *thread = argument;
     if (!thread->call)
-        thread_data_end_thread();
+        thread_data_destroy_own();
     fault_contain(NULL);
 }
 
@@ -307,6 +314,11 @@ static void confirm_all(struct thread_group *group)
     bool is_any_suspended = false;
     for_each_thread(thread, group) {
         thread->was_suspended = guard_is_suspended(&thread->guard);
+        if (thread->was_suspended &&
+            library_call_may_hold_lock(&thread->guard, thread->module->code)) {
+            thread->was_suspended = false;
+            guard_resume(&thread->guard);
+        }
         is_any_suspended |= thread->was_suspended;
     }
     if (!is_any_suspended)
@@ -340,6 +352,12 @@ bool thread_group_close(struct thread_group *group)
             return false;
         nanosleep(&round, NULL);
         confirm_all(group);
+    }
+
+    /* A library's threads, such as an OpenMP team, may still be using the stack of its caller. */
+    for_each_thread(thread, group) {
+        if (is_stopped(thread) && library_call_is_under_way(&thread->guard, thread->module->code))
+            return false;
     }
 
     /* Only now may their stacks be reused, since one thread may have been writing to another's. */

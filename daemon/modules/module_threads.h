@@ -48,8 +48,9 @@ struct thread_crash {
     const struct surroundings *module; /* The one that started it. */
     uintptr_t place;                   /* The instruction that crashed, or 0. */
     int fault;
-    bool is_reported; /* thread_group_call() has failed with it. */
-    bool is_librarys; /* A shared library started it, and may need it for any client. */
+    bool is_reported;   /* thread_group_call() has failed with it. */
+    bool is_librarys;   /* A shared library started it, and may need it for any client. */
+    bool may_hold_lock; /* That of a shared library. */
 };
 
 /* For the control thread. Returns false if no crash is left that it has not been given. */

@@ -1,6 +1,7 @@
 #include "daemon/modules/shared_locks.h"
 
 #include <dlfcn.h>
+#include <iconv.h>
 #include <link.h>
 #include <locale.h>
 #include <malloc.h>
@@ -28,6 +29,14 @@ static int stop_at_once(struct dl_phdr_info *info, size_t size, void *data)
     return 1;
 }
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): it runs the atexit() functions of one object. */
+void __cxa_finalize(void *object);
+
+static void *end_at_once(void *unused)
+{
+    return unused;
+}
+
 /* Each call is there for the lock that it takes. */
 void shared_locks_await(void)
 {
@@ -47,6 +56,13 @@ void shared_locks_await(void)
     locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     if (locale)
         freelocale(locale);
+    iconv_t converter = iconv_open("UTF-8", "ASCII");
+    if (converter != (iconv_t)-1)
+        iconv_close(converter);
+    __cxa_finalize(&lock);
+    pthread_t thread; /* Those of the cache of stacks, and of thread-local storage. */
+    if (pthread_create(&thread, NULL, end_at_once, NULL) == 0)
+        pthread_detach(thread);
     /* That of rand(). A state that is too small is refused, and changes nothing. */
     initstate(0, (char[1]){ 0 }, 1);
 }

@@ -204,7 +204,7 @@ static void free_destructors(struct destructor *destructor, bool runs_them)
 }
 
 /* A destructor may set a value again, so there are several rounds, as POSIX asks. */
-static void run_own_destructors(void)
+void thread_data_destroy_own(void)
 {
     for (int round = 0; own && round < PTHREAD_DESTRUCTOR_ITERATIONS; round++) {
         struct destructor *taken = NULL;
@@ -228,12 +228,6 @@ void thread_data_forget_thread(void)
     own = NULL;
 }
 
-void thread_data_end_thread(void)
-{
-    run_own_destructors();
-    thread_data_forget_thread();
-}
-
 static struct destructor *take_clients_destructors(const struct loader *client,
                                                    bool takes_dedicated)
 {
@@ -251,7 +245,7 @@ static struct destructor *take_clients_destructors(const struct loader *client,
 void thread_data_destroy_client(const struct loader *client)
 {
     free_destructors(take_clients_destructors(client, false), true);
-    run_own_destructors();
+    thread_data_destroy_own();
 }
 
 void thread_data_forget_client(const struct loader *client)

@@ -21,7 +21,7 @@ int thread_data_at_exit(void (*destroy)(void *object), void *object, void *in_mo
 void thread_data_dedicate(void);
 
 /* Runs all of this thread's destructors, as its end would. */
-void thread_data_end_thread(void);
+void thread_data_destroy_own(void);
 
 /* Drops this thread's data without running any destructor. */
 void thread_data_forget_thread(void);

@@ -126,6 +126,7 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
 
 /* sleep.c. All but the first are for a seat's holder. */
 void sleep_notify(struct thread *thread, uint32_t spared);
+void sleep_finish_wake_ups(struct scheduler *scheduler);
 void sleep_begin_search(struct thread *thread);
 void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);

@@ -57,6 +57,14 @@ static bool wake(struct seat *seat)
     return true;
 }
 
+/* A thread may have been stopped for good between the two steps of wake(). */
+void sleep_finish_wake_ups(struct scheduler *scheduler)
+{
+    for (uint32_t i = 0; i < scheduler->seat_count; i++)
+        if (atomic_load(&scheduler->seats[i].state) == SEAT_WAKING)
+            syscall(SYS_futex, &scheduler->seats[i].state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
 void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
 {
     if (seat < SCHEDULER_MAX_SEATS)

@@ -284,6 +284,7 @@ bool scheduler_retire(struct worker *worker)
     if (!is_replaced)
         seat_of(thread)->is_vacant = true;
     staff_unlock(thread->scheduler);
+    sleep_finish_wake_ups(thread->scheduler);
     scheduler_notify(thread->scheduler);
     return is_replaced && !atomic_load(&thread->owes_call);
 }
