@@ -13,8 +13,9 @@
 
 #define ORIGIN "$ORIGIN/"
 
-/* More would be no use with a module that brings the daemon down. */
-#define MAX_LOADS 3
+/* A load is tried again if the daemon goes, but not for ever, since the module may be the cause. */
+#define MAX_DEATHS   3
+#define MAX_RESTARTS 30
 
 struct known_module {
     struct known_module *next;
@@ -176,10 +177,11 @@ int module_register(const struct registration *registration, struct known_module
 /* Needs the set-up lock, and drops it while it reattaches. */
 static int load_in_daemon(ws_client *client, struct known_module *module, struct error *error)
 {
-    for (int loads = 1;; loads++) {
+    for (int deaths = 0, restarts = 0;;) {
         module->session = client->session->serial;
         int r = send_module(module, client->session, NO_DEADLINE, &module->description, error);
-        if (!link_was_lost(r) || loads == MAX_LOADS)
+        if (!link_was_lost(r) ||
+            (r == -ESHUTDOWN ? ++restarts == MAX_RESTARTS : ++deaths == MAX_DEATHS))
             return r == -ESHUTDOWN ? -ECONNRESET : r;
 
         struct session *lost = handle_hold_session(client);

@@ -6,6 +6,7 @@
 
 #include "proto/error.h"
 #include "tests/support/model.h"
+#include "tests/support/visit.h"
 
 #define ITEMS 1000
 
@@ -236,4 +237,28 @@ TEST(a_stop_waits_for_running_jobs_until_the_drain_time)
     CHECK(model_finish(futures[0]) == -ECONNRESET && model_finish(futures[1]) == -ECONNRESET);
     CHECK_HAS(file_read(m.fixture.daemon.log), "failing the jobs");
     ws_disconnect(m.client);
+}
+
+TEST(a_slow_load_outlasts_several_restarts)
+{
+    /* Its constructor goes on when the daemon stops listening, or when the test lets it. */
+    compile_c(
+        "a.so", "",
+        "__attribute__((constructor)) static void c(void) { fclose(fopen(\"in\", \"w\"));"
+        " while (!access(\"socket\", F_OK) && access(\"out\", F_OK)) usleep(1000); }\n" RESULT_IS(
+            "7"));
+    test_setenv("WSD_REATTACH_MS", "60000");
+    struct daemon daemon = daemon_start(.workers = 1);
+    const pid_t child = process_fork();
+    if (child == 0)
+        _exit(visit(daemon.socket, "./a.so", "f"));
+    for (int round = 0; round < 5; round++) {
+        CHECK_SOON(access("in", F_OK) == 0);
+        daemon_stop(&daemon);
+        CHECK_EQ(unlink("in"), 0);
+        daemon = daemon_start(.workers = 1);
+    }
+    file_write("out", "");
+    CHECK_EQ(process_wait(child), 7);
+    daemon_stop(&daemon);
 }
