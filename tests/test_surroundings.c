@@ -78,7 +78,8 @@ TEST(a_modules_setlocale_holds_for_that_module_and_no_other)
     "#include <sstream>\n"                                                                         \
     "struct comma : std::numpunct<char> { char do_decimal_point() const { return ','; } };\n"      \
     "extern \"C\" int use_comma() { std::locale::global(std::locale(std::locale(), new comma));"   \
-    " return 0; }\n"
+    " return 0; }\n"                                                                               \
+    "__attribute__((destructor)) void undo() { std::locale::global(std::locale::classic()); }\n"
 #define PRINTS_COMMA "({ std::ostringstream s; s << 0.5; s.str() == \"0,5\"; })"
 
 TEST(no_global_cxx_locale_reaches_another_modules_chunks)

@@ -65,10 +65,13 @@ static const struct chosen_locale *remember(struct chosen_locale **chosen, local
 /* With no `name`, the result is a copy of `old`. */
 static locale_t derive(locale_t old, int category, const char *name)
 {
+    /* This needs no base, and glibc would leak one if the name is "C". */
+    if (name && category == LC_ALL)
+        return newlocale(LC_ALL_MASK, name, NULL);
     locale_t copy = duplocale(old ? old : LC_GLOBAL_LOCALE);
     if (!copy || !name)
         return copy;
-    locale_t changed = newlocale(category == LC_ALL ? LC_ALL_MASK : 1 << category, name, copy);
+    locale_t changed = newlocale(1 << category, name, copy);
     if (!changed)
         freelocale(copy);
     return changed;
