@@ -13,17 +13,18 @@
 
 #define LOCK_LIMIT_S 10
 
-/*
- * Loads hold this for reading, and fork() for writing. Loads must not exclude one another, because
- * one may start in a constructor that the dynamic loader runs under its own lock.
- */
-static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
-static _Thread_local unsigned read_depth; /* A destructor that dlclose() runs may load, or fork. */
-static _Thread_local bool is_writer;
-
 /* Every loader that has been used. Nothing else is locked while `list_lock` is held. */
 static struct list loaders = { &loaders, &loaders };
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/*
+ * The guests' loads and unloads that are under way, which fork() waits for. `list_lock` guards the
+ * count. They must not exclude one another, because one may start in a constructor that the dynamic
+ * loader runs under its own lock.
+ */
+static unsigned loads;
+static _Thread_local unsigned own_loads; /* A destructor that dlclose() runs may load, or fork. */
+static pthread_cond_t loads_have_ended = PTHREAD_COND_INITIALIZER;
 
 /* glibc passes these to every constructor, and some language runtimes depend on that. */
 static int argument_count;
@@ -55,8 +56,10 @@ static struct timespec lock_deadline(void)
 void loaders_before_fork(void)
 {
     const struct timespec deadline = lock_deadline();
-    is_writer = !read_depth && pthread_rwlock_timedwrlock(&fork_lock, &deadline) == 0;
     pthread_mutex_lock(&list_lock);
+    while (loads && !own_loads &&
+           pthread_cond_timedwait(&loads_have_ended, &list_lock, &deadline) == 0)
+        continue;
 }
 
 /* In the child the locks are made anew, since their holders and waiters are not there. */
@@ -65,11 +68,8 @@ void loaders_after_fork(bool is_child)
     if (is_child) {
         list_for_each(node, &loaders)
             reset_lock(&CONTAINER_OF(node, struct loader, link)->lock);
-        pthread_rwlock_init(&fork_lock, NULL);
-        if (read_depth)
-            pthread_rwlock_rdlock(&fork_lock);
-    } else if (is_writer) {
-        pthread_rwlock_unlock(&fork_lock);
+        pthread_cond_init(&loads_have_ended, NULL);
+        loads = own_loads;
     }
     pthread_mutex_unlock(&list_lock);
 }
@@ -101,10 +101,29 @@ void loader_unlock(struct loader *loader)
 /* The daemon's children only execute other programs, so it needs no such care. */
 static void hold_forks(const struct loader *loader, bool holds)
 {
-    if (loader->is_guest && holds && read_depth++ == 0)
-        pthread_rwlock_rdlock(&fork_lock);
-    if (loader->is_guest && !holds && --read_depth == 0)
-        pthread_rwlock_unlock(&fork_lock);
+    if (!loader->is_guest)
+        return;
+    pthread_mutex_lock(&list_lock);
+    own_loads += holds ? 1 : -1;
+    loads += holds ? 1 : -1;
+    if (!loads)
+        pthread_cond_broadcast(&loads_have_ended);
+    pthread_mutex_unlock(&list_lock);
+}
+
+/*
+ * The dynamic loader runs one dlopen() or dlclose() at a time, under a lock that ThreadSanitizer
+ * cannot see. In such a build, a second lock shows it that order among the daemon's threads.
+ */
+static void show_loader_lock(const struct loader *loader, bool holds)
+{
+#ifdef __SANITIZE_THREAD__
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (!loader->is_guest)
+        (holds ? pthread_mutex_lock : pthread_mutex_unlock)(&lock);
+#else
+    (void)loader, (void)holds;
+#endif
 }
 
 /* One call of loader_add(). Its arrays follow the bundle's objects. */
@@ -321,7 +340,10 @@ static int open_copies(struct load *load, struct error *error)
         if (!object)
             continue;
         const struct image image = bundle_image(load->bundle, i);
-        if ((object->handle = dlopen(object->path, RTLD_NOW | RTLD_LOCAL)))
+        show_loader_lock(load->loader, true);
+        object->handle = dlopen(object->path, RTLD_NOW | RTLD_LOCAL);
+        show_loader_lock(load->loader, false);
+        if (object->handle)
             describe(object, &image);
         else
             r = fail_as_loader_did(load, error);
@@ -461,7 +483,9 @@ static void close_all(const struct loaded_object *object)
     if (!object)
         return;
     close_all(object->older);
+    show_loader_lock(object->loader, true);
     dlclose(object->handle);
+    show_loader_lock(object->loader, false);
 }
 
 void loader_deinit(struct loader *loader, bool keeps_code)
