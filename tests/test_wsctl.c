@@ -173,7 +173,8 @@ TEST(top_and_trace_show_what_runs_where)
     model_close(&m);
 }
 
-TEST(a_trace_has_every_job_once_and_none_overlap)
+/* A job has a second stretch if the patrol happens to find it in its combiner. */
+TEST(a_trace_has_every_job_in_order_and_none_overlap)
 {
     enum {
         JOBS = 10000
@@ -194,21 +195,25 @@ TEST(a_trace_has_every_job_once_and_none_overlap)
     for (int i = 0; i < JOBS; i++)
         CHECK_EQ(ws_parallel_for(m.client, &job), 0);
 
-    uint64_t count = 0, sum = 0, ends[WIDE_WORKERS] = { 0 };
+    uint64_t count = 0, ends[WIDE_WORKERS] = { 0 };
+    bool is_seen[JOBS] = { false };
     for (const Wsd__Trace *part;
          (part =
               raw_call(raw, REQUEST(READ_TRACE, read_trace, &(Wsd__ReadTrace)WSD__READ_TRACE__INIT),
                        -1)
                   ->trace)
              ->n_stretches;) {
-        for (size_t i = 0; i < part->n_stretches; i++, count++) {
+        for (size_t i = 0; i < part->n_stretches; i++) {
             const Wsd__Stretch *stretch = part->stretches[i];
             CHECK(stretch->worker < pool_size(2) && stretch->start_ns >= ends[stretch->worker]);
             ends[stretch->worker] = stretch->start_ns + stretch->ns;
-            sum += stretch->job - 1;
+            const uint64_t index = stretch->job - 2; /* Job 1 ran before the trace. */
+            CHECK(index < JOBS);
+            count += !is_seen[index];
+            is_seen[index] = true;
         }
     }
-    CHECK(count == JOBS && sum == JOBS * (JOBS + 1) / 2);
+    CHECK_EQ(count, JOBS);
     model_close(&m);
 }
 

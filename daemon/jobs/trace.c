@@ -42,9 +42,13 @@ static void add_locked(struct trace *trace, const struct job *job, uint64_t star
                        uint64_t end_ns)
 {
     struct stretch *last = trace->count ? &trace->stretches[trace->count - 1] : NULL;
-    if (trace->count && last->end_ns == start_ns && last->job == job->number &&
-        last->client.id == job->account->badge.id) {
+    const bool is_same_job =
+        last && last->job == job->number && last->client.id == job->account->badge.id;
+    if (is_same_job && last->end_ns == start_ns) {
         last->end_ns = end_ns;
+    } else if (is_same_job && last->start_ns == end_ns) {
+        /* A worker and the control thread both read a meter, and the later one got here first. */
+        last->start_ns = start_ns;
     } else if (make_room(trace)) {
         struct stretch *next = &trace->stretches[trace->count++];
         *next = (struct stretch){ start_ns, end_ns, job->account->badge, job->number, "" };
