@@ -37,10 +37,13 @@ make_root() {
     dpkg-deb --fsys-tarfile linux-image*.deb | tar -xO --wildcards '*boot/vmlinuz*' >vmlinuz
     rm -rf root linux-image*.deb
     echo "$1" >packages
+    cp "$here/test.service" .
 }
 
 packages=$(needed_packages | xargs)
-[[ $(cat "$guest/packages" 2>/dev/null) == "$packages" ]] || make_root "$packages"
+if [[ $(cat "$guest/packages" 2>/dev/null) != "$packages" ]] || ! cmp -s {"$here","$guest"}/test.service; then
+    make_root "$packages"
+fi
 cd "$guest"
 tar -cf input.tar --transform 's|.*/||' -P "${debs[@]}" "$here"/{guest.sh,*.c} "$here"/../../examples/scale/*.c
 truncate -s %1M input.tar
