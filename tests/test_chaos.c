@@ -50,8 +50,12 @@ static int leave_any_thread(uint64_t *seed)
 {
     if (test_has_sanitizer())
         return visit_and_leave("socket", LEFTOVER_JOINED_LATE);
-    if (!ledger->has_wrecks || test_random(seed, 20))
-        return visit_and_leave("socket", (enum leftover)test_random(seed, LEFTOVER_HARMLESS_COUNT));
+    const enum leftover kind = (enum leftover)test_random(seed, LEFTOVER_HARMLESS_COUNT);
+    /* That thread never frees the blocks that it holds, which would hide a leak of the daemon's. */
+    if (!ledger->has_wrecks)
+        return visit_and_leave("socket", kind == LEFTOVER_ALLOCATING ? LEFTOVER_SLEEPING : kind);
+    if (test_random(seed, 20))
+        return visit_and_leave("socket", kind);
     const int r = visit_and_leave("socket", LEFTOVER_CRASHING);
     return r == -ECONNRESET ? 0 : r ? r : TRIAL_WRONG;
 }
