@@ -83,7 +83,7 @@ def report_mpi(rig: Rig, rounds: int) -> list[bool]:
         "the same, passive": [*full, "-x", "OMP_WAIT_POLICY=passive", "./zoom-openmp"],
     }
     mpirun = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", str(cpus),
-              "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+              "--mca", "btl", "self,vader"]
     times: dict[str, list[float]] = {way: [] for way in ways}
     answers = set()
     order = random.Random(0)

@@ -161,11 +161,10 @@ TEST(mpi_ranks_that_are_bound_to_one_cpu_start_and_share_a_whole_pool)
     be_a_new_user();
     CHECK_SHELL(
         0, "cp " BUILT("examples/mpi/.libs/band.so") " " BUILT("examples/mpi/.libs/zoom") " .");
-    const char *mpirun = "LD_LIBRARY_PATH=" BUILT(
-        "libclient/.libs") " mpirun --allow-run-as-root -n 2 "
-                           "--oversubscribe --bind-to hwthread:overload-allowed --mca btl "
-                           "self,vader "
-                           "--mca oob_tcp_if_include lo </dev/null";
+    const char *mpirun =
+        test_format("LD_LIBRARY_PATH=%s mpirun --allow-run-as-root -n 2 --oversubscribe "
+                    "--bind-to hwthread:overload-allowed --mca btl self,vader </dev/null",
+                    BUILT("libclient/.libs"));
     const long long expected =
         SHELL_NUMBER("%s " BUILT("examples/mpi/zoom-openmp") " 3 2>log", mpirun);
     CHECK_HAS(shell_output(), "and 1 threads");
