@@ -43,7 +43,7 @@ static void add_locked(struct trace *trace, const struct job *job, uint64_t star
 {
     struct stretch *last = trace->count ? &trace->stretches[trace->count - 1] : NULL;
     const bool is_same_job =
-        last && last->job == job->number && last->client.id == job->account->badge.id;
+        trace->count && last->job == job->number && last->client.id == job->account->badge.id;
     if (is_same_job && last->end_ns == start_ns) {
         last->end_ns = end_ns;
     } else if (is_same_job && last->start_ns == end_ns) {
