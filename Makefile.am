@@ -25,6 +25,7 @@ DOCUMENTS = README.md \
 nobase_dist_doc_DATA = $(DOCUMENTS) docs/loops.svg
 EXTRA_DIST += docs/installed_links.sed
 
+include common/Makefile.am
 include proto/Makefile.am
 include daemon/Makefile.am
 include libclient/Makefile.am

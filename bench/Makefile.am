@@ -34,17 +34,18 @@ bench/nothing.so: bench/nothing.c
 	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -shared -fPIC $< -o $@
 
 # The daemon with counters.c in it. It is slow to build, so only on request.
-COUNTED = $(filter %.c,$(daemon_wsd_SOURCES) $(daemon_sched_libsched_la_SOURCES) \
-	$(proto_libproto_la_SOURCES))
+COUNTED = $(filter %.c,$(daemon_wsd_SOURCES) $(proto_libproto_la_SOURCES) \
+	$(common_base_libbase_la_SOURCES) $(common_loader_libloader_la_SOURCES) \
+	$(common_runtime_libruntime_la_SOURCES) $(common_sched_libsched_la_SOURCES))
 bench/counted.o: daemon/wsd
 	$(AM_V_CC)$(COMPILE) -fsanitize=thread -r -nostdlib \
 		$(addprefix $(srcdir)/,$(filter-out %/deque.c,$(COUNTED))) -o $@
 
 .PHONY: install-counted
 install-counted: bench/counted.o
-	$(AM_V_CC)$(COMPILE) -fsanitize=thread -c $(srcdir)/daemon/sched/deque.c -o bench/deque.o
+	$(AM_V_CC)$(COMPILE) -fsanitize=thread -c $(srcdir)/common/sched/deque.c -o bench/deque.o
 	$(AM_V_CCLD)$(COMPILE) $(srcdir)/bench/counters.c bench/counted.o bench/deque.o \
-		proto/wsd.pb-c.c daemon/control/.libs/libplan.a \
+		proto/wsd.pb-c.c daemon/config/.libs/libplacement.a \
 		-Wl,--wrap=deque_steal,--wrap=pthread_mutex_lock $(PROTOBUF_C_LIBS) $(HWLOC_LIBS) \
 		$(filter -l% -L%,$(daemon_wsd_LDADD)) -o $(DESTDIR)$(benchdir)/wsd_counted
 

@@ -1,51 +1,54 @@
-noinst_LTLIBRARIES += daemon/sched/libsched.la
-daemon_sched_libsched_la_SOURCES = \
-	daemon/sched/deque.c daemon/sched/deque.h \
-	daemon/sched/internal.h \
-	daemon/sched/scheduler.c daemon/sched/scheduler.h \
-	daemon/sched/sleep.c \
-	daemon/sched/staff.c \
-	daemon/sched/worker.c
-EXTRA_DIST += daemon/sched/README.md
-
 # A library, so that tests can give it any machine.
-noinst_LTLIBRARIES += daemon/control/libplan.la
-daemon_control_libplan_la_SOURCES = \
-	daemon/control/plan.c daemon/control/plan.h
-daemon_control_libplan_la_LIBADD = $(HWLOC_LIBS)
+noinst_LTLIBRARIES += daemon/config/libplacement.la
+daemon_config_libplacement_la_SOURCES = daemon/config/placement.c daemon/config/placement.h
+daemon_config_libplacement_la_LIBADD = $(HWLOC_LIBS)
 
 bin_PROGRAMS += daemon/wsd
+daemon_wsd_LDADD = daemon/config/libplacement.la $(COMMON_LIBS) \
+	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
 daemon_wsd_SOURCES = \
-	daemon/jobs/account.c daemon/jobs/account.h \
-	daemon/jobs/board.c daemon/jobs/board.h \
-	daemon/jobs/census.c daemon/jobs/census.h \
-	daemon/jobs/fault.c daemon/jobs/fault.h \
-	daemon/jobs/flow.c daemon/jobs/flow.h \
-	daemon/jobs/follow_up.c daemon/jobs/follow_up.h \
-	daemon/jobs/fork.c daemon/jobs/fork.h \
+	common/runtime/follow_up.c common/runtime/follow_up.h \
+	common/runtime/fork.c common/runtime/fork.h \
+	common/runtime/join_tree.c common/runtime/join_tree.h \
+	common/runtime/loop.c common/runtime/loop.h \
+	common/runtime/nested_loop.c common/runtime/nested_loop.h \
+	common/runtime/prefault.c common/runtime/prefault.h \
+	common/runtime/start.c common/runtime/start.h \
+	common/runtime/strand.c common/runtime/strand.h \
+	daemon/main.c \
+	daemon/server.c daemon/server.h \
+	daemon/accounts/account.c daemon/accounts/account.h \
+	daemon/accounts/job_record.c daemon/accounts/job_record.h \
+	daemon/accounts/mappings.c daemon/accounts/mappings.h \
+	daemon/accounts/quota.c daemon/accounts/quota.h \
+	daemon/clients/client.c daemon/clients/client.h \
+	daemon/clients/peer.c daemon/clients/peer.h \
+	daemon/clients/unloading.c daemon/clients/unloading.h \
+	daemon/config/configuration.c daemon/config/configuration.h \
+	daemon/config/settings.c daemon/config/settings.h \
+	daemon/config/sizing.c daemon/config/sizing.h \
+	daemon/faults/fault.c daemon/faults/fault.h \
+	daemon/faults/library_calls.c daemon/faults/library_calls.h \
+	daemon/faults/lock_waiters.c daemon/faults/lock_waiters.h \
+	daemon/faults/module_env.c daemon/faults/module_env.h \
 	daemon/jobs/graph.c daemon/jobs/graph.h \
 	daemon/jobs/job.c daemon/jobs/job.h \
-	daemon/jobs/library_calls.c daemon/jobs/library_calls.h \
-	daemon/jobs/lock_waiters.c daemon/jobs/lock_waiters.h \
-	daemon/jobs/loop.c daemon/jobs/loop.h \
-	daemon/jobs/mappings.c daemon/jobs/mappings.h \
-	daemon/jobs/nested_loop.c daemon/jobs/nested_loop.h \
-	daemon/jobs/patrol.c daemon/jobs/patrol.h \
-	daemon/jobs/poke.c daemon/jobs/poke.h \
-	daemon/jobs/pool.c daemon/jobs/pool.h \
-	daemon/jobs/post.c daemon/jobs/post.h \
-	daemon/jobs/prefault.c daemon/jobs/prefault.h \
-	daemon/jobs/promise.c daemon/jobs/promise.h \
-	daemon/jobs/quota.c daemon/jobs/quota.h \
 	daemon/jobs/ring.c daemon/jobs/ring.h \
-	daemon/jobs/shares.c daemon/jobs/shares.h \
-	daemon/jobs/start.c daemon/jobs/start.h \
-	daemon/jobs/strand.c daemon/jobs/strand.h \
-	daemon/jobs/subtotal.c daemon/jobs/subtotal.h \
-	daemon/jobs/surroundings.c daemon/jobs/surroundings.h \
-	daemon/jobs/trace.c daemon/jobs/trace.h \
-	daemon/jobs/watch.c daemon/jobs/watch.h \
-	daemon/jobs/wrecks.c daemon/jobs/wrecks.h \
+	daemon/lifecycle/detach.c daemon/lifecycle/detach.h \
+	daemon/lifecycle/drain.c daemon/lifecycle/drain.h \
+	daemon/lifecycle/listener.c daemon/lifecycle/listener.h \
+	daemon/lifecycle/reexec.c daemon/lifecycle/reexec.h \
+	daemon/lifecycle/reexec_policy.c daemon/lifecycle/reexec_policy.h \
+	daemon/lifecycle/reload.c daemon/lifecycle/reload.h \
+	daemon/lifecycle/supervisor.c daemon/lifecycle/supervisor.h \
+	daemon/loop/background_task.c daemon/loop/background_task.h \
+	daemon/loop/events.c daemon/loop/events.h \
+	daemon/loop/log.c daemon/loop/log.h \
+	daemon/loop/mailbox.c daemon/loop/mailbox.h \
+	daemon/loop/poller.h \
+	daemon/loop/poller_epoll.c \
+	daemon/loop/poller_uring.c \
+	daemon/loop/timers.c daemon/loop/timers.h \
 	daemon/modules/interpose.c daemon/modules/interpose.h \
 	daemon/modules/module_locale.c daemon/modules/module_locale.h \
 	daemon/modules/module_set.c daemon/modules/module_set.h \
@@ -56,35 +59,21 @@ daemon_wsd_SOURCES = \
 	daemon/modules/shared_locks.c daemon/modules/shared_locks.h \
 	daemon/modules/static_tls.c daemon/modules/static_tls.h \
 	daemon/modules/thread_data.c daemon/modules/thread_data.h \
-	daemon/control/client.c daemon/control/client.h \
-	daemon/control/configuration.c daemon/control/configuration.h \
-	daemon/control/detach.c daemon/control/detach.h \
-	daemon/control/errand.c daemon/control/errand.h \
-	daemon/control/events.c daemon/control/events.h \
-	daemon/control/leave.c daemon/control/leave.h \
-	daemon/control/listener.c daemon/control/listener.h \
-	daemon/control/log.c daemon/control/log.h \
-	daemon/control/mailbox.c daemon/control/mailbox.h \
-	daemon/control/main.c \
-	daemon/control/peer.c daemon/control/peer.h \
-	daemon/control/poller.h \
-	daemon/control/poller_epoll.c \
-	daemon/control/poller_uring.c \
-	daemon/control/reclaim.c daemon/control/reclaim.h \
-	daemon/control/reload.c daemon/control/reload.h \
-	daemon/control/renewal.c daemon/control/renewal.h \
-	daemon/control/request_module.c \
-	daemon/control/request_status.c \
-	daemon/control/request_submit.c \
-	daemon/control/request_trace.c \
-	daemon/control/requests.c daemon/control/requests.h \
-	daemon/control/seats.c daemon/control/seats.h \
-	daemon/control/server.c daemon/control/server.h \
-	daemon/control/settings.c daemon/control/settings.h \
-	daemon/control/shedding.c daemon/control/shedding.h \
-	daemon/control/supervisor.c daemon/control/supervisor.h \
-	daemon/control/timers.c daemon/control/timers.h \
-	daemon/control/tracing.c daemon/control/tracing.h \
-	daemon/control/unloading.c daemon/control/unloading.h
-daemon_wsd_LDADD = daemon/sched/libsched.la daemon/control/libplan.la proto/libproto.la \
-	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
+	daemon/monitor/faulted_jobs.c daemon/monitor/faulted_jobs.h \
+	daemon/monitor/monitor.c daemon/monitor/monitor.h \
+	daemon/monitor/reclaim.c daemon/monitor/reclaim.h \
+	daemon/monitor/tracing.c daemon/monitor/tracing.h \
+	daemon/monitor/yield_request.c daemon/monitor/yield_request.h \
+	daemon/pool/load_sample.c daemon/pool/load_sample.h \
+	daemon/pool/pool.c daemon/pool/pool.h \
+	daemon/pool/pool_status.c daemon/pool/pool_status.h \
+	daemon/pool/trace.c daemon/pool/trace.h \
+	daemon/requests/load_module.c \
+	daemon/requests/requests.c daemon/requests/requests.h \
+	daemon/requests/status.c \
+	daemon/requests/submit.c \
+	daemon/requests/trace.c \
+	daemon/share/flow.c daemon/share/flow.h \
+	daemon/share/shares.c daemon/share/shares.h \
+	daemon/share/watch.c daemon/share/watch.h \
+	daemon/workers/worker_state.c daemon/workers/worker_state.h

@@ -1,41 +1,41 @@
 lib_LTLIBRARIES = libclient/libwsclient.la
 libclient_libwsclient_la_SOURCES = \
-	libclient/attach.c libclient/attach.h \
-	libclient/batch.c libclient/batch.h \
-	libclient/bind.c \
 	libclient/buffers.c \
-	libclient/call.c libclient/call.h \
-	libclient/caller.c libclient/caller.h \
-	libclient/cancellation.h \
 	libclient/connect.c \
-	libclient/copy.c libclient/copy.h \
-	libclient/extents.c libclient/extents.h \
-	libclient/foreach.c \
-	libclient/forecast.h \
-	libclient/future.c libclient/future.h \
-	libclient/handle.c libclient/handle.h \
-	libclient/heap.c libclient/heap.h \
-	libclient/heirs.c libclient/heirs.h \
-	libclient/inline.c libclient/inline.h \
-	libclient/inquiry.c libclient/inquiry.h \
-	libclient/link.c libclient/link.h \
-	libclient/local_code.c libclient/local_code.h \
-	libclient/notices.c libclient/notices.h \
-	libclient/oom_score.c libclient/oom_score.h \
-	libclient/outbox.c libclient/outbox.h \
-	libclient/parallel_for.c \
-	libclient/prepare.c \
-	libclient/registration.c libclient/registration.h \
-	libclient/resolve.c libclient/resolve.h \
-	libclient/ring.c libclient/ring.h \
-	libclient/serial.c libclient/serial.h \
-	libclient/session.c libclient/session.h \
-	libclient/stream.c libclient/stream.h \
-	libclient/stream_io.h \
-	libclient/submit.c libclient/submit.h \
-	libclient/wait.c \
-	libclient/window.c libclient/window.h
-libclient_libwsclient_la_LIBADD = proto/libproto.la
+	libclient/connection/connection.c libclient/connection/connection.h \
+	libclient/connection/notifications.c libclient/connection/notifications.h \
+	libclient/connection/outbox.c libclient/connection/outbox.h \
+	libclient/connection/ring.c libclient/connection/ring.h \
+	libclient/connection/session.c libclient/connection/session.h \
+	libclient/handle/atfork.c libclient/handle/atfork.h \
+	libclient/handle/attach.c libclient/handle/attach.h \
+	libclient/handle/call.c libclient/handle/call.h \
+	libclient/handle/cancellation.h \
+	libclient/handle/forecast.h \
+	libclient/handle/future.c libclient/handle/future.h \
+	libclient/handle/handle.c libclient/handle/handle.h \
+	libclient/handle/registration.c libclient/handle/registration.h \
+	libclient/handle/resolve.c libclient/handle/resolve.h \
+	libclient/jobs/bind.c \
+	libclient/jobs/caller.c libclient/jobs/caller.h \
+	libclient/jobs/foreach.c \
+	libclient/jobs/future_query.c libclient/jobs/future_query.h \
+	libclient/jobs/inline.c libclient/jobs/inline.h \
+	libclient/jobs/parallel_for.c \
+	libclient/jobs/prepare.c \
+	libclient/jobs/socket_submit.c libclient/jobs/socket_submit.h \
+	libclient/jobs/stream.c libclient/jobs/stream.h \
+	libclient/jobs/stream_io.h \
+	libclient/jobs/submit.c libclient/jobs/submit.h \
+	libclient/jobs/wait.c \
+	libclient/jobs/window.c libclient/jobs/window.h \
+	libclient/local/local_code.c libclient/local/local_code.h \
+	libclient/local/serial.c libclient/local/serial.h \
+	libclient/memory/copy.c libclient/memory/copy.h \
+	libclient/memory/extents.c libclient/memory/extents.h \
+	libclient/memory/heap.c libclient/memory/heap.h \
+	libclient/memory/oom_score.c libclient/memory/oom_score.h
+libclient_libwsclient_la_LIBADD = $(COMMON_LIBS)
 libclient_libwsclient_la_LDFLAGS = -version-info 1:0:0 -no-undefined \
 	-Wl,--version-script=$(srcdir)/libclient/libwsclient.map
 EXTRA_libclient_libwsclient_la_DEPENDENCIES = libclient/libwsclient.map

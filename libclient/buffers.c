@@ -1,10 +1,10 @@
 /* The public face of the heap. */
 #include <sys/stat.h>
 
-#include "libclient/caller.h"
-#include "libclient/cancellation.h"
-#include "libclient/future.h"
-#include "libclient/registration.h"
+#include "libclient/handle/cancellation.h"
+#include "libclient/handle/future.h"
+#include "libclient/handle/registration.h"
+#include "libclient/jobs/caller.h"
 
 /* How many freed futures to look at, in case one's job was the last to use the buffer. */
 #define ORPHANS_PER_FREE 64

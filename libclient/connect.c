@@ -1,14 +1,14 @@
 /* A client's beginning and end, and what the environment says of it. */
 #include <string.h>
 
-#include "libclient/attach.h"
-#include "libclient/caller.h"
-#include "libclient/cancellation.h"
-#include "libclient/future.h"
-#include "libclient/heirs.h"
-#include "libclient/resolve.h"
-#include "proto/paths.h"
-#include "proto/text.h"
+#include "common/base/text.h"
+#include "libclient/handle/atfork.h"
+#include "libclient/handle/attach.h"
+#include "libclient/handle/cancellation.h"
+#include "libclient/handle/future.h"
+#include "libclient/handle/resolve.h"
+#include "libclient/jobs/caller.h"
+#include "proto/wire/paths.h"
 
 #define DEFAULT_PATIENCE_MS 5000
 

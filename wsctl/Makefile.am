@@ -10,7 +10,7 @@ wsctl_wsctl_SOURCES = \
 	wsctl/status.c \
 	wsctl/top.c \
 	wsctl/trace.c
-wsctl_wsctl_LDADD = proto/libproto.la $(JANSSON_LIBS) $(NCURSES_LIBS)
+wsctl_wsctl_LDADD = proto/libproto.la common/base/libbase.la $(JANSSON_LIBS) $(NCURSES_LIBS)
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = wsctl/completion/wsctl

@@ -1,6 +1,6 @@
 #include "wsctl/ask.h"
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 int ask(struct dial *dial, const Wsd__Request *request, Wsd__Reply__BodyCase body, Wsd__Reply **out,
         struct error *error)

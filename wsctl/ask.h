@@ -1,7 +1,7 @@
 /* Requests to the daemon. */
 #pragma once
 
-#include "proto/dial.h"
+#include "proto/wire/dial.h"
 
 /* Fails unless the reply has that body. Free *out, even on failure, with wire_reply_freep(). */
 int ask(struct dial *dial, const Wsd__Request *request, Wsd__Reply__BodyCase body, Wsd__Reply **out,

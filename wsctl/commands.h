@@ -1,7 +1,7 @@
 /* wsctl's commands. docs/commands.md lists their JSON fields, which are only ever added to. */
 #pragma once
 
-#include "proto/dial.h"
+#include "proto/wire/dial.h"
 
 struct options {
     const char *socket_path, *output_path;

@@ -5,9 +5,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "proto/text.h"
-#include "proto/util.h"
-#include "proto/wire.h"
+#include "common/base/text.h"
+#include "common/base/util.h"
+#include "proto/wire/wire.h"
 
 #define TEXT_SIZE 1024
 

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "proto/paths.h"
-#include "proto/util.h"
+#include "common/base/util.h"
+#include "proto/wire/paths.h"
 
 #define LINE_SIZE 1024
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/base/fp_mode.h"
+#include "common/loader/traits.h"
+#include "daemon/faults/module_env.h"
 #include "daemon/jobs/graph.h"
-#include "daemon/jobs/surroundings.h"
-#include "proto/fp_mode.h"
-#include "proto/traits.h"
 
 /* These four need the account's lock. */
 

@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "daemon/jobs/pool.h"
-#include "proto/span.h"
+#include "daemon/pool/pool.h"
+#include "proto/shm/span.h"
 
 struct job_outcome {
     int status;

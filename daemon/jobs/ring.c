@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "common/base/futex.h"
+#include "common/runtime/start.h"
 #include "daemon/jobs/graph.h"
-#include "daemon/jobs/start.h"
-#include "proto/futex.h"
 
 static void publish_outcome(void *context, const struct job_outcome *outcome)
 {

@@ -1,7 +1,7 @@
 /* The daemon's end of a client's submission rings. Any number of workers may read one at once. */
 #pragma once
 
-#include "daemon/jobs/pool.h"
+#include "daemon/pool/pool.h"
 
 /*
  * Takes one entry. NULL: there is none, another worker was first, or it was withdrawn or refused.

@@ -9,10 +9,10 @@
 #include <stdio_ext.h>
 #include <threads.h>
 
+#include "common/base/util.h"
+#include "common/loader/plugin.h"
 #include "daemon/modules/module_set.h"
 #include "daemon/modules/thread_data.h"
-#include "proto/plugin.h"
-#include "proto/util.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

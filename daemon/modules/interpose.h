@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "proto/relink.h"
+#include "common/loader/relink.h"
 
 /* For module_set_new(). */
 const struct redirect *interpose_redirects(void);

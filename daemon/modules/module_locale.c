@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/base/util.h"
 #include "daemon/modules/shared_locks.h"
-#include "proto/util.h"
 
 #define CATEGORY(name) [name] = #name
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/jobs/surroundings.h"
+#include "daemon/faults/module_env.h"
 
 /* Every locale that a module has chosen. Other threads may still be using an earlier one. */
 struct chosen_locale;

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "daemon/jobs/mappings.h"
+#include "common/base/util.h"
+#include "common/loader/traits.h"
+#include "daemon/accounts/mappings.h"
 #include "daemon/modules/probe.h"
 #include "daemon/modules/static_tls.h"
 #include "daemon/modules/thread_data.h"
-#include "proto/traits.h"
-#include "proto/util.h"
 
 /* Its segments, the one that relinking adds, and the holes and splits between them. */
 #define MAPPINGS_PER_COPY 8

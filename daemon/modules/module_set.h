@@ -13,7 +13,7 @@
 #include "daemon/modules/module_state.h"
 #include "daemon/modules/module_threads.h"
 #include "daemon/modules/residue.h"
-#include "proto/module.h"
+#include "proto/module/entries.h"
 
 #define MODULE_NAME_SIZE 201
 

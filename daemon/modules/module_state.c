@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 /* More writable memory than this is taken for state, and not copied. */
 #define MAX_SNAPSHOT_SIZE (256 << 10)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proto/loader.h"
+#include "common/loader/loader.h"
 
 /* Zeroed, it has none. One thread may add to it while others ask. */
 struct module_state {

@@ -4,15 +4,15 @@
 #include <semaphore.h>
 #include <string.h>
 
-#include "daemon/jobs/library_calls.h"
-#include "daemon/jobs/lock_waiters.h"
-#include "daemon/jobs/mappings.h"
+#include "common/base/fp_mode.h"
+#include "common/base/util.h"
+#include "common/loader/loader.h"
+#include "daemon/accounts/mappings.h"
+#include "daemon/faults/library_calls.h"
+#include "daemon/faults/lock_waiters.h"
 #include "daemon/modules/shared_locks.h"
 #include "daemon/modules/static_tls.h"
 #include "daemon/modules/thread_data.h"
-#include "proto/fp_mode.h"
-#include "proto/loader.h"
-#include "proto/util.h"
 
 /* A stack, its guard page and a signal stack. */
 #define MAPPINGS_PER_THREAD 3

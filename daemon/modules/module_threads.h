@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "daemon/jobs/fault.h"
-#include "daemon/jobs/surroundings.h"
-#include "proto/list.h"
+#include "common/base/list.h"
+#include "daemon/faults/fault.h"
+#include "daemon/faults/module_env.h"
 
 #define MAX_THREADS_PER_CLIENT 1024
 

@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/base/child.h"
+#include "common/base/util.h"
+#include "common/loader/loader.h"
+#include "common/loader/plugin.h"
 #include "daemon/modules/static_tls.h"
-#include "proto/child.h"
-#include "proto/loader.h"
-#include "proto/module.h"
-#include "proto/plugin.h"
-#include "proto/util.h"
+#include "proto/module/entries.h"
 
 /* Exit statuses that a constructor which calls exit() is unlikely to pick. */
 #define PROBE_PASSED  171

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/bundle.h"
+#include "common/loader/bundle.h"
 
 /* The child's only argument. Private: the daemon runs the very file that it started from. */
 #define PROBE_ARGUMENT "--probe-module"

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "proto/loader.h"
+#include "common/loader/loader.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 

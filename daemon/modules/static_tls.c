@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 #define TUNABLES "GLIBC_TUNABLES"
 

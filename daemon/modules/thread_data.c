@@ -3,11 +3,11 @@
 #include <limits.h>
 #include <string.h>
 
-#include "daemon/jobs/surroundings.h"
+#include "common/base/list.h"
+#include "common/base/util.h"
+#include "common/loader/loader.h"
+#include "daemon/faults/module_env.h"
 #include "daemon/modules/shared_locks.h"
-#include "proto/list.h"
-#include "proto/loader.h"
-#include "proto/util.h"
 
 /* Keys below this are the C library's, which a module may have been given by a shared library. */
 #define FIRST_KEY PTHREAD_KEYS_MAX

@@ -1,7 +1,7 @@
 #include "tests/fuzz/host.h"
 
-#include "daemon/control/requests.h"
-#include "daemon/jobs/patrol.h"
+#include "daemon/monitor/monitor.h"
+#include "daemon/requests/requests.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct commons commons = { .handle = request_handle };

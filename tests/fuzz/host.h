@@ -1,7 +1,7 @@
 /* A daemon inside the target, with real workers. The fuzzer's thread is its control thread. */
 #pragma once
 
-#include "daemon/control/client.h"
+#include "daemon/clients/client.h"
 
 /* Starts the daemon the first time. Returns the client's end of a new connection to it. */
 int host_connect(struct client **out);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 #define STEP_MARK "\xfe\xed"
 

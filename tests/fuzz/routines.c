@@ -1,6 +1,6 @@
 #include "tests/fuzz/routines.h"
 
-#include "daemon/jobs/strand.h"
+#include "common/runtime/strand.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The indices that an accumulator has seen lie in [begin, end). Zeroed, it has seen none. */

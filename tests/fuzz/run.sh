@@ -18,7 +18,7 @@ includes+=(-D{BINDIR,MODULEDIR,SYSCONFDIR}'="/dev/null"')
 # Objects are named by their paths, since two folders may have files of one name.
 compile() {
     local source name
-    for source in "$root"/{daemon,proto,tests/fuzz}/**/*.c; do
+    for source in "$root"/{common,daemon,proto,tests/fuzz}/**/*.c; do
         name=${source#"$root"/}
         [[ $name == */main.c || $name == */interpose.c || $name == */server.c || $name == *.pb-c.c ]] ||
             printf '%s\0' "$source" "-o$out/objects/${name//\//-}.o"

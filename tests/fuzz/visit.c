@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "proto/memfd.h"
+#include "common/base/memfd.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/host.h"
 #include "tests/fuzz/routines.h"

@@ -1,7 +1,7 @@
 /* One input's connection to the host, and what must be true when it has gone. */
 #pragma once
 
-#include "daemon/control/client.h"
+#include "daemon/clients/client.h"
 
 #define VISIT_BUFFER_SIZE 8192
 

@@ -1,6 +1,6 @@
 /* The three calls of the daemon's that run.sh has the linker divert. */
-#include "daemon/control/peer.h"
-#include "proto/bundle.h"
+#include "common/loader/bundle.h"
+#include "daemon/clients/peer.h"
 #include "tests/fuzz/fuzz.h"
 
 #define WRAPPER(function, ...)                                                                     \

@@ -8,13 +8,14 @@ from source import Edit, find_function
 HERE = Path("tests/interleavings")
 ROOT = Path(__file__).resolve().parents[2]
 
-DEQUE = ["daemon/sched/deque.c", f"{HERE}/model/kernel.c", f"{HERE}/model/pthread.c"]
-SCHEDULER = DEQUE + [f"daemon/sched/{name}.c" for name in ("scheduler", "sleep", "staff", "worker")]
+DEQUE = ["common/sched/deque.c", f"{HERE}/model/kernel.c", f"{HERE}/model/pthread.c"]
+SCHEDULER = DEQUE + [
+    f"common/sched/{name}.c" for name in ("scheduler", "seating", "sleep", "worker")]
 POOL = SCHEDULER + [
-    *(f"daemon/jobs/{name}.c"
-      for name in ("account", "board", "flow", "pool", "ring", "shares", "watch")),
-    "libclient/ring.c", f"{HERE}/checks/rig.c", f"{HERE}/checks/stand_ins.c"]
-LEAVING = POOL + ["daemon/control/client.c", "daemon/control/leave.c"]
+    *(f"daemon/{name}.c" for name in ("accounts/account", "jobs/ring", "pool/pool", "pool/pool_status",
+                                     "share/flow", "share/shares", "share/watch")),
+    "libclient/connection/ring.c", f"{HERE}/checks/rig.c", f"{HERE}/checks/stand_ins.c"]
+LEAVING = POOL + ["daemon/clients/client.c", "daemon/lifecycle/drain.c"]
 SOURCES = {"deque": DEQUE, "sleep": SCHEDULER, "wake": POOL, "offer": POOL, "overtake": POOL,
            "leave": LEAVING}
 
@@ -23,12 +24,12 @@ UNREACHED = ["error_format", "graph_break_promise", "job_discard", "link_check"]
 
 # So that deques grow and rings wrap within a few steps, and an execution clears little memory.
 SHRINKS = [
-    Edit("daemon/sched/deque.c", "", "FIRST_CAPACITY 64", "FIRST_CAPACITY 2"),
-    Edit("daemon/sched/scheduler.h", "", "SCHEDULER_MAX_SEATS 4096", "SCHEDULER_MAX_SEATS 64"),
-    Edit("daemon/sched/scheduler.h", "", "SCHEDULER_MAX_SPARES 4096", "SCHEDULER_MAX_SPARES 2"),
-    Edit("proto/layout.h", "", "MAX_SEATS 4096", "MAX_SEATS 64"),
-    Edit("proto/layout.h", "", "CHANNEL_SLOTS 1024", "CHANNEL_SLOTS 2"),
-    Edit("proto/layout.h", "", "seat_of_cpu[8192]", "seat_of_cpu[2]"),
+    Edit("common/sched/deque.c", "", "FIRST_CAPACITY 64", "FIRST_CAPACITY 2"),
+    Edit("common/sched/scheduler.h", "", "SCHEDULER_MAX_SEATS 4096", "SCHEDULER_MAX_SEATS 64"),
+    Edit("common/sched/scheduler.h", "", "SCHEDULER_MAX_SPARES 4096", "SCHEDULER_MAX_SPARES 2"),
+    Edit("proto/shm/layout.h", "", "MAX_SEATS 4096", "MAX_SEATS 64"),
+    Edit("proto/shm/layout.h", "", "CHANNEL_SLOTS 1024", "CHANNEL_SLOTS 2"),
+    Edit("proto/shm/layout.h", "", "seat_of_cpu[8192]", "seat_of_cpu[2]"),
 ]
 
 CFLAGS = ["-std=gnu11", "-O1", "-g1", "-fno-inline", "-ffunction-sections", "-fdata-sections",
@@ -45,7 +46,7 @@ class Build:
     def __init__(self, folder: Path) -> None:
         self.tree = folder.resolve() / "interleavings-tree"
         shutil.rmtree(self.tree, ignore_errors=True)
-        for part in ("daemon", "libclient", "proto", str(HERE)):
+        for part in ("common", "daemon", "libclient", "proto", str(HERE)):
             for path in (ROOT / part).rglob("*.[ch]*"):
                 if path.suffix in (".c", ".h", ".cpp"):
                     copy = self.tree / path.relative_to(ROOT)
@@ -55,8 +56,8 @@ class Build:
         for edit in SHRINKS:
             self.edit(edit)
         # The rest of this file needs protobuf.
-        client = self.tree / "daemon/control/client.c"
-        client.write_text('#include "daemon/control/client.h"\n#include "daemon/jobs/ring.h"\n'
+        client = self.tree / "daemon/clients/client.c"
+        client.write_text('#include "daemon/clients/client.h"\n#include "daemon/jobs/ring.h"\n'
                           + find_function(client.read_text(), "client_is_idle")[0])
 
         self.compiled: set[str] = set()

@@ -1,13 +1,13 @@
 """For each check, the steps and orderings whose loss it must notice."""
 from source import Edit
 
-DEQUE = "daemon/sched/deque.c"
-SLEEP = "daemon/sched/sleep.c"
-CLIENT = "libclient/ring.c"
+DEQUE = "common/sched/deque.c"
+SLEEP = "common/sched/sleep.c"
+CLIENT = "libclient/connection/ring.c"
 DAEMON = "daemon/jobs/ring.c"
-BOARD = "daemon/jobs/board.c"
-POOL = "daemon/jobs/pool.c"
-LEAVE = "daemon/control/leave.c"
+BOARD = "daemon/pool/pool_status.c"
+POOL = "daemon/pool/pool.c"
+LEAVE = "daemon/lifecycle/drain.c"
 
 
 def weaken(path: str, function: str, call: str, order: str) -> Edit:
@@ -68,7 +68,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "S2 skips the deques":
             remove(SLEEP, "has_reason_to_wake", "!deque_is_empty(&victim->deque)"),
         "S2 reads a deque with acquire":
-            weaken("daemon/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
+            weaken("common/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
                    "acquire"),
         "S2 skips the outside":
             remove(SLEEP, "has_reason_to_wake", "worker_has_outside_work(thread)"),
@@ -92,7 +92,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
                    "atomic_store(&ring->channel->rings[rank].entries[number % CHANNEL_SLOTS],"
                    "ring_entry(number, (uint32_t)(slot - ring->channel->slots)))", "release"),
         "S2 reads the entry with acquire":
-            weaken("daemon/jobs/flow.h", "flow_has_entry",
+            weaken("daemon/share/flow.h", "flow_has_entry",
                    "atomic_load(&flow->ring->entries[head % CHANNEL_SLOTS])", "acquire"),
         "the board's state is written with release":
             weaken(BOARD, "board_announce",
@@ -148,7 +148,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "the board is closed with release":
             weaken(BOARD, "board_close", "atomic_store(&board->keeper, 0)", "release"),
         "the client reads the board with acquire":
-            weaken("proto/layout.h", "board_is_open", "atomic_load(&board->keeper)", "acquire"),
+            weaken("proto/shm/layout.h", "board_is_open", "atomic_load(&board->keeper)", "acquire"),
         "workers ignore the seal":
             remove(DAEMON, "ring_take", "atomic_load(&pool->is_sealed)"),
         "the seal is set with release":

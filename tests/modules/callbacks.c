@@ -4,7 +4,7 @@
 #include <string.h>
 #include <ws/module.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 static int tally(ws_task *task, int64_t begin, int64_t end)
 {

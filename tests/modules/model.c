@@ -5,7 +5,7 @@
 #include <string.h>
 #include <ws/module.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 static struct probe *probe_of(const ws_task *task)
 {

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <ws/module.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 #ifdef __SSE__
 #include <xmmintrin.h>

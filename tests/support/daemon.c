@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "proto/dial.h"
-#include "proto/paths.h"
+#include "proto/wire/dial.h"
+#include "proto/wire/paths.h"
 
 /* The same on every architecture, and newer than some versions of libseccomp. */
 #define FUTEX_WAITV_NUMBER 449

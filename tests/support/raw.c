@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "proto/memfd.h"
-#include "proto/paths.h"
+#include "common/base/memfd.h"
+#include "proto/wire/paths.h"
 
 struct mapping {
     void *data;

@@ -1,7 +1,7 @@
 /* A client that speaks wsd.proto itself, and so can say what libwsclient never would. */
 #pragma once
 
-#include "proto/dial.h"
+#include "proto/wire/dial.h"
 #include "tests/support/fixture.h"
 
 #define CHECK_REFUSED(reply, expected, words)                                                      \

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/util.h"
+#include "common/base/util.h"
 
 #define TEST(name)                                                                                 \
     static void name(void);                                                                        \

@@ -1,7 +1,7 @@
 /* An owner pushes and pops at random beside two thieves. Each item must be taken exactly once. */
 #include <pthread.h>
 
-#include "daemon/sched/deque.h"
+#include "common/sched/deque.h"
 #include "tests/interleavings/model/model.h"
 
 #define OPERATIONS 8

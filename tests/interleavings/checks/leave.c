@@ -2,7 +2,7 @@
  * The daemon leaves while two callers offer jobs. Each job must be taken back, or else end before
  * the daemon finds itself ready to go.
  */
-#include "daemon/control/leave.h"
+#include "daemon/lifecycle/drain.h"
 #include "tests/interleavings/checks/rig.h"
 
 static void call(struct slot *slot)

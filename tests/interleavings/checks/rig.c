@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "daemon/jobs/board.h"
+#include "daemon/pool/pool_status.h"
 
 #define FLOW (&rig->client.account.flows[RANK_NORMAL])
 

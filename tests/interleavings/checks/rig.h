@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/control/client.h"
-#include "libclient/ring.h"
+#include "daemon/clients/client.h"
+#include "libclient/connection/ring.h"
 #include "tests/interleavings/model/model.h"
 
 #define CALLERS       2

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <pthread.h>
 
-#include "daemon/sched/scheduler.h"
+#include "common/sched/scheduler.h"
 #include "tests/interleavings/model/model.h"
 
 #define MAX_TASKS 3

@@ -1,12 +1,12 @@
 /* What the real files call beyond the handshakes. A job's argument is its number. */
 #include <string.h>
 
-#include "daemon/jobs/census.h"
-#include "daemon/jobs/fault.h"
+#include "common/base/memfd.h"
+#include "common/runtime/start.h"
+#include "daemon/faults/fault.h"
 #include "daemon/jobs/graph.h"
 #include "daemon/jobs/ring.h"
-#include "daemon/jobs/start.h"
-#include "proto/memfd.h"
+#include "daemon/pool/load_sample.h"
 #include "tests/interleavings/checks/rig.h"
 
 /* This and start_job() count a job in the same order as daemon/jobs/job.c. */

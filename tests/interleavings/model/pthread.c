@@ -3,7 +3,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "proto/futex.h"
+#include "common/base/futex.h"
 #include "tests/interleavings/model/model.h"
 
 struct start {

@@ -1,0 +1,88 @@
+#include "common/runtime/nested_loop.h"
+
+#include "common/base/fp_mode.h"
+#include "common/runtime/strand.h"
+
+struct nest {
+    struct span span;
+    int (*fn)(ws_task *task, int64_t begin, int64_t end, void *arg);
+    void *arg;
+    struct fp_mode fp_mode; /* Each chunk starts in these. */
+    /* Relaxed: the joins order the first, and the second only steers. */
+    _Atomic int value;
+    _Atomic uint64_t pace; /* The last part's, for those that were forked before any had one. */
+};
+
+struct part {
+    struct nest *nest;
+    uint32_t first, units;
+    struct pace pace;
+};
+
+static void fail_nest(struct nest *nest, int value)
+{
+    int none = 0;
+    atomic_compare_exchange_strong(&nest->value, &none, value);
+}
+
+/* As in loop.c: when thieves would find nothing, or before a chunk that may be long. */
+static bool should_split(const struct part *part, const ws_task *task)
+{
+    const struct worker *worker = strand_of(task)->worker;
+    if (part->units < 2 || !pace_exceeds(part->pace, part->units, SPLIT_NS))
+        return false;
+    return worker_is_bare(worker) ||
+           (pace_exceeds(part->pace, 1, CHUNK_TARGET_NS) &&
+            !atomic_load_explicit(&worker->stocked, memory_order_relaxed));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): each level halves the units. */
+static int run_part(ws_task *task, void *argument)
+{
+    struct part part = *(const struct part *)argument;
+    struct nest *nest = part.nest;
+    if (!part.pace.units) {
+        const uint64_t packed = atomic_load_explicit(&nest->pace, memory_order_relaxed);
+        part.pace = (struct pace){ (uint32_t)(packed >> 32), (uint32_t)packed };
+    }
+
+    uint64_t now = now_ns();
+    while (part.units && !atomic_load_explicit(&nest->value, memory_order_relaxed)) {
+        if (should_split(&part, task)) {
+            struct part upper = part;
+            part.units -= upper.units /= 2;
+            upper.first += part.units;
+            ws_child child;
+            ws_fork(task, &child, run_part, &upper);
+            run_part(task, &part);
+            return ws_join(task, &child);
+        }
+        strand_check_in(strand_of(task));
+        const uint32_t units = span_next_chunk(&nest->span, part.pace, part.units, false);
+        const int value = ws_cancelled(task)
+                              ? ECANCELED
+                              : nest->fn(task, span_index(&nest->span, part.first),
+                                         span_index(&nest->span, part.first + units), nest->arg);
+        fp_mode_set(nest->fp_mode);
+        if (value)
+            fail_nest(nest, value);
+        const uint64_t start = now;
+        now = now_ns();
+        part = (struct part){ nest, part.first + units, part.units - units,
+                              pace_of(units, now - start) };
+    }
+    atomic_store_explicit(&nest->pace, (uint64_t)part.pace.units << 32 | MIN(part.pace.ns, SECOND),
+                          memory_order_relaxed);
+    return 0;
+}
+
+int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
+                int (*fn)(ws_task *, int64_t, int64_t, void *), void *arg)
+{
+    struct nest nest = { .span = span_between(begin, end, min_grain, SPAN_MAX_UNITS),
+                         .fn = fn,
+                         .arg = arg,
+                         .fp_mode = fp_mode_get() };
+    run_part(task, &(struct part){ .nest = &nest, .units = nest.span.units });
+    return atomic_load_explicit(&nest.value, memory_order_relaxed);
+}

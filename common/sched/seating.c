@@ -1,0 +1,368 @@
+/*
+ * Who holds each seat. A worker that must wait hands its seat to a spare thread. When it returns it
+ * is a guest, and runs at once: were it to wait for a seat, it might hold a lock that every holder
+ * is waiting for. Whichever of a seat's workers is next between tasks becomes a spare.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/sched/internal.h"
+
+/* So that a callback with large locals overflows into it, and not past it into another stack. */
+#define GUARD_SIZE (1 << 20)
+
+static void fill_cpu_set(cpu_set_t *set, const struct scheduler *scheduler, int cpu)
+{
+    memcpy(set, scheduler->allowed_cpus, sizeof scheduler->allowed_cpus);
+    if (cpu >= 0) {
+        CPU_ZERO_S(sizeof scheduler->allowed_cpus, set);
+        CPU_SET_S((size_t)cpu, sizeof scheduler->allowed_cpus, set);
+    }
+}
+
+int staff_pin(struct thread *thread, int cpu)
+{
+    if (thread->cpu == cpu)
+        return 0;
+    cpu_set_t set[MAX_CPUS / CPU_SETSIZE];
+    fill_cpu_set(set, thread->scheduler, cpu);
+    thread->cpu = cpu;
+    return -pthread_setaffinity_np(thread->id, sizeof set, set);
+}
+
+void staff_list_as_victim(struct thread *thread, bool is_victim)
+{
+    _Atomic uint64_t *word = &thread->scheduler->victims[thread->worker.index / 64];
+    thread->is_victim = is_victim;
+    if (is_victim)
+        atomic_fetch_or(word, bit_of(thread->worker.index));
+    else
+        atomic_fetch_and(word, ~bit_of(thread->worker.index));
+}
+
+static void thread_free(struct thread *thread)
+{
+    deque_deinit(&thread->deque);
+    sem_destroy(&thread->called);
+    free(thread);
+}
+
+/* It waits to be called, as any spare does. */
+static int start_thread(struct thread *thread)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setguardsize(&attributes, GUARD_SIZE);
+    int r = pthread_attr_setstacksize(&attributes, thread->scheduler->stack_size);
+    if (r == 0)
+        r = pthread_create(&thread->id, &attributes, worker_main, thread);
+    pthread_attr_destroy(&attributes);
+    if (r != 0)
+        return -r;
+
+    char name[16];
+    snprintf(name, sizeof name, "wsd-work-%u", thread->worker.index % MAX_WORKERS);
+    pthread_setname_np(thread->id, name);
+    return 0;
+}
+
+static int add_spare(struct scheduler *scheduler)
+{
+    const uint32_t index = atomic_load(&scheduler->thread_count);
+    if (index >= scheduler->seat_count + SCHEDULER_MAX_SPARES)
+        return -EAGAIN;
+    struct thread *thread = aligned_alloc(alignof(struct thread), sizeof *thread);
+    if (!thread)
+        return -ENOMEM;
+    /* It inherits this thread's affinity, so it must not seem to be where it is wanted already. */
+    *thread = (struct thread){
+        .worker.index = index,
+        .scheduler = scheduler,
+        .random = index * 2654435761U,
+        .cpu = CPU_UNKNOWN,
+    };
+    sem_init(&thread->called, 0, 0);
+    const int r = deque_init(&thread->deque) < 0 ? -ENOMEM : start_thread(thread);
+    if (r < 0) {
+        thread_free(thread);
+        return r;
+    }
+    scheduler->threads[index] = scheduler->spares = thread;
+    atomic_store(&scheduler->thread_count, index + 1);
+    return 0;
+}
+
+int staff_hire(struct scheduler *scheduler, uint32_t seat)
+{
+    const int r = scheduler->spares ? 0 : add_spare(scheduler);
+    if (r < 0)
+        return r;
+    const int cpu = scheduler->seats[seat].cpu;
+    struct thread **place = &scheduler->spares;
+    while ((*place)->cpu != cpu && (*place)->next)
+        place = &(*place)->next;
+    struct thread *thread = *place;
+    *place = thread->next;
+
+    thread->worker.seat = seat;
+    atomic_store(&thread->is_seated, true);
+    scheduler->seats[seat].holder = thread;
+    scheduler->seats[seat].is_vacant = false;
+    staff_pin(thread, cpu);
+    thread->next = scheduler->hired;
+    scheduler->hired = thread;
+    return 0;
+}
+
+static struct thread *unlock(struct scheduler *scheduler)
+{
+    struct thread *hired = scheduler->hired;
+    scheduler->hired = NULL;
+    pthread_mutex_unlock(&scheduler->staff_lock);
+    return hired;
+}
+
+/* Last of all, since one that is woken on this CPU may take it for a whole time slice. */
+static void call(struct thread *hired)
+{
+    for (struct thread *next; hired; hired = next) {
+        next = hired->next;
+        sem_post(&hired->called);
+    }
+}
+
+void staff_unlock(struct scheduler *scheduler)
+{
+    call(unlock(scheduler));
+}
+
+bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat)
+{
+    return atomic_load(&scheduler->seats[seat].guests) ||
+           seat >= atomic_load(&scheduler->seat_count);
+}
+
+bool scheduler_has_spare(struct scheduler *scheduler)
+{
+    if (pthread_mutex_trylock(&scheduler->staff_lock) != 0)
+        return false;
+    const bool has_spare = scheduler->spares;
+    pthread_mutex_unlock(&scheduler->staff_lock);
+    return has_spare;
+}
+
+void scheduler_await_lock(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->staff_lock);
+    pthread_mutex_unlock(&scheduler->staff_lock);
+}
+
+bool worker_is_seated(const struct worker *worker)
+{
+    return atomic_load(&thread_of(worker)->is_seated);
+}
+
+/* These three need the staff lock. */
+
+/* Takes `thread` off its seat, unless it is the only worker there and the seat is open. */
+static bool step_down(struct thread *thread)
+{
+    struct seat *seat = seat_of(thread);
+    struct thread *guest = atomic_load(&seat->guests), *leaving = thread;
+    if (!must_step_down(thread))
+        return false;
+    atomic_store(&thread->is_seated, false);
+    if (!guest) {
+        seat->holder = NULL;
+        seat->is_vacant = false;
+        return true;
+    }
+    if (thread == seat->holder)
+        seat->holder = leaving = guest;
+    if (guest == leaving) {
+        atomic_store(&seat->guests, guest->next);
+        return true;
+    }
+    while (guest->next != leaving)
+        guest = guest->next;
+    guest->next = leaving->next;
+    return true;
+}
+
+/* Fails if it is the only worker there, and no spare is to be had. */
+static bool unseat(struct thread *thread)
+{
+    if (!atomic_load(&thread->is_seated) || step_down(thread))
+        return true;
+    if (staff_hire(thread->scheduler, thread->worker.seat) < 0)
+        return false;
+    atomic_store(&thread->is_seated, false);
+    return true;
+}
+
+static void seat_as_guest(struct thread *thread)
+{
+    struct seat *seat = seat_of(thread);
+    atomic_store(&thread->is_seated, true);
+    thread->next = atomic_load(&seat->guests);
+    atomic_store(&seat->guests, thread); /* As P1, for the holder alone. */
+}
+
+void staff_fill_vacancies(struct scheduler *scheduler)
+{
+    for (uint32_t seat = 0; scheduler->spares && seat < scheduler->seat_count; seat++)
+        if (scheduler->seats[seat].is_vacant)
+            unseat(scheduler->seats[seat].holder);
+}
+
+bool staff_settle(struct thread *thread)
+{
+    struct scheduler *scheduler = thread->scheduler;
+    const bool is_surplus = worker_is_surplus(&thread->worker);
+    if (!is_surplus && thread->cpu == seat_of(thread)->cpu)
+        return true;
+    worker_rest(thread);
+    pthread_mutex_lock(&scheduler->staff_lock);
+    const bool is_spare = !atomic_load(&thread->is_seated) || step_down(thread);
+    const bool stopping = atomic_load(&scheduler->stopping);
+    if (is_spare) {
+        staff_list_as_victim(thread, false);
+        thread->next = scheduler->spares;
+        scheduler->spares = thread;
+        staff_fill_vacancies(scheduler);
+    } else {
+        staff_pin(thread, seat_of(thread)->cpu);
+    }
+    staff_unlock(scheduler);
+    return !is_spare || (!stopping && staff_await_call(thread));
+}
+
+bool staff_await_call(struct thread *thread)
+{
+    while (sem_wait(&thread->called) < 0)
+        continue;
+    staff_list_as_victim(thread, true);
+    return !thread->dismissed;
+}
+
+void staff_dismiss_all(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->staff_lock);
+    for (struct thread *spare = scheduler->spares; spare; spare = spare->next) {
+        spare->dismissed = true;
+        sem_post(&spare->called);
+    }
+    pthread_mutex_unlock(&scheduler->staff_lock);
+
+    const uint32_t count = atomic_load(&scheduler->thread_count);
+    for (uint32_t i = 0; i < count; i++)
+        pthread_join(scheduler->threads[i]->id, NULL);
+    for (uint32_t i = 0; i < count; i++)
+        thread_free(scheduler->threads[i]);
+}
+
+bool scheduler_evict(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    const bool is_evicted = atomic_load(&thread->is_seated) && unseat(thread);
+    if (is_evicted)
+        staff_pin(thread, -1);
+    staff_unlock(thread->scheduler);
+    return is_evicted;
+}
+
+/* Its deque stays open to thieves. */
+bool scheduler_retire(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    thread->retired = true;
+    const bool is_replaced = unseat(thread);
+    if (!is_replaced)
+        seat_of(thread)->is_vacant = true;
+    staff_unlock(thread->scheduler);
+    sleep_finish_wake_ups(thread->scheduler);
+    scheduler_notify(thread->scheduler);
+    return is_replaced && !atomic_load(&thread->owes_call);
+}
+
+bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context)
+{
+    struct thread *thread = thread_of(worker);
+    worker_rest(thread);
+    if (deque_is_empty(&thread->deque))
+        staff_list_as_victim(thread, false);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    const bool has_left = unseat(thread);
+    if (!has_left)
+        seat_of(thread)->is_vacant = true;
+    atomic_store(&thread->owes_call, true);
+    struct thread *hired = unlock(thread->scheduler);
+    if (has_left && on_leaving)
+        on_leaving(context);
+    call(hired);
+    atomic_store(&thread->owes_call, false);
+    return has_left;
+}
+
+void worker_return_to_seat(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    struct scheduler *scheduler = thread->scheduler;
+    staff_list_as_victim(thread, true);
+    pthread_mutex_lock(&scheduler->staff_lock);
+    if (!atomic_load(&thread->is_seated))
+        worker->seat %= scheduler->seat_count;
+    struct seat *seat = seat_of(thread);
+    if (!atomic_load(&thread->is_seated))
+        seat_as_guest(thread);
+    else if (seat->holder == thread)
+        seat->is_vacant = false;
+    /* An idle holder steps down at once. A busy one may be long, so the guest may go elsewhere. */
+    const bool is_guest = seat->holder != thread;
+    const bool is_busy = atomic_load(&seat->state) == SEAT_BUSY;
+    if (is_guest && seat->is_vacant) {
+        step_down(seat->holder);
+        seat->is_vacant = false;
+    } else if (is_guest && is_busy) {
+        staff_pin(thread, -1);
+    }
+    pthread_mutex_unlock(&scheduler->staff_lock);
+    if (is_guest && !is_busy)
+        scheduler_wake(scheduler, worker->seat);
+}
+
+/* Its CPU is then taken for unknown, since the task may go on to change it. */
+void worker_unpin(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    staff_pin(thread, -1);
+    thread->cpu = CPU_UNKNOWN;
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+}
+
+void worker_await_seat(struct worker *worker)
+{
+    staff_await_call(thread_of(worker));
+}
+
+/* `worker` steps down here, or the waiter might run first, find itself a guest, and give way. */
+void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
+{
+    struct thread *thread = thread_of(waiter);
+    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    const bool is_retired = thread->retired;
+    if (!is_retired) {
+        waiter->seat = worker->seat;
+        seat_as_guest(thread);
+        step_down(thread_of(worker));
+        staff_pin(thread, seat_of(thread)->cpu);
+    }
+    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    if (!is_retired)
+        sem_post(&thread->called);
+}

@@ -1,0 +1,180 @@
+/*
+ * Putting workers to sleep and waking them. Read README.md first: the steps are numbered there, and
+ * every atomic here that doesn't say otherwise is sequentially consistent for its sake.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/sched/internal.h"
+
+/* How many seats P3 looks at. To miss a searcher only costs a needless wake-up. */
+#define SEATS_LOOKED_AT 8
+
+/* The lowest from `first` on, so that a light load keeps to the same few CPUs. */
+static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t first, uint32_t spared)
+{
+    for (; first < scheduler->seat_count; first = (first | 63) + 1) {
+        uint64_t bits = atomic_load(&scheduler->sleepers[first / 64]) & -bit_of(first);
+        if (spared / 64 == first / 64)
+            bits &= ~bit_of(spared);
+        if (bits)
+            return first / 64 * 64 + (uint32_t)__builtin_ctzll(bits);
+    }
+    return SCHEDULER_ANY_SEAT;
+}
+
+static bool is_searching(struct seat *seat, bool counts_on_it)
+{
+    uint32_t state = atomic_load(&seat->state);
+    if (state == SEAT_SEARCHING &&
+        (!counts_on_it || atomic_compare_exchange_strong(&seat->state, &state, SEAT_COUNTED_ON)))
+        return true;
+    return state == SEAT_COUNTED_ON;
+}
+
+/* Looks just below the lowest sleeper, at the seats that were woken last. */
+static bool has_searcher(const struct scheduler *scheduler, uint32_t sleeper, uint32_t spared,
+                         bool counts_on_it)
+{
+    const uint32_t count = scheduler->seat_count;
+    for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
+        seat = (seat ? seat : count) - 1;
+        if (seat != spared && is_searching(&scheduler->seats[seat], counts_on_it))
+            return true;
+    }
+    return false;
+}
+
+/* P4 */
+static bool wake(struct seat *seat)
+{
+    uint32_t expected = SEAT_ASLEEP;
+    if (!atomic_compare_exchange_strong(&seat->state, &expected, SEAT_WAKING))
+        return false;
+    syscall(SYS_futex, &seat->state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    return true;
+}
+
+/* A thread may have been stopped for good between the two steps of wake(). */
+void sleep_finish_wake_ups(struct scheduler *scheduler)
+{
+    for (uint32_t i = 0; i < scheduler->seat_count; i++)
+        if (atomic_load(&scheduler->seats[i].state) == SEAT_WAKING)
+            syscall(SYS_futex, &scheduler->seats[i].state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
+{
+    if (seat < SCHEDULER_MAX_SEATS)
+        wake(&scheduler->seats[seat]);
+}
+
+void scheduler_notify(struct scheduler *scheduler)
+{
+    const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any); /* P2 */
+    if (sleeper != any && !has_searcher(scheduler, sleeper, any, true))                 /* P3 */
+        wake(&scheduler->seats[sleeper]);
+}
+
+/* Each worker may have one wake-up under way, so that those awake double with each. */
+void sleep_notify(struct thread *thread, uint32_t spared)
+{
+    struct scheduler *scheduler = thread->scheduler;
+    uint32_t sleeper = find_sleeper(scheduler, 0, spared); /* P2 */
+    if (sleeper == SCHEDULER_ANY_SEAT || has_searcher(scheduler, sleeper, spared, true) ||
+        atomic_load(&scheduler->seats[thread->woken].state) == SEAT_WAKING) /* P3 */
+        return;
+    while (sleeper != SCHEDULER_ANY_SEAT && !wake(&scheduler->seats[sleeper]))
+        sleeper = find_sleeper(scheduler, sleeper + 1, spared);
+    if (sleeper != SCHEDULER_ANY_SEAT)
+        thread->woken = sleeper;
+}
+
+static void announce(const struct thread *thread, enum seat_state state)
+{
+    const struct outside *outside = &thread->scheduler->outside;
+    outside->announce(outside->context, thread->worker.seat, state);
+}
+
+void sleep_begin_search(struct thread *thread)
+{
+    atomic_store(&seat_of(thread)->state, SEAT_SEARCHING);
+    announce(thread, SEAT_SEARCHING);
+}
+
+void sleep_end_search(struct thread *thread)
+{
+    struct scheduler *scheduler = thread->scheduler;
+
+    const bool was_counted_on =
+        atomic_exchange(&seat_of(thread)->state, SEAT_BUSY) == SEAT_COUNTED_ON; /* H1 */
+    announce(thread, SEAT_BUSY);
+
+    /* H2. Another searcher would inherit the duty, which saves looking everywhere. */
+    const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any);
+    if (sleeper == any || has_searcher(scheduler, sleeper, any, was_counted_on))
+        return;
+    if (worker_has_outside_work(thread))
+        sleep_notify(thread, any);
+    if (!was_counted_on)
+        return;
+    for_each_victim(victim, scheduler)
+        if (!deque_is_empty(&victim->deque))
+            sleep_notify(thread, atomic_load_explicit(&victim->spared, memory_order_relaxed));
+}
+
+static bool has_reason_to_wake(struct thread *thread)
+{
+    const struct scheduler *scheduler = thread->scheduler;
+    for_each_victim(victim, scheduler)
+        if (!deque_is_empty(&victim->deque))
+            return true;
+    return worker_has_outside_work(thread) || must_step_down(thread) ||
+           atomic_load(&scheduler->stopping);
+}
+
+/* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */
+static bool wait_on_state_and_bells(struct seat *seat, const struct bell *bells, uint32_t count)
+{
+#if defined(SYS_futex_waitv) && defined(FUTEX_32)
+    struct futex_waitv futexes[1 + SCHEDULER_MAX_BELLS] = {
+        { SEAT_ASLEEP, (uintptr_t)&seat->state, FUTEX_32 | FUTEX_PRIVATE_FLAG, 0 },
+    };
+    for (uint32_t i = 0; i < count; i++)
+        futexes[1 + i] =
+            (struct futex_waitv){ bells[i].value, (uintptr_t)bells[i].word, FUTEX_32, 0 };
+    return syscall(SYS_futex_waitv, futexes, 1 + count, 0, NULL, 0) >= 0 || errno == EAGAIN ||
+           errno == EINTR || errno == EFAULT;
+#else
+    (void)seat, (void)bells, (void)count;
+    return false;
+#endif
+}
+
+void sleep_until_woken(struct thread *thread)
+{
+    struct scheduler *scheduler = thread->scheduler;
+    struct seat *seat = seat_of(thread);
+    const uint32_t index = thread->worker.seat;
+
+    atomic_store(&seat->state, SEAT_ASLEEP); /* S1 */
+    atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index));
+    announce(thread, SEAT_ASLEEP);
+
+    if (!has_reason_to_wake(thread)) { /* S2 */
+        struct bell bells[SCHEDULER_MAX_BELLS];
+        const uint32_t count =
+            scheduler->outside.rest(scheduler->outside.context, &thread->worker, bells);
+        atomic_fetch_add_explicit(&seat->sleeps, 1, memory_order_relaxed);
+        if (!thread->lacks_waitv) /* S3 */
+            thread->lacks_waitv = !wait_on_state_and_bells(seat, bells, count);
+        if (thread->lacks_waitv)
+            syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
+    }
+
+    atomic_fetch_and(&scheduler->sleepers[index / 64], ~bit_of(index)); /* S4 */
+    atomic_store(&seat->state, SEAT_COUNTED_ON);
+    announce(thread, SEAT_SEARCHING);
+}

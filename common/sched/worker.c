@@ -1,0 +1,215 @@
+/* A worker's life: where it looks for its next task, and what a task may ask of it. */
+#include <errno.h>
+#include <sched.h>
+#include <time.h>
+
+#include "common/sched/internal.h"
+
+/* Victims tried between two looks at outside work, so that a large pool answers as fast. */
+#define STEALS_PER_ROUND 4
+
+#define ENOUGH_DEPTH 5
+
+/* A yield this long went to a thread that had more to do than ask for the next job. */
+#define LONG_YIELD_NS  500000
+#define YIELD_PAUSE_NS 250000000
+
+static uint64_t clock_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static void take_stock(struct thread *thread)
+{
+    const int64_t depth = deque_depth(&thread->deque);
+    const enum stock stocked = depth < ENOUGH_DEPTH                        ? STOCK_LOW
+                               : depth < 2 * thread->scheduler->seat_count ? STOCK_ENOUGH
+                                                                           : STOCK_AMPLE;
+    /* Read first, so that the line stays shared while nothing changes. */
+    if (atomic_load_explicit(&thread->worker.stocked, memory_order_relaxed) != stocked)
+        atomic_store_explicit(&thread->worker.stocked, stocked, memory_order_relaxed);
+}
+
+static struct task *steal_from(struct thread *thread, struct thread *victim,
+                               const _Atomic uint32_t *word, uint32_t value)
+{
+    struct task *task = deque_steal(&victim->deque, word, value);
+    /* Also on failure, or a hint left stale by a race would keep the victim from pushing. */
+    if (atomic_load_explicit(&victim->worker.stocked, memory_order_relaxed))
+        take_stock(victim);
+    if (task)
+        atomic_fetch_add_explicit(&seat_of(thread)->steals, 1, memory_order_relaxed);
+    return task;
+}
+
+static struct task *steal_nearby(struct thread *thread)
+{
+    const struct seat *seat = seat_of(thread), *seats = thread->scheduler->seats;
+    const uint32_t count = atomic_load_explicit(&seat->near_count, memory_order_relaxed);
+    struct task *task = NULL;
+    for (uint32_t i = 0; i < count && !task; i++) {
+        struct thread *victim =
+            atomic_load(&seats[atomic_load_explicit(&seat->near[i], memory_order_relaxed)].holder);
+        task = victim && victim != thread ? steal_from(thread, victim, NULL, 0) : NULL;
+    }
+    return task;
+}
+
+/* Tries a few threads from a random place on. */
+static struct task *steal(struct thread *thread)
+{
+    const struct scheduler *scheduler = thread->scheduler;
+    const uint32_t count = atomic_load(&scheduler->thread_count);
+    thread->random = thread->random * 1664525 + 1013904223;
+    uint32_t index = (uint32_t)((uint64_t)thread->random * count >> 32);
+    for (uint32_t i = 0; i < count && i < STEALS_PER_ROUND; i++) {
+        struct thread *victim = next_victim(scheduler, index);
+        if (!victim)
+            victim = next_victim(scheduler, 0); /* There is always this thread itself. */
+        struct task *task = victim == thread ? NULL : steal_from(thread, victim, NULL, 0);
+        if (task)
+            return task;
+        index = victim->worker.index + 1;
+    }
+    return NULL;
+}
+
+/* New work comes before stealing: a job that has no worker yet needs one most. */
+static struct task *find_task(struct thread *thread)
+{
+    const struct outside *outside = &thread->scheduler->outside;
+    struct task *task = outside->take(outside->context, &thread->worker);
+    if (!task)
+        task = steal_nearby(thread);
+    return task ? task : steal(thread);
+}
+
+static struct task *spin(struct thread *thread)
+{
+    const struct seat *seat = seat_of(thread);
+    const uint64_t start = clock_ns();
+    do {
+        struct task *task = find_task(thread);
+        if (task)
+            return task;
+    } while (!atomic_load_explicit(&seat->vacate, memory_order_relaxed) &&
+             !must_step_down(thread) &&
+             clock_ns() - start <
+                 atomic_load_explicit(&thread->scheduler->spin_ns, memory_order_relaxed));
+    return NULL;
+}
+
+/* Returns NULL when it must step down, or the scheduler is stopping and has nothing left. */
+static struct task *search(struct thread *thread)
+{
+    struct seat *seat = seat_of(thread);
+    struct task *task;
+    sleep_begin_search(thread);
+    while (!(task = spin(thread)) && !must_step_down(thread)) {
+        if (atomic_load(&thread->scheduler->stopping)) {
+            task = find_task(thread);
+            break;
+        }
+        sleep_until_woken(thread);
+        atomic_store_explicit(&seat->vacate, false, memory_order_relaxed);
+    }
+    sleep_end_search(thread);
+    return task;
+}
+
+static void run(struct thread *thread, struct task *task)
+{
+    atomic_store_explicit(&seat_of(thread)->vacate, false, memory_order_relaxed);
+    for (; task; task = worker_pop(&thread->worker))
+        task->run(task, &thread->worker);
+}
+
+void *worker_main(void *argument)
+{
+    struct thread *thread = argument;
+    for (bool is_holder = staff_await_call(thread); is_holder;) {
+        struct task *task = find_task(thread);
+        if (!task)
+            task = search(thread);
+        if (task)
+            run(thread, task);
+        else if (!must_step_down(thread) && atomic_load(&thread->scheduler->stopping))
+            break;
+        is_holder = staff_settle(thread);
+    }
+    worker_rest(thread);
+    return NULL;
+}
+
+bool worker_is_bare(const struct worker *worker)
+{
+    return deque_is_empty(&thread_of(worker)->deque);
+}
+
+int worker_push(struct worker *worker, struct task *task, uint32_t spared)
+{
+    struct thread *thread = thread_of(worker);
+    if (!thread->is_victim) /* It left its seat with an empty deque. */
+        staff_list_as_victim(thread, true);
+    atomic_store_explicit(&thread->spared, spared, memory_order_relaxed);
+    if (deque_push(&thread->deque, task) < 0) /* P1 */
+        return -ENOMEM;
+    take_stock(thread);
+    sleep_notify(thread, spared);
+    return 0;
+}
+
+struct task *worker_pop(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    struct task *task = deque_pop(&thread->deque);
+    take_stock(thread);
+    return task;
+}
+
+struct task *worker_shed(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    struct task *task = deque_steal(&thread->deque, NULL, 0);
+    take_stock(thread);
+    return task;
+}
+
+struct task *worker_steal_while(struct worker *worker, struct worker *victim,
+                                const _Atomic uint32_t *word, uint32_t value)
+{
+    return steal_from(thread_of(worker), thread_of(victim), word, value);
+}
+
+/* Beside a busy thread, each yield would give up a whole time slice. So a long one stops them. */
+void worker_yield_cpu(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    const uint64_t start = clock_ns();
+    if (start < thread->may_yield_ns)
+        return;
+    sched_yield();
+    const uint64_t took = clock_ns() - start;
+    if (took > LONG_YIELD_NS)
+        thread->may_yield_ns =
+            start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
+}
+
+void worker_rest(struct thread *thread)
+{
+    struct bell unused[SCHEDULER_MAX_BELLS];
+    thread->scheduler->outside.rest(thread->scheduler->outside.context, &thread->worker, unused);
+}
+
+bool worker_has_outside_work(const struct thread *thread)
+{
+    const struct outside *outside = &thread->scheduler->outside;
+    return outside->has_work(outside->context, &thread->worker);
+}
+
+bool worker_is_surplus(const struct worker *worker)
+{
+    return !worker_is_seated(worker) || must_step_down(thread_of(worker));
+}

@@ -1,0 +1,295 @@
+#include "daemon/faults/fault.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/futex.h"
+#include "common/loader/loader.h"
+#include "daemon/faults/module_env.h"
+
+#define NUDGE_SIGNAL      SIGURG
+#define SIGNAL_STACK_SIZE (128 << 10)
+
+#define SUSPENSION_NS (20 * MILLISECOND)
+
+/* How long each kind of request is tried before the next. */
+#define IN_MODULE_NS (100 * MILLISECOND)
+#define ANYWHERE_NS  (3 * SECOND)
+
+static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS };
+
+/* Set before any thread is started. */
+static struct sigaction earlier_actions[NSIG]; /* The default, or a sanitizer's. */
+static pid_t daemon_pid;
+static void (*report_fault)(void *context);
+static void *report_context;
+
+static _Atomic uint32_t faults, unguarded_crashes;
+static uint32_t handled_faults; /* The control thread's. */
+
+static _Thread_local _Atomic(struct guard *) contained;
+static _Thread_local _Atomic bool is_daemons_thread;
+
+/* In glibc, for C++'s thread_local. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+int __cxa_thread_atexit_impl(void (*destroy)(void *), void *argument, void *in_object);
+
+/* On another processor, or with no `context`, this function's own frame has to do. */
+static void note_place(struct guard *guard, const ucontext_t *context)
+{
+    guard->instruction = 0;
+    guard->stack_pointer = (uintptr_t)__builtin_frame_address(0);
+    if (!context)
+        return;
+#if defined(__x86_64__)
+    guard->instruction = (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+    guard->stack_pointer = (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+#elif defined(__aarch64__)
+    guard->instruction = context->uc_mcontext.pc;
+    guard->stack_pointer = context->uc_mcontext.sp;
+#endif
+}
+
+/* Returns if the fault is the daemon's own, or that of a child that a callback has forked. */
+static void stop_thread(int fault, const ucontext_t *context)
+{
+    struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
+    if ((!guard && is_daemons_thread) || getpid() != daemon_pid)
+        return;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    atomic_fetch_add(&faults, 1);
+    alarm(FAULT_ALARM_S);
+    if (guard) {
+        note_place(guard, context);
+        atomic_store(&guard->fault, fault);
+        if (guard->on_fault)
+            guard->on_fault(guard);
+    } else {
+        atomic_fetch_add(&unguarded_crashes, 1);
+    }
+    report_fault(report_context);
+    for (;;)
+        pause();
+}
+
+void fault_stop_thread(int fault)
+{
+    stop_thread(fault, NULL);
+}
+
+static void on_crash(int number, siginfo_t *info, void *context)
+{
+    const bool was_sent = info->si_code <= 0;
+    if (!was_sent || info->si_pid == daemon_pid)
+        stop_thread(number, context);
+    sigaction(number, &earlier_actions[number], NULL);
+    if (was_sent || number == SIGTRAP || number == SIGSYS) /* The others will recur. */
+        raise(number);
+}
+
+/* Step 2. Returns whether the stop was confirmed in time. */
+static bool suspend(struct guard *guard, uint32_t request)
+{
+    if (!atomic_compare_exchange_strong(&guard->stop, &request, STOP_SUSPENDED))
+        return false;
+    if (!guard->exit)
+        report_fault(report_context);
+    const uint64_t deadline = now_ns() + SUSPENSION_NS;
+    while (guard_is_suspended(guard) &&
+           futex_wait(&guard->stop, STOP_SUSPENDED, deadline) != -ETIMEDOUT)
+        continue;
+    uint32_t stop = STOP_SUSPENDED;
+    return !atomic_compare_exchange_strong(&guard->stop, &stop, STOP_NONE) &&
+           stop >= STOP_CONFIRMED;
+}
+
+static bool agrees_to_stop(struct guard *guard, const ucontext_t *context)
+{
+    const uint32_t request = atomic_load(&guard->stop);
+    const struct surroundings *module = surroundings_current();
+    note_place(guard, context);
+    if (request == STOP_IN_MODULE)
+        return module && loader_contains(module->code, guard->instruction) &&
+               suspend(guard, request);
+    return request == STOP_AT_ONCE || (request == STOP_ANYWHERE && suspend(guard, request));
+}
+
+static void on_nudge(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
+    const int saved_errno = errno;
+    struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
+    if (guard && agrees_to_stop(guard, context)) {
+        if (!guard->exit || atomic_load(&guard->stop) == STOP_AT_ONCE)
+            stop_thread(FAULT_RETIRED, context);
+        while (atomic_load(&guard->stop) != STOP_RELEASED)
+            futex_wait(&guard->stop, STOP_CONFIRMED, NO_DEADLINE);
+        /*
+         * Not longjmp(), which would run the clean-up of a wait on a condition, and take its lock.
+         */
+        setcontext(guard->exit);
+    }
+    errno = saved_errno;
+}
+
+/* exit() runs the calling thread's destructors first of all, before it has harmed anything. */
+static void on_exit_call(void *unused)
+{
+    (void)unused;
+    fault_stop_thread(FAULT_EXIT);
+}
+
+void fault_prepare(void (*report)(void *context), void *context)
+{
+    daemon_pid = getpid();
+    report_fault = report;
+    report_context = context;
+    fault_claim_thread();
+    const struct sigaction crash = { .sa_sigaction = on_crash,
+                                     .sa_flags = SA_SIGINFO | SA_ONSTACK };
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        sigaction(crash_signals[i], &crash, &earlier_actions[crash_signals[i]]);
+    const struct sigaction nudge = { .sa_sigaction = on_nudge,
+                                     .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART };
+    sigaction(NUDGE_SIGNAL, &nudge, NULL);
+}
+
+void fault_claim_thread(void)
+{
+    atomic_store_explicit(&is_daemons_thread, true, memory_order_relaxed);
+}
+
+uint32_t fault_count_unguarded(void)
+{
+    return atomic_load(&unguarded_crashes);
+}
+
+void fault_note_handled(uint32_t count)
+{
+    handled_faults = count;
+}
+
+/* A thread counts its fault and then sets the alarm, so either it or this sets that again. */
+void fault_call_off_alarm(void)
+{
+    alarm(0);
+    if (atomic_load(&faults) != handled_faults)
+        alarm(FAULT_ALARM_S);
+}
+
+void guard_init(struct guard *guard)
+{
+    guard->thread = pthread_self();
+    guard->tid = gettid();
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(guard->thread, &attributes) == 0) {
+        pthread_attr_getstack(&attributes, (void **)&guard->stack, &guard->stack_size);
+        pthread_attr_destroy(&attributes);
+    }
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE &&
+        (guard->signal_stack = malloc(SIGNAL_STACK_SIZE)))
+        sigaltstack(&(stack_t){ .ss_sp = guard->signal_stack, .ss_size = SIGNAL_STACK_SIZE }, NULL);
+}
+
+void guard_init_worker(struct guard *guard)
+{
+    __cxa_thread_atexit_impl(on_exit_call, NULL, &daemon_pid);
+    guard_init(guard);
+}
+
+void guard_deinit(struct guard *guard)
+{
+    fault_contain(NULL);
+    if (guard->signal_stack)
+        sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL);
+    free(guard->signal_stack);
+}
+
+void fault_contain(struct guard *guard)
+{
+    atomic_store_explicit(&contained, guard, memory_order_relaxed);
+}
+
+void fault_retire(void)
+{
+    fault_stop_thread(FAULT_RETIRED);
+    abort();
+}
+
+bool fault_is_in_callback(void)
+{
+    const struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
+    return guard && !guard->exit;
+}
+
+void fault_spare_signals(sigset_t *set)
+{
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        sigdelset(set, crash_signals[i]);
+    sigdelset(set, NUDGE_SIGNAL);
+}
+
+void fault_describe(int fault, struct error *out)
+{
+    if (fault == FAULT_RETIRED)
+        error_format(out, "was stopped by force");
+    else if (fault == FAULT_EXIT)
+        error_format(out, "called exit()");
+    else
+        error_format(out, "crashed with SIG%s (%s)", sigabbrev_np(fault), sigdescr_np(fault));
+}
+
+void guard_nudge(const struct guard *guard)
+{
+    pthread_kill(guard->thread, NUDGE_SIGNAL);
+}
+
+void guard_ask_to_stop(struct guard *guard, uint64_t overdue_ns)
+{
+    uint32_t before = atomic_load(&guard->stop);
+    if (before >= STOP_SUSPENDED)
+        return;
+    /* A thread that sleeps in the kernel may never come back to the module. */
+    const enum stop request = overdue_ns >= ANYWHERE_NS ? STOP_AT_ONCE
+                              : overdue_ns >= IN_MODULE_NS || !guard_is_runnable(guard)
+                                  ? STOP_ANYWHERE
+                                  : STOP_IN_MODULE;
+    if (atomic_compare_exchange_strong(&guard->stop, &before, request))
+        guard_nudge(guard);
+}
+
+bool guard_confirm_stop(struct guard *guard)
+{
+    if (!atomic_compare_exchange_strong(&guard->stop, &(uint32_t){ STOP_SUSPENDED },
+                                        STOP_CONFIRMED))
+        return false;
+    futex_wake(&guard->stop);
+    return true;
+}
+
+void guard_resume(struct guard *guard)
+{
+    if (atomic_compare_exchange_strong(&guard->stop, &(uint32_t){ STOP_SUSPENDED }, STOP_NONE))
+        futex_wake(&guard->stop);
+}
+
+void guard_release(struct guard *guard)
+{
+    atomic_store(&guard->stop, STOP_RELEASED);
+    futex_wake(&guard->stop);
+}
+
+/* The state follows the thread's name, which has at most 15 bytes of any kind. */
+bool guard_is_runnable(const struct guard *guard)
+{
+    char path[48], text[48] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", guard->tid);
+    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *name_end = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    return name_end && strncmp(name_end, ") R", 3) == 0;
+}

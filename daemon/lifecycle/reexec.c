@@ -1,0 +1,92 @@
+#include "daemon/lifecycle/reexec.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "common/base/util.h"
+#include "common/sched/scheduler.h"
+#include "daemon/faults/fault.h"
+#include "daemon/modules/shared_locks.h"
+#include "daemon/modules/static_tls.h"
+
+/*
+ * Numbers: the listener's descriptor, negated if its file is not the daemon's to remove; and then
+ * the settings, whose layout is the same, since it is the same program.
+ */
+#define VARIABLE      "WSD_RENEWAL"
+#define SETTING_COUNT (sizeof(struct settings) / sizeof(uint64_t))
+
+/* Made ready beforehand, for a process that may not be able to allocate. */
+static struct {
+    char **argv, **envp;
+    const struct listener *listener;
+    char variable[sizeof VARIABLE + 24 * (1 + SETTING_COUNT)];
+} successor;
+
+void renewal_bequeath(const struct settings *settings)
+{
+    const struct listener *listener = successor.listener;
+    uint64_t numbers[SETTING_COUNT];
+    memcpy(numbers, settings, sizeof numbers);
+    char *end = successor.variable;
+    end += sprintf(end, VARIABLE "=%d", listener->file.st_ino ? listener->fd : -listener->fd);
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        end += sprintf(end, " %" PRIu64, numbers[i]);
+}
+
+bool renewal_inherit(struct listener *listener, struct settings *settings)
+{
+    char *text = getenv(VARIABLE);
+    const int value = text ? (int)strtol(text, &text, 10) : 0;
+    uint64_t numbers[SETTING_COUNT];
+    for (size_t i = 0; value && i < SETTING_COUNT; i++)
+        numbers[i] = strtoull(text, &text, 10);
+    unsetenv(VARIABLE);
+    if (!value || listener_adopt(listener, abs(value), value > 0) < 0)
+        return false;
+    memcpy(settings, numbers, sizeof numbers);
+    /* Modules may have left some open. */
+    close_range(STDERR_FILENO + 1, (unsigned)listener->fd - 1, 0);
+    closefrom(listener->fd + 1);
+    prctl(PR_SET_NAME, "wsd");
+    return true;
+}
+
+void renewal_exec(void)
+{
+    alarm(0);
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+    if (gettid() != getpid() && sched_getaffinity(getpid(), sizeof cpus, cpus) == 0)
+        sched_setaffinity(0, sizeof cpus, cpus); /* This may be a pinned thread. */
+    if (successor.envp && fcntl(successor.listener->fd, F_SETFD, 0) == 0)
+        execve("/proc/self/exe", successor.argv, successor.envp);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    static const char line[] = "wsd: wedged by a lock that a retired thread held; restarting\n";
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, sizeof line - 1));
+    renewal_exec();
+}
+
+void renewal_prepare(char **argv, const struct listener *listener)
+{
+    successor.argv = argv;
+    successor.listener = listener;
+    successor.envp = static_tls_environment(successor.variable);
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_NODEFER }, NULL);
+}
+
+void renewal_check_locks(void)
+{
+    alarm(FAULT_ALARM_S);
+    shared_locks_await();
+    fault_call_off_alarm();
+}

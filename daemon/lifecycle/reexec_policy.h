@@ -1,0 +1,26 @@
+/*
+ * When the daemon should execute itself again, to shed what modules have left in it: threads that
+ * were retired, modules that could not be unloaded, static TLS, and leaks. It does so as soon as no
+ * client would notice. Only if those grow too large does it drain the pool and do so regardless.
+ */
+#pragma once
+
+#include "daemon/clients/client.h"
+
+struct shedding {
+    uint64_t look_ns;    /* When to look next for a moment that nobody would notice. */
+    bool is_held_off;    /* A client would notice, so no look is due until one has left. */
+    uint64_t departures; /* As commons had them at the last look. */
+    bool has_leaks;
+    uint32_t crashed_threads; /* Those that modules and their libraries started. */
+    uint32_t unguarded_crashes;
+};
+
+/* After a fault: logs each crash of a thread that a module started, and closes its client. */
+void shedding_note_crashes(struct shedding *shedding, struct commons *commons);
+
+/* How many threads have stopped for good. */
+uint32_t shedding_count_retired(const struct shedding *shedding, const struct commons *commons);
+
+/* Whether to drain and renew now. If not, lowers *deadline_ns to when it should be asked again. */
+bool shedding_is_due(struct shedding *shedding, struct commons *commons, uint64_t *deadline_ns);

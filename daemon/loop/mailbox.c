@@ -1,0 +1,57 @@
+#include "daemon/loop/mailbox.h"
+
+#include <stdbool.h>
+#include <sys/eventfd.h>
+
+#include "common/base/util.h"
+
+static void deliver_all(struct source *source)
+{
+    struct mailbox *mailbox = CONTAINER_OF(source, struct mailbox, source);
+    /* Reset first, so that a letter posted after the box is emptied signals again. */
+    eventfd_read(source->fd, &(eventfd_t){ 0 });
+
+    pthread_mutex_lock(&mailbox->lock);
+    struct letter *letter = mailbox->first;
+    mailbox->first = NULL;
+    mailbox->end = &mailbox->first;
+    pthread_mutex_unlock(&mailbox->lock);
+
+    while (letter) {
+        struct letter *next = letter->next;
+        letter->deliver(letter);
+        letter = next;
+    }
+}
+
+int mailbox_init(struct mailbox *mailbox, struct events *events, struct error *error)
+{
+    *mailbox = (struct mailbox){
+        .source = { .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .ready = deliver_all },
+        .end = &mailbox->first,
+    };
+    pthread_mutex_init(&mailbox->lock, NULL);
+    if (mailbox->source.fd < 0)
+        return fail_errno(error, "cannot create an eventfd: %m");
+    return events_watch(events, &mailbox->source, POLLIN) < 0 ? fail_memory(error) : 0;
+}
+
+void mailbox_deinit(struct mailbox *mailbox)
+{
+    if (!mailbox->end)
+        return;
+    closep(&mailbox->source.fd);
+    pthread_mutex_destroy(&mailbox->lock);
+}
+
+void mailbox_post(struct mailbox *mailbox, struct letter *letter)
+{
+    letter->next = NULL;
+    pthread_mutex_lock(&mailbox->lock);
+    const bool was_empty = !mailbox->first;
+    *mailbox->end = letter;
+    mailbox->end = &letter->next;
+    pthread_mutex_unlock(&mailbox->lock);
+    if (was_empty)
+        eventfd_write(mailbox->source.fd, 1);
+}

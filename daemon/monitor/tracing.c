@@ -1,0 +1,45 @@
+#include "daemon/monitor/tracing.h"
+
+/* 128 MiB; but in a pool of over 64, the second for each seat. */
+#define MOST_STRETCHES          (1 << 20)
+#define LEAST_STRETCHES_IN_SEAT (1 << 14)
+
+void tracing_start(struct tracing *tracing, uint64_t reader)
+{
+    struct pool *pool = tracing->pool;
+    tracing_release(tracing, tracing->reader);
+    *tracing = (struct tracing){ pool, reader, now_ns(), pool->seat_count, 0, 0 };
+    const size_t most = MAX(MOST_STRETCHES / tracing->seat_count, LEAST_STRETCHES_IN_SEAT);
+    for (uint32_t seat = 0; seat < tracing->seat_count; seat++)
+        trace_start(&pool->seats[seat].trace, most);
+}
+
+uint64_t tracing_stop(struct tracing *tracing)
+{
+    posts_meter(tracing->pool);
+    uint64_t dropped = 0;
+    for (uint32_t seat = 0; seat < tracing->seat_count; seat++) {
+        trace_stop(&tracing->pool->seats[seat].trace);
+        dropped += tracing->pool->seats[seat].trace.dropped;
+    }
+    return dropped;
+}
+
+struct stretch *tracing_next(struct tracing *tracing)
+{
+    for (; tracing->seat < tracing->seat_count; tracing->seat++, tracing->index = 0) {
+        const struct trace *trace = &tracing->pool->seats[tracing->seat].trace;
+        if (tracing->index < trace->count)
+            return &trace->stretches[tracing->index++];
+    }
+    return NULL;
+}
+
+void tracing_release(struct tracing *tracing, uint64_t reader)
+{
+    if (tracing->reader != reader)
+        return;
+    for (uint32_t seat = 0; seat < tracing->seat_count; seat++)
+        trace_clear(&tracing->pool->seats[seat].trace);
+    *tracing = (struct tracing){ .pool = tracing->pool };
+}

@@ -1,0 +1,62 @@
+#include "daemon/pool/load_sample.h"
+
+#include "daemon/jobs/ring.h"
+
+#define CENSUS_INTERVAL_NS MILLISECOND
+#define CROWDED_SPIN_NS    (5 * MICROSECOND)
+
+/* A client inside a call may be waiting for a CPU this long. After that it is taken for stopped. */
+#define STALLED_NS (50 * MILLISECOND)
+
+/* Polling this many idle rings costs less than their doorbells would. */
+#define RINGS_ALWAYS_WATCHED 8
+
+static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
+{
+    if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_dormant))
+        return true;
+    if (!flow->ring)
+        return false;
+    const uint64_t last = atomic_load_explicit(&flow->ring->last_call_ns, memory_order_relaxed);
+    if (atomic_load_explicit(&flow->ring->calls, memory_order_relaxed))
+        ns = STALLED_NS;
+    /* Either way round: the client may have read the clock since `now`. */
+    return MIN(now - last, last - now) < ns;
+}
+
+static bool stop_watching_if_idle(struct flow *flow, void *now)
+{
+    return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && ring_unwatch(flow);
+}
+
+void census_take_if_due(struct pool *pool, struct post *post, uint64_t now)
+{
+    uint64_t due = atomic_load_explicit(&pool->next_census_ns, memory_order_relaxed);
+    if (now < due ||
+        !atomic_compare_exchange_strong(&pool->next_census_ns, &due, now + CENSUS_INTERVAL_NS))
+        return;
+
+    watch_refresh(&pool->watch, &post->view);
+    const struct watch_view *view = post->view;
+    const uint32_t count = view ? view->count : 0;
+    uint32_t busy = 0, i = 0;
+    for (enum rank rank = RANK_COUNT; rank-- > 0;) {
+        if (busy)
+            atomic_store_explicit(&pool->board->outranked_until[rank], now + CROWD_HOLD_NS,
+                                  memory_order_relaxed);
+        for (; i < count && view->flows[i]->rank == rank; i++)
+            busy += was_busy_within(view->flows[i], now, CENSUS_INTERVAL_NS);
+        /* Twice in a row, so that clients whose calls merely meet don't make a crowd. */
+        const bool full = busy >= MAX(pool->seat_count, 2);
+        if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)
+            atomic_store_explicit(&pool->board->crowded_until[rank], now + CROWD_HOLD_NS,
+                                  memory_order_relaxed);
+    }
+    const uint32_t spin_ns = pool->board->spin_ns;
+    scheduler_set_spin(pool->scheduler, board_is_crowded(pool->board, RANK_BATCH, now)
+                                            ? MIN(spin_ns, CROWDED_SPIN_NS)
+                                            : spin_ns);
+
+    if (count - busy > RINGS_ALWAYS_WATCHED)
+        watch_prune(&pool->watch, stop_watching_if_idle, &now);
+}

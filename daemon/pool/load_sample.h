@@ -1,0 +1,11 @@
+/*
+ * Counting the busy flows. Once they are as many as the seats, no CPU is spare for their ranks: the
+ * board says so, workers stop spinning, and loops are not split for a helper that could only
+ * displace another job.
+ */
+#pragma once
+
+#include "daemon/pool/pool.h"
+
+/* May replace the worker's view. Cheap unless a census is due. */
+void census_take_if_due(struct pool *pool, struct post *post, uint64_t now);

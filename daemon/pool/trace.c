@@ -1,0 +1,67 @@
+#include "daemon/pool/trace.h"
+
+#include <string.h>
+
+#include "daemon/jobs/job.h"
+
+void trace_start(struct trace *trace, size_t most)
+{
+    pthread_mutex_lock(&trace->lock);
+    atomic_store_explicit(&trace->most, most, memory_order_relaxed);
+    pthread_mutex_unlock(&trace->lock);
+}
+
+void trace_stop(struct trace *trace)
+{
+    trace_start(trace, 0);
+}
+
+void trace_clear(struct trace *trace)
+{
+    trace_stop(trace);
+    free(trace->stretches);
+    trace->stretches = NULL;
+    trace->count = trace->room = trace->dropped = 0;
+}
+
+static bool make_room(struct trace *trace)
+{
+    if (trace->count < trace->room)
+        return true;
+    const size_t room = MIN(2 * trace->room + 1024, trace->most);
+    struct stretch *larger =
+        room > trace->room ? reallocarray(trace->stretches, room, sizeof *larger) : NULL;
+    if (larger) {
+        trace->stretches = larger;
+        trace->room = room;
+    }
+    return larger;
+}
+
+static void add_locked(struct trace *trace, const struct job *job, uint64_t start_ns,
+                       uint64_t end_ns)
+{
+    struct stretch *last = trace->count ? &trace->stretches[trace->count - 1] : NULL;
+    const bool is_same_job =
+        trace->count && last->job == job->number && last->client.id == job->account->badge.id;
+    if (is_same_job && last->end_ns == start_ns) {
+        last->end_ns = end_ns;
+    } else if (is_same_job && last->start_ns == end_ns) {
+        /* A worker and the control thread both read a meter, and the later one got here first. */
+        last->start_ns = start_ns;
+    } else if (make_room(trace)) {
+        struct stretch *next = &trace->stretches[trace->count++];
+        *next = (struct stretch){ start_ns, end_ns, job->account->badge, job->number, "" };
+        strncat(next->callback, job->routine->entry.name, sizeof next->callback - 1);
+    } else {
+        trace->dropped++;
+    }
+}
+
+void trace_add(struct trace *trace, const struct job *job, uint64_t start_ns, uint64_t end_ns)
+{
+    pthread_mutex_lock(&trace->lock);
+    if (trace_is_on(trace))
+        add_locked(trace, job, start_ns, end_ns);
+    pthread_mutex_unlock(&trace->lock);
+}

@@ -1,0 +1,38 @@
+/*
+ * A record of which job ran when, on one seat. It is fed by the posts' meters, for which it costs
+ * one load while it is off.
+ */
+#pragma once
+
+#include "daemon/accounts/account.h"
+
+struct job;
+
+/* It copies the names, since the client may be gone when it is read. */
+struct stretch {
+    uint64_t start_ns, end_ns;
+    struct badge client;
+    uint64_t job;
+    char callback[32];
+};
+
+/* Zeroed, it is off and empty. */
+struct trace {
+    _Atomic size_t most; /* 0 while it is off. Changed under the lock. */
+    pthread_mutex_t lock;
+    /* Under the lock while it is on, and otherwise the control thread's. */
+    struct stretch *stretches;
+    size_t count, room;
+    uint64_t dropped;
+};
+
+void trace_start(struct trace *trace, size_t most);
+void trace_stop(struct trace *trace);
+void trace_clear(struct trace *trace); /* Stops it too. */
+
+static inline bool trace_is_on(const struct trace *trace)
+{
+    return atomic_load_explicit(&trace->most, memory_order_relaxed);
+}
+
+void trace_add(struct trace *trace, const struct job *job, uint64_t start_ns, uint64_t end_ns);

@@ -1,0 +1,229 @@
+/* GetStatus: the workers, and the other clients that the one asking may see. */
+#include "daemon/modules/module_set.h"
+#include "daemon/requests/requests.h"
+
+/* These keep a reply within its limit, and the control thread's pause short. */
+#define MAX_JOBS           10000
+#define MAX_MODULES        10000
+#define MAX_CALLBACK_NAMES 50000
+
+/* Statistics are read one by one, and need no order. */
+#define READ(counter) atomic_load_explicit(&(counter), memory_order_relaxed)
+
+/* A reply, with all that it points to. */
+struct report {
+    const struct client *asker;
+    Wsd__Status status;
+    Wsd__WorkerStatus *workers;
+    Wsd__ClientStatus *clients;
+    Wsd__JobStatus *jobs;
+    Wsd__ModuleStatus *modules;
+    char **names;
+    size_t name_count;
+};
+
+static void describe_worker(Wsd__WorkerStatus *out, const struct pool *pool, uint32_t seat)
+{
+    static char *const state_names[] = {
+        [SEAT_BUSY] = "busy",
+        [SEAT_SEARCHING] = "searching",
+        [SEAT_ASLEEP] = "asleep",
+    };
+    struct seat_report report;
+    scheduler_report(pool->scheduler, seat, &report);
+    if (report.cpu >= 0)
+        WIRE_SET(out, cpu, (uint32_t)report.cpu);
+    out->state = state_names[report.state];
+    WIRE_SET(out, steals, report.steals);
+    WIRE_SET(out, sleeps, report.sleeps);
+    WIRE_SET(out, chunks, READ(pool->seats[seat].chunks));
+    WIRE_SET(out, cpu_ns, READ(pool->seats[seat].cpu_ns));
+}
+
+/* The names are a module's, which only the control thread lets go of. */
+static bool note_job_on_seat(struct post *post, void *context)
+{
+    const struct report *report = context;
+    const struct job *job = job_owner(post->job);
+    const uint32_t seat = READ(post->seat);
+    if (seat >= report->status.n_workers || READ(post->is_away) ||
+        !peer_may_see(&report->asker->peer, job->account->badge.uid))
+        return false;
+    Wsd__WorkerStatus *out = &report->workers[seat];
+    WIRE_SET(out, client, job->account->badge.id);
+    WIRE_SET(out, job, job->number);
+    out->callback = (char *)job->routine->entry.name;
+    return false;
+}
+
+static char *state_of(const struct job *job)
+{
+    if (work_status(job->work))
+        return "stopping";
+    if (!list_is_empty(&job->dormant) && job->routine->kind != KIND_EACH)
+        return "waiting";
+    return READ(job->cpu_ns) ? "running" : "queued";
+}
+
+/* A caller that helps has what it has claimed, give or take a chunk. */
+static uint64_t count_done(const struct job *job)
+{
+    const uint32_t claimed = job->helped ? (uint32_t)READ(job->slot->claims) : 0;
+    const uint64_t done =
+        READ(job->done) + (uint64_t)span_index(&job->span, claimed) - (uint64_t)job->span.begin;
+    return job->helped ? MIN(done, job->span.length) : done;
+}
+
+static void describe_job(Wsd__JobStatus *out, const struct job *job)
+{
+    static char *const kinds[] = {
+        [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task"
+    };
+    wsd__job_status__init(out);
+    WIRE_SET(out, client, job->account->badge.id);
+    WIRE_SET(out, number, job->number);
+    out->module = (char *)job->routine->module;
+    out->callback = (char *)job->routine->entry.name;
+    out->kind = kinds[job->routine->kind];
+    out->state = state_of(job);
+    WIRE_SET(out, priority, priority_of(job->flow->rank));
+    WIRE_SET(out, done, count_done(job));
+    if (job->routine->kind == KIND_LOOP)
+        WIRE_SET(out, total, job->span.length);
+    WIRE_SET(out, cpu_ns, READ(job->cpu_ns));
+}
+
+static void list_jobs(struct report *report, struct account *account)
+{
+    Wsd__Status *status = &report->status;
+    pthread_mutex_lock(&account->lock);
+    list_for_each(node, &account->jobs) {
+        const struct job *job = CONTAINER_OF(node, struct job, link);
+        const size_t i = status->n_jobs;
+        if (i == MAX_JOBS) {
+            WIRE_SET(status, truncated, true);
+            break;
+        }
+        if (job_has_callback(job))
+            describe_job(status->jobs[status->n_jobs++] = &report->jobs[i], job);
+    }
+    pthread_mutex_unlock(&account->lock);
+}
+
+static void list_modules(struct report *report, const struct client *client)
+{
+    Wsd__Status *status = &report->status;
+    for (struct loaded_module *item = client->modules ? client->modules->newest : NULL; item;
+         item = item->older) {
+        const struct module *module = &item->entries;
+        if (!item->is_published)
+            continue;
+        if (status->n_modules == MAX_MODULES ||
+            report->name_count + module->routine_count > MAX_CALLBACK_NAMES) {
+            WIRE_SET(status, truncated, true);
+            return;
+        }
+        Wsd__ModuleStatus *out = &report->modules[status->n_modules];
+        wsd__module_status__init(status->modules[status->n_modules++] = out);
+        WIRE_SET(out, client, client->account.badge.id);
+        out->name = item->name;
+        WIRE_SET(out, size, item->size);
+        WIRE_SET(out, installed, item->is_installed);
+        out->callbacks = report->names + report->name_count;
+        for (; out->n_callbacks < module->routine_count; out->n_callbacks++)
+            report->names[report->name_count++] =
+                (char *)module->routines[out->n_callbacks].entry.name;
+    }
+}
+
+static void describe_client(Wsd__ClientStatus *out, struct client *client)
+{
+    const struct account *account = &client->account;
+    const struct channel *channel = account->channel;
+    wsd__client_status__init(out);
+    WIRE_SET(out, id, account->badge.id);
+    WIRE_SET(out, pid, (uint32_t)account->badge.pid);
+    WIRE_SET(out, uid, account->badge.uid);
+    out->name = client->account.badge.name;
+    WIRE_SET(out, ring, channel != NULL);
+    for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
+        WIRE_SET(out, jobs_active, out->jobs_active + READ(flow->jobs_active));
+        WIRE_SET(out, caller_jobs,
+                 out->caller_jobs + (channel ? READ(flow->ring->caller_jobs) : 0));
+        WIRE_SET(out, caller_cpu_ns,
+                 out->caller_cpu_ns + (channel ? READ(flow->ring->caller_cpu_ns) : 0));
+    }
+    WIRE_SET(out, jobs_done, READ(account->jobs_done));
+    WIRE_SET(out, cpu_ns, READ(account->cpu_ns));
+    WIRE_SET(out, buffers, account->buffers.count);
+    WIRE_SET(out, mapped_bytes, quota_used(&account->quota, RESOURCE_MAPPED_BYTES));
+    WIRE_SET(out, modules, client->module_count);
+}
+
+static void report_deinit(struct report *report)
+{
+    void *const parts[] = {
+        report->workers,        report->status.workers, report->clients,
+        report->status.clients, report->jobs,           report->status.jobs,
+        report->modules,        report->status.modules, report->names,
+    };
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        free(parts[i]);
+}
+
+/* Room for `count` messages, and for the pointers that protobuf-c wants to them. */
+#define RESERVE(report, field, count)                                                              \
+    (((report)->field = calloc(count, sizeof *(report)->field)) &&                                 \
+     ((report)->status.field = calloc(count, sizeof(void *))))
+
+static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
+{
+    const struct commons *commons = report->asker->commons;
+    size_t clients = 1;
+    list_for_each(node, &commons->clients)
+        clients++;
+    return RESERVE(report, workers, commons->pool.seat_count) &&
+           RESERVE(report, clients, clients) &&
+           (!request->jobs || RESERVE(report, jobs, MAX_JOBS)) &&
+           (!request->modules || (RESERVE(report, modules, MAX_MODULES) &&
+                                  (report->names = calloc(MAX_CALLBACK_NAMES, sizeof(char *)))));
+}
+
+int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
+                   struct error *error)
+{
+    struct commons *commons = client->commons;
+    CLEANUP(report_deinit) struct report report = { .asker = client, .status = WSD__STATUS__INIT };
+    if (!report_reserve(&report, request))
+        return fail_memory(error);
+
+    Wsd__Status *status = &report.status;
+    WIRE_SET(status, pid, (uint32_t)getpid());
+    WIRE_SET(status, uptime_ns, now_ns() - commons->started_ns);
+    status->software = DAEMON_SOFTWARE;
+    status->event_loop = (char *)events_name(commons->events);
+    status->unpinned = commons->seats.plan.unpinned[0] ? commons->seats.plan.unpinned : NULL;
+    for (; status->n_workers < commons->pool.seat_count; status->n_workers++)
+        wsd__worker_status__init(status->workers[status->n_workers] =
+                                     &report.workers[status->n_workers]);
+    posts_meter(&commons->pool);
+    posts_visit(&commons->pool, note_job_on_seat, &report);
+    for (uint32_t i = 0; i < status->n_workers; i++)
+        describe_worker(&report.workers[i], &commons->pool, i);
+
+    list_for_each(node, &commons->clients) {
+        struct client *other = CONTAINER_OF(node, struct client, link);
+        if (other == client || !other->greeted ||
+            !peer_may_see(&client->peer, other->account.badge.uid))
+            continue;
+        status->clients[status->n_clients] = &report.clients[status->n_clients];
+        describe_client(&report.clients[status->n_clients++], other);
+        if (report.jobs)
+            list_jobs(&report, &other->account);
+        if (report.modules)
+            list_modules(&report, other);
+    }
+
+    client_send(client, id, REPLY(DAEMON_STATUS, daemon_status, status));
+    return 0;
+}

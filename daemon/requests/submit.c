@@ -1,0 +1,178 @@
+/* Submit: jobs that come over the socket, their time limits, and their completions. */
+#include <string.h>
+
+#include "common/runtime/start.h"
+#include "daemon/jobs/graph.h"
+#include "daemon/requests/requests.h"
+
+/* One job, from its admission until its completion is queued. */
+struct receipt {
+    struct letter letter;
+    struct client *client;
+    uint64_t job_id;
+    struct job *job; /* Whose memory it holds. */
+    struct timer timeout;
+    /* By the worker that ends the job. */
+    int status;
+    uint64_t cpu_ns;
+    char *message;
+    ProtobufCBinaryData result;
+};
+
+static void receipt_free(struct receipt *receipt)
+{
+    receipt->client->unreported--;
+    timers_remove(&receipt->client->commons->timers, &receipt->timeout);
+    if (receipt->job)
+        job_unref(receipt->job);
+    free(receipt->message);
+    free(receipt->result.data);
+    free(receipt);
+}
+
+static void send_completion(struct letter *letter)
+{
+    struct receipt *receipt = CONTAINER_OF(letter, struct receipt, letter);
+    Wsd__Completion completion = WSD__COMPLETION__INIT;
+    WIRE_SET(&completion, cpu_ns, receipt->cpu_ns);
+    if (receipt->result.data)
+        WIRE_SET(&completion, result, receipt->result);
+    Wsd__Reply *reply = REPLY(COMPLETION, completion, &completion);
+    char message[ERROR_TEXT_SIZE];
+    if (receipt->status)
+        wire_set_failure(reply, receipt->status,
+                         receipt->message ? receipt->message : "the daemon is out of memory",
+                         message);
+    client_send(receipt->client, receipt->job_id, reply);
+    receipt_free(receipt);
+}
+
+static void post_completion(void *context, const struct job_outcome *outcome)
+{
+    struct receipt *receipt = context;
+    const ws_range result = outcome->result;
+    receipt->status = outcome->status;
+    receipt->cpu_ns = outcome->cpu_ns;
+    receipt->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    if (result.size && (receipt->result.data = malloc(result.size)))
+        memcpy(receipt->result.data, result.data, receipt->result.len = result.size);
+    else if (result.size)
+        receipt->status = -ENOMEM;
+    mailbox_post(&receipt->client->commons->mailbox, &receipt->letter);
+}
+
+static void time_out(struct timer *timer)
+{
+    graph_cancel(CONTAINER_OF(timer, struct receipt, timeout)->job, -ETIME);
+}
+
+static void read_spec(struct job_spec *spec, const Wsd__Job *job)
+{
+    *spec = (struct job_spec){
+        .callback = job->callback,
+        .begin = job->begin,
+        .end = job->end,
+        .min_grain = job->min_grain,
+        .flags = job->flags,
+        .args_size = job->args.len,
+        .result_size = job->result_size,
+        .max_workers = job->max_workers,
+        .rank = rank_of(job->priority),
+        .name = job->name,
+        .stream = job->stream,
+        .range_count = job->n_ranges,
+    };
+    for (size_t i = 0; i < MIN(job->n_ranges, WS_MAX_RANGES); i++) {
+        const Wsd__Range *range = job->ranges[i];
+        spec->ranges[i] = (struct range_ref){ range->buffer, range->offset, range->size };
+    }
+}
+
+static int admit(struct client *client, const Wsd__Job *job, struct receipt **out,
+                 struct error *error)
+{
+    struct receipt *receipt = malloc(sizeof *receipt);
+    if (!receipt)
+        return fail_memory(error);
+    *receipt = (struct receipt){
+        .letter.deliver = send_completion,
+        .client = client,
+        .job_id = job->id,
+        .timeout = { deadline_after(job->timeout_ms), time_out, 0 },
+    };
+    client->unreported++;
+    struct job_spec spec;
+    read_spec(&spec, job);
+    const struct job_request request = {
+        .spec = &spec,
+        .args = job->args.data,
+        .after = job->after,
+        .after_count = job->n_after,
+        .run = start_job,
+        .ended = post_completion,
+        .context = receipt,
+    };
+    const int r =
+        job->timeout_ms && timers_add(&client->commons->timers, &receipt->timeout) < 0
+            ? fail_memory(error)
+            : job_admit(&client->commons->pool, &client->account, &request, &receipt->job, error);
+    if (r < 0) {
+        receipt_free(receipt);
+        return r;
+    }
+    job_ref(receipt->job);
+    receipt->job->batches.is_late = client->commons->is_leaving;
+    *out = receipt;
+    return 0;
+}
+
+/*
+ * A foreach from before the daemon began to leave is one job to its caller, who may need others to
+ * finish it. And a job with no callback is only a way to wait.
+ */
+static bool is_new_work(struct client *client, const Wsd__Submit *request)
+{
+    for (size_t i = 0; i < request->n_jobs; i++)
+        if (request->jobs[i]->callback)
+            return !graph_has_open_stream(&client->account);
+    return false;
+}
+
+static int check_batch(struct client *client, const Wsd__Submit *request, struct error *error)
+{
+    if (client->commons->is_leaving && is_new_work(client, request))
+        return fail(error, -ESHUTDOWN, "the daemon is stopping or restarting");
+    if (request->n_jobs > WIRE_MAX_BATCH)
+        return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", request->n_jobs,
+                    WIRE_MAX_BATCH);
+    /* Completions that it leaves unread take memory too. */
+    return quota_check(&client->account.quota, RESOURCE_JOB_BYTES, wire_unsent(&client->writer),
+                       error);
+}
+
+int request_submit(struct client *client, const Wsd__Submit *request, struct error *error)
+{
+    const int refusal = check_batch(client, request, error);
+    if (refusal < 0)
+        return refusal;
+
+    struct receipt *receipts[WIRE_MAX_BATCH];
+    for (size_t i = 0; i < request->n_jobs; i++) {
+        const int r = admit(client, request->jobs[i], &receipts[i], error);
+        if (r == 0)
+            continue;
+        if (request->n_jobs > 1)
+            error_prefix(error, "job %zu: ", i);
+        while (i--) {
+            job_discard(receipts[i]->job);
+            receipt_free(receipts[i]);
+        }
+        return r;
+    }
+    for (size_t i = 0; i < request->n_jobs; i++) {
+        struct job *job = receipts[i]->job;
+        if (graph_launch(job))
+            pool_queue(job->pool, job->flow, &job->start);
+    }
+    return 0;
+}

@@ -1,0 +1,312 @@
+#include "daemon/server.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "daemon/faults/fault.h"
+#include "daemon/faults/module_env.h"
+#include "daemon/lifecycle/drain.h"
+#include "daemon/lifecycle/reexec.h"
+#include "daemon/lifecycle/reexec_policy.h"
+#include "daemon/lifecycle/reload.h"
+#include "daemon/lifecycle/supervisor.h"
+#include "daemon/loop/log.h"
+#include "daemon/modules/interpose.h"
+#include "daemon/pool/pool_status.h"
+#include "daemon/requests/requests.h"
+
+#define ACCEPT_PAUSE_NS (100 * MILLISECOND)
+
+/* A job in a ring ends without the control thread, which has to look to know that all have. */
+#define DRAIN_LOOK_NS (2 * MILLISECOND)
+#define QUIET_LOOK_NS (50 * MILLISECOND)
+
+/* Beyond the grace, for modules' destructors. */
+#define LAST_WAIT_NS (3 * SECOND)
+
+struct server {
+    struct commons commons;
+    struct source connections, signals, rounds;
+    struct timer watchdog;
+    unsigned stop_requests;
+    uint64_t idle_since_ns;   /* 0 while there are clients. */
+    uint64_t accept_again_ns; /* NO_DEADLINE unless accepting is paused. */
+    struct shedding shedding;
+    bool warned_of_accept;
+};
+
+static void on_connection(struct source *source)
+{
+    struct server *server = CONTAINER_OF(source, struct server, connections);
+    const int fd = accept4(source->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    const int r = fd < 0 ? negative_errno() : client_accept(&server->commons, fd);
+    if (r == 0 || r == -EAGAIN || r == -ECONNABORTED)
+        return;
+
+    /* Out of descriptors or memory. The socket stays ready, so watching it would spin. */
+    if (!server->warned_of_accept)
+        log_warning("new clients must wait: %s", strerror(-r));
+    server->warned_of_accept = true;
+    events_watch(server->commons.events, source, 0);
+    server->accept_again_ns = now_ns() + ACCEPT_PAUSE_NS;
+}
+
+static void on_signal(struct source *source)
+{
+    struct server *server = CONTAINER_OF(source, struct server, signals);
+    struct signalfd_siginfo signal;
+    if (read(source->fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGHUP)
+        reload(&server->commons, &(struct error){ 0 });
+    else
+        server->stop_requests++;
+}
+
+/* It is awake anyway, so this is also when it looks for a new cpuset or quota. */
+static void on_watchdog(struct timer *timer)
+{
+    struct commons *commons = &CONTAINER_OF(timer, struct server, watchdog)->commons;
+    supervisor_feed_watchdog();
+    timer->deadline_ns = now_ns() + supervisor_feeding_ns();
+    timers_add(&commons->timers, timer); /* Into the room that it has just left. */
+    reload_if_outdated(commons);
+}
+
+static void log_fault(const struct job *job, const struct error *cause)
+{
+    log_event(LOG_ERR, (struct log_subject){ &job->account->badge, job->routine }, "%s",
+              cause->text);
+}
+
+static uint32_t count_retired(const struct server *server)
+{
+    return shedding_count_retired(&server->shedding, &server->commons);
+}
+
+static void on_round(struct source *source)
+{
+    struct server *server = CONTAINER_OF(source, struct server, rounds);
+    struct commons *commons = &server->commons;
+    const uint32_t retired = count_retired(server);
+    patrol_round(&commons->patrol);
+    shedding_note_crashes(&server->shedding, commons);
+    if (atomic_load(&commons->pool.has_worked))
+        reclaim_schedule(&commons->reclaim);
+    if (count_retired(server) == retired)
+        return;
+    fault_note_handled(count_retired(server));
+    renewal_check_locks();
+    clients_expel_wreckers(commons);
+}
+
+static void call_patrol(void *pool)
+{
+    pool_call_patrol(pool);
+}
+
+/* A thread unblocks these signals while it starts a child process, and may then be given one. */
+static void pass_to_control_thread(int number)
+{
+    /* NOLINTBEGIN(bugprone-signal-handler): both are safe, but the check's list lacks them. */
+    const int saved_errno = errno;
+    tgkill(getpid(), getpid(), number);
+    errno = saved_errno;
+    /* NOLINTEND(bugprone-signal-handler) */
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/*
+ * Before any thread is started, so that all inherit the mask. No signal is ignored, because a
+ * callback's child would inherit that. If SIGCHLD were, no probe's verdict could be read either.
+ */
+static int watch_signals(struct server *server, struct error *error)
+{
+    sigset_t set;
+    surroundings_control_signals(&set);
+    pthread_sigmask(SIG_SETMASK, &set, NULL);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction old;
+        if (sigismember(&set, number))
+            signal(number, pass_to_control_thread);
+        else if (number == SIGPIPE)
+            signal(number, do_nothing);
+        else if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
+            signal(number, number == SIGCHLD ? SIG_DFL : do_nothing);
+    }
+    fault_prepare(call_patrol, &server->commons.pool);
+    interpose_prepare();
+    server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (server->signals.fd < 0)
+        return fail_errno(error, "cannot watch for signals: %m");
+    return events_watch(server->commons.events, &server->signals, POLLIN) < 0 ? fail_memory(error)
+                                                                              : 0;
+}
+
+static int start(struct server *server, struct error *error)
+{
+    struct commons *commons = &server->commons;
+    list_init(&commons->users);
+    list_init(&commons->clients);
+    list_init(&commons->unsent);
+    errands_init(&commons->errands, &commons->mailbox);
+    commons->patrol = (struct patrol){ .pool = &commons->pool,
+                                       .wrecks = { .pool = &commons->pool,
+                                                   .report = log_fault,
+                                                   .await_shared_locks = renewal_check_locks } };
+    commons->tracing.pool = &commons->pool;
+    int r = events_new(&commons->events, error);
+    if (r == 0)
+        r = watch_signals(server, error);
+    if (r == 0)
+        r = mailbox_init(&commons->mailbox, commons->events, error);
+    if (r == 0)
+        r = reload_apply(commons, error);
+    if (r == 0 && supervisor_feeding_ns() && timers_add(&commons->timers, &server->watchdog) < 0)
+        r = fail_memory(error);
+    if (r < 0)
+        return r;
+    reclaim_init(&commons->reclaim, &commons->pool, &commons->timers);
+    board_open(commons->pool.board);
+    server->rounds.fd = commons->pool.patrol_fd;
+    return events_watch(commons->events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
+}
+
+static int turn(struct server *server, uint64_t deadline_ns)
+{
+    struct commons *commons = &server->commons;
+    const int r = events_run_once(commons->events, MIN(timers_next(&commons->timers), deadline_ns));
+    timers_run(&commons->timers, now_ns());
+    clients_flush(commons);
+    return r;
+}
+
+static uint64_t idle_exit_time(struct server *server, uint64_t now)
+{
+    const uint64_t idle_exit_ns = server->commons.settings.idle_exit_s * SECOND;
+    if (!list_is_empty(&server->commons.clients))
+        server->idle_since_ns = 0;
+    else if (!server->idle_since_ns)
+        server->idle_since_ns = now;
+    return idle_exit_ns && server->idle_since_ns ? server->idle_since_ns + idle_exit_ns
+                                                 : NO_DEADLINE;
+}
+
+/* Returns 1 if it is time to renew, 0 to stop, or a failure. */
+static int serve(struct server *server, struct error *error)
+{
+    int r = 0;
+    while (r == 0 && !server->stop_requests) {
+        const uint64_t now = now_ns(), exit_ns = idle_exit_time(server, now);
+        if (now >= exit_ns)
+            break;
+        uint64_t deadline_ns = exit_ns;
+        if (shedding_is_due(&server->shedding, &server->commons, &deadline_ns))
+            return 1;
+        if (now >= server->accept_again_ns) {
+            server->accept_again_ns = NO_DEADLINE;
+            r = events_watch(server->commons.events, &server->connections, POLLIN);
+        }
+        if (r == 0)
+            r = turn(server, MIN(deadline_ns, server->accept_again_ns));
+    }
+    return r < 0 ? fail(error, r, "the event loop failed: %s", strerror(-r)) : 0;
+}
+
+/* A second signal cuts it short. */
+static void drain(struct server *server)
+{
+    struct commons *commons = &server->commons;
+    const uint64_t deadline = deadline_after(commons->settings.drain_ms);
+    leave_begin(commons);
+    bool is_ready;
+    for (uint64_t now, quiet_look_ns = 0; !(is_ready = leave_is_ready(commons)) &&
+                                          server->stop_requests < 2 &&
+                                          (now = now_ns()) < deadline;) {
+        if (now >= quiet_look_ns) {
+            leave_quiet_streams(commons);
+            quiet_look_ns = now + QUIET_LOOK_NS;
+        }
+        if (turn(server, now + DRAIN_LOOK_NS) < 0)
+            break;
+    }
+    if (!is_ready)
+        log_warning("failing the jobs that have not ended");
+    leave_bid_farewell(commons, server->stop_requests);
+}
+
+/* Returns whether every client has gone, and every errand has ended. */
+static bool see_clients_off(struct server *server)
+{
+    struct commons *commons = &server->commons;
+    list_for_each(node, &commons->clients)
+        client_close(CONTAINER_OF(node, struct client, link));
+    const uint64_t deadline = deadline_after(commons->settings.grace_ms) + LAST_WAIT_NS;
+    while (!count_retired(server) && now_ns() < deadline)
+        if (list_is_empty(&commons->clients) && errands_are_done(&commons->errands))
+            return true;
+        else if (events_run_once(commons->events, deadline) < 0)
+            break;
+    return false;
+}
+
+int server_run(struct listener *listener, const struct configuration *configuration,
+               const struct settings *settings, struct error *error)
+{
+    struct server server = {
+        .commons = { .configuration = configuration,
+                     .settings = *settings,
+                     .seats.is_users = listener_is_users(listener),
+                     .handle = request_handle,
+                     .redirects = interpose_redirects(),
+                     .started_ns = now_ns() },
+        .connections = { .fd = listener->fd, .ready = on_connection },
+        .signals = { .fd = -1, .ready = on_signal },
+        .rounds.ready = on_round,
+        .watchdog.expire = on_watchdog,
+    };
+    struct commons *commons = &server.commons;
+    int r = start(&server, error);
+    if (r == 0) {
+        log_info("version " PACKAGE_VERSION " listening at %s; workers: %u",
+                 listener->address.sun_path, commons->pool.seat_count);
+        supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+        r = serve(&server, error);
+        events_watch(commons->events, &server.connections, 0);
+        if (r <= 0) {
+            supervisor_say_stopping();
+            listener_close(listener);
+        }
+        drain(&server);
+    }
+    if (r > 0 && !server.stop_requests) {
+        log_info("renewing itself, to shed what modules have left; retired threads: %u, kept "
+                 "modules: %" PRIu64,
+                 count_retired(&server), commons->residue.modules);
+        renewal_exec();
+    }
+    if (r > 0)
+        supervisor_say_stopping();
+    listener_close(listener);
+
+    const bool have_all_gone = see_clients_off(&server);
+    if (!have_all_gone || commons->residue.modules) {
+        if (!have_all_gone && !count_retired(&server))
+            log_warning("exiting with module code still running");
+        errands_abandon(&commons->errands);
+        _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+    pool_deinit(&commons->pool);
+    plan_deinit(&commons->seats.plan);
+    mailbox_deinit(&commons->mailbox);
+    timers_deinit(&commons->timers);
+    events_free(commons->events);
+    closep(&server.signals.fd);
+    return MIN(r, 0);
+}

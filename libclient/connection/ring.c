@@ -1,0 +1,216 @@
+#include "libclient/connection/ring.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/base/futex.h"
+#include "common/base/memfd.h"
+
+/* No futex wakes when the other process dies, so a sleeper looks at the socket this often. */
+#define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
+
+#define SEATS_LOOKED_AT 8
+
+int ring_init(struct ring *ring, struct link *link, struct error *error)
+{
+    *ring = (struct ring){ .link = link };
+    CLEANUP(closep) const int board_fd = wire_take_fd(&link->reader);
+    CLEANUP(closep) const int channel_fd = wire_take_fd(&link->reader);
+    void *board = NULL, *channel = NULL;
+    int r = memfd_map(board_fd, sizeof *ring->board, PROT_READ, &board, error);
+    if (r == 0)
+        r = memfd_map(channel_fd, sizeof *ring->channel, PROT_READ | PROT_WRITE, &channel, error);
+    ring->board = board;
+    ring->channel = channel;
+    if (r < 0)
+        return r;
+
+    ring->woken = calloc(MAX_SEATS, sizeof *ring->woken);
+    if (!ring->woken)
+        return fail_memory(error);
+    for (; ring->free_count < CHANNEL_SLOTS; ring->free_count++)
+        ring->free_slots[ring->free_count] = (uint16_t)(CHANNEL_SLOTS - 1 - ring->free_count);
+    return 0;
+}
+
+void ring_deinit(struct ring *ring)
+{
+    if (ring->board)
+        munmap((void *)ring->board, sizeof *ring->board);
+    if (ring->channel)
+        munmap(ring->channel, sizeof *ring->channel);
+    free((void *)ring->woken);
+}
+
+struct slot *ring_take_slot(struct ring *ring)
+{
+    return ring->free_count ? &ring->channel->slots[ring->free_slots[--ring->free_count]] : NULL;
+}
+
+void ring_return_slot(struct ring *ring, struct slot *slot)
+{
+    ring->free_slots[ring->free_count++] = (uint16_t)(slot - ring->channel->slots);
+}
+
+uint32_t ring_home_seat(const struct ring *ring)
+{
+    const size_t cpu = (size_t)sched_getcpu();
+    return cpu < COUNT_OF(ring->board->seat_of_cpu) ? ring->board->seat_of_cpu[cpu] : NO_SEAT;
+}
+
+void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
+{
+    const struct job_spec *spec = offer->spec;
+    memcpy(&slot->spec, spec,
+           offsetof(struct job_spec, ranges) + spec->range_count * sizeof *spec->ranges);
+    if (spec->args_size)
+        memcpy(slot->args, offer->args, spec->args_size);
+    slot->helping = offer->helping;
+    slot->expected_ns = (uint32_t)MIN(offer->expected_ns, UINT32_MAX);
+    /* Relaxed: the exchange below publishes them with the rest. */
+    atomic_store_explicit(&slot->stop, 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->caller_seat, offer->caller_seat, memory_order_relaxed);
+    atomic_store_explicit(&slot->waiter_seat, offer->waiter_seat, memory_order_relaxed);
+    atomic_store_explicit(&slot->claims, offer->units_taken, memory_order_relaxed);
+
+    const enum rank rank = (enum rank)spec->rank;
+    const uint32_t listed = (uint32_t)SLOT_LISTED << rank, spent = SLOT_DONE | SLOT_WAITED;
+    uint32_t state = atomic_load_explicit(&slot->state, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&slot->state, &state,
+                                         (state & ~spent) | listed | SLOT_OFFERED))
+        continue;
+    if (state & listed)
+        return; /* A withdrawn job's entry is still to be read, and will serve. */
+
+    const uint32_t number = atomic_fetch_add(&ring->tails[rank], 1);
+    atomic_store(&ring->channel->rings[rank].entries[number % CHANNEL_SLOTS],
+                 ring_entry(number, (uint32_t)(slot - ring->channel->slots)));
+
+    /* Later entries were out of reach until now, and their threads' wake-ups may be spent. */
+    if (atomic_load(&ring->tails[rank]) != number + 1)
+        ring_notify(ring, rank, NO_SEAT);
+}
+
+/* If the daemon is gone, whoever waits for the job finds that out. */
+static void ring_doorbell(struct ring *ring, enum rank rank, uint32_t seat)
+{
+    Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
+    WIRE_SET(&doorbell, priority, priority_of(rank));
+    if (seat != NO_SEAT)
+        WIRE_SET(&doorbell, seat, seat);
+    Wsd__Request *request = REQUEST(DOORBELL, doorbell, &doorbell);
+    struct error ignored;
+    int r;
+    /* Nothing else would start the job, so a passing lack of memory must not lose this. */
+    while ((r = link_send(ring->link, request, -1, &ignored)) == -ENOMEM || r == -ENOBUFS)
+        sched_yield();
+}
+
+static bool was_woken(const struct ring *ring, uint32_t seat, uint32_t state)
+{
+    return atomic_load_explicit(&ring->woken[seat], memory_order_relaxed) == state;
+}
+
+void ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
+{
+    if (seat >= MAX_SEATS)
+        return;
+    const _Atomic uint32_t *shown = &ring->board->seats[seat].state;
+    const uint32_t state = atomic_load(shown);
+    if ((state & BOARD_STATE_MASK) != BOARD_ASLEEP || was_woken(ring, seat, state))
+        return;
+    if (futex_wake(&ring->channel->bells[seat]) <= 0 && atomic_load(shown) == state)
+        ring_doorbell(ring, rank, seat);
+    atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
+}
+
+static uint32_t find_sleeper(const struct board *board, uint32_t spared, uint32_t also_spared)
+{
+    for (uint32_t first = 0, count = board->seat_count; first < count; first += 64)
+        for (uint64_t bits = atomic_load(&board->sleepers[first / 64]); bits; bits &= bits - 1) {
+            const uint32_t seat = first + (uint32_t)__builtin_ctzll(bits);
+            if (seat != spared && seat != also_spared)
+                return seat;
+        }
+    return NO_SEAT;
+}
+
+static bool will_look(const struct ring *ring, uint32_t seat)
+{
+    const uint32_t state = atomic_load(&ring->board->seats[seat].state);
+    return (state & BOARD_STATE_MASK) == BOARD_SEARCHING ||
+           ((state & BOARD_STATE_MASK) == BOARD_ASLEEP && was_woken(ring, seat, state));
+}
+
+/* As the scheduler does, it looks only at the few seats below the lowest sleeper. */
+static bool has_searcher(const struct ring *ring, uint32_t sleeper, uint32_t spared)
+{
+    const uint32_t count = ring->board->seat_count;
+    for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
+        seat = (seat ? seat : count) - 1;
+        if (seat != spared && will_look(ring, seat))
+            return true;
+    }
+    return false;
+}
+
+void ring_notify(struct ring *ring, enum rank rank, uint32_t spared)
+{
+    _Atomic uint32_t *watched = &ring->channel->rings[rank].watched;
+    if (!atomic_load(watched) && !atomic_exchange(watched, 1)) {
+        ring_doorbell(ring, rank, NO_SEAT);
+        return;
+    }
+    uint32_t sleeper = find_sleeper(ring->board, spared, NO_SEAT);
+    if (sleeper == NO_SEAT) {
+        /* Workers deep in forks look for more deserving work only when the daemon asks them to. */
+        if (rank == RANK_URGENT &&
+            atomic_load_explicit(&ring->board->has_forks, memory_order_relaxed) &&
+            find_sleeper(ring->board, NO_SEAT, NO_SEAT) == NO_SEAT)
+            ring_doorbell(ring, rank, NO_SEAT);
+        return;
+    }
+    /* The lowest, but for the one that would have to take this thread's CPU. */
+    if (sleeper == ring_home_seat(ring) && !will_look(ring, sleeper)) {
+        const uint32_t other = find_sleeper(ring->board, spared, sleeper);
+        sleeper = other == NO_SEAT ? sleeper : other;
+    }
+    if (!has_searcher(ring, sleeper, spared))
+        ring_wake(ring, rank, sleeper);
+}
+
+bool slot_withdraw(struct slot *slot)
+{
+    /* Read first, to leave the line with a worker that is about to write it. */
+    return atomic_load(&slot->state) & SLOT_OFFERED &&
+           atomic_fetch_and(&slot->state, ~(uint32_t)SLOT_OFFERED) & SLOT_OFFERED;
+}
+
+bool slot_spin(const struct slot *slot, uint64_t ns)
+{
+    const uint64_t start = now_ns();
+    while (!slot_is_done(slot))
+        if (now_ns() - start >= ns)
+            return false;
+    return true;
+}
+
+int ring_await(struct ring *ring, struct slot *slot, uint64_t deadline_ns, struct error *error)
+{
+    int r = 0;
+    while (r == 0 && !slot_is_done(slot)) {
+        atomic_store_explicit(&slot->waiter_seat, ring_home_seat(ring), memory_order_relaxed);
+        /* The worker sets its bit in the same word, so one of the two sees the other's. */
+        const uint32_t state = atomic_fetch_or(&slot->state, SLOT_WAITED) | SLOT_WAITED;
+        if (state & SLOT_DONE)
+            break;
+        const uint64_t look_ns = now_ns() + LIVENESS_INTERVAL_NS;
+        r = futex_wait(&slot->state, state, MIN(deadline_ns, look_ns));
+        if (r < 0 && link_check(ring->link, error) < 0)
+            r = -ECONNRESET;
+        else if (r == -ETIMEDOUT && look_ns < deadline_ns)
+            r = 0;
+    }
+    return slot_is_done(slot) ? 0 : r;
+}

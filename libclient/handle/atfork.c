@@ -1,0 +1,82 @@
+#include "libclient/handle/atfork.h"
+
+#include "libclient/handle/cancellation.h"
+#include "libclient/jobs/caller.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Taken before any client's. */
+static struct list clients = { &clients, &clients };
+static uint32_t generation; /* Changed only while the process has one thread. */
+
+void heirs_add_client(ws_client *client)
+{
+    pthread_mutex_lock(&lock);
+    list_append(&clients, &client->link);
+    pthread_mutex_unlock(&lock);
+}
+
+void heirs_remove_client(ws_client *client)
+{
+    pthread_mutex_lock(&lock);
+    list_unlink(&client->link);
+    pthread_mutex_unlock(&lock);
+}
+
+uint32_t heirs_generation(void)
+{
+    return generation;
+}
+
+/* Not the set-up lock, which is held while a module's constructor runs, and for whole seconds. */
+static void lock_all(void)
+{
+    DISABLE_CANCELLATION;
+    loaders_before_fork();
+    pthread_mutex_lock(&lock);
+    list_for_each(node, &clients) {
+        ws_client *client = CONTAINER_OF(node, ws_client, link);
+        pthread_mutex_lock(&client->lock);
+        callers_release(client);
+    }
+}
+
+static void unlock_clients(void)
+{
+    list_for_each(node, &clients)
+        pthread_mutex_unlock(&CONTAINER_OF(node, ws_client, link)->lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static void unlock_all(void)
+{
+    unlock_clients();
+    loaders_after_fork(false);
+}
+
+/* At once, or the daemon would not see the parent's end for as long as the child lives. */
+static void inherit_all(void)
+{
+    DISABLE_CANCELLATION;
+    generation++;
+    list_for_each(node, &clients) {
+        ws_client *client = CONTAINER_OF(node, ws_client, link);
+        session_disown(client->session);
+        heap_disown(&client->heap);
+        notices_deinit(&client->notices);
+        notices_init(&client->notices);
+        pthread_mutex_init(&client->setup_lock, NULL);
+        pthread_mutex_init(&client->registration_lock, NULL);
+        client->patience_end_ns = 0;
+        client->has_lost_state = false;
+        client->copies_out = NULL; /* They belong to the parent's jobs. */
+        table_clear(&client->names, NULL);
+        list_init(&client->futures);
+        list_init(&client->orphans);
+    }
+    unlock_clients();
+    loaders_after_fork(true);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(lock_all, unlock_all, inherit_all);
+}

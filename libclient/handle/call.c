@@ -1,0 +1,102 @@
+#include "libclient/handle/call.h"
+
+#include <string.h>
+
+#include "libclient/memory/copy.h"
+
+/* One worker ends a job this short sooner than two could with a sleep and a wake-up between. */
+#define SHORT_JOB_NS (40 * MICROSECOND)
+
+void call_leave_session(struct call *call)
+{
+    if (!call->session)
+        return;
+    if (call->slot)
+        ring_return_slot(&call->session->ring, call->slot);
+    call->slot = NULL;
+    link_forget(&call->session->link, &call->ticket);
+    session_unref(call->session);
+    call->session = NULL;
+}
+
+void call_give_up_slot(struct order *order)
+{
+    struct call *call = order->call;
+    ring_return_slot(&call->session->ring, call->slot);
+    call->slot = NULL;
+    order->ticket = &call->ticket;
+}
+
+void call_release(ws_client *client, struct call *call)
+{
+    while (call->held_count) {
+        struct allocation *buffer = call->held[--call->held_count];
+        buffer->overdue_holders -= call->is_overdue;
+        heap_let_go(&client->heap, buffer);
+    }
+    call_leave_session(call);
+}
+
+void call_deliver(ws_client *client, struct call *call, const void *result)
+{
+    if (call->copies) /* These go first, since the result may lie within one. */
+        copies_end(client, &call->copies, true);
+    if (call->result && result)
+        memcpy(call->result, result, call->result_size);
+    call->result = NULL;
+}
+
+void call_destroy(ws_client *client, struct call *call)
+{
+    call_release(client, call);
+    if (call->copies)
+        copies_end(client, &call->copies, false);
+}
+
+bool call_has_ended(const struct call *call)
+{
+    return call->slot ? slot_is_done(call->slot) : ticket_is_answered(&call->ticket);
+}
+
+int call_await(struct call *call, uint64_t deadline_ns, struct error *error)
+{
+    return call->slot ? ring_await(&call->session->ring, call->slot, deadline_ns, error)
+                      : link_await(&call->session->link, ticket_is_answered, &call->ticket,
+                                   deadline_ns, error);
+}
+
+static int read_completion(const struct call *call, struct outcome *out, struct error *error)
+{
+    const Wsd__Reply *reply = atomic_load(&call->ticket.reply);
+    if (reply->status)
+        return fail(error, reply->status, "%s", wire_string(reply->message));
+    if (reply->body_case != WSD__REPLY__BODY_COMPLETION ||
+        reply->completion->result.len != call->result_size)
+        return fail(error, -EPROTO, "the daemon's completion does not fit the job");
+    *out = (struct outcome){ reply->completion->result.data, reply->completion->cpu_ns };
+    return 0;
+}
+
+int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *out,
+                 struct error *error)
+{
+    const struct slot *slot = call->slot;
+    if (!slot)
+        return read_completion(call, out, error);
+    if (slot->status)
+        return fail(error, slot->status, "%.*s", ERROR_TEXT_SIZE - 1, slot->error.text);
+    *out = (struct outcome){ slot->result, slot->cpu_ns };
+    if (call->callback)
+        forecast_learn(&call->callback->forecast, call->indices, caller_ns + slot->cpu_ns);
+    return 0;
+}
+
+uint64_t call_spin_ns(const struct call *call, uint64_t now)
+{
+    const uint64_t expected_ns = call_expected_ns(call, false);
+    if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS ||
+        session_workers(call->session) == 1 ||
+        board_is_crowded(call->session->ring.board, call->rank, now))
+        return 0;
+    return MIN(2 * SHORT_JOB_NS, call->session->ring.board->spin_ns);
+}

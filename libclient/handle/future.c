@@ -1,0 +1,330 @@
+#include "libclient/handle/future.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+#include "libclient/handle/atfork.h"
+#include "libclient/handle/cancellation.h"
+#include "libclient/jobs/caller.h"
+#include "libclient/memory/copy.h"
+
+#define OVERDUE_WAIT_NS    SECOND
+#define LARGE_RESULT_SIZE  4096
+#define RESTORE_PIECE_SIZE (WIRE_MAX_REQUEST_SIZE / 2)
+
+static ws_future *future_at(struct list *link)
+{
+    return CONTAINER_OF(link, ws_future, link);
+}
+
+static void post_notice(struct ticket *ticket)
+{
+    ws_future *future = CONTAINER_OF(ticket, ws_future, call.ticket);
+    notices_post(&future->client->notices, &future->notice);
+}
+
+int future_new(ws_client *client, ws_future **out, struct error *error)
+{
+    if (client->names.count == JOB_MAX_PLACE)
+        return fail(error, -EAGAIN, "the client has %d futures, which is the limit; free some",
+                    JOB_MAX_PLACE);
+    ws_future *future = calloc(1, sizeof *future);
+    if (!future || table_add(&client->names, future, &future->name) < 0) {
+        free(future);
+        return fail_memory(error);
+    }
+    future->client = client;
+    future->generation = heirs_generation();
+    list_init(&future->notice.link);
+    list_append(&client->futures, &future->link);
+    *out = future;
+    return 0;
+}
+
+void future_want_notice(ws_future *future)
+{
+    future->notifies = true;
+    future->call.ticket.on_reply = post_notice;
+}
+
+static void forget_shadow(ws_future *future)
+{
+    if (future->call.session)
+        link_forget(&future->call.session->link, &future->shadow);
+}
+
+static bool is_over(const ws_future *future)
+{
+    const struct call *call = &future->call;
+    return future->settled && (!call->is_overdue || !call->session || call_has_ended(call) ||
+                               link_has_ended(&call->session->link));
+}
+
+void future_settle(ws_future *future, int status, const struct error *error)
+{
+    ws_client *client = future->client;
+    if (!future->settled) {
+        future->settled = true;
+        future->status = status;
+        future->message = status ? strdup(error->text) : NULL;
+        if (future->notifies)
+            notices_post(&client->notices, &future->notice);
+    }
+    if (future->waiters || !is_over(future))
+        return;
+    forget_shadow(future);
+    (future->status ? call_destroy : call_release)(client, &future->call);
+}
+
+static void post_about(ws_future *future, Wsd__Request__BodyCase kind)
+{
+    Wsd__JobName name = WSD__JOB_NAME__INIT;
+    WIRE_SET(&name, name, future->name);
+    Wsd__Request *request = REQUEST(CANCEL, cancel, &name);
+    request->body_case = kind; /* The bodies are a union. */
+    if (future->known_to == future->client->session->serial)
+        future->last_post = link_post(&future->client->session->link, request);
+}
+
+void future_give_up(ws_future *future, const struct error *error)
+{
+    if (future_settle_if_ended(future))
+        return;
+    post_about(future, WSD__REQUEST__BODY_CANCEL);
+    future->call.is_overdue = true;
+    for (uint32_t i = 0; i < future->call.held_count; i++)
+        future->call.held[i]->overdue_holders++;
+    callers_release(
+        future->client); /* Those that are kept would not look at their buffers again. */
+    copies_end(future->client, &future->call.copies, false);
+    future_settle(future, -ETIME, error);
+}
+
+static bool shares_with_overdue(const struct call *call)
+{
+    for (uint32_t i = 0; i < call->held_count; i++)
+        if (call->held[i]->overdue_holders && !call->held[i]->region->readonly)
+            return true;
+    return false;
+}
+
+static void release_overdue(const struct list *futures)
+{
+    list_for_each(node, futures)
+        if (future_at(node)->call.is_overdue)
+            future_settle(future_at(node), 0, NULL);
+}
+
+int futures_await_overdue(ws_client *client, const struct call *call, struct error *error)
+{
+    for (uint64_t end = 0; shares_with_overdue(call);) {
+        const uint64_t now = now_ns();
+        end = end ? end : now + OVERDUE_WAIT_NS;
+        if (now >= end)
+            return fail(error, now >= call->limit_ns ? -ETIME : -EBUSY,
+                        "a job that ran out of time may still write to one of these buffers, since "
+                        "the daemon does not answer");
+        struct session *session = session_ref(client->session);
+        pthread_mutex_unlock(&client->lock);
+        link_drain(&session->link, now + MILLISECOND);
+        pthread_mutex_lock(&client->lock);
+        session_unref(session);
+        release_overdue(&client->futures);
+        release_overdue(&client->orphans);
+    }
+    return 0;
+}
+
+static int keep_outcome(ws_future *future, struct error *error)
+{
+    struct outcome outcome = { 0 };
+    const int status = call_outcome(&future->call, 0, &outcome, error);
+    future->cpu_ns = outcome.cpu_ns;
+    if (status || !future->call.result_size)
+        return status;
+    future->result = malloc(future->call.result_size);
+    if (!future->result)
+        return fail_memory(error);
+    memcpy(future->result, outcome.result, future->call.result_size);
+    return 0;
+}
+
+bool future_settle_if_ended(ws_future *future)
+{
+    struct error error;
+    if (future->settled) {
+        future_settle(future, 0, NULL);
+        return true;
+    }
+    /* In this order, since the job may end just before its daemon does. */
+    const struct link *link = &future->call.session->link;
+    const bool is_lost = link_has_ended(link);
+    if (call_has_ended(&future->call))
+        future_settle(future, keep_outcome(future, &error), &error);
+    else if (is_lost)
+        future_settle(future, -ECONNRESET, &link->why_ended);
+    return future->settled;
+}
+
+int future_register(const struct registration *registration, ws_future *future, struct error *error)
+{
+    const struct session *session = registration->session;
+    if (future->known_to == session->serial)
+        return 0;
+    future_settle_if_ended(future);
+
+    char message[ERROR_TEXT_SIZE];
+    Wsd__Restore restore = WSD__RESTORE__INIT;
+    WIRE_SET(&restore, name, future->name);
+    WIRE_SET(&restore, status, future->status);
+    WIRE_SET(&restore, result_size, future->result ? future->call.result_size : 0);
+    restore.message = text_printable(message, sizeof message, wire_string(future->message));
+    restore.has_offset = true;
+    Wsd__Request *request = REQUEST(RESTORE, restore, &restore);
+    do {
+        const size_t size = MIN(restore.result_size - restore.offset, RESTORE_PIECE_SIZE);
+        if (size)
+            WIRE_SET(&restore, result,
+                     ((ProtobufCBinaryData){ size, (uint8_t *)future->result + restore.offset }));
+        const int r =
+            registration_call(registration, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, error);
+        if (r < 0)
+            return r;
+        restore.offset += size;
+    } while (restore.offset < restore.result_size);
+    future->known_to = session->serial;
+    future->last_post = 0;
+    return 0;
+}
+
+/* One that is not armed yet belongs to the thread that is submitting it, and may yet be moved. */
+void futures_notice_end(ws_client *client)
+{
+    list_for_each(node, &client->futures)
+        if (future_at(node)->notice.armed)
+            future_settle_if_ended(future_at(node));
+}
+
+static void withdraw_notice(ws_future *future)
+{
+    if (future->notifies)
+        notices_withdraw(&future->client->notices, &future->notice);
+}
+
+static void future_free(ws_future *future)
+{
+    free(future->message);
+    free(future->result);
+    free(future);
+}
+
+void future_destroy(ws_future *future)
+{
+    ws_client *client = future->client;
+    /* A small result can stay in the daemon until its name's place is reused. */
+    if (client && future->call.result_size > LARGE_RESULT_SIZE)
+        post_about(future, WSD__REQUEST__BODY_FORGET);
+    if (client) {
+        forget_shadow(future);
+        call_destroy(client, &future->call);
+        withdraw_notice(future);
+        table_remove(&client->names, future->name);
+    }
+    list_unlink(&future->link);
+    future_free(future);
+}
+
+static bool may_be_destroyed(ws_future *future)
+{
+    struct session *session = future->client->session;
+    return future_settle_if_ended(future) && is_over(future) &&
+           (!future->last_post || future->known_to != session->serial ||
+            link_has_answered(&session->link, future->last_post));
+}
+
+/* In rotation, so that a long job at the front hides none behind it. */
+void futures_reap(ws_client *client, size_t most)
+{
+    const ws_future *first_kept = NULL;
+    for (; most && !list_is_empty(&client->orphans); most--) {
+        ws_future *future = future_at(client->orphans.next);
+        if (future == first_kept)
+            return;
+        list_unlink(&future->link);
+        if (may_be_destroyed(future)) {
+            future_destroy(future);
+        } else {
+            list_append(&client->orphans, &future->link);
+            first_kept = first_kept ? first_kept : future;
+        }
+    }
+}
+
+/* Its buffers must not be wiped as it lets go of them, since its job may still be reading. */
+static void abandon(ws_future *future)
+{
+    const bool has_lost_copies = future->call.copies;
+    future->call.held_count = 0;
+    future->call.is_overdue = false;
+    copies_forget(future->client, &future->call.copies);
+    if (!future_settle_if_ended(future) || (has_lost_copies && !future->status)) {
+        future->settled = false;
+        future_settle(future, -ECANCELED, &(struct error){ "the client disconnected first" });
+    }
+    withdraw_notice(future);
+    list_unlink(&future->link);
+    future->client = NULL;
+}
+
+void futures_abandon(ws_client *client)
+{
+    if (!list_is_empty(&client->futures))
+        link_drain(&client->session->link, 0);
+    list_for_each(node, &client->futures)
+        abandon(future_at(node));
+    list_for_each(node, &client->orphans) {
+        abandon(future_at(node));
+        future_destroy(future_at(node));
+    }
+}
+
+int future_report(const ws_future *future, struct error *error)
+{
+    return future->status ? fail(error, future->status, "%s", wire_string(future->message)) : 0;
+}
+
+int future_check(const ws_future *future, struct error *error)
+{
+    if (!future)
+        return fail(error, -EINVAL, "the future is NULL");
+    if (future->generation != heirs_generation())
+        return fail(error, -ECHILD, "the future is from before fork(), so its job is the parent's");
+    return 0;
+}
+
+void *ws_future_data(const ws_future *future)
+{
+    return future ? future->user_data : NULL;
+}
+
+void ws_future_free(ws_future *future)
+{
+    if (!future)
+        return;
+    DISABLE_CANCELLATION;
+    ws_client *client = future->client;
+    if (!client || future->generation != heirs_generation()) {
+        future_free(future);
+    } else {
+        pthread_mutex_lock(&client->lock);
+        list_unlink(&future->link);
+        withdraw_notice(future);
+        future->call.result = NULL;
+        copies_end(client, &future->call.copies, false);
+        if (may_be_destroyed(future))
+            future_destroy(future);
+        else
+            list_append(&client->orphans, &future->link);
+        pthread_mutex_unlock(&client->lock);
+    }
+}

@@ -1,0 +1,62 @@
+#include "libclient/handle/registration.h"
+
+/* The thread whose turn it is may be waiting for a stopped daemon, with no limit of its own. */
+static int await_turn(const struct registration *registration, struct error *error)
+{
+    int r = 0;
+    for (uint64_t deadline = registration->limit_ns; r == 0; deadline = now_ns() + LINK_LOOK_NS) {
+        if (mutex_lock_until(&registration->client->registration_lock, deadline))
+            return 0;
+        r = link_check_answers(&registration->session->link, error);
+    }
+    return r;
+}
+
+int registration_begin(const struct registration *registration, struct error *error)
+{
+    pthread_mutex_unlock(&registration->client->lock);
+    const int r = await_turn(registration, error);
+    pthread_mutex_lock(&registration->client->lock);
+    return r;
+}
+
+void registration_end(const struct registration *registration)
+{
+    pthread_mutex_unlock(&registration->client->registration_lock);
+}
+
+int registration_call(const struct registration *registration, Wsd__Request *request, int fd,
+                      Wsd__Reply__BodyCase expected, Wsd__Reply **out, struct error *error)
+{
+    ws_client *client = registration->client;
+    pthread_mutex_unlock(&client->lock);
+    const int r = link_call(&registration->session->link, request, fd, expected, out,
+                            registration->limit_ns, error);
+    pthread_mutex_lock(&client->lock);
+    return r == 0 && client->session != registration->session
+               ? fail(error, -ESHUTDOWN, "the daemon went away")
+               : r;
+}
+
+int region_register(const struct registration *registration, struct region *region,
+                    struct error *error)
+{
+    if (region->id)
+        return 0;
+    const int fd = kept_fd_get(&region->file);
+    if (fd < 0)
+        return fail(error, -EBADF,
+                    "the program has closed the library's descriptor %d, which a buffer needs; "
+                    "allocate buffers after closing descriptors",
+                    region->file.number);
+    Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
+    WIRE_SET(&add, size, region->size);
+    WIRE_SET(&add, readonly, region->readonly);
+    CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+    const int r = registration_call(registration, REQUEST(ADD_BUFFER, add_buffer, &add), fd,
+                                    WSD__REPLY__BODY_BUFFER, &reply, error);
+    if (r == 0)
+        region->id = reply->buffer->id;
+    region->is_refused = r < 0 && !link_was_lost(r);
+    return r;
+}

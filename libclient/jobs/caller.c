@@ -1,0 +1,136 @@
+#include "libclient/jobs/caller.h"
+
+#include <string.h>
+
+/* The client's lock makes this the only writer, and an atomic addition costs more. */
+static void add_to(_Atomic uint64_t *count, uint64_t amount)
+{
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+/* These tell the daemon's census that this client is busy, and its status what the caller ran. */
+static void begin_counting(struct caller *caller)
+{
+    caller->counts = caller->call.slot ? &caller->ring->channel->rings[caller->call.rank] : NULL;
+    if (caller->counts)
+        add_to(&caller->counts->calls, 1);
+}
+
+static void end_counting(struct caller *caller)
+{
+    if (!caller->counts)
+        return;
+    add_to(&caller->counts->calls, UINT64_MAX);
+    add_to(&caller->counts->caller_jobs, caller->front.taken > 0);
+    add_to(&caller->counts->caller_cpu_ns, caller->cpu_ns + caller->guessed_ns);
+    caller->counts = NULL;
+}
+
+static struct caller **place_for(ws_client *client, ws_callback_id callback)
+{
+    return &client->callers[callback % COUNT_OF(client->callers)];
+}
+
+static void release(struct caller *caller)
+{
+    if (caller->is_held)
+        call_destroy(caller->client, &caller->call);
+    caller->is_held = false;
+}
+
+/* Before it has been checked: whether it is there, and of this version. */
+static bool is_plain(const ws_job *job)
+{
+    return job && job->struct_size == sizeof *job;
+}
+
+static bool is_ready_for(const struct caller *caller, const ws_job *job)
+{
+    if (!caller->is_held || !is_plain(job) || memcmp(&caller->job, job, sizeof *job) != 0)
+        return false;
+    for (size_t i = 0; i < job->range_count; i++) {
+        const ws_range *wanted = &job->ranges[i], *held = &caller->order.ranges[i];
+        if (wanted->data != held->data || wanted->size != held->size || wanted->flags)
+            return false;
+    }
+    return session_has_open_ring(caller->call.session);
+}
+
+static int prepare(struct caller *caller, const ws_job *job, struct error *error)
+{
+    release(caller);
+    const int r = call_prepare(caller->client, job, &(struct purpose){ 0 }, &caller->call,
+                               &caller->order, error);
+    if (r < 0)
+        return r;
+    caller->is_held = true;
+    caller->job = *job;
+    caller->ring = &caller->call.session->ring;
+    caller->has_work = false;
+    return 0;
+}
+
+int caller_begin(ws_client *client, const ws_job *job, struct caller **out, struct error *error)
+{
+    struct caller **place = place_for(client, is_plain(job) ? job->callback : 0), *caller = *place;
+    *place = NULL;
+    if (!caller && !(caller = calloc(1, sizeof *caller)))
+        return fail_memory(error);
+    caller->client = client;
+    const int r = is_ready_for(caller, job) ? 0 : prepare(caller, job, error);
+    if (r < 0) {
+        free(caller);
+        return r;
+    }
+    caller->order.args = job->args;
+    caller->call.result = job->result;
+    caller->offered = false;
+    caller->front = (struct span_end){ 0 };
+    caller->pace = (struct pace){ 0 };
+    caller->cpu_ns = caller->guessed_ns = 0;
+    caller->result = NULL;
+    begin_counting(caller);
+    *out = caller;
+    return 0;
+}
+
+void caller_give_up_slot(struct caller *caller)
+{
+    end_counting(caller);
+    call_give_up_slot(&caller->order);
+}
+
+/*
+ * Another thread may have freed a buffer or reattached, while the caller was not there to release.
+ */
+static bool may_go_on_holding(const struct caller *caller)
+{
+    const struct call *call = &caller->call;
+    for (uint32_t i = 0; i < call->held_count; i++)
+        if (call->held[i]->freed)
+            return false;
+    return call->slot && call->session == caller->client->session &&
+           session_has_open_ring(call->session);
+}
+
+void caller_end(struct caller *caller, bool has_succeeded)
+{
+    struct caller **place = place_for(caller->client, caller->job.callback);
+    end_counting(caller);
+    if (has_succeeded)
+        call_deliver(caller->client, &caller->call, caller->result);
+    if (*place || !has_succeeded || !may_go_on_holding(caller))
+        release(caller);
+    if (*place)
+        free(caller);
+    else
+        *place = caller;
+}
+
+void callers_release(ws_client *client)
+{
+    for (size_t i = 0; i < COUNT_OF(client->callers); i++)
+        if (client->callers[i])
+            release(client->callers[i]);
+}

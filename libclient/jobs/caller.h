@@ -1,0 +1,66 @@
+/*
+ * One call of ws_parallel_for(), as its thread sees it. Programs run the same loop over and over,
+ * and checking it would be most of what a short one costs. So the client keeps a caller that has
+ * ended, with its slot and its buffers, and an identical job takes it as it is.
+ */
+#pragma once
+
+#include "libclient/handle/call.h"
+#include "libclient/local/local_code.h"
+#include "libclient/local/serial.h"
+#include "proto/shm/span.h"
+
+/*
+ * Reading the clock is the next largest cost. While cheap loops of one callback follow each other
+ * closely, each reads it only once, which bounds its own start and the rest of the loop before.
+ */
+struct streak {
+    const struct callback *callback;
+    uint64_t look_ns;
+    bool holds;
+};
+
+struct caller {
+    /* What lasts while it is kept. */
+    ws_client *client;
+    struct streak streak;
+    bool is_held; /* Whether the following are a checked job's, and hold what it needs. */
+    ws_job job;
+    struct order order;
+    struct call call;
+    struct ring *ring;
+    bool has_work;    /* Whether the following have been set up, for it to help. */
+    uint32_t workers; /* What the span was cut for. */
+    struct span span;
+    struct work work;
+    struct serial serial;
+
+    /* What each call starts afresh. */
+    struct channel_ring *counts; /* NULL unless it is being counted. */
+    bool offered;
+    struct span_end front;
+    struct pace pace;
+    uint64_t cpu_ns;
+    uint64_t guessed_ns; /* In its place, for a loop that was not timed. */
+    const void *result;  /* Once the job has succeeded. */
+
+    /* Set when they are needed. */
+    uint64_t now;
+    uint32_t spared;                  /* The seat that was left asleep for it, or NO_SEAT. */
+    struct thread_state thread_state; /* The program's own. */
+    alignas(16) uint8_t args[SLOT_ARGS_SIZE];
+    alignas(16) uint8_t accumulator[SLOT_RESULT_SIZE];
+};
+
+/* All of these need the client's lock. */
+
+int caller_begin(ws_client *client, const ws_job *job, struct caller **out, struct error *error);
+
+/* For one that is to go by the socket instead. */
+void caller_give_up_slot(struct caller *caller);
+
+/* Takes the caller, and delivers its result if it `has_succeeded`. */
+void caller_end(struct caller *caller, bool has_succeeded);
+
+/* Has those that are kept let go. Call it before a buffer is freed, or the session changes. */
+void callers_release(ws_client *client);

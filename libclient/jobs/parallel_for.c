@@ -1,0 +1,321 @@
+/*
+ * A loop that its caller waits for. The caller runs it from the front, in place of the worker on
+ * its CPU, and offers it to the pool, which runs it from the back. A loop that is cheaper than the
+ * hand-off is never offered; and when no CPU is spare, one that is not is left to the pool.
+ */
+#include <string.h>
+
+#include "common/loader/traits.h"
+#include "libclient/handle/cancellation.h"
+#include "libclient/jobs/caller.h"
+#include "libclient/jobs/inline.h"
+#include "libclient/jobs/socket_submit.h"
+#include "libclient/jobs/submit.h"
+
+/*
+ * A loop that costs less is not worth offering. After a pause a worker has to be woken, which pays
+ * only if the loop is longer, or more follow. In a crowd the hand-off is a sleep, and only worth
+ * that to a long loop; or to a shorter one, if work of a higher priority needs the CPUs.
+ */
+#define CHEAP_NS           (5 * MICROSECOND)
+#define COLD_CHEAP_NS      (60 * MICROSECOND)
+#define CROWDED_CHEAP_NS   (2 * MILLISECOND)
+#define OUTRANKED_CHEAP_NS (100 * MICROSECOND)
+
+#define CROWDED_SPIN_NS (5 * MICROSECOND)
+
+/* A loop that should be cheap runs this part of itself, and then looks whether it is. */
+#define TRIAL_PARTS 16
+
+static void offer(struct caller *caller, bool helping, bool keeps_cpu)
+{
+    struct ring *ring = caller->ring;
+    const struct call *call = &caller->call;
+    caller->spared = ring_home_seat(ring);
+    caller->offered = true;
+    const struct offer offer = {
+        .spec = &caller->order.spec,
+        .args = caller->order.args,
+        .expected_ns = call_expected_ns(call, true),
+        .caller_seat = keeps_cpu ? caller->spared : NO_SEAT,
+        .waiter_seat = keeps_cpu ? NO_SEAT : caller->spared,
+        .helping = helping ? caller->workers : 0,
+        .units_taken = caller->front.taken,
+    };
+    ring_offer(ring, call->slot, &offer);
+    ring_notify(ring, call->rank, caller->spared);
+}
+
+/* Spins, then hands its CPU to the worker there and sleeps. Signals don't end the wait. */
+static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
+{
+    struct slot *slot = caller->call.slot;
+    if (slot && !slot_spin(slot, spin_ns)) {
+        atomic_store_explicit(&slot->caller_seat, NO_SEAT, memory_order_relaxed);
+        ring_wake(caller->ring, caller->call.rank, caller->spared);
+    }
+    int r;
+    while ((r = call_await(&caller->call, NO_DEADLINE, error)) == -EINTR)
+        continue;
+    struct outcome outcome = { 0 };
+    if (r == 0)
+        r = call_outcome(&caller->call, caller->cpu_ns, &outcome, error);
+    caller->result = outcome.result;
+    return r;
+}
+
+/* The caller's chunks are a prefix of the loop, so one accumulator serves for them all. */
+static inline void begin_helping(struct caller *caller)
+{
+    const struct job_spec *spec = &caller->order.spec;
+    caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
+    if (spec->args_size)
+        caller->order.args = memcpy(caller->args, caller->order.args, spec->args_size);
+    if (!caller->has_work || caller->span.fixed) { /* Which depends on the pool's size. */
+        work_init(&caller->work, caller->call.routine, spec, caller->args, caller->order.ranges);
+        serial_init(&caller->serial, &caller->work);
+        caller->span = span_of(spec, caller->workers = session_workers(caller->call.session));
+    }
+    caller->has_work = true;
+    caller->serial.stop = NULL;
+    if (caller->call.result_size) {
+        caller->serial.frame.task.result = memset(caller->accumulator, 0, caller->call.result_size);
+        work_init_accumulator(&caller->work, caller->accumulator);
+    }
+    caller->front.left = caller->span.units;
+}
+
+static uint32_t take_alone(struct caller *caller, uint32_t units)
+{
+    caller->front = (struct span_end){ caller->front.taken + units, caller->front.left - units };
+    return units;
+}
+
+/* Returns how many units it took, which is 0 if the pool took the last. */
+static uint32_t take_chunk(struct caller *caller)
+{
+    const uint32_t units =
+        span_next_chunk(&caller->span, caller->pace, caller->front.left, caller->offered);
+    return caller->offered ? span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT,
+                                        &caller->front, units)
+                           : take_alone(caller, units);
+}
+
+/* Runs the `units` that it took last, and returns whether the loop may go on. */
+static inline bool run_chunk(struct caller *caller, uint32_t units)
+{
+    serial_returned(&caller->serial,
+                    span_run(&caller->span, &caller->call.routine->entry,
+                             &caller->serial.frame.task, caller->front.taken - units, units));
+    return serial_goes_on(&caller->serial);
+}
+
+static void look_at_clock(struct caller *caller)
+{
+    caller->now = now_ns();
+    atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
+}
+
+static void time_chunk(struct caller *caller, uint32_t units)
+{
+    const uint64_t start = caller->now;
+    look_at_clock(caller);
+    caller->pace = pace_of(units, caller->now - start);
+    caller->cpu_ns += caller->now - start;
+}
+
+static bool is_crowded(const struct caller *caller)
+{
+    return board_is_crowded(caller->ring->board, caller->call.rank, caller->now);
+}
+
+static uint64_t crowded_cheap_ns(const struct caller *caller)
+{
+    return board_is_outranked(caller->ring->board, caller->call.rank, caller->now)
+               ? OUTRANKED_CHEAP_NS
+               : CROWDED_CHEAP_NS;
+}
+
+/* If the daemon has died with a part of the loop, the rest is in vain. */
+static bool should_step_aside(const struct caller *caller)
+{
+    if (caller->cpu_ns <= 2 * OUTRANKED_CHEAP_NS)
+        return false;
+    if (!session_has_open_ring(caller->call.session))
+        return board_is_orphaned(caller->ring->board) &&
+               !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
+    return is_crowded(caller) &&
+           pace_exceeds(caller->pace, caller->front.left, crowded_cheap_ns(caller));
+}
+
+/* Runs chunks, and offers the rest once they have taken `alone_ns`. */
+static void run_chunks(struct caller *caller, uint64_t alone_ns)
+{
+    for (uint32_t units; caller->front.left && (units = take_chunk(caller));) {
+        if (!caller->offered && caller->front.left && caller->cpu_ns >= alone_ns) {
+            offer(caller, true, true);
+            caller->serial.stop = &caller->call.slot->stop;
+            caller->now = now_ns();
+        }
+        const bool goes_on = run_chunk(caller, units);
+        time_chunk(caller, units);
+        if (!goes_on || (caller->offered && should_step_aside(caller)))
+            break;
+    }
+}
+
+/* For a loop that should cost `expected_ns`, which is too little to share even on idle CPUs. */
+static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
+{
+    const struct streak last = caller->streak;
+    const bool follows = last.callback == caller->call.callback, is_timed = !follows || !last.holds;
+    if (is_timed)
+        look_at_clock(caller);
+    const uint32_t units = take_alone(caller, MAX(caller->front.left / TRIAL_PARTS, 1));
+    const bool goes_on = run_chunk(caller, units);
+    if (is_timed)
+        time_chunk(caller, units);
+    else
+        look_at_clock(caller);
+
+    const bool is_close = follows && caller->now - last.look_ns < 2 * CHEAP_NS;
+    caller->streak = (struct streak){ caller->call.callback, caller->now, is_close };
+    if (is_timed || !is_close) {
+        if (goes_on)
+            run_chunks(caller, 2 * CHEAP_NS);
+        return;
+    }
+    caller->guessed_ns = expected_ns;
+    if (goes_on && caller->front.left)
+        run_chunk(caller, take_alone(caller, caller->front.left));
+}
+
+/* Returns the status of the pool's part, and leaves the result NULL if it had none. */
+static int await_pools_part(struct caller *caller, bool failed, struct error *error)
+{
+    struct call *call = &caller->call;
+    if (failed && caller->offered)
+        atomic_store_explicit(&call->slot->stop, 1, memory_order_relaxed);
+    if (caller->offered && caller->front.left && !failed)
+        return await(caller, 0, error);
+    if (caller->offered && !slot_withdraw(call->slot)) {
+        /* The pool is in its last chunk, which was sized to end with the caller's. */
+        const uint64_t spin_ns = caller->ring->board->spin_ns;
+        return await(caller, is_crowded(caller) ? MIN(spin_ns, CROWDED_SPIN_NS) : spin_ns, error);
+    }
+    if (!failed)
+        forecast_learn(&call->callback->forecast, call->indices, caller->cpu_ns);
+    return 0;
+}
+
+static int end_helping(struct caller *caller, struct error *error)
+{
+    struct work *work = &caller->work;
+    frame_leave(&caller->serial.frame);
+    int r = await_pools_part(caller, work_status(work), error);
+    if (work_status(work) && r != -ECONNRESET)
+        r = work_describe(work, error);
+
+    if (r == 0 && caller->call.result_size && caller->result)
+        work->routine->entry.combine(&work->view, caller->accumulator, caller->result);
+    caller->result = caller->accumulator;
+    if (work->locker_count) { /* All else is as it was set up. */
+        work_deinit(work);
+        caller->has_work = false;
+    }
+    thread_state_restore(&caller->thread_state);
+    return r;
+}
+
+/* A deterministic tree has no place for a prefix whose length depends on timing. */
+static bool may_help(const struct caller *caller)
+{
+    const struct job_spec *spec = &caller->order.spec;
+    const struct routine *routine = caller->call.routine;
+    return caller->call.may_help && !routine->entry.nested && !spec->max_workers &&
+           !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0))) &&
+           (!(routine->traits & TRAIT_USES_CXX_LOCALE) || local_code_has_classic_locale());
+}
+
+/* Runs what it should of the loop; or returns false, if all of it is better left to the pool. */
+static bool help(struct caller *caller)
+{
+    const uint64_t most_ns = call_expected_ns(&caller->call, true);
+    if (most_ns && most_ns < CHEAP_NS && caller->call.indices &&
+        !(caller->order.spec.flags & (JOB_FIXED_SPLIT | JOB_DETERMINISTIC))) {
+        begin_helping(caller);
+        run_cheap_chunks(caller, most_ns);
+        return true;
+    }
+
+    const struct board *board = caller->ring->board;
+    const uint64_t last_ns =
+        atomic_load_explicit(&caller->counts->last_call_ns, memory_order_relaxed);
+    look_at_clock(caller);
+    const bool crowded = is_crowded(caller);
+    const bool cold = caller->now - last_ns > board->spin_ns && board_is_asleep(board);
+    const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : cold ? COLD_CHEAP_NS : CHEAP_NS;
+    /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
+    const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
+    const bool cheap = expected_ns && expected_ns < cheap_ns;
+    if (crowded && !cheap)
+        return false;
+    begin_helping(caller);
+    run_chunks(caller, cheap ? 2 * cheap_ns : 0);
+    return true;
+}
+
+/* -ESHUTDOWN: the daemon is leaving or has gone, and nothing of the job has run. */
+static int run_in_ring(struct caller *caller, struct error *error)
+{
+    if (!may_help(caller))
+        look_at_clock(caller);
+    else if (help(caller))
+        return end_helping(caller, error);
+    const uint64_t spin_ns = call_spin_ns(&caller->call, caller->now);
+    offer(caller, false, spin_ns > 0);
+    if (!session_has_open_ring(caller->call.session) && slot_withdraw(caller->call.slot))
+        return -ESHUTDOWN;
+    const int r = await(caller, spin_ns, error);
+    return r == -ECONNRESET && slot_withdraw(caller->call.slot) ? -ESHUTDOWN : r;
+}
+
+static int run_over_socket(struct caller *caller, struct error *error)
+{
+    if (caller->call.slot) {
+        pthread_mutex_lock(&caller->client->lock);
+        caller_give_up_slot(caller);
+        pthread_mutex_unlock(&caller->client->lock);
+    }
+    size_t started;
+    const int r = batch_start(caller->client, &caller->order, 1, true, &started, error);
+    return r < 0 ? r : await(caller, 0, error);
+}
+
+int ws_parallel_for(ws_client *client, const ws_job *job)
+{
+    pthread_testcancel();
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    int r = handle_check(client, error);
+    if (r < 0 || client->is_inline)
+        return r < 0 ? r : inline_call(client, job, NULL, error);
+    if (job && job->struct_size >= sizeof *job && job->timeout_ms)
+        return submit_and_wait(client, job, error);
+
+    struct caller *caller;
+    pthread_mutex_lock(&client->lock);
+    r = caller_begin(client, job, &caller, error);
+    pthread_mutex_unlock(&client->lock);
+    if (r != 0)
+        return r;
+    if (caller->call.indices || caller->call.result_size || (job && job->after_count))
+        r = caller->call.slot ? run_in_ring(caller, error) : -ESHUTDOWN;
+    if (r == -ESHUTDOWN)
+        r = run_over_socket(caller, error);
+
+    pthread_mutex_lock(&client->lock);
+    caller_end(caller, r == 0);
+    pthread_mutex_unlock(&client->lock);
+    return r;
+}

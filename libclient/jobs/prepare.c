@@ -1,0 +1,193 @@
+/* From a user's ws_job to a call: the library's checks, and the holding of its ranges. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "libclient/handle/future.h"
+#include "libclient/memory/copy.h"
+
+/* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point. */
+static_assert(WS_OFFLOAD == JOB_OFFLOAD && WS_FIXED_SPLIT == JOB_FIXED_SPLIT &&
+                  WS_DETERMINISTIC == JOB_DETERMINISTIC && WS_MAX_ARGS_SIZE == JOB_MAX_ARGS_SIZE &&
+                  WS_MAX_RESULT_SIZE == JOB_MAX_RESULT_SIZE && WS_MAX_AFTER == JOB_MAX_AFTER,
+              "jobs cross to the daemon as they are");
+/* NOLINTEND(misc-redundant-expression) */
+
+#define MAX_STRUCT_SIZE 4096
+
+/* A program built against a later header is welcome, so long as it leaves the new fields zero. */
+int job_check_struct(const ws_job *job, struct error *error)
+{
+    if (!job || job->struct_size < sizeof *job || job->struct_size > MAX_STRUCT_SIZE)
+        return fail(error, -EINVAL, "the job is NULL, or was not made with WS_JOB()");
+    if (sets_unknown_fields(job, sizeof *job, job->struct_size))
+        return fail(error, -EINVAL,
+                    "the job sets fields that libwsclient " PACKAGE_VERSION
+                    " lacks; upgrade the library");
+    if (job->args_size && !job->args)
+        return fail(error, -EINVAL, "the job has an args_size, but its args are NULL");
+    if (job->range_count && !job->ranges)
+        return fail(error, -EINVAL, "the job has a range_count, but its ranges are NULL");
+    if (job->after_count && !job->after)
+        return fail(error, -EINVAL, "the job has an after_count, but its `after` is NULL");
+    if (job->result && !job->result_size)
+        return fail(error, -EINVAL, "the job has a result, but its result_size is 0");
+    if (job->flags & JOB_FOREACH_FLAGS)
+        return fail(error, -EINVAL, "the job has unknown flags: %#" PRIx64, job->flags);
+    if (job->timeout_ms < 0)
+        return fail(error, -EINVAL, "timeout_ms is negative; 0 means no limit");
+    return 0;
+}
+
+static int check_purpose(const ws_job *job, const struct routine *routine,
+                         const struct purpose *purpose, struct error *error)
+{
+    const char *name = routine->entry.name;
+    if (purpose->is_foreach && routine->kind != KIND_EACH)
+        return fail(error, -EINVAL, "ws_parallel_foreach() needs an .each callback, unlike '%s'",
+                    name);
+    if (!purpose->is_foreach && routine->kind == KIND_EACH)
+        return fail(error, -EINVAL, "'%s' is an .each callback, for ws_parallel_foreach()", name);
+    if (!purpose->is_foreach && job->sink)
+        return fail(error, -EINVAL, "only a foreach can have a sink");
+    return 0;
+}
+
+static int check_after(const ws_client *client, const ws_job *job, struct error *error)
+{
+    for (size_t i = 0; i < job->after_count; i++) {
+        const ws_future *future = job->after[i];
+        if (!future || future->client != client)
+            return fail(error, -EINVAL, "after[%zu] is not a future of this client", i);
+        const int r = future_check(future, error);
+        if (r < 0)
+            return r;
+        if (future->call.is_overdue) /* The daemon may not know it, or may let it succeed. */
+            return future_report(future, error);
+    }
+    return 0;
+}
+
+/* A copy that is written back would undo what the job had written to the buffer beneath it. */
+static int check_copies(const ws_job *job, const struct routine *routine, struct error *error)
+{
+    const ws_range *ranges = job->ranges;
+    for (size_t i = 0; i < job->range_count; i++)
+        for (size_t j = 0; ranges[i].flags & WS_COPY_OUT && j < job->range_count; j++)
+            if (!ranges[j].flags && !routine->entry.ranges[j].readonly && ranges[i].size &&
+                ranges[j].size && ranges_overlap(&ranges[i], &ranges[j]))
+                return fail(error, -EINVAL,
+                            "range %zu has WS_COPY_OUT and overlaps range %zu, which the callback "
+                            "may write; a buffer from ws_alloc() needs no copy",
+                            i, j);
+    return 0;
+}
+
+static int hold_range(ws_client *client, struct order *order, size_t index, const ws_range *range,
+                      struct error *error)
+{
+    struct call *call = order->call;
+    struct range_ref *ref = &order->spec.ranges[index];
+    *ref = (struct range_ref){ .size = range->size };
+    order->ranges[index] = (ws_range){ 0 };
+    if (range->flags & ~(WS_COPY_IN | WS_COPY_OUT))
+        return fail(error, -EINVAL, "range %zu has unknown flags: %#x", index, range->flags);
+    if (range->size == 0)
+        return job_spec_check_range(&order->spec, call->routine, index, 0, 0, false, error);
+
+    void *data = range->data;
+    struct allocation *buffer = NULL;
+    const int r = range->flags ? copy_begin(client, order, index, range, &buffer, error) : 0;
+    if (r < 0)
+        return r;
+    if (buffer)
+        data = allocation_data(buffer);
+    else if (!(buffer = heap_hold(&client->heap, data)))
+        return fail(error, -EINVAL,
+                    "range %zu is not in a shared buffer: %p has been freed, or is not from this "
+                    "client's ws_alloc() or ws_map_file(); ordinary memory needs a WS_COPY flag",
+                    index, data);
+    call->held[call->held_count++] = buffer;
+    order->ranges[index] = (ws_range){ data, range->size, 0 };
+    if (buffer->region->is_parents)
+        return fail(error, -EINVAL,
+                    "range %zu is in a buffer from before fork(); a child has only those allocated "
+                    "with WS_INHERIT",
+                    index);
+    ref->offset = (uint64_t)((char *)data - buffer->region->data);
+    return job_spec_check_range(&order->spec, call->routine, index, buffer->offset, buffer->size,
+                                buffer->region->readonly, error);
+}
+
+/* Field by field: the arrays are most of the struct, and mostly unused. */
+static void fill_order(struct order *order, struct call *call, const ws_job *job,
+                       const struct purpose *purpose)
+{
+    order->call = call;
+    order->args = job->args;
+    order->after = job->after;
+    order->after_count = job->after_count;
+    order->stream_session = purpose->stream_session;
+    struct job_spec *spec = &order->spec;
+    spec->callback = 0;
+    spec->begin = job->begin;
+    spec->end = job->end;
+    spec->min_grain = job->min_grain;
+    spec->flags = (job->flags & ~(uint64_t)WS_NOTIFY) | purpose->flags;
+    spec->args_size = job->args_size;
+    spec->result_size = job->result_size;
+    spec->max_workers = job->max_workers;
+    spec->rank = rank_of(job->priority);
+    spec->name = 0;
+    spec->stream = purpose->stream;
+    spec->range_count = job->range_count;
+}
+
+/* Dependencies, time limits and notices are all the control thread's business. */
+static bool fits_in_slot(const ws_job *job, const struct call *call)
+{
+    return job->args_size <= SLOT_ARGS_SIZE && call->result_size <= SLOT_RESULT_SIZE &&
+           !job->after_count && !job->timeout_ms && !(job->flags & WS_NOTIFY) &&
+           call->routine->kind != KIND_EACH;
+}
+
+int call_prepare(ws_client *client, const ws_job *job, const struct purpose *purpose,
+                 struct call *call, struct order *order, struct error *error)
+{
+    memset(call, 0, offsetof(struct call, held));
+    int r = job_check_struct(job, error);
+    if (r < 0)
+        return r;
+    call->callback = table_find(&client->callbacks, (uint32_t)job->callback);
+    if (job->callback != (call->callback ? call->callback->id : 0))
+        return fail(error, -EINVAL,
+                    "the job's callback, %#" PRIx64 ", is not from this client's ws_resolve()",
+                    job->callback);
+    fill_order(order, call, job, purpose);
+    call->limit_ns = purpose->limit_ns ? purpose->limit_ns : job_limit_ns(job);
+    call->routine =
+        call->callback ? &call->callback->routine : routine_without_callback(&order->spec);
+    call->result = job->result;
+    call->result_size = job_spec_result_size(&order->spec, call->routine);
+    call->indices = call->routine->kind != KIND_LOOP ? 1
+                    : job->end > job->begin          ? (uint64_t)job->end - (uint64_t)job->begin
+                                                     : 0;
+
+    r = check_purpose(job, call->routine, purpose, error);
+    if (r == 0)
+        r = job_spec_check(&order->spec, call->routine, job->after_count, error);
+    if (r == 0)
+        r = check_after(client, job, error);
+    if (r == 0)
+        r = check_copies(job, call->routine, error);
+    for (size_t i = 0; r == 0 && i < job->range_count; i++)
+        r = hold_range(client, order, i, &job->ranges[i], error);
+    if (r == 0)
+        r = futures_await_overdue(client, call, error);
+    if (r == 0) {
+        call->rank = (enum rank)order->spec.rank;
+        r = call_bind(client, order, fits_in_slot(job, call), error);
+    }
+    if (r < 0)
+        call_destroy(client, call);
+    return r;
+}

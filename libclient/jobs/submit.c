@@ -1,0 +1,261 @@
+#include "libclient/jobs/submit.h"
+
+#include <inttypes.h>
+
+#include "libclient/handle/cancellation.h"
+#include "libclient/handle/future.h"
+#include "libclient/jobs/future_query.h"
+#include "libclient/jobs/inline.h"
+#include "libclient/jobs/socket_submit.h"
+
+struct submission {
+    ws_client *client;
+    const ws_job *jobs;
+    size_t count;
+    const struct purpose *purpose;
+    bool waits_for_room;
+    struct order *orders;
+};
+
+static const ws_job *job_at(const struct submission *submission, size_t index)
+{
+    const ws_job *jobs = submission->jobs;
+    return index ? (const void *)((const char *)jobs + index * jobs->struct_size) : jobs;
+}
+
+static ws_future *future_of(const struct order *order)
+{
+    return CONTAINER_OF(order->call, ws_future, call);
+}
+
+/* These three need the client's lock, and two of them may drop it. */
+
+static int prepare(const struct submission *submission, size_t index, struct error *error)
+{
+    ws_client *client = submission->client;
+    const ws_job *job = job_at(submission, index);
+    struct order *order = &submission->orders[index];
+    ws_future *future;
+    int r = future_new(client, &future, error);
+    if (r < 0)
+        return r;
+    r = call_prepare(client, job, submission->purpose, &future->call, order, error);
+    if (r == 0) {
+        order->spec.name = future->name;
+        future->user_data = job->user_data;
+        if (job->flags & WS_NOTIFY)
+            future_want_notice(future);
+    }
+    if (r < 0)
+        future_destroy(future);
+    return r;
+}
+
+static void discard(const struct order *orders, size_t count)
+{
+    while (count--)
+        future_destroy(future_of(&orders[count]));
+}
+
+static int prepare_all(const struct submission *submission, struct error *error)
+{
+    const uint64_t most = submission->client->session->max_jobs;
+    if (submission->count > most)
+        return fail(error, -E2BIG,
+                    "a batch of %zu jobs is over the daemon's limit, client-jobs = %" PRIu64,
+                    submission->count, most);
+    futures_reap(submission->client, 2 * submission->count);
+    for (size_t i = 0; i < submission->count; i++) {
+        const int r = prepare(submission, i, error);
+        if (r < 0) {
+            if (submission->count > 1)
+                error_prefix(error, "job %zu: ", i);
+            discard(submission->orders, i);
+            return r;
+        }
+    }
+    /* Another thread may have found a new daemon meanwhile, and they must all go to the same. */
+    const int r =
+        calls_rebind(submission->client, submission->orders, submission->count, false, error);
+    if (r < 0)
+        discard(submission->orders, submission->count);
+    return r;
+}
+
+static void run_inline(const struct submission *submission)
+{
+    for (size_t i = 0; i < submission->count; i++) {
+        ws_future *future = future_of(&submission->orders[i]);
+        struct error error;
+        const int status = inline_run(job_at(submission, i), &submission->orders[i], NULL,
+                                      &future->result, &error);
+        pthread_mutex_lock(&submission->client->lock);
+        future_settle(future, status, &error);
+        pthread_mutex_unlock(&submission->client->lock);
+    }
+}
+
+/* Returns a failure only if it `may_refuse` and none has started. Otherwise the futures have it. */
+static int start_over_socket(const struct submission *submission, bool may_refuse,
+                             struct error *error)
+{
+    ws_client *client = submission->client;
+    struct order *orders = submission->orders;
+    size_t started;
+    const int r =
+        batch_start(client, orders, submission->count, submission->waits_for_room, &started, error);
+    const bool refuses = r < 0 && may_refuse && !started;
+    if (refuses) {
+        pthread_mutex_lock(&client->lock);
+        discard(orders, submission->count);
+        pthread_mutex_unlock(&client->lock);
+        return r;
+    }
+    for (size_t i = 0; i < submission->count; i++) {
+        ws_future *future = future_of(&orders[i]);
+        if (orders[i].ticket && r < 0 && i >= started) {
+            pthread_mutex_lock(&client->lock);
+            future_settle(future, r, error);
+            pthread_mutex_unlock(&client->lock);
+        } else if (orders[i].ticket) {
+            future->known_to = future->call.session->serial;
+        }
+        if (orders[i].ticket && r == -ETIME && i < started) {
+            pthread_mutex_lock(&client->lock);
+            future_give_up(future, error);
+            pthread_mutex_unlock(&client->lock);
+        }
+        orders[i].ticket = NULL;
+    }
+    return 0;
+}
+
+/* Gives tickets to those that no worker has taken. Returns whether that is all of them. */
+static bool take_back(const struct submission *submission)
+{
+    size_t taken = 0;
+    pthread_mutex_lock(&submission->client->lock);
+    for (size_t i = 0; i < submission->count; i++) {
+        struct order *order = &submission->orders[i];
+        if (!order->call->slot || !slot_withdraw(order->call->slot))
+            continue;
+        future_of(order)->known_to = 0;
+        call_give_up_slot(order);
+        taken++;
+    }
+    pthread_mutex_unlock(&submission->client->lock);
+    return taken == submission->count;
+}
+
+static int start_in_ring(const struct submission *submission, struct error *error)
+{
+    struct session *session = NULL;
+    unsigned ranks = 0;
+    for (size_t i = 0; i < submission->count; i++) {
+        const struct order *order = &submission->orders[i];
+        const struct call *call = order->call;
+        if (!call->slot)
+            continue;
+        const struct offer offer = {
+            .spec = &order->spec,
+            .args = order->args,
+            .expected_ns = call_expected_ns(call, true),
+            .caller_seat = NO_SEAT,
+            .waiter_seat = NO_SEAT,
+        };
+        session = call->session;
+        future_of(order)->known_to = session->serial;
+        ring_offer(&session->ring, call->slot, &offer);
+        ranks |= 1U << call->rank;
+    }
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        if (ranks & 1U << rank)
+            ring_notify(&session->ring, rank, NO_SEAT);
+    return !session || session_has_open_ring(session)
+               ? 0
+               : start_over_socket(submission, take_back(submission), error);
+}
+
+/* From then on another thread may take the future and free it. */
+static void arm(ws_future *future)
+{
+    ws_client *client = future->client;
+    pthread_mutex_lock(&client->lock);
+    future_settle_if_ended(future); /* In case the end of its session has been noticed already. */
+    notices_arm(&client->notices, &future->notice);
+    pthread_mutex_unlock(&client->lock);
+}
+
+static int submit(struct submission submission, ws_future **out, struct error *error)
+{
+    ws_client *client = submission.client;
+    const size_t count = submission.count;
+    CLEANUP(freep) struct order *orders = submission.orders = malloc(count * sizeof *orders);
+    if (!orders)
+        return fail_memory(error);
+
+    pthread_mutex_lock(&client->lock);
+    int r = prepare_all(&submission, error);
+    pthread_mutex_unlock(&client->lock);
+    if (r == 0 && client->is_inline)
+        run_inline(&submission);
+    else if (r == 0 && (r = start_over_socket(&submission, true, error)) == 0)
+        r = start_in_ring(&submission, error);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; i < count; i++) {
+        if (out)
+            out[i] = future_of(&orders[i]);
+        else
+            ws_future_free(future_of(&orders[i]));
+    }
+    for (size_t i = 0; out && i < count; i++)
+        if (future_of(&orders[i])->notifies)
+            arm(future_of(&orders[i]));
+    return 0;
+}
+
+int submit_part(ws_client *client, const ws_job *job, const struct purpose *purpose,
+                ws_future **out, struct error *error)
+{
+    return submit((struct submission){ client, job, 1, purpose, true, NULL }, out, error);
+}
+
+int submit_and_wait(ws_client *client, const ws_job *job, struct error *error)
+{
+    int r = job_check_struct(job, error);
+    if (r < 0)
+        return r;
+    ws_job own = *job;
+    own.struct_size = sizeof own;
+    own.flags &= ~(uint64_t)WS_NOTIFY;
+    ws_future *future;
+    if ((r = submit_part(client, &own, &(struct purpose){ 0 }, &future, error)) < 0)
+        return r;
+    r = wait_out(future, -1);
+    ws_future_free(future);
+    return r;
+}
+
+int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_future **out)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    int r = handle_check(client, error);
+    if (r == 0 && count > JOB_MAX_PLACE)
+        r = fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", count,
+                 JOB_MAX_PLACE);
+    if (r == 0 && count)
+        r = submit((struct submission){ client, jobs, count, &(struct purpose){ 0 }, false, NULL },
+                   out, error);
+    /* Not sooner, since `out` may be where the job's `after` points. */
+    for (size_t i = 0; r < 0 && out && i < count; i++)
+        out[i] = NULL;
+    return r;
+}
+
+int ws_submit(ws_client *client, const ws_job *job, ws_future **out)
+{
+    return ws_submit_batch(client, job, 1, out);
+}

@@ -1,0 +1,266 @@
+/* The ways to learn that a job has ended: waiting for it, for any of several, or for a notice. */
+#include "libclient/handle/cancellation.h"
+#include "libclient/handle/future.h"
+#include "libclient/jobs/socket_submit.h"
+
+/* A long wait is cut into slices. Between them the thread holds nothing, and may be cancelled. */
+#define SLICE_NS (100 * MILLISECOND)
+
+struct any {
+    ws_future *const *futures;
+    size_t count;
+    size_t index; /* Of the first that has ended. */
+    ws_client *client;
+};
+
+static uint64_t deadline_of(int timeout_ms)
+{
+    return timeout_ms < 0 ? NO_DEADLINE : deadline_after((uint64_t)timeout_ms);
+}
+
+static int fail_unended(int r, int timeout_ms, struct error *error)
+{
+    if (r == -ETIMEDOUT)
+        return fail(error, r, "nothing ended in %d ms, and the work goes on", timeout_ms);
+    return r == -EINTR ? fail(error, r, "a signal ended the wait, and the work goes on") : r;
+}
+
+/* Calls `wait` for one slice after another, for as long as that gives -ETIMEDOUT. */
+static int wait_in_slices(int (*wait)(void *what, uint64_t deadline_ns, struct error *error),
+                          void *what, int timeout_ms, struct error *error)
+{
+    const uint64_t deadline = deadline_of(timeout_ms);
+    for (;;) {
+        pthread_testcancel();
+        DISABLE_CANCELLATION;
+        const uint64_t slice_end = now_ns() + SLICE_NS;
+        const int r = wait(what, MIN(deadline, slice_end), error);
+        if (r != -ETIMEDOUT || deadline <= slice_end)
+            return fail_unended(r, timeout_ms, error);
+    }
+}
+
+/* Needs the client's lock, and drops it while it waits. */
+static int await(ws_future *future, uint64_t deadline_ns, struct error *error)
+{
+    ws_client *client = future->client;
+    struct call *call = &future->call;
+    future->waiters++;
+    pthread_mutex_unlock(&client->lock);
+
+    const uint64_t now = now_ns(), spin_ns = now < deadline_ns ? call_spin_ns(call, now) : 0;
+    const int r =
+        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(call, deadline_ns, error);
+
+    pthread_mutex_lock(&client->lock);
+    future->waiters--;
+    future_settle_if_ended(future);
+    return r;
+}
+
+/* The daemon keeps a job's time limit, unless it is stopped. Needs the client's lock. */
+static void enforce_limit(ws_future *future)
+{
+    struct error error;
+    if (!future->settled && future->call.limit_ns != NO_DEADLINE &&
+        now_ns() >= future->call.limit_ns &&
+        link_check_answers(&future->call.session->link, &error) < 0)
+        future_give_up(future, &error);
+}
+
+static int report_and_deliver(ws_future *future, struct error *error)
+{
+    if (future->status == 0)
+        call_deliver(future->client, &future->call, future->result);
+    return future_report(future, error);
+}
+
+/* Returns 0 once the future has settled, whatever its status. */
+static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
+{
+    ws_future *future = what;
+    ws_client *client = future->client;
+    pthread_mutex_lock(&client->lock);
+    int r = future_settle_if_ended(future) ? 0 : await(future, deadline_ns, error);
+    enforce_limit(future);
+    r = future->settled ? 0 : r;
+    pthread_mutex_unlock(&client->lock);
+    return r;
+}
+
+int ws_wait(ws_future *future, int timeout_ms)
+{
+    struct error *error = thread_error();
+    int r = future_check(future, error);
+    if (r < 0)
+        return r;
+    ws_client *client = future->client;
+    if (!client)
+        return report_and_deliver(future, error);
+    if ((r = wait_in_slices(wait_for_one, future, timeout_ms, error)) < 0)
+        return r;
+
+    DISABLE_CANCELLATION;
+    pthread_mutex_lock(&client->lock);
+    r = report_and_deliver(future, error);
+    pthread_mutex_unlock(&client->lock);
+    return r;
+}
+
+/* The static functions that follow need the client's lock, but for this one. */
+static bool has_one_ended(const void *context)
+{
+    struct any *any = (struct any *)context;
+    for (any->index = 0; any->index < any->count; any->index++) {
+        const ws_future *future = any->futures[any->index];
+        if (future && (call_has_ended(&future->call) || ticket_is_answered(&future->shadow)))
+            return true;
+    }
+    return false;
+}
+
+static bool has_one_settled(struct any *any)
+{
+    for (any->index = 0; any->index < any->count; any->index++) {
+        ws_future *future = any->futures[any->index];
+        if (future && !future_settle_if_ended(future))
+            enforce_limit(future);
+        if (future && future->settled)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * No thread can sleep on many slots and the socket at once, so each end is sent by socket. If the
+ * daemon refuses that, the ends are only seen between slices.
+ */
+static int cast_shadows(struct link *link, const struct any *any, struct error *error)
+{
+    CLEANUP(freep) struct order *orders = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *orders);
+    size_t count = 0;
+    int r = orders ? 0 : fail_memory(error);
+    for (size_t i = 0; r == 0 && i < any->count; i++) {
+        ws_future *future = any->futures[i];
+        if (!future || !future->call.slot || future->shadow.id)
+            continue;
+        if (link_expect(link, &future->shadow, UINT64_MAX) < 0)
+            r = fail_memory(error);
+        else
+            orders[count++] = (struct order){ .ticket = &future->shadow,
+                                              .after = &any->futures[i],
+                                              .after_count = 1,
+                                              .spec.rank = future->call.rank };
+    }
+    uint64_t post = 0;
+    if (r == 0 && count)
+        r = batch_post(link, orders, count, &post, error);
+    for (size_t i = 0; i < count; i++) {
+        if (r < 0)
+            link_forget(link, orders[i].ticket);
+        else
+            (*orders[i].after)->last_post = post;
+    }
+    return r;
+}
+
+static void add_waiters(const struct any *any, int step)
+{
+    for (size_t i = 0; i < any->count; i++)
+        if (any->futures[i])
+            any->futures[i]->waiters += (unsigned)step;
+}
+
+static int await_any(ws_client *client, struct any *any, uint64_t deadline, struct error *error)
+{
+    struct link *link = &client->session->link; /* Those of earlier sessions have all settled. */
+    int r = cast_shadows(link, any, error);
+    if (r == 0) {
+        add_waiters(any, 1);
+        pthread_mutex_unlock(&client->lock);
+        r = link_await(link, has_one_ended, any, deadline, error);
+        pthread_mutex_lock(&client->lock);
+        add_waiters(any, -1);
+    }
+    if (r < 0 && !link_was_lost(r))
+        return r;
+
+    /* A shadow can be a moment ahead of its slot. And with the daemon gone, every job has ended. */
+    for (size_t i = any->count; r < 0 && i-- > 0;)
+        any->index = any->futures[i] ? i : any->index;
+    ws_future *future = any->futures[any->index];
+    r = future_settle_if_ended(future) ? 0 : await(future, deadline, error);
+    return future->settled ? 0 : r;
+}
+
+static int wait_for_any(void *what, uint64_t deadline_ns, struct error *error)
+{
+    struct any *any = what;
+    pthread_mutex_lock(&any->client->lock);
+    const int r = has_one_settled(any) ? 0 : await_any(any->client, any, deadline_ns, error);
+    pthread_mutex_unlock(&any->client->lock);
+    return r;
+}
+
+int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index)
+{
+    struct error *error = thread_error();
+    struct any any = { futures, futures ? count : 0, 0, NULL };
+    while (any.index < any.count && !futures[any.index])
+        any.index++;
+    if (any.index == any.count || !index)
+        return fail(error, -EINVAL, "there is no future to wait for, or `index` is NULL");
+    ws_client *client = any.client = futures[any.index]->client;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        if (futures[i])
+            r = futures[i]->client == client
+                    ? future_check(futures[i], error)
+                    : fail(error, -EINVAL, "future %zu is another client's", i);
+
+    if (client && r == 0)
+        r = wait_in_slices(wait_for_any, &any, timeout_ms, error);
+    if (r == 0)
+        *index = any.index;
+    return r;
+}
+
+int ws_completion_fd(ws_client *client)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    const int r = handle_check(client, error);
+    return r < 0 ? r : notices_fd(&client->notices, error);
+}
+
+/* A socket that has ended would stay readable. The next job that is submitted brings another. */
+static void read_completions(ws_client *client)
+{
+    struct session *session = handle_hold_session(client);
+    link_drain(&session->link, 0);
+    pthread_mutex_lock(&client->lock);
+    if (session == client->session && link_has_ended(&session->link)) {
+        futures_notice_end(client);
+        notices_watch(&client->notices, -1, NULL);
+    }
+    session_unref(session);
+    pthread_mutex_unlock(&client->lock);
+}
+
+int ws_next_completed(ws_client *client, ws_future **out)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    const int r = handle_check(client, error);
+    if (r < 0)
+        return r;
+    if (!out)
+        return fail(error, -EINVAL, "`out` is NULL");
+    struct notice *notice = notices_take(&client->notices);
+    if (!notice) {
+        read_completions(client);
+        notice = notices_take(&client->notices);
+    }
+    *out = notice ? CONTAINER_OF(notice, ws_future, notice) : NULL;
+    return notice != NULL;
+}

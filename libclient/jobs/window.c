@@ -1,0 +1,296 @@
+#include "libclient/jobs/window.h"
+
+#include "libclient/handle/cancellation.h"
+#include "libclient/jobs/future_query.h"
+#include "libclient/jobs/stream_io.h"
+#include "libclient/jobs/submit.h"
+
+/* What a batch should cost: enough to hide the caller's wake-up, yet little at the end. */
+#define BATCH_TARGET_NS (500 * MICROSECOND)
+
+#define BATCH_BYTES        (256U << 10)
+#define BATCHES_PER_WORKER 4
+
+/* One place in the window. Its buffers are reused, and grow when they prove too small. */
+struct parcel {
+    struct records items;
+    ws_range output;
+    /* The items that are still to be run: their first index, their number, and where they start. */
+    int64_t first;
+    uint64_t count;
+    size_t offset;
+
+    ws_future *future;
+    struct {
+        uint64_t in_range, spilled; /* Bytes of output. */
+        uint64_t items_left;        /* Only a daemon that lets batches end early sets this. */
+    } result;
+    uint8_t *spill; /* Once it has been fetched. */
+};
+
+static struct parcel *parcel_at(const struct window *window, uint64_t number)
+{
+    return &window->parcels[number % window->size];
+}
+
+/*
+ * The buffer is made known to the daemon by the batch that uses it, within that one's time limit.
+ */
+static int grow(ws_client *client, void **buffer, size_t *size, size_t needed, struct error *error)
+{
+    if (*size >= needed)
+        return 0;
+    ws_free(client, *buffer);
+    struct allocation *allocation;
+    pthread_mutex_lock(&client->lock);
+    const int r = heap_alloc(&client->heap, needed, false, &allocation, error);
+    *buffer = r == 0 ? allocation_data(allocation) : NULL;
+    pthread_mutex_unlock(&client->lock);
+    *size = r == 0 ? needed : 0;
+    return r;
+}
+
+static int fetch_spill(struct parcel *parcel, struct error *error)
+{
+    const size_t size = parcel->result.spilled;
+    if (!size || parcel->spill)
+        return 0;
+    CLEANUP(freep) uint8_t *bytes = malloc(size);
+    if (!bytes)
+        return fail_memory(error);
+    Wsd__ReadSpill read = WSD__READ_SPILL__INIT;
+    WIRE_SET(&read, name, parcel->future->name);
+    Wsd__Request *request = REQUEST(READ_SPILL, read_spill, &read);
+    for (read.has_offset = true; read.offset < size;) {
+        CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
+        const int r =
+            future_call(parcel->future, request, WSD__REPLY__BODY_SPILL, &reply, false, error);
+        if (r < 0)
+            return r;
+        const ProtobufCBinaryData piece = reply->spill->data;
+        if (piece.len == 0 || piece.len > size - read.offset)
+            return fail(error, -EPROTO, "the daemon has lost a batch's output");
+        memcpy(bytes + read.offset, piece.data, piece.len);
+        read.offset += piece.len;
+    }
+    parcel->spill = bytes;
+    bytes = NULL;
+    return 0;
+}
+
+/* Output that waits in the daemon for its turn counts against the client's quota there. */
+static int fetch_all_spills(const struct window *window, struct error *error)
+{
+    int r = 0;
+    for (uint64_t number = window->retired; r == 0 && number < window->sent; number++) {
+        struct parcel *parcel = parcel_at(window, number);
+        if (parcel->future && wait_out(parcel->future, -1) == 0)
+            r = fetch_spill(parcel, error);
+    }
+    return r;
+}
+
+static void forget_batch(struct parcel *parcel)
+{
+    ws_future_free(parcel->future);
+    free(parcel->spill);
+    parcel->future = NULL;
+    parcel->spill = NULL;
+}
+
+static int submit_batch(const struct window *window, struct parcel *parcel, struct error *error)
+{
+    const struct stream *stream = window->stream;
+    const ws_range ranges[] = {
+        WS_RANGE(parcel->items.data + parcel->offset, parcel->items.used - parcel->offset),
+        parcel->output,
+    };
+    const struct purpose purpose = stream_batch_purpose(stream);
+    /* Under a limit, it is the window that keeps to it, and a batch must not add to that. */
+    const ws_job batch =
+        WS_JOB(.begin = parcel->first, .end = parcel->first + (int64_t)parcel->count,
+               .ranges = ranges, .range_count = 2, .result = &parcel->result,
+               .result_size = (purpose.flags & JOB_MAY_END_EARLY ? 3 : 2) * sizeof(uint64_t),
+               .priority = stream->job.priority, .max_workers = stream->job.max_workers != 0);
+    forget_batch(parcel);
+    parcel->result.items_left = 0;
+    return submit_part(stream->client, &batch, &purpose, &parcel->future, error);
+}
+
+/* A suspended stream has run all items before this one. Earlier batches may have been refused. */
+static int64_t first_not_run(const struct window *window, const struct parcel *refused)
+{
+    for (uint64_t number = window->retired; number < window->sent; number++) {
+        const struct parcel *parcel = parcel_at(window, number);
+        if (!parcel->future || wait_out(parcel->future, -1) != 0)
+            return parcel->first;
+    }
+    return refused->first;
+}
+
+static int start_batch(struct window *window, struct parcel *parcel, struct error *error)
+{
+    int r = submit_batch(window, parcel, error);
+    if (r == -EDQUOT && (r = fetch_all_spills(window, error)) == 0)
+        r = submit_batch(window, parcel, error);
+    while ((r == -ECANCELED || r == -ECONNRESET) && stream_was_suspended(window->stream)) {
+        if ((r = stream_resume(window->stream, first_not_run(window, parcel), error)) < 0)
+            return r;
+        r = submit_batch(window, parcel, error);
+    }
+    window->batch_failed = r < 0;
+    return r;
+}
+
+/* A batch that went by the ring learns only now that the daemon has refused it. */
+static int await_batch(struct window *window, struct parcel *parcel, struct error *error)
+{
+    int r = wait_out(parcel->future, -1);
+    if (r == -EDQUOT && (r = fetch_all_spills(window, error)) == 0 &&
+        (r = start_batch(window, parcel, error)) == 0)
+        r = wait_out(parcel->future, -1);
+    window->batch_failed = r != 0;
+    return r;
+}
+
+static int deliver(const struct window *window, struct parcel *parcel, struct error *error)
+{
+    const ws_job *job = &window->stream->job;
+    const size_t used = MIN(parcel->result.in_range, parcel->output.size);
+    const size_t spilled = job->sink ? parcel->result.spilled : 0;
+    int r = spilled ? fetch_spill(parcel, error) : 0;
+    if (r == 0)
+        r = sink_records(job, (struct records){ parcel->output.data, used, 0 }, error);
+    if (r != 0 || !spilled)
+        return r;
+    r = sink_records(job, (struct records){ parcel->spill, spilled, 0 }, error);
+    return r ? r
+             : grow(window->stream->client, &parcel->output.data, &parcel->output.size,
+                    2 * (used + spilled), error);
+}
+
+/* Never more than a worker's share of the input so far, so that a short one is spread too. */
+static void resize_batches(struct window *window, const struct parcel *parcel, uint64_t items_run)
+{
+    const uint64_t most = window->stream->job.max_prefetch;
+    uint64_t size = items_run * BATCH_TARGET_NS / MAX(parcel->future->cpu_ns, 1);
+    size = MIN(size, (uint64_t)window->next_index / window->workers);
+    window->batch_size = MAX(most ? MIN(size, most) : size, 1);
+}
+
+static void skip_items(struct parcel *parcel, uint64_t count)
+{
+    struct records items = { parcel->items.data, parcel->items.used, parcel->offset };
+    for (uint64_t i = 0; i < count; i++)
+        records_read(&items, &(ws_range){ 0 });
+    parcel->offset = items.used;
+    parcel->first += (int64_t)count;
+    parcel->count -= count;
+}
+
+/* Waits until all of the parcel's items have run, and delivers their output. */
+static int finish_parcel(struct window *window, struct parcel *parcel, struct error *error)
+{
+    for (;;) {
+        int r = await_batch(window, parcel, error);
+        if (r != 0 || (r = deliver(window, parcel, error)) != 0)
+            return r;
+        if (parcel->result.items_left >= parcel->count)
+            return fail(error, -EPROTO, "the daemon has run none of a batch's items");
+        const uint64_t items_run = parcel->count - parcel->result.items_left;
+        resize_batches(window, parcel, items_run);
+        if (items_run == parcel->count)
+            return 0;
+        skip_items(parcel, items_run);
+        if ((r = start_batch(window, parcel, error)) != 0)
+            return r;
+    }
+}
+
+/* Takes the output of the batches that have ended, and waits until at most `most` are under way. */
+static int retire(struct window *window, size_t most, struct error *error)
+{
+    for (; window->retired < window->sent; window->retired++) {
+        struct parcel *parcel = parcel_at(window, window->retired);
+        if (window->sent - window->retired <= most && !future_has_ended(parcel->future, error))
+            return 0;
+        const int r = finish_parcel(window, parcel, error);
+        if (r != 0)
+            return r;
+        forget_batch(parcel);
+        parcel->count = parcel->offset = parcel->items.used = 0;
+    }
+    return 0;
+}
+
+/* Sends the open batch unless it is empty, and then retires batches down to `most`. */
+static int send_batch(struct window *window, size_t most, struct error *error)
+{
+    DISABLE_CANCELLATION;
+    struct parcel *parcel = parcel_at(window, window->sent);
+    if (parcel->count) {
+        parcel->first = window->next_index - (int64_t)parcel->count;
+        int r = grow(window->stream->client, &parcel->output.data, &parcel->output.size,
+                     window->stream->job.sink ? 2 * BATCH_BYTES : 0, error);
+        if (r < 0 || (r = start_batch(window, parcel, error)) < 0)
+            return r;
+        window->sent++;
+    }
+    return retire(window, most, error);
+}
+
+/* Sends the open batch, and sees to it that the next has room for an item of this size. */
+static int make_room(struct window *window, size_t size, struct error *error)
+{
+    DISABLE_CANCELLATION;
+    int r = send_batch(window, window->size - 1, error);
+    struct parcel *parcel = parcel_at(window, window->sent);
+    void *buffer = parcel->items.data;
+    if (r == 0)
+        r = grow(window->stream->client, &buffer, &parcel->items.size,
+                 MAX(record_space(size), BATCH_BYTES), error);
+    parcel->items.data = buffer;
+    return r;
+}
+
+int window_add(struct window *window, ws_range item, struct error *error)
+{
+    struct parcel *parcel = parcel_at(window, window->sent);
+    if (!records_write(&parcel->items, item.data, item.size)) {
+        const int r = make_room(window, item.size, error);
+        if (r != 0)
+            return r;
+        parcel = parcel_at(window, window->sent);
+        records_write(&parcel->items, item.data, item.size);
+    }
+    window->next_index++;
+    return ++parcel->count >= window->batch_size || parcel->items.used >= BATCH_BYTES
+               ? send_batch(window, window->size - 1, error)
+               : 0;
+}
+
+int window_flush(struct window *window, struct error *error)
+{
+    return send_batch(window, 0, error);
+}
+
+int window_init(struct window *window, struct stream *stream, struct error *error)
+{
+    *window = (struct window){ .stream = stream, .batch_size = 1 };
+    window->workers = (uint32_t)ws_worker_count(stream->client);
+    window->size = (size_t)BATCHES_PER_WORKER * window->workers;
+    if (stream->job.max_workers)
+        window->size = MIN(window->size, stream->job.max_workers);
+    window->parcels = calloc(window->size, sizeof *window->parcels);
+    return window->parcels ? 0 : fail_memory(error);
+}
+
+void window_deinit(struct window *window)
+{
+    for (size_t i = 0; window->parcels && i < window->size; i++) {
+        forget_batch(&window->parcels[i]);
+        ws_free(window->stream->client, window->parcels[i].items.data);
+        ws_free(window->stream->client, window->parcels[i].output.data);
+    }
+    free(window->parcels);
+}

@@ -1,0 +1,39 @@
+/*
+ * A module's code in the program's own process, for a caller that helps and for WSD_MODE=inline. A
+ * chunk must give the same result here as in the pool, so it runs in the pool's floating-point
+ * modes and locale, and a module that could tell the two apart in other ways is left to the pool.
+ */
+#pragma once
+
+#include <locale.h>
+
+#include "common/base/fp_mode.h"
+#include "common/loader/bundle.h"
+#include "common/loader/loader.h"
+#include "proto/module/entries.h"
+
+/* The part of a thread's state that differs between the program's code and a callback. */
+struct thread_state {
+    struct fp_mode fp_mode;
+    locale_t locale; /* 0: leave it as it is. */
+};
+
+/* These two return the state that was in force. */
+struct thread_state thread_state_set(struct thread_state state);
+struct thread_state thread_state_for_callbacks(uint32_t traits);
+
+/* For CLEANUP(). */
+void thread_state_restore(const struct thread_state *state);
+
+/* Whether a module with these traits is worth loading for the caller to help. */
+bool local_code_is_welcome(uint32_t traits);
+
+/* Whether the program's global C++ locale is the classic one, which is the pool's. */
+bool local_code_has_classic_locale(void);
+
+/* Loads the bundle, which may be changed, and runs its constructors. -ENOEXEC: it won't load. */
+int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *out,
+                    struct error *error);
+
+/* Unloads all that the loader has, unless some of it may still be called. */
+void local_code_unload(struct loader *loader);

@@ -1,0 +1,19 @@
+/* A loaded module's entries, checked and widened to today's ws_entry. */
+#pragma once
+
+#include "proto/module/job_spec.h"
+
+#define MODULE_MAX_ENTRIES     4096
+#define MODULE_MAX_NAME_LENGTH 127
+
+struct module {
+    struct routine *routines; /* Their names are copies, which outlast the module's code. */
+    size_t routine_count;
+};
+
+/*
+ * Reads the entries of the module that dlopen() gave `handle` for, once its constructors have run.
+ * -ENOEXEC: they are missing or wrong. Call module_deinit() even on failure.
+ */
+int module_init(struct module *module, void *handle, uint32_t traits, struct error *error);
+void module_deinit(struct module *module);

@@ -1,0 +1,102 @@
+/*
+ * A job as it crosses to the daemon, by either way in, and the rules that it must meet. The daemon
+ * applies them because it trusts nobody; the library, so that nothing of a bad job runs in the
+ * caller and a submission fails at once.
+ */
+#pragma once
+
+#include <ws/module.h>
+
+#include "common/base/error.h"
+
+#define JOB_OFFLOAD       0x1U
+#define JOB_FIXED_SPLIT   0x2U
+#define JOB_DETERMINISTIC 0x4U
+
+/* These are the library's own means, for the parts of a foreach. docs/protocol.md explains them. */
+#define JOB_MAY_END_EARLY 0x10000U
+#define JOB_MAY_SUSPEND   0x20000U
+#define JOB_RESUMES       0x40000U
+#define JOB_FOREACH_FLAGS (JOB_MAY_END_EARLY | JOB_MAY_SUSPEND | JOB_RESUMES)
+
+#define JOB_MAX_ARGS_SIZE   65536
+#define JOB_MAX_RESULT_SIZE 4194304
+#define JOB_MAX_AFTER       65536
+#define JOB_MAX_PLACE       4194304 /* The low half of a name. */
+
+/* A job's priority, plus one. */
+enum rank {
+    RANK_BATCH,
+    RANK_NORMAL,
+    RANK_URGENT,
+    RANK_COUNT,
+};
+
+enum routine_kind {
+    KIND_LOOP,
+    KIND_EACH, /* Its job is a stream, which has what a foreach's batches share. */
+    KIND_TASK,
+    /* These two have no callback of their own. */
+    KIND_JOIN,
+    KIND_BATCH,
+};
+
+/* A callback. One that the library knows only from the daemon's description has no functions. */
+struct routine {
+    ws_entry entry;
+    enum routine_kind kind;
+    bool reduces;
+    uint32_t traits; /* Those of its module, as in traits.h. */
+    /* These two are set only in the daemon. The name is what the client called the module. */
+    const char *module;
+    struct surroundings *surroundings;
+};
+
+struct range_ref {
+    uint64_t buffer;
+    uint64_t offset;
+    uint64_t size;
+};
+
+struct job_spec {
+    uint64_t callback;
+    int64_t begin;
+    int64_t end;
+    int64_t min_grain;
+    uint64_t flags;
+    uint64_t args_size;
+    uint64_t result_size;
+    uint64_t max_workers;
+    uint64_t rank;
+    uint64_t name;   /* Or 0. */
+    uint64_t stream; /* A batch's: the name of its foreach. */
+    uint64_t range_count;
+    struct range_ref ranges[WS_MAX_RANGES];
+};
+
+static inline uint64_t rank_of(int64_t priority)
+{
+    return (uint64_t)priority + RANK_NORMAL;
+}
+
+static inline int64_t priority_of(uint64_t rank)
+{
+    return (int64_t)(rank - RANK_NORMAL);
+}
+
+/* For a spec whose callback is 0. */
+const struct routine *routine_without_callback(const struct job_spec *spec);
+
+static inline uint64_t job_spec_result_size(const struct job_spec *spec,
+                                            const struct routine *routine)
+{
+    return spec->result_size ? spec->result_size : routine->entry.result_size;
+}
+
+/* Checks all but the ranges themselves. Once it passes, the spec's counts are within limits. */
+int job_spec_check(const struct job_spec *spec, const struct routine *routine, uint64_t after_count,
+                   struct error *error);
+
+/* Checks range `index`, which lies in the buffer of `buffer_size` bytes that begins at `start`. */
+int job_spec_check_range(const struct job_spec *spec, const struct routine *routine, size_t index,
+                         uint64_t start, uint64_t buffer_size, bool readonly, struct error *error);

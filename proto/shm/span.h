@@ -1,0 +1,134 @@
+/*
+ * Cutting a loop into chunks, the same way in the caller and in the pool.
+ *
+ * A loop's indices are grouped into units, the least that a chunk may be, so that everything else
+ * counts in 32 bits and cannot overflow. How many units make the next chunk follows from how long
+ * the last one took. Nothing is carried over from an earlier job, whose cost may have been far
+ * less.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "common/base/util.h"
+#include "proto/module/job_spec.h"
+
+#define SPAN_MAX_UNITS           (UINT32_C(1) << 30)
+#define SPAN_DETERMINISTIC_UNITS 256 /* Documented, so it can never change. */
+
+#define CHUNK_TARGET_NS (40 * MICROSECOND) /* What a chunk should take, */
+#define CHUNK_LEAST_NS  600                /* and the least, where a loop tapers off at its end. */
+#define CHUNK_GROWTH    16
+
+struct span {
+    int64_t begin;
+    uint64_t length; /* In indices. */
+    uint64_t grain;  /* Indices per unit. The last unit may have fewer. */
+    uint32_t units;
+    bool fixed; /* Each unit is a chunk of its own. */
+};
+
+/* Has at most `most_units`. */
+static inline struct span span_between(int64_t begin, int64_t end, int64_t min_grain,
+                                       uint64_t most_units)
+{
+    struct span span = { .begin = begin, .grain = 1 };
+    if (end <= begin)
+        return span;
+    span.length = (uint64_t)end - (uint64_t)begin;
+    span.units = (uint32_t)span.length;
+    if (span.length <= most_units && min_grain <= 1) /* Dividing costs a short loop much. */
+        return span;
+    span.grain = MAX(divide_up(span.length, most_units), (uint64_t)MAX(min_grain, 1));
+    span.units = (uint32_t)divide_up(span.length, span.grain);
+    return span;
+}
+
+static inline struct span span_of(const struct job_spec *spec, uint32_t workers)
+{
+    uint64_t most_units = SPAN_MAX_UNITS;
+    if (spec->flags & JOB_FIXED_SPLIT)
+        most_units = UINT64_C(4) * workers;
+    if (spec->flags & JOB_DETERMINISTIC)
+        most_units = SPAN_DETERMINISTIC_UNITS;
+    struct span span = span_between(spec->begin, spec->end, spec->min_grain, most_units);
+    span.fixed = most_units != SPAN_MAX_UNITS;
+    return span;
+}
+
+/* The first index of `unit`, or the loop's end for the unit after its last. */
+static inline int64_t span_index(const struct span *span, uint32_t unit)
+{
+    const uint64_t offset = unit < span->units ? unit * span->grain : span->length;
+    return (int64_t)((uint64_t)span->begin + offset);
+}
+
+/* The last chunk that a thread ran. Zeroed, it stands for none. */
+struct pace {
+    uint32_t units;
+    uint64_t ns;
+};
+
+static inline struct pace pace_of(uint32_t units, uint64_t ns)
+{
+    return (struct pace){ units, MAX(ns, 1) };
+}
+
+/* Whether `units` more at this pace would take over `ns`. With no pace yet, they might. */
+static inline bool pace_exceeds(struct pace pace, uint32_t units, uint64_t ns)
+{
+    return !pace.units || units * MIN(pace.ns, SECOND) > ns * pace.units;
+}
+
+/*
+ * Chunks start at one unit and grow to the target. If the `left` units are shared with other
+ * threads, the chunks shrink again towards the end, so that all finish together.
+ */
+static inline uint32_t span_next_chunk(const struct span *span, struct pace pace, uint32_t left,
+                                       bool shared)
+{
+    if (span->fixed || !pace.units)
+        return 1;
+    const uint64_t target = (uint64_t)((double)CHUNK_TARGET_NS * pace.units / (double)pace.ns);
+    const uint64_t least = target / (CHUNK_TARGET_NS / CHUNK_LEAST_NS);
+    uint64_t units = MIN(target, (uint64_t)CHUNK_GROWTH * pace.units);
+    if (shared)
+        units = MIN(units, MAX(least, left / 3));
+    return (uint32_t)MAX(1, MIN(units, left));
+}
+
+/*
+ * One end of a loop that a caller and the pool share: the caller takes units from the front, and
+ * one worker at a time from the back. The shared word counts what each has asked for, in one half
+ * each. A claim is a single addition, so neither side can make the other wait or retry.
+ */
+enum span_side {
+    SPAN_FRONT = 0,
+    SPAN_BACK = 32,
+};
+
+struct span_end {
+    uint32_t taken; /* By this side, whatever the shared word says. */
+    uint32_t left;  /* Between the two sides, when last seen. */
+};
+
+/* Claims up to `wanted` units and returns how many. Relaxed: a claim publishes nothing. */
+static inline uint32_t span_claim(const struct span *span, _Atomic uint64_t *claims,
+                                  enum span_side side, struct span_end *end, uint32_t wanted)
+{
+    const uint64_t before =
+        atomic_fetch_add_explicit(claims, (uint64_t)wanted << side, memory_order_relaxed);
+    const uint32_t theirs = (uint32_t)(before >> (SPAN_BACK - side));
+    const uint32_t not_mine = span->units - end->taken;
+    const uint32_t unclaimed = not_mine - MIN(theirs, not_mine);
+    const uint32_t units = MIN(wanted, unclaimed);
+    end->taken += units;
+    end->left = unclaimed - units;
+    return units;
+}
+
+static inline int span_run(const struct span *span, const ws_entry *entry, ws_task *task,
+                           uint32_t first, uint32_t units)
+{
+    return entry->loop(task, span_index(span, first), span_index(span, first + units));
+}
