@@ -183,7 +183,7 @@ static int run(struct options *options, char **argv, struct error *error)
     CLEANUP(listener_close) struct listener listener = { .fd = -1 };
     struct settings settings;
     int r = find_configuration(options, error);
-    if (r == 0 && !renewal_inherit(&listener, &settings)) {
+    if (r == 0 && !reexec_inherit(&listener, &settings)) {
         r = configuration_read(&options->configuration, &settings, error);
         if (r == 0 && !options->only_checks)
             r = open_listener(&listener, options, error);
@@ -200,7 +200,7 @@ static int run(struct options *options, char **argv, struct error *error)
                  options->configuration.path);
         *options->config_word = word;
     }
-    renewal_prepare(argv, &listener);
+    reexec_prepare(argv, &listener);
     probe_prepare();
     if (oom_adjustment() > OOM_ADJUSTMENT)
         oom_adjust(OOM_ADJUSTMENT);

@@ -27,13 +27,13 @@
 #define LAST_WAIT_NS (3 * SECOND)
 
 struct server {
-    struct commons commons;
+    struct daemon_context daemon;
     struct source connections, signals, rounds;
     struct timer watchdog;
     unsigned stop_requests;
     uint64_t idle_since_ns;   /* 0 while there are clients. */
     uint64_t accept_again_ns; /* NO_DEADLINE unless accepting is paused. */
-    struct shedding shedding;
+    struct reexec_policy policy;
     bool warned_of_accept;
 };
 
@@ -41,7 +41,7 @@ static void on_connection(struct source *source)
 {
     struct server *server = CONTAINER_OF(source, struct server, connections);
     const int fd = accept4(source->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    const int r = fd < 0 ? negative_errno() : client_accept(&server->commons, fd);
+    const int r = fd < 0 ? negative_errno() : client_accept(&server->daemon, fd);
     if (r == 0 || r == -EAGAIN || r == -ECONNABORTED)
         return;
 
@@ -49,7 +49,7 @@ static void on_connection(struct source *source)
     if (!server->warned_of_accept)
         log_warning("new clients must wait: %s", strerror(-r));
     server->warned_of_accept = true;
-    events_watch(server->commons.events, source, 0);
+    events_watch(server->daemon.events, source, 0);
     server->accept_again_ns = now_ns() + ACCEPT_PAUSE_NS;
 }
 
@@ -60,7 +60,7 @@ static void on_signal(struct source *source)
     if (read(source->fd, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP)
-        reload(&server->commons, &(struct error){ 0 });
+        reload(&server->daemon, &(struct error){ 0 });
     else
         server->stop_requests++;
 }
@@ -68,43 +68,43 @@ static void on_signal(struct source *source)
 /* It is awake anyway, so this is also when it looks for a new cpuset or quota. */
 static void on_watchdog(struct timer *timer)
 {
-    struct commons *commons = &CONTAINER_OF(timer, struct server, watchdog)->commons;
+    struct daemon_context *daemon = &CONTAINER_OF(timer, struct server, watchdog)->daemon;
     supervisor_feed_watchdog();
     timer->deadline_ns = now_ns() + supervisor_feeding_ns();
-    timers_add(&commons->timers, timer); /* Into the room that it has just left. */
-    reload_if_outdated(commons);
+    timers_add(&daemon->timers, timer); /* Into the room that it has just left. */
+    reload_if_outdated(daemon);
 }
 
 static void log_fault(const struct job *job, const struct error *cause)
 {
-    log_event(LOG_ERR, (struct log_subject){ &job->account->badge, job->routine }, "%s",
+    log_event(LOG_ERR, (struct log_subject){ &job->account->identity, job->routine }, "%s",
               cause->text);
 }
 
 static uint32_t count_retired(const struct server *server)
 {
-    return shedding_count_retired(&server->shedding, &server->commons);
+    return reexec_policy_count_retired(&server->policy, &server->daemon);
 }
 
 static void on_round(struct source *source)
 {
     struct server *server = CONTAINER_OF(source, struct server, rounds);
-    struct commons *commons = &server->commons;
+    struct daemon_context *daemon = &server->daemon;
     const uint32_t retired = count_retired(server);
-    patrol_round(&commons->patrol);
-    shedding_note_crashes(&server->shedding, commons);
-    if (atomic_load(&commons->pool.has_worked))
-        reclaim_schedule(&commons->reclaim);
+    monitor_round(&daemon->monitor);
+    reexec_policy_note_crashes(&server->policy, daemon);
+    if (atomic_load(&daemon->pool.has_worked))
+        reclaim_schedule(&daemon->reclaim);
     if (count_retired(server) == retired)
         return;
     fault_note_handled(count_retired(server));
-    renewal_check_locks();
-    clients_expel_wreckers(commons);
+    reexec_check_locks();
+    clients_drop_faulty(daemon);
 }
 
-static void call_patrol(void *pool)
+static void call_monitor(void *pool)
 {
-    pool_call_patrol(pool);
+    pool_call_monitor(pool);
 }
 
 /* A thread unblocks these signals while it starts a child process, and may then be given one. */
@@ -129,7 +129,7 @@ static void do_nothing(int number)
 static int watch_signals(struct server *server, struct error *error)
 {
     sigset_t set;
-    surroundings_control_signals(&set);
+    module_env_control_signals(&set);
     pthread_sigmask(SIG_SETMASK, &set, NULL);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction old;
@@ -140,57 +140,57 @@ static int watch_signals(struct server *server, struct error *error)
         else if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
             signal(number, number == SIGCHLD ? SIG_DFL : do_nothing);
     }
-    fault_prepare(call_patrol, &server->commons.pool);
+    fault_prepare(call_monitor, &server->daemon.pool);
     interpose_prepare();
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals.fd < 0)
         return fail_errno(error, "cannot watch for signals: %m");
-    return events_watch(server->commons.events, &server->signals, POLLIN) < 0 ? fail_memory(error)
-                                                                              : 0;
+    return events_watch(server->daemon.events, &server->signals, POLLIN) < 0 ? fail_memory(error)
+                                                                             : 0;
 }
 
 static int start(struct server *server, struct error *error)
 {
-    struct commons *commons = &server->commons;
-    list_init(&commons->users);
-    list_init(&commons->clients);
-    list_init(&commons->unsent);
-    errands_init(&commons->errands, &commons->mailbox);
-    commons->patrol = (struct patrol){ .pool = &commons->pool,
-                                       .wrecks = { .pool = &commons->pool,
-                                                   .report = log_fault,
-                                                   .await_shared_locks = renewal_check_locks } };
-    commons->tracing.pool = &commons->pool;
-    int r = events_new(&commons->events, error);
+    struct daemon_context *daemon = &server->daemon;
+    list_init(&daemon->users);
+    list_init(&daemon->clients);
+    list_init(&daemon->unsent);
+    background_tasks_init(&daemon->background, &daemon->mailbox);
+    daemon->monitor = (struct monitor){ .pool = &daemon->pool,
+                                        .faulted = { .pool = &daemon->pool,
+                                                     .report = log_fault,
+                                                     .await_shared_locks = reexec_check_locks } };
+    daemon->tracing.pool = &daemon->pool;
+    int r = events_new(&daemon->events, error);
     if (r == 0)
         r = watch_signals(server, error);
     if (r == 0)
-        r = mailbox_init(&commons->mailbox, commons->events, error);
+        r = mailbox_init(&daemon->mailbox, daemon->events, error);
     if (r == 0)
-        r = reload_apply(commons, error);
-    if (r == 0 && supervisor_feeding_ns() && timers_add(&commons->timers, &server->watchdog) < 0)
+        r = reload_apply(daemon, error);
+    if (r == 0 && supervisor_feeding_ns() && timers_add(&daemon->timers, &server->watchdog) < 0)
         r = fail_memory(error);
     if (r < 0)
         return r;
-    reclaim_init(&commons->reclaim, &commons->pool, &commons->timers);
-    board_open(commons->pool.board);
-    server->rounds.fd = commons->pool.patrol_fd;
-    return events_watch(commons->events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
+    reclaim_init(&daemon->reclaim, &daemon->pool, &daemon->timers);
+    pool_status_open(daemon->pool.status);
+    server->rounds.fd = daemon->pool.monitor_fd;
+    return events_watch(daemon->events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
 }
 
 static int turn(struct server *server, uint64_t deadline_ns)
 {
-    struct commons *commons = &server->commons;
-    const int r = events_run_once(commons->events, MIN(timers_next(&commons->timers), deadline_ns));
-    timers_run(&commons->timers, now_ns());
-    clients_flush(commons);
+    struct daemon_context *daemon = &server->daemon;
+    const int r = events_run_once(daemon->events, MIN(timers_next(&daemon->timers), deadline_ns));
+    timers_run(&daemon->timers, now_ns());
+    clients_flush(daemon);
     return r;
 }
 
 static uint64_t idle_exit_time(struct server *server, uint64_t now)
 {
-    const uint64_t idle_exit_ns = server->commons.settings.idle_exit_s * SECOND;
-    if (!list_is_empty(&server->commons.clients))
+    const uint64_t idle_exit_ns = server->daemon.settings.idle_exit_s * SECOND;
+    if (!list_is_empty(&server->daemon.clients))
         server->idle_since_ns = 0;
     else if (!server->idle_since_ns)
         server->idle_since_ns = now;
@@ -207,11 +207,11 @@ static int serve(struct server *server, struct error *error)
         if (now >= exit_ns)
             break;
         uint64_t deadline_ns = exit_ns;
-        if (shedding_is_due(&server->shedding, &server->commons, &deadline_ns))
+        if (reexec_policy_is_due(&server->policy, &server->daemon, &deadline_ns))
             return 1;
         if (now >= server->accept_again_ns) {
             server->accept_again_ns = NO_DEADLINE;
-            r = events_watch(server->commons.events, &server->connections, POLLIN);
+            r = events_watch(server->daemon.events, &server->connections, POLLIN);
         }
         if (r == 0)
             r = turn(server, MIN(deadline_ns, server->accept_again_ns));
@@ -222,15 +222,15 @@ static int serve(struct server *server, struct error *error)
 /* A second signal cuts it short. */
 static void drain(struct server *server)
 {
-    struct commons *commons = &server->commons;
-    const uint64_t deadline = deadline_after(commons->settings.drain_ms);
-    leave_begin(commons);
+    struct daemon_context *daemon = &server->daemon;
+    const uint64_t deadline = deadline_after(daemon->settings.drain_ms);
+    drain_begin(daemon);
     bool is_ready;
-    for (uint64_t now, quiet_look_ns = 0; !(is_ready = leave_is_ready(commons)) &&
+    for (uint64_t now, quiet_look_ns = 0; !(is_ready = drain_is_complete(daemon)) &&
                                           server->stop_requests < 2 &&
                                           (now = now_ns()) < deadline;) {
         if (now >= quiet_look_ns) {
-            leave_quiet_streams(commons);
+            drain_quiet_streams(daemon);
             quiet_look_ns = now + QUIET_LOOK_NS;
         }
         if (turn(server, now + DRAIN_LOOK_NS) < 0)
@@ -238,20 +238,20 @@ static void drain(struct server *server)
     }
     if (!is_ready)
         log_warning("failing the jobs that have not ended");
-    leave_bid_farewell(commons, server->stop_requests);
+    drain_announce_shutdown(daemon, server->stop_requests);
 }
 
 /* Returns whether every client has gone, and every errand has ended. */
-static bool see_clients_off(struct server *server)
+static bool close_all_clients(struct server *server)
 {
-    struct commons *commons = &server->commons;
-    list_for_each(node, &commons->clients)
+    struct daemon_context *daemon = &server->daemon;
+    list_for_each(node, &daemon->clients)
         client_close(CONTAINER_OF(node, struct client, link));
-    const uint64_t deadline = deadline_after(commons->settings.grace_ms) + LAST_WAIT_NS;
+    const uint64_t deadline = deadline_after(daemon->settings.grace_ms) + LAST_WAIT_NS;
     while (!count_retired(server) && now_ns() < deadline)
-        if (list_is_empty(&commons->clients) && errands_are_done(&commons->errands))
+        if (list_is_empty(&daemon->clients) && background_tasks_are_done(&daemon->background))
             return true;
-        else if (events_run_once(commons->events, deadline) < 0)
+        else if (events_run_once(daemon->events, deadline) < 0)
             break;
     return false;
 }
@@ -260,25 +260,25 @@ int server_run(struct listener *listener, const struct configuration *configurat
                const struct settings *settings, struct error *error)
 {
     struct server server = {
-        .commons = { .configuration = configuration,
-                     .settings = *settings,
-                     .seats.is_users = listener_is_users(listener),
-                     .handle = request_handle,
-                     .redirects = interpose_redirects(),
-                     .started_ns = now_ns() },
+        .daemon = { .configuration = configuration,
+                    .settings = *settings,
+                    .sizing.is_users = listener_is_users(listener),
+                    .handle = request_handle,
+                    .redirects = interpose_redirects(),
+                    .started_ns = now_ns() },
         .connections = { .fd = listener->fd, .ready = on_connection },
         .signals = { .fd = -1, .ready = on_signal },
         .rounds.ready = on_round,
         .watchdog.expire = on_watchdog,
     };
-    struct commons *commons = &server.commons;
+    struct daemon_context *daemon = &server.daemon;
     int r = start(&server, error);
     if (r == 0) {
         log_info("version " PACKAGE_VERSION " listening at %s; workers: %u",
-                 listener->address.sun_path, commons->pool.seat_count);
-        supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+                 listener->address.sun_path, daemon->pool.seat_count);
+        supervisor_say_ready(daemon->pool.seat_count, daemon->sizing.placement.unpinned);
         r = serve(&server, error);
-        events_watch(commons->events, &server.connections, 0);
+        events_watch(daemon->events, &server.connections, 0);
         if (r <= 0) {
             supervisor_say_stopping();
             listener_close(listener);
@@ -288,25 +288,25 @@ int server_run(struct listener *listener, const struct configuration *configurat
     if (r > 0 && !server.stop_requests) {
         log_info("renewing itself, to shed what modules have left; retired threads: %u, kept "
                  "modules: %" PRIu64,
-                 count_retired(&server), commons->residue.modules);
-        renewal_exec();
+                 count_retired(&server), daemon->residue.modules);
+        reexec_now();
     }
     if (r > 0)
         supervisor_say_stopping();
     listener_close(listener);
 
-    const bool have_all_gone = see_clients_off(&server);
-    if (!have_all_gone || commons->residue.modules) {
+    const bool have_all_gone = close_all_clients(&server);
+    if (!have_all_gone || daemon->residue.modules) {
         if (!have_all_gone && !count_retired(&server))
             log_warning("exiting with module code still running");
-        errands_abandon(&commons->errands);
+        background_tasks_abandon(&daemon->background);
         _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
-    pool_deinit(&commons->pool);
-    plan_deinit(&commons->seats.plan);
-    mailbox_deinit(&commons->mailbox);
-    timers_deinit(&commons->timers);
-    events_free(commons->events);
+    pool_deinit(&daemon->pool);
+    placement_deinit(&daemon->sizing.placement);
+    mailbox_deinit(&daemon->mailbox);
+    timers_deinit(&daemon->timers);
+    events_free(daemon->events);
     closep(&server.signals.fd);
     return MIN(r, 0);
 }

@@ -7,7 +7,7 @@
 #include "libclient/jobs/caller.h"
 
 /* How many freed futures to look at, in case one's job was the last to use the buffer. */
-#define ORPHANS_PER_FREE 64
+#define REAPED_PER_FREE 64
 
 /*
  * Makes a new buffer known to the daemon at once, so that it is this call that fails at the
@@ -15,7 +15,8 @@
  */
 static int register_new(ws_client *client, const struct allocation *buffer, struct error *error)
 {
-    if (client->is_inline || buffer->region->id || link_has_ended(&client->session->link))
+    if (client->is_inline || buffer->region->id ||
+        connection_has_ended(&client->session->connection))
         return 0;
     const struct registration registration = { client, session_ref(client->session), NO_DEADLINE };
     int r = registration_begin(&registration, error);
@@ -24,7 +25,7 @@ static int register_new(ws_client *client, const struct allocation *buffer, stru
         registration_end(&registration);
     }
     session_unref(registration.session);
-    if (r == 0 || link_was_lost(r))
+    if (r == 0 || connection_was_lost(r))
         return 0;
     heap_free(&client->heap, allocation_data(buffer));
     return r;
@@ -99,7 +100,7 @@ void ws_free(ws_client *client, void *data)
     const int saved_errno = errno;
     pthread_mutex_lock(&client->lock);
     callers_release(client);
-    futures_reap(client, ORPHANS_PER_FREE);
+    futures_reap(client, REAPED_PER_FREE);
     heap_free(&client->heap, data);
     pthread_mutex_unlock(&client->lock);
     errno = saved_errno;

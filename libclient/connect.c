@@ -10,7 +10,7 @@
 #include "libclient/jobs/caller.h"
 #include "proto/wire/paths.h"
 
-#define DEFAULT_PATIENCE_MS 5000
+#define DEFAULT_REATTACH_MS 5000
 
 static int read_mode(ws_client *client, struct error *error)
 {
@@ -25,11 +25,11 @@ static int read_mode(ws_client *client, struct error *error)
     return 0;
 }
 
-static int read_patience(ws_client *client, struct error *error)
+static int read_reattach_time(ws_client *client, struct error *error)
 {
     const char *text = paths_getenv("WSD_REATTACH_MS");
-    client->patience_ms = DEFAULT_PATIENCE_MS;
-    const char *rest = text ? text_read_number(text, &client->patience_ms) : "";
+    client->reattach_ms = DEFAULT_REATTACH_MS;
+    const char *rest = text ? text_read_number(text, &client->reattach_ms) : "";
     if (!rest || *rest)
         return fail(error, -EINVAL, "WSD_REATTACH_MS is '%s', not a whole number", text);
     return 0;
@@ -57,10 +57,10 @@ int ws_connect(const char *socket_path, ws_client **out)
         return fail_memory(error);
 
     int r = read_mode(client, error);
-    heap_init(&client->heap, client->is_inline ? NULL : &client->session->link);
-    heirs_add_client(client);
+    heap_init(&client->heap, client->is_inline ? NULL : &client->session->connection);
+    atfork_add_client(client);
     if (r == 0)
-        r = read_patience(client, error);
+        r = read_reattach_time(client, error);
     if (r == 0)
         r = keep_path(client, dial_named_socket(socket_path), error);
     if (r == 0 && !client->is_inline)
@@ -82,7 +82,7 @@ void ws_disconnect(ws_client *client)
     futures_abandon(client);
     heap_forget_arenas(&client->heap);
     pthread_mutex_unlock(&client->lock);
-    heirs_remove_client(client);
+    atfork_remove_client(client);
     session_unref(client->session);
     heap_deinit(&client->heap);
     modules_forget(client);

@@ -19,52 +19,52 @@ struct runner {
 
 static void run_follow_ups(struct task *task, struct worker *worker);
 
-static void hold_lane(struct strand *strand)
+static void lock_queue(struct strand *strand)
 {
     if (!strand->is_spawner) {
-        atomic_init(&strand->is_lane_held, false);
+        atomic_init(&strand->is_queue_locked, false);
         strand->runs = 1;
         strand->seen_runs = 0;
         strand->is_spawner = true;
-        pthread_mutex_lock(&strand->post->lock);
-        strand->outer_spawner = strand->post->spawners;
-        strand->post->spawners = strand;
-        pthread_mutex_unlock(&strand->post->lock);
+        pthread_mutex_lock(&strand->state->lock);
+        strand->outer_spawner = strand->state->spawners;
+        strand->state->spawners = strand;
+        pthread_mutex_unlock(&strand->state->lock);
     }
-    while (atomic_exchange(&strand->is_lane_held, true))
+    while (atomic_exchange(&strand->is_queue_locked, true))
         sched_yield();
 }
 
-/* A patrol that is stopping clears its flag and then tries the lane, so one sees the other. */
-static void release_lane(struct strand *strand)
+/* A monitor that is stopping clears its flag and then tries the lane, so one sees the other. */
+static void unlock_queue(struct strand *strand)
 {
     struct pool *pool = strand->job->pool;
-    if (strand->frame.follow_ups.count && !atomic_load(&pool->is_patrolled))
-        pool_keep_patrolled(pool);
+    if (strand->frame.follow_ups.count && !atomic_load(&pool->is_monitored))
+        pool_keep_monitored(pool);
     /* Release: hands the lane to the next exchange. */
-    atomic_store_explicit(&strand->is_lane_held, false, memory_order_release);
+    atomic_store_explicit(&strand->is_queue_locked, false, memory_order_release);
 }
 
 void follow_ups_list(struct strand *strand)
 {
-    hold_lane(strand);
-    release_lane(strand);
+    lock_queue(strand);
+    unlock_queue(strand);
 }
 
 void follow_ups_unlist(struct strand *strand)
 {
     if (!strand->is_spawner)
         return;
-    pthread_mutex_lock(&strand->post->lock);
-    strand->post->spawners = strand->outer_spawner;
-    pthread_mutex_unlock(&strand->post->lock);
+    pthread_mutex_lock(&strand->state->lock);
+    strand->state->spawners = strand->outer_spawner;
+    pthread_mutex_unlock(&strand->state->lock);
     strand->is_spawner = false;
 }
 
 /* The oldest stay, for they may have just spent a slice on the deque with no thief coming. */
-static size_t count_ahead(const struct lane *lane, size_t leaving)
+static size_t count_ahead(const struct spawn_queue *queue, size_t leaving)
 {
-    return MIN(lane->count - leaving, MAX_SHARED);
+    return MIN(queue->count - leaving, MAX_SHARED);
 }
 
 /* Moves `count` to a new runner. NULL: out of memory. */
@@ -75,14 +75,14 @@ static struct task *runner_new(struct strand *from, size_t count)
         return NULL;
     runner->task.run = run_follow_ups;
     strand_init(&runner->strand, from->job);
-    struct lane *lane = &from->frame.follow_ups;
-    if (count == lane->count) {
-        lane_append(&runner->strand.frame.follow_ups, lane);
+    struct spawn_queue *queue = &from->frame.follow_ups;
+    if (count == queue->count) {
+        spawn_queue_append(&runner->strand.frame.follow_ups, queue);
     } else {
-        struct lane kept = lane_take(lane, count_ahead(lane, count));
-        runner->strand.frame.follow_ups = lane_take(lane, count);
-        lane_append(&kept, lane);
-        *lane = kept;
+        struct spawn_queue kept = spawn_queue_take(queue, count_ahead(queue, count));
+        runner->strand.frame.follow_ups = spawn_queue_take(queue, count);
+        spawn_queue_append(&kept, queue);
+        *queue = kept;
     }
     return &runner->task;
 }
@@ -104,9 +104,9 @@ static void push(const struct strand *strand, struct task *task)
         strand_queue(strand, task);
 }
 
-static void share_if_bare(struct strand *strand, size_t count)
+static void share_if_deque_is_empty(struct strand *strand, size_t count)
 {
-    if (!count || strand->job->pool->seat_count == 1 || !worker_is_bare(strand->worker))
+    if (!count || strand->job->pool->seat_count == 1 || !worker_deque_is_empty(strand->worker))
         return;
     count = MIN(count, MAX_SHARED);
     strand->ahead_of_shared = count_ahead(&strand->frame.follow_ups, count);
@@ -120,11 +120,11 @@ static void queue_all(struct strand *strand)
         strand_queue(strand, task);
 }
 
-bool follow_ups_rescue(struct post *post)
+bool follow_ups_rescue(struct worker_state *state)
 {
     bool has_any = false;
-    for (struct strand *strand = post->spawners; strand; strand = strand->outer_spawner) {
-        if (atomic_exchange(&strand->is_lane_held, true)) {
+    for (struct strand *strand = state->spawners; strand; strand = strand->outer_spawner) {
+        if (atomic_exchange(&strand->is_queue_locked, true)) {
             has_any = true;
             continue;
         }
@@ -132,7 +132,7 @@ bool follow_ups_rescue(struct post *post)
             queue_all(strand);
         strand->seen_runs = strand->runs;
         has_any |= strand->frame.follow_ups.count > 0;
-        atomic_store_explicit(&strand->is_lane_held, false, memory_order_release);
+        atomic_store_explicit(&strand->is_queue_locked, false, memory_order_release);
     }
     return has_any;
 }
@@ -140,7 +140,7 @@ bool follow_ups_rescue(struct post *post)
 int follow_ups_report(struct strand *strand)
 {
     const int32_t change = strand->follow_ups;
-    if (!change || job_is_poisoned(strand->job))
+    if (!change || job_is_aborted(strand->job))
         return 0;
     struct quota *quota = &strand->job->account->quota;
     strand->follow_ups = 0;
@@ -158,15 +158,15 @@ int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *ar
     /* They would only be dropped, and a callback that pays no heed must not fill the memory. */
     if (work_status(strand->job->work))
         return work_status(strand->job->work) < 0 ? work_status(strand->job->work) : -ECANCELED;
-    hold_lane(strand);
+    lock_queue(strand);
     int r = frame_spawn(task, fn, arg, size);
     if (r == 0 && ++strand->follow_ups >= REPORT_STEP)
         r = follow_ups_report(strand);
     if (strand->blocking)
         queue_all(strand);
     else
-        share_if_bare(strand, (strand->frame.follow_ups.count + 1) / 2);
-    release_lane(strand);
+        share_if_deque_is_empty(strand, (strand->frame.follow_ups.count + 1) / 2);
+    unlock_queue(strand);
     return r;
 }
 
@@ -174,20 +174,20 @@ void follow_ups_queue(struct strand *strand)
 {
     if (!strand->is_spawner)
         return;
-    hold_lane(strand);
+    lock_queue(strand);
     queue_all(strand);
-    release_lane(strand);
+    unlock_queue(strand);
 }
 
 bool follow_ups_take_over(struct strand *strand)
 {
-    struct lane *lane = &strand->frame.follow_ups;
-    if (!lane->count)
+    struct spawn_queue *queue = &strand->frame.follow_ups;
+    if (!queue->count)
         return false;
-    struct task *task = runner_new(strand, lane->count);
+    struct task *task = runner_new(strand, queue->count);
     if (!task) {
         work_fail(strand->job->work, -ENOMEM);
-        lane_clear(lane);
+        spawn_queue_clear(queue);
     }
     push(strand, task);
     return task;
@@ -196,18 +196,19 @@ bool follow_ups_take_over(struct strand *strand)
 /* What was shared and not stolen returns to its place in the order, so that none starves. */
 static void take_back(struct strand *strand)
 {
-    struct lane *lane = &strand->frame.follow_ups;
+    struct spawn_queue *queue = &strand->frame.follow_ups;
     for (struct task *task; (task = worker_pop(strand->worker));) {
         if (task->run != run_follow_ups) {
             strand_queue(strand, task);
             continue;
         }
         struct runner *other = CONTAINER_OF(task, struct runner, task);
-        const size_t ahead = MIN(strand->ahead_of_shared, lane->count);
-        struct lane merged = ahead ? lane_take(lane, ahead) : (struct lane){ 0 };
-        lane_append(&merged, &other->strand.frame.follow_ups);
-        lane_append(&merged, lane);
-        *lane = merged;
+        const size_t ahead = MIN(strand->ahead_of_shared, queue->count);
+        struct spawn_queue merged =
+            ahead ? spawn_queue_take(queue, ahead) : (struct spawn_queue){ 0 };
+        spawn_queue_append(&merged, &other->strand.frame.follow_ups);
+        spawn_queue_append(&merged, queue);
+        *queue = merged;
         free(other);
         job_drop_strand(strand->job);
     }
@@ -217,30 +218,30 @@ static void take_back(struct strand *strand)
 static void run_oldest(struct strand *strand)
 {
     struct frame *frame = &strand->frame;
-    struct follow_up *oldest = lane_take(&frame->follow_ups, 1).first;
+    struct follow_up *oldest = spawn_queue_take(&frame->follow_ups, 1).first;
     strand->runs++;
-    release_lane(strand);
+    unlock_queue(strand);
     strand_returned(strand, follow_up_run(oldest, &frame->spent, &frame->task));
-    hold_lane(strand);
+    lock_queue(strand);
 }
 
 /* Returns the time at its end. */
 static uint64_t run_slice(struct strand *strand)
 {
-    struct lane *lane = &strand->frame.follow_ups;
+    struct spawn_queue *queue = &strand->frame.follow_ups;
     const uint64_t start = now_ns();
     uint64_t now = start, count = 0;
-    for (uint64_t stride = 1; lane->count && now - start < SLICE_NS;) {
-        for (uint64_t i = 0; i < stride && lane->count; i++, count++) {
+    for (uint64_t stride = 1; queue->count && now - start < SLICE_NS;) {
+        for (uint64_t i = 0; i < stride && queue->count; i++, count++) {
             if (!job_goes_on(strand->job)) {
-                lane_clear(lane);
+                spawn_queue_clear(queue);
                 break;
             }
-            share_if_bare(strand, lane->count / 2);
+            share_if_deque_is_empty(strand, queue->count / 2);
             strand->follow_ups--;
             strand->ahead_of_shared -= strand->ahead_of_shared > 0;
             run_oldest(strand);
-            if (!lane->count)
+            if (!queue->count)
                 take_back(strand);
         }
         const uint64_t before = now;
@@ -260,14 +261,14 @@ static void run_follow_ups(struct task *task, struct worker *worker)
     struct runner *runner = CONTAINER_OF(task, struct runner, task);
     struct strand *strand = &runner->strand;
     strand_enter(strand, worker);
-    hold_lane(strand);
+    lock_queue(strand);
     for (;;) {
         const uint64_t now = run_slice(strand);
         if (!strand->frame.follow_ups.count)
             break;
         /* So that the flow has something with which to claim another seat. */
         if (atomic_load_explicit(&strand->job->pool->is_contended, memory_order_relaxed))
-            share_if_bare(strand, strand->frame.follow_ups.count / 2);
+            share_if_deque_is_empty(strand, strand->frame.follow_ups.count / 2);
         if (strand_must_give_way(strand, now)) {
             take_back(strand);
             strand_queue(strand, task);

@@ -4,8 +4,8 @@
  * own.
  *
  * The rest could wait behind a callback that is slow, or that waits for them. So while a lane has
- * follow-ups the patrol comes round, and queues those of a strand that has started none since the
- * last round. A lock on the lane allows that. Only the patrol ever contends for it.
+ * follow-ups the monitor comes round, and queues those of a strand that has started none since the
+ * last round. A lock on the lane allows that. Only the monitor ever contends for it.
  */
 #pragma once
 
@@ -28,5 +28,5 @@ void follow_ups_list(struct strand *strand);
 /* For a strand that is leaving its post. From then on its lane is its own again. */
 void follow_ups_unlist(struct strand *strand);
 
-/* For the patrol, under the post's lock. Returns whether the post needs another look. */
-bool follow_ups_rescue(struct post *post);
+/* For the monitor, under the post's lock. Returns whether the post needs another look. */
+bool follow_ups_rescue(struct worker_state *state);

@@ -14,7 +14,7 @@ enum child_state {
     CHILD_KEPT,    /* It was not pushed, and is for the join to call. */
     CHILD_WAITED,  /* By the joiner, before it sleeps. */
     CHILD_DONE,    /* By the thief, as its last touch. It hands over the value and all writes. */
-    CHILD_DROPPED, /* By the thief instead, since the job is poisoned. */
+    CHILD_DROPPED, /* By the thief instead, since the job is aborted. */
 };
 
 /* It lives in a ws_child's reserved space. */
@@ -29,7 +29,7 @@ struct __attribute__((may_alias)) child {
 };
 
 static_assert(sizeof(struct child) <= sizeof((ws_child){ 0 }.reserved_), "a child must fit");
-static_assert(STOCK_ENOUGH == 1 && STOCK_AMPLE == 2, "modules compare the stock with these");
+static_assert(FILL_ENOUGH == 1 && FILL_AMPLE == 2, "modules compare the stock with these");
 
 static struct child *child_in(ws_child *space)
 {
@@ -57,7 +57,7 @@ static void run_stolen(struct task *task, struct worker *worker)
     struct strand strand;
     strand_init(&strand, job);
     strand_enter(&strand, worker);
-    const bool is_dropped = job_is_poisoned(job);
+    const bool is_dropped = job_is_aborted(job);
     if (!is_dropped) {
         strand.frame.task.result = child->parent->frame.task.result;
         child->value = call(&strand, &strand.frame.task, CONTAINER_OF(child, ws_child, reserved_));
@@ -136,8 +136,8 @@ static int value_of(struct strand *strand, struct child *child)
 {
     if (atomic_load(&child->state) == CHILD_DROPPED)
         fault_retire();
-    strand->sums.ns += child->ns;
-    sums_bill_if_due(&strand->sums, strand->job);
+    strand->usage.ns += child->ns;
+    usage_charge_if_due(&strand->usage, strand->job);
     return child->value;
 }
 
@@ -158,19 +158,19 @@ static void help_thief(const struct strand *strand, struct child *child)
     }
 }
 
-/* The patrol's nudge ends the sleep if the job is poisoned. */
+/* The monitor's nudge ends the sleep if the job is aborted. */
 static void sleep_until_done(const struct strand *strand, struct child *child)
 {
     uint32_t expected = CHILD_PUSHED;
     if (!atomic_compare_exchange_strong(&child->state, &expected, CHILD_WAITED))
         return;
-    post_go_away(strand->post);
+    wait_begin(strand->state);
     while (!is_over(child)) {
-        if (job_is_poisoned(strand->job))
+        if (job_is_aborted(strand->job))
             fault_retire();
         futex_wait(&child->state, CHILD_WAITED, NO_DEADLINE);
     }
-    post_come_back(strand->post);
+    wait_end(strand->state);
 }
 
 /* `popped` is what the deque gave in place of the child: nothing, or something pushed after it. */

@@ -21,9 +21,9 @@ void frame_drop(struct frame *frame)
 {
     free(frame->segment);
     frame->segment = NULL;
-    if (frame->locker)
-        work_return_locker(frame->work, frame->locker);
-    frame->locker = NULL;
+    if (frame->slot)
+        work_return_slot(frame->work, frame->slot);
+    frame->slot = NULL;
     free(frame->spent);
     frame->spent = NULL;
 }
@@ -44,7 +44,7 @@ bool frame_cover(struct frame *frame, uint64_t first, uint64_t end)
         return true;
     }
     deposit(frame);
-    frame->segment = work_new_segment(work, first, end);
+    frame->segment = work_new_accumulator(work, first, end);
     frame->task.result = frame->segment ? frame->segment->bytes : NULL;
     return frame->segment;
 }
@@ -126,26 +126,26 @@ int frame_emit(ws_task *task, const void *data, size_t size)
     return r;
 }
 
-static struct locker *locker_of(ws_task *task)
+static struct scratch_slot *slot_of(ws_task *task)
 {
     struct frame *frame = frame_of(task);
-    if (!frame->locker)
-        frame->locker = work_take_locker(frame->work);
-    return frame->locker;
+    if (!frame->slot)
+        frame->slot = work_take_slot(frame->work);
+    return frame->slot;
 }
 
 uint32_t frame_slot(ws_task *task)
 {
-    const struct locker *locker = locker_of(task);
-    return locker ? locker->number : 0;
+    const struct scratch_slot *slot = slot_of(task);
+    return slot ? slot->number : 0;
 }
 
 void *frame_scratch(ws_task *task, size_t size, void (*destroy)(void *scratch))
 {
-    struct locker *locker = locker_of(task);
-    if (locker && !locker->scratch && (locker->scratch = calloc(1, MAX(size, 1)))) {
-        locker->size = size;
-        locker->destroy = destroy;
+    struct scratch_slot *slot = slot_of(task);
+    if (slot && !slot->scratch && (slot->scratch = calloc(1, MAX(size, 1)))) {
+        slot->size = size;
+        slot->destroy = destroy;
     }
-    return locker && size <= locker->size ? locker->scratch : NULL;
+    return slot && size <= slot->size ? slot->scratch : NULL;
 }

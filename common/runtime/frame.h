@@ -21,11 +21,11 @@ struct batch {
 struct frame {
     ws_task task; /* First, for frame_of(). */
     struct work *work;
-    struct lane follow_ups;
+    struct spawn_queue follow_ups;
     struct follow_up *spent;
     struct batch *batch;
-    struct locker *locker;
-    struct segment *segment;
+    struct scratch_slot *slot;
+    struct accumulator *segment;
 };
 
 static inline struct frame *frame_of(const ws_task *task)
@@ -66,7 +66,7 @@ static inline int frame_spawn(ws_task *task, int (*fn)(ws_task *, void *), const
                               size_t size)
 {
     struct frame *frame = frame_of(task);
-    if (lane_add(&frame->follow_ups, &frame->spent, fn, arg, size))
+    if (spawn_queue_add(&frame->follow_ups, &frame->spent, fn, arg, size))
         return 0;
     work_fail(frame->work, -ENOMEM);
     return -ENOMEM;

@@ -3,65 +3,65 @@
 #include "common/base/fp_mode.h"
 
 /* Shares and progress lag by up to this much work for each piece. */
-#define BILLING_NS (500 * MICROSECOND)
+#define CHARGE_STEP_NS (500 * MICROSECOND)
 
 /* Long enough for a piece that is not worth splitting to end. */
 #define LINGER_NS (6 * MICROSECOND)
 
-struct subtotal {
+struct join_node {
     /* Sides that have not ended. Lowering it hands a side's sums and writes to the other. */
     _Atomic uint32_t open;
-    struct stake above;
-    struct sums sides[2];
+    struct join_ref above;
+    struct usage sides[2];
 };
 
-void sums_bill(struct sums *sums, struct job *job)
+void usage_charge(struct usage *usage, struct job *job)
 {
-    job_charge(job, sums->ns);
-    if (sums->done)
-        atomic_fetch_add_explicit(&job->done, sums->done, memory_order_relaxed);
-    sums->ns = sums->done = 0;
+    job_charge(job, usage->ns);
+    if (usage->done)
+        atomic_fetch_add_explicit(&job->done, usage->done, memory_order_relaxed);
+    usage->ns = usage->done = 0;
 }
 
-void sums_bill_if_due(struct sums *sums, struct job *job)
+void usage_charge_if_due(struct usage *usage, struct job *job)
 {
-    if (sums->ns >= BILLING_NS)
-        sums_bill(sums, job);
+    if (usage->ns >= CHARGE_STEP_NS)
+        usage_charge(usage, job);
 }
 
-bool stake_split(struct stake *stake, struct stake *part)
+bool join_ref_split(struct join_ref *join, struct join_ref *part)
 {
-    struct subtotal *subtotal = malloc(sizeof *subtotal);
-    if (!subtotal)
+    struct join_node *node = malloc(sizeof *node);
+    if (!node)
         return false;
-    atomic_init(&subtotal->open, 2);
-    subtotal->above = *stake;
-    *stake = (struct stake){ subtotal, false };
-    *part = (struct stake){ subtotal, true };
+    atomic_init(&node->open, 2);
+    node->above = *join;
+    *join = (struct join_ref){ node, false };
+    *part = (struct join_ref){ node, true };
     return true;
 }
 
-bool stake_merge(struct stake *stake, const struct stake *part)
+bool join_ref_merge(struct join_ref *join, const struct join_ref *part)
 {
-    struct subtotal *subtotal = stake->subtotal;
-    if (part->subtotal != subtotal)
+    struct join_node *node = join->node;
+    if (part->node != node)
         return false;
-    *stake = subtotal->above;
-    free(subtotal);
+    *join = node->above;
+    free(node);
     return true;
 }
 
-static uint32_t count_open(const struct subtotal *subtotal)
+static uint32_t count_open(const struct join_node *node)
 {
-    return atomic_load_explicit(&subtotal->open, memory_order_relaxed);
+    return atomic_load_explicit(&node->open, memory_order_relaxed);
 }
 
-static void linger(const struct subtotal *subtotal)
+static void linger(const struct join_node *node)
 {
-    for (const struct subtotal *above = subtotal; (above = above->above.subtotal);)
+    for (const struct join_node *above = node; (above = above->above.node);)
         if (count_open(above) > 1)
             return;
-    for (uint64_t start = 0; count_open(subtotal) > 1;) {
+    for (uint64_t start = 0; count_open(node) > 1;) {
         const uint64_t now = now_ns();
         start = start ? start : now;
         if (now - start >= LINGER_NS)
@@ -70,44 +70,44 @@ static void linger(const struct subtotal *subtotal)
 }
 
 /* Combining is the module's code. Returns one segment; or, given no `other`, deposits it. */
-static struct segment *combine(struct job *job, struct worker *worker, struct segment *segment,
-                               struct segment *other)
+static struct accumulator *combine(struct job *job, struct worker *worker,
+                                   struct accumulator *segment, struct accumulator *other)
 {
-    struct post *post = &job->pool->posts[worker->index];
-    post_enter(post, job, worker, now_ns());
+    struct worker_state *state = &job->pool->workers[worker->index];
+    worker_state_enter(state, job, worker, now_ns());
     fp_mode_reset();
-    if (job_is_poisoned(job))
+    if (job_is_aborted(job))
         free(other ? other : segment);
     else if (other)
         segment = work_merge(job->work, segment, other);
     else
         work_deposit(job->work, segment);
-    post_leave(post);
+    worker_state_leave(state);
     return other ? segment : NULL;
 }
 
-bool stake_end(struct stake stake, struct sums sums, struct job *job, struct worker *worker,
-               bool lingers)
+bool join_ref_end(struct join_ref join, struct usage usage, struct job *job, struct worker *worker,
+                  bool lingers)
 {
-    for (struct subtotal *subtotal; (subtotal = stake.subtotal); free(subtotal)) {
-        sums_bill_if_due(&sums, job);
+    for (struct join_node *node; (node = join.node); free(node)) {
+        usage_charge_if_due(&usage, job);
         if (lingers)
-            linger(subtotal);
-        if (atomic_load(&subtotal->open) > 1) {
-            subtotal->sides[stake.side] = sums;
-            if (atomic_fetch_sub(&subtotal->open, 1) > 1)
+            linger(node);
+        if (atomic_load(&node->open) > 1) {
+            node->sides[join.side] = usage;
+            if (atomic_fetch_sub(&node->open, 1) > 1)
                 return false;
         }
-        const struct sums *other = &subtotal->sides[!stake.side];
-        sums.ns += other->ns;
-        sums.done += other->done;
+        const struct usage *other = &node->sides[!join.side];
+        usage.ns += other->ns;
+        usage.done += other->done;
         if (other->segment)
-            sums.segment =
-                sums.segment ? combine(job, worker, sums.segment, other->segment) : other->segment;
-        stake = subtotal->above;
+            usage.segment = usage.segment ? combine(job, worker, usage.segment, other->segment)
+                                          : other->segment;
+        join = node->above;
     }
-    if (sums.segment)
-        combine(job, worker, sums.segment, NULL);
-    sums_bill(&sums, job);
+    if (usage.segment)
+        combine(job, worker, usage.segment, NULL);
+    usage_charge(&usage, job);
     return true;
 }

@@ -21,7 +21,7 @@ struct piece {
     bool claims;
     uint32_t first;
     struct span_end rest;
-    struct stake stake;   /* Until the strand has it. */
+    struct join_ref join; /* Until the strand has it. */
     struct strand strand; /* Set up when it first runs, which most pieces never do. */
 };
 
@@ -75,7 +75,8 @@ static struct pace best_pace(const struct piece *piece)
 
 static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 {
-    const bool crowded = board_is_crowded(piece->job->pool->board, piece->job->flow->rank, now);
+    const bool crowded =
+        pool_status_is_crowded(piece->job->pool->status, piece->job->flow->rank, now);
     return piece->rest.left > 1 &&
            pace_exceeds(best_pace(piece), piece->rest.left, crowded ? CROWDED_SPLIT_NS : SPLIT_NS);
 }
@@ -101,7 +102,7 @@ static struct task *split(struct piece *piece, uint32_t units, bool is_counted)
     if (is_counted && !job_add_strand(job))
         return NULL;
     struct piece *part = piece_new(job, piece->pace);
-    if (!part || (!is_counted && !stake_split(&piece->strand.stake, &part->stake))) {
+    if (!part || (!is_counted && !join_ref_split(&piece->strand.join, &part->join))) {
         if (is_counted)
             job_drop_strand(job);
         free(part);
@@ -145,12 +146,12 @@ static bool absorb(struct piece *piece, struct task *task)
         piece->first = part->first;
     }
     if (!part || piece->claims || piece->first + piece->rest.left != part->first ||
-        (part->stake.subtotal && !stake_merge(&piece->strand.stake, &part->stake))) {
+        (part->join.node && !join_ref_merge(&piece->strand.join, &part->join))) {
         strand_queue(&piece->strand, task);
         return true;
     }
     piece->rest.left += part->rest.left;
-    if (!part->stake.subtotal)
+    if (!part->join.node)
         job_drop_strand(piece->job);
     free(part);
     return true;
@@ -196,7 +197,7 @@ static uint32_t run_chunk(struct piece *piece, bool shared)
     const int64_t begin = span_index(span, first), end = span_index(span, first + units);
     prefault_items(piece->job, begin, end);
     strand_returned(&piece->strand, piece->job->routine->entry.loop(&frame->task, begin, end));
-    piece->strand.sums.done += (uint64_t)end - (uint64_t)begin;
+    piece->strand.usage.done += (uint64_t)end - (uint64_t)begin;
     return units;
 }
 
@@ -207,7 +208,7 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
     while (ns < SLICE_NS && has_more(piece)) {
         const uint32_t thieves = count_thieves(piece);
         const bool shares = thieves && is_worth_sharing(piece, now);
-        if (shares && (worker_is_bare(piece->strand.worker) || should_share_all(piece))) {
+        if (shares && (worker_deque_is_empty(piece->strand.worker) || should_share_all(piece))) {
             while (split_in_half(piece, thieves) && piece->rest.left > 1 && should_share_all(piece))
                 continue;
             now = now_ns();
@@ -225,7 +226,7 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
     }
     strand_charge(&piece->strand, chunks, now);
     if (ns >= SLICE_NS) /* Its progress, even if it spent the time blocked. */
-        sums_bill(&piece->strand.sums, piece->job);
+        usage_charge(&piece->strand.usage, piece->job);
     return now;
 }
 
@@ -255,7 +256,7 @@ static void start_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
     strand_init(&piece->strand, piece->job);
-    piece->strand.stake = piece->stake;
+    piece->strand.join = piece->join;
     piece->strand.let_go = let_go;
     task->run = run_piece;
     run_piece(task, worker);

@@ -31,9 +31,9 @@ static bool should_split(const struct part *part, const ws_task *task)
     const struct worker *worker = strand_of(task)->worker;
     if (part->units < 2 || !pace_exceeds(part->pace, part->units, SPLIT_NS))
         return false;
-    return worker_is_bare(worker) ||
+    return worker_deque_is_empty(worker) ||
            (pace_exceeds(part->pace, 1, CHUNK_TARGET_NS) &&
-            !atomic_load_explicit(&worker->stocked, memory_order_relaxed));
+            !atomic_load_explicit(&worker->fill, memory_order_relaxed));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): each level halves the units. */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <ws/module.h>
 
-#define LANE_MAX_KEPT 256
+#define SPAWN_QUEUE_MAX_KEPT 256
 
 struct follow_up {
     struct follow_up *next;
@@ -16,25 +16,25 @@ struct follow_up {
 };
 
 /* Zeroed, it is empty. */
-struct lane {
+struct spawn_queue {
     struct follow_up *first, *last;
     size_t count;
 };
 
 /* Moves all of `other` to the end of `lane`. */
-static inline void lane_append(struct lane *lane, struct lane *other)
+static inline void spawn_queue_append(struct spawn_queue *queue, struct spawn_queue *other)
 {
     if (!other->count)
         return;
-    *(lane->count ? &lane->last->next : &lane->first) = other->first;
-    lane->last = other->last;
-    lane->count += other->count;
-    *other = (struct lane){ 0 };
+    *(queue->count ? &queue->last->next : &queue->first) = other->first;
+    queue->last = other->last;
+    queue->count += other->count;
+    *other = (struct spawn_queue){ 0 };
 }
 
 /* Takes `*spent`, the memory of one that has run, if there is any and it is large enough. */
-static inline bool lane_add(struct lane *lane, struct follow_up **spent,
-                            int (*fn)(ws_task *, void *), const void *arg, size_t size)
+static inline bool spawn_queue_add(struct spawn_queue *queue, struct follow_up **spent,
+                                   int (*fn)(ws_task *, void *), const void *arg, size_t size)
 {
     struct follow_up *follow_up = *spent;
     if (follow_up && size <= follow_up->room)
@@ -46,18 +46,18 @@ static inline bool lane_add(struct lane *lane, struct follow_up **spent,
     follow_up->fn = fn;
     if (size)
         memcpy(follow_up->arg, arg, size);
-    lane_append(lane, &(struct lane){ follow_up, follow_up, 1 });
+    spawn_queue_append(queue, &(struct spawn_queue){ follow_up, follow_up, 1 });
     return true;
 }
 
 /* Removes the oldest `count`, which is from 1 to all. */
-static inline struct lane lane_take(struct lane *lane, size_t count)
+static inline struct spawn_queue spawn_queue_take(struct spawn_queue *queue, size_t count)
 {
-    struct lane taken = { lane->first, lane->first, count };
+    struct spawn_queue taken = { queue->first, queue->first, count };
     while (--count)
         taken.last = taken.last->next;
-    lane->count -= taken.count;
-    lane->first = lane->count ? taken.last->next : NULL;
+    queue->count -= taken.count;
+    queue->first = queue->count ? taken.last->next : NULL;
     return taken;
 }
 
@@ -68,15 +68,15 @@ static inline int follow_up_run(struct follow_up *follow_up, struct follow_up **
                                 ws_task *task)
 {
     const int value = follow_up->fn(task, follow_up->arg);
-    if (*spent || follow_up->room > LANE_MAX_KEPT)
+    if (*spent || follow_up->room > SPAWN_QUEUE_MAX_KEPT)
         free(follow_up);
     else
         *spent = follow_up;
     return value;
 }
 
-static inline void lane_clear(struct lane *lane)
+static inline void spawn_queue_clear(struct spawn_queue *queue)
 {
-    while (lane->count)
-        free(lane_take(lane, 1).first);
+    while (queue->count)
+        free(spawn_queue_take(queue, 1).first);
 }

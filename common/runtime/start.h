@@ -7,7 +7,7 @@
 void start_job(struct task *task, struct worker *worker);
 
 /*
- * For the patrol: ends the flow's jobs that have failed before they began. Their client's other
+ * For the monitor: ends the flow's jobs that have failed before they began. Their client's other
  * jobs may keep every worker for long, and a time limit must hold all the same.
  */
 void start_none_that_failed(struct flow *flow);

@@ -14,9 +14,9 @@ struct strand {
     struct frame frame; /* First, for strand_of(). */
     struct job *job;
     struct worker *worker;
-    struct post *post;
-    struct stake stake;
-    struct sums sums;
+    struct worker_state *state;
+    struct join_ref join;
+    struct usage usage;
     /* Unless NULL: offers thieves the work that it holds, since it is about to block. */
     void (*let_go)(struct strand *strand);
     unsigned blocking;      /* How many blocking regions it is in. */
@@ -24,10 +24,10 @@ struct strand {
     size_t ahead_of_shared; /* Follow-ups in its lane that are older than those on offer. */
     uint32_t traits;        /* Its module's. */
 
-    /* For the patrol, which takes the follow-ups of a strand that is stuck. See follow_up.h. */
+    /* For the monitor, which takes the follow-ups of a strand that is stuck. See follow_up.h. */
     bool is_spawner;              /* It is in its post's list. Its own. */
     struct strand *outer_spawner; /* Under the post's lock. */
-    _Atomic bool is_lane_held;    /* A lock on its lane and on these two: */
+    _Atomic bool is_queue_locked; /* A lock on its lane and on these two: */
     uint32_t runs, seen_runs; /* How many follow-ups it has started, now and at the last round. */
 };
 
@@ -55,23 +55,23 @@ void strand_charge(struct strand *strand, uint64_t callbacks, uint64_t now);
 /* Between chunks: whether work of a higher priority is due, which cuts the slice short. */
 static inline bool strand_is_outranked(const struct strand *strand)
 {
-    struct post *post = strand->post;
+    struct worker_state *state = strand->state;
     struct flow *flow = strand->job->flow;
-    return post->view && post->view->flows[0]->rank > flow->rank &&
-           shares_is_outranked(&post->pool->shares, post->view, &post->survey, flow,
+    return state->view && state->view->flows[0]->rank > flow->rank &&
+           shares_is_outranked(&state->pool->shares, state->view, &state->cursor, flow,
                                flow->rank + 1);
 }
 
 /* Between callbacks, after a slice: whether to give way. If so, the strand has left its post. */
 bool strand_must_give_way(struct strand *strand, uint64_t now);
 
-/* Inside a callback: retires the thread, or waits for its turn, if the patrol has asked. */
-void strand_heed_patrol(struct strand *strand);
+/* Inside a callback: retires the thread, or waits for its turn, if the monitor has asked. */
+void strand_answer_request(struct strand *strand);
 
 static inline void strand_check_in(struct strand *strand)
 {
-    if (atomic_load_explicit(&strand->post->attention, memory_order_relaxed))
-        strand_heed_patrol(strand);
+    if (atomic_load_explicit(&strand->state->is_yield_requested, memory_order_relaxed))
+        strand_answer_request(strand);
 }
 
 /* Its follow-ups, if it has any, go on in its place. The job may be gone afterwards. */

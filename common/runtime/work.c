@@ -29,7 +29,7 @@ void work_init(struct work *work, const struct routine *routine, const struct jo
                   .range_count = spec->range_count,
                   .result_size = job_spec_result_size(spec, routine) },
         .deterministic = spec->flags & JOB_DETERMINISTIC,
-        .locker_lock = PTHREAD_MUTEX_INITIALIZER,
+        .slot_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
 }
@@ -38,32 +38,32 @@ void work_open_result(struct work *work)
 {
     if (work->routine->kind != KIND_TASK || !work->view.result_size)
         return;
-    work->task_result = work_new_segment(work, 0, 0);
+    work->task_result = work_new_accumulator(work, 0, 0);
     work->view.result = work->task_result ? work->task_result->bytes : NULL;
 }
 
-static struct locker *take_idle_locker(struct work *work)
+static struct scratch_slot *take_idle_slot(struct work *work)
 {
-    pthread_mutex_lock(&work->locker_lock);
-    struct locker *locker = work->lockers;
-    if (locker)
-        work->lockers = locker->next;
-    pthread_mutex_unlock(&work->locker_lock);
-    return locker;
+    pthread_mutex_lock(&work->slot_lock);
+    struct scratch_slot *slot = work->idle_slots;
+    if (slot)
+        work->idle_slots = slot->next;
+    pthread_mutex_unlock(&work->slot_lock);
+    return slot;
 }
 
 void work_destroy_scratch(struct work *work)
 {
-    for (struct locker *locker; (locker = take_idle_locker(work)); free(locker)) {
-        if (locker->destroy)
-            locker->destroy(locker->scratch);
-        free(locker->scratch);
+    for (struct scratch_slot *slot; (slot = take_idle_slot(work)); free(slot)) {
+        if (slot->destroy)
+            slot->destroy(slot->scratch);
+        free(slot->scratch);
     }
 }
 
 void work_deinit(struct work *work)
 {
-    if (work->lockers)
+    if (work->idle_slots)
         work_destroy_scratch(work);
     tdestroy(work->segments, free);
     free(work->task_result);
@@ -128,9 +128,9 @@ void work_init_accumulator(const struct work *work, void *accumulator)
     fp_mode_reset();
 }
 
-struct segment *work_new_segment(struct work *work, uint64_t first, uint64_t end)
+struct accumulator *work_new_accumulator(struct work *work, uint64_t first, uint64_t end)
 {
-    struct segment *segment = calloc(1, sizeof *segment + work->view.result_size);
+    struct accumulator *segment = calloc(1, sizeof *segment + work->view.result_size);
     if (!segment) {
         work_fail(work, -ENOMEM);
         return NULL;
@@ -142,7 +142,7 @@ struct segment *work_new_segment(struct work *work, uint64_t first, uint64_t end
 }
 
 /* Adds `right` to `left`, and frees it. */
-static void combine(const struct work *work, struct segment *left, struct segment *right)
+static void combine(const struct work *work, struct accumulator *left, struct accumulator *right)
 {
     work->routine->entry.combine(&work->view, left->bytes, right->bytes);
     fp_mode_reset();
@@ -150,8 +150,8 @@ static void combine(const struct work *work, struct segment *left, struct segmen
 }
 
 /* In a deterministic reduction, only the two halves of an aligned block may be joined. */
-static bool may_join(const struct work *work, const struct segment *left,
-                     const struct segment *right)
+static bool may_join(const struct work *work, const struct accumulator *left,
+                     const struct accumulator *right)
 {
     if (!left || !right || right->first != left->end)
         return false;
@@ -160,7 +160,8 @@ static bool may_join(const struct work *work, const struct segment *left,
            (size && right->end - right->first == size && left->first / size % 2 == 0);
 }
 
-static struct segment *join(const struct work *work, struct segment *left, struct segment *right)
+static struct accumulator *join(const struct work *work, struct accumulator *left,
+                                struct accumulator *right)
 {
     left->end = right->end;
     combine(work, left, right);
@@ -168,32 +169,33 @@ static struct segment *join(const struct work *work, struct segment *left, struc
 }
 
 /* Segments that overlap are equal, so a segment of one unit finds the one that has it. */
-static int compare_segments(const void *left, const void *right)
+static int compare_accumulators(const void *left, const void *right)
 {
-    const struct segment *a = left, *b = right;
+    const struct accumulator *a = left, *b = right;
     return a->end <= b->first ? -1 : b->end <= a->first;
 }
 
-static struct segment *segment_at(const struct work *work, uint64_t unit)
+static struct accumulator *accumulator_at(const struct work *work, uint64_t unit)
 {
-    struct segment *const *found = tfind(&(struct segment){ .first = unit, .end = unit + 1 },
-                                         &work->segments, compare_segments);
+    struct accumulator *const *found =
+        tfind(&(struct accumulator){ .first = unit, .end = unit + 1 }, &work->segments,
+              compare_accumulators);
     return found ? *found : NULL;
 }
 
-void work_deposit(struct work *work, struct segment *segment)
+void work_deposit(struct work *work, struct accumulator *segment)
 {
     pthread_mutex_lock(&work->lock);
     for (;;) {
-        struct segment *left = segment->first ? segment_at(work, segment->first - 1) : NULL;
-        struct segment *right = segment_at(work, segment->end);
+        struct accumulator *left = segment->first ? accumulator_at(work, segment->first - 1) : NULL;
+        struct accumulator *right = accumulator_at(work, segment->end);
         const bool joins_left = may_join(work, left, segment);
         if (!joins_left && !may_join(work, segment, right))
             break;
-        tdelete(joins_left ? left : right, &work->segments, compare_segments);
+        tdelete(joins_left ? left : right, &work->segments, compare_accumulators);
         segment = joins_left ? join(work, left, segment) : join(work, segment, right);
     }
-    struct segment **place = tsearch(segment, &work->segments, compare_segments);
+    struct accumulator **place = tsearch(segment, &work->segments, compare_accumulators);
     if (!place) {
         work_fail(work, -ENOMEM);
         free(segment);
@@ -203,10 +205,11 @@ void work_deposit(struct work *work, struct segment *segment)
     pthread_mutex_unlock(&work->lock);
 }
 
-struct segment *work_merge(struct work *work, struct segment *one, struct segment *other)
+struct accumulator *work_merge(struct work *work, struct accumulator *one,
+                               struct accumulator *other)
 {
-    struct segment *left = one->first < other->first ? one : other;
-    struct segment *right = left == one ? other : one;
+    struct accumulator *left = one->first < other->first ? one : other;
+    struct accumulator *right = left == one ? other : one;
     if (may_join(work, left, right))
         return join(work, left, right);
     work_deposit(work, right);
@@ -220,45 +223,46 @@ static int note_last(const void *last, const void *segment)
     return 1;
 }
 
-static struct segment *take_last_segment(struct work *work)
+static struct accumulator *take_last_accumulator(struct work *work)
 {
-    struct segment *last = NULL;
+    struct accumulator *last = NULL;
     tfind(&last, &work->segments, note_last);
     if (last)
-        tdelete(last, &work->segments, compare_segments);
+        tdelete(last, &work->segments, compare_accumulators);
     return last;
 }
 
-struct segment *work_take_result(struct work *work)
+struct accumulator *work_take_result(struct work *work)
 {
     if (work_status(work) || !work->view.result_size)
         return NULL;
-    struct segment *result = work->task_result ? work->task_result : take_last_segment(work);
+    struct accumulator *result =
+        work->task_result ? work->task_result : take_last_accumulator(work);
     work->task_result = NULL;
     /* What is left of a deterministic tree is its right edge, which is combined from the bottom. */
-    for (struct segment *left; (left = take_last_segment(work));)
+    for (struct accumulator *left; (left = take_last_accumulator(work));)
         result = join(work, left, result);
-    return result ? result : work_new_segment(work, 0, 0);
+    return result ? result : work_new_accumulator(work, 0, 0);
 }
 
-struct locker *work_take_locker(struct work *work)
+struct scratch_slot *work_take_slot(struct work *work)
 {
-    pthread_mutex_lock(&work->locker_lock);
-    struct locker *locker = work->lockers;
-    if (locker)
-        work->lockers = locker->next;
-    else if ((locker = calloc(1, sizeof *locker)))
-        locker->number = work->locker_count++;
-    pthread_mutex_unlock(&work->locker_lock);
-    if (!locker)
+    pthread_mutex_lock(&work->slot_lock);
+    struct scratch_slot *slot = work->idle_slots;
+    if (slot)
+        work->idle_slots = slot->next;
+    else if ((slot = calloc(1, sizeof *slot)))
+        slot->number = work->slot_count++;
+    pthread_mutex_unlock(&work->slot_lock);
+    if (!slot)
         work_fail(work, -ENOMEM);
-    return locker;
+    return slot;
 }
 
-void work_return_locker(struct work *work, struct locker *locker)
+void work_return_slot(struct work *work, struct scratch_slot *slot)
 {
-    pthread_mutex_lock(&work->locker_lock);
-    locker->next = work->lockers;
-    work->lockers = locker;
-    pthread_mutex_unlock(&work->locker_lock);
+    pthread_mutex_lock(&work->slot_lock);
+    slot->next = work->idle_slots;
+    work->idle_slots = slot;
+    pthread_mutex_unlock(&work->slot_lock);
 }

@@ -12,14 +12,14 @@
 #include "proto/module/job_spec.h"
 
 /* A result; in a reduction, that of the units [first, end). */
-struct segment {
+struct accumulator {
     uint64_t first, end;
     alignas(16) uint8_t bytes[];
 };
 
 /* A slot's number and its scratch space. */
-struct locker {
-    struct locker *next;
+struct scratch_slot {
+    struct scratch_slot *next;
     uint32_t number;
     void *scratch;
     size_t size;
@@ -37,13 +37,13 @@ struct work {
     /*
      * The slots that are not in use. They have their own lock, since .combine runs under the other.
      */
-    pthread_mutex_t locker_lock;
-    struct locker *lockers;
-    uint32_t locker_count;
+    pthread_mutex_t slot_lock;
+    struct scratch_slot *idle_slots;
+    uint32_t slot_count;
 
     pthread_mutex_t lock;
-    void *segments;              /* A reduction's, in a tsearch() tree by their units. */
-    struct segment *task_result; /* A task's. */
+    void *segments;                  /* A reduction's, in a tsearch() tree by their units. */
+    struct accumulator *task_result; /* A task's. */
 };
 
 /* `args` and `ranges` are borrowed. */
@@ -75,17 +75,18 @@ int work_describe(const struct work *work, struct error *error);
 void work_init_accumulator(const struct work *work, void *accumulator);
 
 /* A new accumulator. NULL: out of memory, and the work has failed. */
-struct segment *work_new_segment(struct work *work, uint64_t first, uint64_t end);
+struct accumulator *work_new_accumulator(struct work *work, uint64_t first, uint64_t end);
 
 /* Takes a segment, and combines it with its neighbours where that is allowed. */
-void work_deposit(struct work *work, struct segment *segment);
+void work_deposit(struct work *work, struct accumulator *segment);
 
 /* Takes two segments and returns one, without the lock if they can be combined. */
-struct segment *work_merge(struct work *work, struct segment *one, struct segment *other);
+struct accumulator *work_merge(struct work *work, struct accumulator *one,
+                               struct accumulator *other);
 
 /* The whole result, for free(); or NULL if there is none, or the work has failed. Call it once. */
-struct segment *work_take_result(struct work *work);
+struct accumulator *work_take_result(struct work *work);
 
 /* NULL: out of memory, and the work has failed. */
-struct locker *work_take_locker(struct work *work);
-void work_return_locker(struct work *work, struct locker *locker);
+struct scratch_slot *work_take_slot(struct work *work);
+void work_return_slot(struct work *work, struct scratch_slot *slot);

@@ -15,7 +15,7 @@ struct thread {
     struct worker worker; /* First, for thread_of(). */
     struct scheduler *scheduler;
     /* The seat not to wake for what is in the deque. A hint, by the owner; relaxed. */
-    _Atomic uint32_t spared;
+    _Atomic uint32_t skipped;
 
     /* Its own; or, while it is a spare, under the staff lock. */
     uint32_t random;
@@ -23,8 +23,8 @@ struct thread {
     uint64_t may_yield_ns;
     bool lacks_waitv;
     bool is_victim; /* Whether its bit in `victims` is set. */
-    bool dismissed;
-    _Atomic bool owes_call; /* It has hired another for its seat, and is yet to wake it. */
+    bool must_exit;
+    _Atomic bool owes_wake_up; /* It has hired another for its seat, and is yet to wake it. */
 
     /* Changed under the staff lock. */
     _Atomic bool is_seated; /* As a holder or a guest. */
@@ -33,7 +33,7 @@ struct thread {
 
     /* Among its seat's guests, the spares or the hired. Under the staff lock. */
     struct thread *next;
-    sem_t called; /* Posted when it is given a seat, or is to end. */
+    sem_t wake_up; /* Posted when it is given a seat, or is to end. */
     pthread_t id;
 
     struct deque deque;
@@ -49,7 +49,7 @@ struct seat {
     /* A state, and a futex. By the holder, and by a producer in steps P3 and P4. */
     alignas(SCHED_CACHE_LINE) _Atomic uint32_t state;
     /* A hint to stop spinning. Set by anyone, cleared by the holder; relaxed. */
-    _Atomic bool vacate;
+    _Atomic bool stop_spinning;
 
     /* Statistics, by the seat's workers; relaxed. */
     alignas(SCHED_CACHE_LINE) _Atomic uint64_t steals;
@@ -68,7 +68,7 @@ struct scheduler {
     struct seat *seats;
     _Atomic uint32_t seat_count; /* Those above are closed. Changed under the staff lock. */
     size_t stack_size;
-    struct outside outside;
+    struct task_source source;
     _Atomic uint32_t spin_ns; /* A hint, by anyone; relaxed. */
     _Atomic bool stopping;
 
@@ -81,9 +81,9 @@ struct scheduler {
     _Atomic uint64_t victims[MAX_WORKERS / 64];
     struct thread *threads[MAX_WORKERS];
 
-    pthread_mutex_t staff_lock;
+    pthread_mutex_t seating_lock;
     struct thread *spares;
-    struct thread *hired; /* Since the lock was taken. They are called once it is released. */
+    struct thread *to_wake; /* Since the lock was taken. They are called once it is released. */
     cpu_set_t allowed_cpus[MAX_CPUS / CPU_SETSIZE];
 };
 
@@ -100,7 +100,7 @@ static inline struct seat *seat_of(const struct thread *thread)
 /* Whether the holder should not search, since it is to give up the seat. Read in step S2. */
 static inline bool must_step_down(const struct thread *thread)
 {
-    return scheduler_is_overstaffed(thread->scheduler, thread->worker.seat);
+    return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
 }
 
 static inline uint64_t bit_of(uint32_t index)
@@ -125,24 +125,25 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
          (victim) = next_victim(scheduler, (victim)->worker.index + 1))
 
 /* sleep.c. All but the first are for a seat's holder. */
-void sleep_notify(struct thread *thread, uint32_t spared);
+void sleep_notify(struct thread *thread, uint32_t skipped);
 void sleep_finish_wake_ups(struct scheduler *scheduler);
 void sleep_begin_search(struct thread *thread);
 void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);
 
 /* staff.c */
-int staff_hire(struct scheduler *scheduler, uint32_t seat); /* These three need the staff lock. */
-void staff_fill_vacancies(struct scheduler *scheduler);
-int staff_pin(struct thread *thread, int cpu);  /* -1 unpins. */
-void staff_unlock(struct scheduler *scheduler); /* The way to release it after a hire. */
-void staff_list_as_victim(struct thread *thread, bool is_victim); /* For the thread itself. */
-void staff_dismiss_all(struct scheduler *scheduler);
+int seating_assign_spare(struct scheduler *scheduler,
+                         uint32_t seat); /* These three need the staff lock. */
+void seating_fill_vacancies(struct scheduler *scheduler);
+int seating_pin(struct thread *thread, int cpu);  /* -1 unpins. */
+void seating_unlock(struct scheduler *scheduler); /* The way to release it after a hire. */
+void seating_list_as_victim(struct thread *thread, bool is_victim); /* For the thread itself. */
+void seating_stop_all(struct scheduler *scheduler);
 /* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */
-bool staff_await_call(struct thread *thread); /* For a spare. */
-bool staff_settle(struct thread *thread);     /* Between tasks, with an empty deque. */
+bool seating_await_seat(struct thread *thread); /* For a spare. */
+bool seating_after_task(struct thread *thread); /* Between tasks, with an empty deque. */
 
 /* worker.c */
 void *worker_main(void *argument); /* The thread. */
-bool worker_has_outside_work(const struct thread *thread);
-void worker_rest(struct thread *thread);
+bool source_has_work(const struct thread *thread);
+void source_release(struct thread *thread);

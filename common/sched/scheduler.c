@@ -12,21 +12,21 @@
 static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
 {
     int r = 0;
-    pthread_mutex_lock(&scheduler->staff_lock);
+    pthread_mutex_lock(&scheduler->seating_lock);
     const uint32_t before = atomic_exchange(&scheduler->seat_count, seat_count);
     for (uint32_t i = before; i < seat_count && r == 0; i++) {
         scheduler->seats[i].cpu = -1;
-        if (!scheduler->seats[i].holder && (r = staff_hire(scheduler, i)) < 0)
+        if (!scheduler->seats[i].holder && (r = seating_assign_spare(scheduler, i)) < 0)
             atomic_store(&scheduler->seat_count, i);
     }
-    staff_fill_vacancies(scheduler);
-    staff_unlock(scheduler);
+    seating_fill_vacancies(scheduler);
+    seating_unlock(scheduler);
     for (uint32_t i = scheduler->seat_count; i < before || i < seat_count; i++)
         scheduler_wake(scheduler, i);
     return r;
 }
 
-int scheduler_new(const struct scheduler_options *options, const struct outside *outside,
+int scheduler_new(const struct scheduler_options *options, const struct task_source *source,
                   struct scheduler **out)
 {
     if (options->seat_count == 0 || options->seat_count > SCHEDULER_MAX_SEATS)
@@ -42,10 +42,10 @@ int scheduler_new(const struct scheduler_options *options, const struct outside 
         free(scheduler);
         return -ENOMEM;
     }
-    scheduler->outside = *outside;
+    scheduler->source = *source;
     scheduler->stack_size = options->stack_size;
     atomic_init(&scheduler->spin_ns, options->spin_ns);
-    pthread_mutex_init(&scheduler->staff_lock, NULL);
+    pthread_mutex_init(&scheduler->seating_lock, NULL);
     sched_getaffinity(0, sizeof scheduler->allowed_cpus, scheduler->allowed_cpus);
 
     const int r = fill_seats(scheduler, options->seat_count);
@@ -65,8 +65,8 @@ void scheduler_free(struct scheduler *scheduler)
     atomic_store(&scheduler->stopping, true);
     for (uint32_t i = 0; i < scheduler->seat_count; i++)
         scheduler_wake(scheduler, i);
-    staff_dismiss_all(scheduler);
-    pthread_mutex_destroy(&scheduler->staff_lock);
+    seating_stop_all(scheduler);
+    pthread_mutex_destroy(&scheduler->seating_lock);
     munmap(scheduler->seats, SEATS_SIZE);
     free(scheduler);
 }
@@ -87,21 +87,21 @@ static void set_near(struct seat *seat, const struct seat_place *place)
 
 int scheduler_place(struct scheduler *scheduler, const struct seat_place *places)
 {
-    pthread_mutex_lock(&scheduler->staff_lock);
+    pthread_mutex_lock(&scheduler->seating_lock);
     sched_getaffinity(0, sizeof scheduler->allowed_cpus, scheduler->allowed_cpus);
     for (uint32_t i = 0; i < scheduler->thread_count; i++)
         scheduler->threads[i]->cpu = CPU_UNKNOWN;
     int r = 0;
     for (uint32_t i = 0; i < scheduler->seat_count && r == 0; i++)
-        r = places[i].cpu < 0 ? 0 : staff_pin(scheduler->seats[i].holder, places[i].cpu);
+        r = places[i].cpu < 0 ? 0 : seating_pin(scheduler->seats[i].holder, places[i].cpu);
     for (uint32_t i = 0; i < scheduler->seat_count; i++) {
         scheduler->seats[i].cpu = r < 0 ? -1 : places[i].cpu;
         set_near(&scheduler->seats[i], &places[i]);
     }
     for (uint32_t i = 0; i < scheduler->thread_count; i++)
         if (r < 0 || scheduler->threads[i]->cpu == CPU_UNKNOWN)
-            staff_pin(scheduler->threads[i], -1);
-    pthread_mutex_unlock(&scheduler->staff_lock);
+            seating_pin(scheduler->threads[i], -1);
+    pthread_mutex_unlock(&scheduler->seating_lock);
     return r;
 }
 
@@ -117,14 +117,14 @@ void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct s
     };
 }
 
-void scheduler_vacate(struct scheduler *scheduler, uint32_t seat)
+void scheduler_stop_spinning(struct scheduler *scheduler, uint32_t seat)
 {
     if (seat >= scheduler->seat_count)
         return;
     /* Read first: this is asked for every job, of a seat that is usually asleep already. */
-    _Atomic bool *vacate = &scheduler->seats[seat].vacate;
-    if (!atomic_load_explicit(vacate, memory_order_relaxed))
-        atomic_store_explicit(vacate, true, memory_order_relaxed);
+    _Atomic bool *stop_spinning = &scheduler->seats[seat].stop_spinning;
+    if (!atomic_load_explicit(stop_spinning, memory_order_relaxed))
+        atomic_store_explicit(stop_spinning, true, memory_order_relaxed);
 }
 
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns)

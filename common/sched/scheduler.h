@@ -10,29 +10,29 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SCHEDULER_MAX_SEATS  4096
-#define SCHEDULER_MAX_SPARES 4096
-#define SCHEDULER_MAX_BELLS  31
-#define SCHEDULER_MAX_NEAR   12
-#define SCHEDULER_ANY_SEAT   UINT32_MAX
+#define SCHEDULER_MAX_SEATS      4096
+#define SCHEDULER_MAX_SPARES     4096
+#define SCHEDULER_MAX_WAKE_WORDS 31
+#define SCHEDULER_MAX_NEAR       12
+#define SCHEDULER_ANY_SEAT       UINT32_MAX
 
 #define MAX_CPUS 8192 /* The most that Linux can be built for. */
 
 struct scheduler;
 
 /* How much a worker's deque has for thieves. */
-enum stock {
-    STOCK_LOW,
-    STOCK_ENOUGH, /* A few tasks. */
-    STOCK_AMPLE,  /* And two for every seat. */
+enum deque_fill {
+    FILL_LOW,
+    FILL_ENOUGH, /* A few tasks. */
+    FILL_AMPLE,  /* And two for every seat. */
 };
 
 /* The part of a worker that its tasks may read. */
 struct worker {
     uint32_t index; /* Below SCHEDULER_MAX_SEATS plus SCHEDULER_MAX_SPARES. */
     uint32_t seat;  /* The one that it holds or last held. */
-    /* An enum stock. A hint, by it and by them; relaxed. */
-    _Atomic uint32_t stocked;
+    /* An enum deque_fill. A hint, by it and by them; relaxed. */
+    _Atomic uint32_t fill;
 };
 
 /* Embedded in whatever is to be run. The scheduler does not touch it after calling `run`. */
@@ -48,13 +48,13 @@ enum seat_state {
 };
 
 /* A futex in shared memory, whose wake ends a seat's sleep. */
-struct bell {
+struct wake_word {
     const _Atomic uint32_t *word;
     uint32_t value;
 };
 
 /* Where all new work comes from. Each call is made by `worker`, or by the holder of `seat`. */
-struct outside {
+struct task_source {
     void *context;
     struct task *(*take)(void *context, const struct worker *worker);
     /* Whether `take` may have something. Must read with sequential consistency. */
@@ -64,8 +64,8 @@ struct outside {
      * The worker is going to sleep, and should let go of what it holds. Returns how many `bells` it
      * has filled in, which may be unmapped at any time after.
      */
-    uint32_t (*rest)(void *context, const struct worker *worker,
-                     struct bell bells[static SCHEDULER_MAX_BELLS]);
+    uint32_t (*release)(void *context, const struct worker *worker,
+                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS]);
 };
 
 struct scheduler_options {
@@ -89,7 +89,7 @@ struct seat_report {
 };
 
 /* Starts the workers, which inherit the signal mask and may call `outside` before this returns. */
-int scheduler_new(const struct scheduler_options *options, const struct outside *outside,
+int scheduler_new(const struct scheduler_options *options, const struct task_source *source,
                   struct scheduler **out);
 
 /*
@@ -119,13 +119,13 @@ void scheduler_notify(struct scheduler *scheduler);
 void scheduler_wake(struct scheduler *scheduler, uint32_t seat);
 
 /* Another thread wants the CPU of `seat`: if that has no work, it should sleep and not spin. */
-void scheduler_vacate(struct scheduler *scheduler, uint32_t seat);
+void scheduler_stop_spinning(struct scheduler *scheduler, uint32_t seat);
 
 /* How long a worker with nothing to do searches before it sleeps. */
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 
 /* Whether a worker should leave the seat, since it is closed or has a guest. */
-bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat);
+bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat);
 
 /* Whether a worker could leave its seat without a new thread. A hint, which never blocks. */
 bool scheduler_has_spare(struct scheduler *scheduler);
@@ -149,16 +149,16 @@ bool scheduler_retire(struct worker *worker);
 /* These are for a running task, with the worker that it was given. */
 
 /* Whether a thief would find nothing here, which is the time to split off some work. */
-bool worker_is_bare(const struct worker *worker);
+bool worker_deque_is_empty(const struct worker *worker);
 
-/* Offers a task to thieves, without waking the seat `spared` for it. Fails only with -ENOMEM. */
-int worker_push(struct worker *worker, struct task *task, uint32_t spared);
+/* Offers a task to thieves, without waking the seat `skipped` for it. Fails only with -ENOMEM. */
+int worker_push(struct worker *worker, struct task *task, uint32_t skipped);
 
 /* Takes back the task that was pushed last. NULL: thieves have them all. */
 struct task *worker_pop(struct worker *worker);
 
 /* Takes back the task that was pushed first, as a thief would. */
-struct task *worker_shed(struct worker *worker);
+struct task *worker_take_oldest(struct worker *worker);
 
 /* Steals from `victim`, but only a task that it pushed while *word was still `value`. */
 struct task *worker_steal_while(struct worker *worker, struct worker *victim,

@@ -22,7 +22,7 @@ static void fill_cpu_set(cpu_set_t *set, const struct scheduler *scheduler, int 
     }
 }
 
-int staff_pin(struct thread *thread, int cpu)
+int seating_pin(struct thread *thread, int cpu)
 {
     if (thread->cpu == cpu)
         return 0;
@@ -32,7 +32,7 @@ int staff_pin(struct thread *thread, int cpu)
     return -pthread_setaffinity_np(thread->id, sizeof set, set);
 }
 
-void staff_list_as_victim(struct thread *thread, bool is_victim)
+void seating_list_as_victim(struct thread *thread, bool is_victim)
 {
     _Atomic uint64_t *word = &thread->scheduler->victims[thread->worker.index / 64];
     thread->is_victim = is_victim;
@@ -45,7 +45,7 @@ void staff_list_as_victim(struct thread *thread, bool is_victim)
 static void thread_free(struct thread *thread)
 {
     deque_deinit(&thread->deque);
-    sem_destroy(&thread->called);
+    sem_destroy(&thread->wake_up);
     free(thread);
 }
 
@@ -83,7 +83,7 @@ static int add_spare(struct scheduler *scheduler)
         .random = index * 2654435761U,
         .cpu = CPU_UNKNOWN,
     };
-    sem_init(&thread->called, 0, 0);
+    sem_init(&thread->wake_up, 0, 0);
     const int r = deque_init(&thread->deque) < 0 ? -ENOMEM : start_thread(thread);
     if (r < 0) {
         thread_free(thread);
@@ -94,7 +94,7 @@ static int add_spare(struct scheduler *scheduler)
     return 0;
 }
 
-int staff_hire(struct scheduler *scheduler, uint32_t seat)
+int seating_assign_spare(struct scheduler *scheduler, uint32_t seat)
 {
     const int r = scheduler->spares ? 0 : add_spare(scheduler);
     if (r < 0)
@@ -110,35 +110,35 @@ int staff_hire(struct scheduler *scheduler, uint32_t seat)
     atomic_store(&thread->is_seated, true);
     scheduler->seats[seat].holder = thread;
     scheduler->seats[seat].is_vacant = false;
-    staff_pin(thread, cpu);
-    thread->next = scheduler->hired;
-    scheduler->hired = thread;
+    seating_pin(thread, cpu);
+    thread->next = scheduler->to_wake;
+    scheduler->to_wake = thread;
     return 0;
 }
 
 static struct thread *unlock(struct scheduler *scheduler)
 {
-    struct thread *hired = scheduler->hired;
-    scheduler->hired = NULL;
-    pthread_mutex_unlock(&scheduler->staff_lock);
-    return hired;
+    struct thread *to_wake = scheduler->to_wake;
+    scheduler->to_wake = NULL;
+    pthread_mutex_unlock(&scheduler->seating_lock);
+    return to_wake;
 }
 
 /* Last of all, since one that is woken on this CPU may take it for a whole time slice. */
-static void call(struct thread *hired)
+static void wake_all(struct thread *to_wake)
 {
-    for (struct thread *next; hired; hired = next) {
-        next = hired->next;
-        sem_post(&hired->called);
+    for (struct thread *next; to_wake; to_wake = next) {
+        next = to_wake->next;
+        sem_post(&to_wake->wake_up);
     }
 }
 
-void staff_unlock(struct scheduler *scheduler)
+void seating_unlock(struct scheduler *scheduler)
 {
-    call(unlock(scheduler));
+    wake_all(unlock(scheduler));
 }
 
-bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat)
+bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)
 {
     return atomic_load(&scheduler->seats[seat].guests) ||
            seat >= atomic_load(&scheduler->seat_count);
@@ -146,17 +146,17 @@ bool scheduler_is_overstaffed(const struct scheduler *scheduler, uint32_t seat)
 
 bool scheduler_has_spare(struct scheduler *scheduler)
 {
-    if (pthread_mutex_trylock(&scheduler->staff_lock) != 0)
+    if (pthread_mutex_trylock(&scheduler->seating_lock) != 0)
         return false;
     const bool has_spare = scheduler->spares;
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    pthread_mutex_unlock(&scheduler->seating_lock);
     return has_spare;
 }
 
 void scheduler_await_lock(struct scheduler *scheduler)
 {
-    pthread_mutex_lock(&scheduler->staff_lock);
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    pthread_mutex_lock(&scheduler->seating_lock);
+    pthread_mutex_unlock(&scheduler->seating_lock);
 }
 
 bool worker_is_seated(const struct worker *worker)
@@ -196,7 +196,7 @@ static bool unseat(struct thread *thread)
 {
     if (!atomic_load(&thread->is_seated) || step_down(thread))
         return true;
-    if (staff_hire(thread->scheduler, thread->worker.seat) < 0)
+    if (seating_assign_spare(thread->scheduler, thread->worker.seat) < 0)
         return false;
     atomic_store(&thread->is_seated, false);
     return true;
@@ -210,51 +210,51 @@ static void seat_as_guest(struct thread *thread)
     atomic_store(&seat->guests, thread); /* As P1, for the holder alone. */
 }
 
-void staff_fill_vacancies(struct scheduler *scheduler)
+void seating_fill_vacancies(struct scheduler *scheduler)
 {
     for (uint32_t seat = 0; scheduler->spares && seat < scheduler->seat_count; seat++)
         if (scheduler->seats[seat].is_vacant)
             unseat(scheduler->seats[seat].holder);
 }
 
-bool staff_settle(struct thread *thread)
+bool seating_after_task(struct thread *thread)
 {
     struct scheduler *scheduler = thread->scheduler;
     const bool is_surplus = worker_is_surplus(&thread->worker);
     if (!is_surplus && thread->cpu == seat_of(thread)->cpu)
         return true;
-    worker_rest(thread);
-    pthread_mutex_lock(&scheduler->staff_lock);
+    source_release(thread);
+    pthread_mutex_lock(&scheduler->seating_lock);
     const bool is_spare = !atomic_load(&thread->is_seated) || step_down(thread);
     const bool stopping = atomic_load(&scheduler->stopping);
     if (is_spare) {
-        staff_list_as_victim(thread, false);
+        seating_list_as_victim(thread, false);
         thread->next = scheduler->spares;
         scheduler->spares = thread;
-        staff_fill_vacancies(scheduler);
+        seating_fill_vacancies(scheduler);
     } else {
-        staff_pin(thread, seat_of(thread)->cpu);
+        seating_pin(thread, seat_of(thread)->cpu);
     }
-    staff_unlock(scheduler);
-    return !is_spare || (!stopping && staff_await_call(thread));
+    seating_unlock(scheduler);
+    return !is_spare || (!stopping && seating_await_seat(thread));
 }
 
-bool staff_await_call(struct thread *thread)
+bool seating_await_seat(struct thread *thread)
 {
-    while (sem_wait(&thread->called) < 0)
+    while (sem_wait(&thread->wake_up) < 0)
         continue;
-    staff_list_as_victim(thread, true);
-    return !thread->dismissed;
+    seating_list_as_victim(thread, true);
+    return !thread->must_exit;
 }
 
-void staff_dismiss_all(struct scheduler *scheduler)
+void seating_stop_all(struct scheduler *scheduler)
 {
-    pthread_mutex_lock(&scheduler->staff_lock);
+    pthread_mutex_lock(&scheduler->seating_lock);
     for (struct thread *spare = scheduler->spares; spare; spare = spare->next) {
-        spare->dismissed = true;
-        sem_post(&spare->called);
+        spare->must_exit = true;
+        sem_post(&spare->wake_up);
     }
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    pthread_mutex_unlock(&scheduler->seating_lock);
 
     const uint32_t count = atomic_load(&scheduler->thread_count);
     for (uint32_t i = 0; i < count; i++)
@@ -266,11 +266,11 @@ void staff_dismiss_all(struct scheduler *scheduler)
 bool scheduler_evict(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
-    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    pthread_mutex_lock(&thread->scheduler->seating_lock);
     const bool is_evicted = atomic_load(&thread->is_seated) && unseat(thread);
     if (is_evicted)
-        staff_pin(thread, -1);
-    staff_unlock(thread->scheduler);
+        seating_pin(thread, -1);
+    seating_unlock(thread->scheduler);
     return is_evicted;
 }
 
@@ -278,33 +278,33 @@ bool scheduler_evict(struct worker *worker)
 bool scheduler_retire(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
-    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    pthread_mutex_lock(&thread->scheduler->seating_lock);
     thread->retired = true;
     const bool is_replaced = unseat(thread);
     if (!is_replaced)
         seat_of(thread)->is_vacant = true;
-    staff_unlock(thread->scheduler);
+    seating_unlock(thread->scheduler);
     sleep_finish_wake_ups(thread->scheduler);
     scheduler_notify(thread->scheduler);
-    return is_replaced && !atomic_load(&thread->owes_call);
+    return is_replaced && !atomic_load(&thread->owes_wake_up);
 }
 
 bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context)
 {
     struct thread *thread = thread_of(worker);
-    worker_rest(thread);
+    source_release(thread);
     if (deque_is_empty(&thread->deque))
-        staff_list_as_victim(thread, false);
-    pthread_mutex_lock(&thread->scheduler->staff_lock);
+        seating_list_as_victim(thread, false);
+    pthread_mutex_lock(&thread->scheduler->seating_lock);
     const bool has_left = unseat(thread);
     if (!has_left)
         seat_of(thread)->is_vacant = true;
-    atomic_store(&thread->owes_call, true);
-    struct thread *hired = unlock(thread->scheduler);
+    atomic_store(&thread->owes_wake_up, true);
+    struct thread *to_wake = unlock(thread->scheduler);
     if (has_left && on_leaving)
         on_leaving(context);
-    call(hired);
-    atomic_store(&thread->owes_call, false);
+    wake_all(to_wake);
+    atomic_store(&thread->owes_wake_up, false);
     return has_left;
 }
 
@@ -312,8 +312,8 @@ void worker_return_to_seat(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
     struct scheduler *scheduler = thread->scheduler;
-    staff_list_as_victim(thread, true);
-    pthread_mutex_lock(&scheduler->staff_lock);
+    seating_list_as_victim(thread, true);
+    pthread_mutex_lock(&scheduler->seating_lock);
     if (!atomic_load(&thread->is_seated))
         worker->seat %= scheduler->seat_count;
     struct seat *seat = seat_of(thread);
@@ -328,9 +328,9 @@ void worker_return_to_seat(struct worker *worker)
         step_down(seat->holder);
         seat->is_vacant = false;
     } else if (is_guest && is_busy) {
-        staff_pin(thread, -1);
+        seating_pin(thread, -1);
     }
-    pthread_mutex_unlock(&scheduler->staff_lock);
+    pthread_mutex_unlock(&scheduler->seating_lock);
     if (is_guest && !is_busy)
         scheduler_wake(scheduler, worker->seat);
 }
@@ -339,30 +339,30 @@ void worker_return_to_seat(struct worker *worker)
 void worker_unpin(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
-    pthread_mutex_lock(&thread->scheduler->staff_lock);
-    staff_pin(thread, -1);
+    pthread_mutex_lock(&thread->scheduler->seating_lock);
+    seating_pin(thread, -1);
     thread->cpu = CPU_UNKNOWN;
-    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    pthread_mutex_unlock(&thread->scheduler->seating_lock);
 }
 
 void worker_await_seat(struct worker *worker)
 {
-    staff_await_call(thread_of(worker));
+    seating_await_seat(thread_of(worker));
 }
 
 /* `worker` steps down here, or the waiter might run first, find itself a guest, and give way. */
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
 {
     struct thread *thread = thread_of(waiter);
-    pthread_mutex_lock(&thread->scheduler->staff_lock);
+    pthread_mutex_lock(&thread->scheduler->seating_lock);
     const bool is_retired = thread->retired;
     if (!is_retired) {
         waiter->seat = worker->seat;
         seat_as_guest(thread);
         step_down(thread_of(worker));
-        staff_pin(thread, seat_of(thread)->cpu);
+        seating_pin(thread, seat_of(thread)->cpu);
     }
-    pthread_mutex_unlock(&thread->scheduler->staff_lock);
+    pthread_mutex_unlock(&thread->scheduler->seating_lock);
     if (!is_retired)
-        sem_post(&thread->called);
+        sem_post(&thread->wake_up);
 }

@@ -13,12 +13,12 @@
 #define SEATS_LOOKED_AT 8
 
 /* The lowest from `first` on, so that a light load keeps to the same few CPUs. */
-static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t first, uint32_t spared)
+static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t first, uint32_t skipped)
 {
     for (; first < scheduler->seat_count; first = (first | 63) + 1) {
         uint64_t bits = atomic_load(&scheduler->sleepers[first / 64]) & -bit_of(first);
-        if (spared / 64 == first / 64)
-            bits &= ~bit_of(spared);
+        if (skipped / 64 == first / 64)
+            bits &= ~bit_of(skipped);
         if (bits)
             return first / 64 * 64 + (uint32_t)__builtin_ctzll(bits);
     }
@@ -35,13 +35,13 @@ static bool is_searching(struct seat *seat, bool counts_on_it)
 }
 
 /* Looks just below the lowest sleeper, at the seats that were woken last. */
-static bool has_searcher(const struct scheduler *scheduler, uint32_t sleeper, uint32_t spared,
+static bool has_searcher(const struct scheduler *scheduler, uint32_t sleeper, uint32_t skipped,
                          bool counts_on_it)
 {
     const uint32_t count = scheduler->seat_count;
     for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
         seat = (seat ? seat : count) - 1;
-        if (seat != spared && is_searching(&scheduler->seats[seat], counts_on_it))
+        if (seat != skipped && is_searching(&scheduler->seats[seat], counts_on_it))
             return true;
     }
     return false;
@@ -79,23 +79,23 @@ void scheduler_notify(struct scheduler *scheduler)
 }
 
 /* Each worker may have one wake-up under way, so that those awake double with each. */
-void sleep_notify(struct thread *thread, uint32_t spared)
+void sleep_notify(struct thread *thread, uint32_t skipped)
 {
     struct scheduler *scheduler = thread->scheduler;
-    uint32_t sleeper = find_sleeper(scheduler, 0, spared); /* P2 */
-    if (sleeper == SCHEDULER_ANY_SEAT || has_searcher(scheduler, sleeper, spared, true) ||
+    uint32_t sleeper = find_sleeper(scheduler, 0, skipped); /* P2 */
+    if (sleeper == SCHEDULER_ANY_SEAT || has_searcher(scheduler, sleeper, skipped, true) ||
         atomic_load(&scheduler->seats[thread->woken].state) == SEAT_WAKING) /* P3 */
         return;
     while (sleeper != SCHEDULER_ANY_SEAT && !wake(&scheduler->seats[sleeper]))
-        sleeper = find_sleeper(scheduler, sleeper + 1, spared);
+        sleeper = find_sleeper(scheduler, sleeper + 1, skipped);
     if (sleeper != SCHEDULER_ANY_SEAT)
         thread->woken = sleeper;
 }
 
 static void announce(const struct thread *thread, enum seat_state state)
 {
-    const struct outside *outside = &thread->scheduler->outside;
-    outside->announce(outside->context, thread->worker.seat, state);
+    const struct task_source *source = &thread->scheduler->source;
+    source->announce(source->context, thread->worker.seat, state);
 }
 
 void sleep_begin_search(struct thread *thread)
@@ -116,13 +116,13 @@ void sleep_end_search(struct thread *thread)
     const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any);
     if (sleeper == any || has_searcher(scheduler, sleeper, any, was_counted_on))
         return;
-    if (worker_has_outside_work(thread))
+    if (source_has_work(thread))
         sleep_notify(thread, any);
     if (!was_counted_on)
         return;
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
-            sleep_notify(thread, atomic_load_explicit(&victim->spared, memory_order_relaxed));
+            sleep_notify(thread, atomic_load_explicit(&victim->skipped, memory_order_relaxed));
 }
 
 static bool has_reason_to_wake(struct thread *thread)
@@ -131,24 +131,24 @@ static bool has_reason_to_wake(struct thread *thread)
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
             return true;
-    return worker_has_outside_work(thread) || must_step_down(thread) ||
-           atomic_load(&scheduler->stopping);
+    return source_has_work(thread) || must_step_down(thread) || atomic_load(&scheduler->stopping);
 }
 
 /* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */
-static bool wait_on_state_and_bells(struct seat *seat, const struct bell *bells, uint32_t count)
+static bool wait_on_state_and_words(struct seat *seat, const struct wake_word *wake_words,
+                                    uint32_t count)
 {
 #if defined(SYS_futex_waitv) && defined(FUTEX_32)
-    struct futex_waitv futexes[1 + SCHEDULER_MAX_BELLS] = {
+    struct futex_waitv futexes[1 + SCHEDULER_MAX_WAKE_WORDS] = {
         { SEAT_ASLEEP, (uintptr_t)&seat->state, FUTEX_32 | FUTEX_PRIVATE_FLAG, 0 },
     };
     for (uint32_t i = 0; i < count; i++)
         futexes[1 + i] =
-            (struct futex_waitv){ bells[i].value, (uintptr_t)bells[i].word, FUTEX_32, 0 };
+            (struct futex_waitv){ wake_words[i].value, (uintptr_t)wake_words[i].word, FUTEX_32, 0 };
     return syscall(SYS_futex_waitv, futexes, 1 + count, 0, NULL, 0) >= 0 || errno == EAGAIN ||
            errno == EINTR || errno == EFAULT;
 #else
-    (void)seat, (void)bells, (void)count;
+    (void)seat, (void)wake_words, (void)count;
     return false;
 #endif
 }
@@ -164,12 +164,12 @@ void sleep_until_woken(struct thread *thread)
     announce(thread, SEAT_ASLEEP);
 
     if (!has_reason_to_wake(thread)) { /* S2 */
-        struct bell bells[SCHEDULER_MAX_BELLS];
+        struct wake_word wake_words[SCHEDULER_MAX_WAKE_WORDS];
         const uint32_t count =
-            scheduler->outside.rest(scheduler->outside.context, &thread->worker, bells);
+            scheduler->source.release(scheduler->source.context, &thread->worker, wake_words);
         atomic_fetch_add_explicit(&seat->sleeps, 1, memory_order_relaxed);
         if (!thread->lacks_waitv) /* S3 */
-            thread->lacks_waitv = !wait_on_state_and_bells(seat, bells, count);
+            thread->lacks_waitv = !wait_on_state_and_words(seat, wake_words, count);
         if (thread->lacks_waitv)
             syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
     }

@@ -21,15 +21,15 @@ static uint64_t clock_ns(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static void take_stock(struct thread *thread)
+static void update_fill(struct thread *thread)
 {
     const int64_t depth = deque_depth(&thread->deque);
-    const enum stock stocked = depth < ENOUGH_DEPTH                        ? STOCK_LOW
-                               : depth < 2 * thread->scheduler->seat_count ? STOCK_ENOUGH
-                                                                           : STOCK_AMPLE;
+    const enum deque_fill fill = depth < ENOUGH_DEPTH                        ? FILL_LOW
+                                 : depth < 2 * thread->scheduler->seat_count ? FILL_ENOUGH
+                                                                             : FILL_AMPLE;
     /* Read first, so that the line stays shared while nothing changes. */
-    if (atomic_load_explicit(&thread->worker.stocked, memory_order_relaxed) != stocked)
-        atomic_store_explicit(&thread->worker.stocked, stocked, memory_order_relaxed);
+    if (atomic_load_explicit(&thread->worker.fill, memory_order_relaxed) != fill)
+        atomic_store_explicit(&thread->worker.fill, fill, memory_order_relaxed);
 }
 
 static struct task *steal_from(struct thread *thread, struct thread *victim,
@@ -37,8 +37,8 @@ static struct task *steal_from(struct thread *thread, struct thread *victim,
 {
     struct task *task = deque_steal(&victim->deque, word, value);
     /* Also on failure, or a hint left stale by a race would keep the victim from pushing. */
-    if (atomic_load_explicit(&victim->worker.stocked, memory_order_relaxed))
-        take_stock(victim);
+    if (atomic_load_explicit(&victim->worker.fill, memory_order_relaxed))
+        update_fill(victim);
     if (task)
         atomic_fetch_add_explicit(&seat_of(thread)->steals, 1, memory_order_relaxed);
     return task;
@@ -79,8 +79,8 @@ static struct task *steal(struct thread *thread)
 /* New work comes before stealing: a job that has no worker yet needs one most. */
 static struct task *find_task(struct thread *thread)
 {
-    const struct outside *outside = &thread->scheduler->outside;
-    struct task *task = outside->take(outside->context, &thread->worker);
+    const struct task_source *source = &thread->scheduler->source;
+    struct task *task = source->take(source->context, &thread->worker);
     if (!task)
         task = steal_nearby(thread);
     return task ? task : steal(thread);
@@ -94,7 +94,7 @@ static struct task *spin(struct thread *thread)
         struct task *task = find_task(thread);
         if (task)
             return task;
-    } while (!atomic_load_explicit(&seat->vacate, memory_order_relaxed) &&
+    } while (!atomic_load_explicit(&seat->stop_spinning, memory_order_relaxed) &&
              !must_step_down(thread) &&
              clock_ns() - start <
                  atomic_load_explicit(&thread->scheduler->spin_ns, memory_order_relaxed));
@@ -113,7 +113,7 @@ static struct task *search(struct thread *thread)
             break;
         }
         sleep_until_woken(thread);
-        atomic_store_explicit(&seat->vacate, false, memory_order_relaxed);
+        atomic_store_explicit(&seat->stop_spinning, false, memory_order_relaxed);
     }
     sleep_end_search(thread);
     return task;
@@ -121,7 +121,7 @@ static struct task *search(struct thread *thread)
 
 static void run(struct thread *thread, struct task *task)
 {
-    atomic_store_explicit(&seat_of(thread)->vacate, false, memory_order_relaxed);
+    atomic_store_explicit(&seat_of(thread)->stop_spinning, false, memory_order_relaxed);
     for (; task; task = worker_pop(&thread->worker))
         task->run(task, &thread->worker);
 }
@@ -129,7 +129,7 @@ static void run(struct thread *thread, struct task *task)
 void *worker_main(void *argument)
 {
     struct thread *thread = argument;
-    for (bool is_holder = staff_await_call(thread); is_holder;) {
+    for (bool is_holder = seating_await_seat(thread); is_holder;) {
         struct task *task = find_task(thread);
         if (!task)
             task = search(thread);
@@ -137,27 +137,27 @@ void *worker_main(void *argument)
             run(thread, task);
         else if (!must_step_down(thread) && atomic_load(&thread->scheduler->stopping))
             break;
-        is_holder = staff_settle(thread);
+        is_holder = seating_after_task(thread);
     }
-    worker_rest(thread);
+    source_release(thread);
     return NULL;
 }
 
-bool worker_is_bare(const struct worker *worker)
+bool worker_deque_is_empty(const struct worker *worker)
 {
     return deque_is_empty(&thread_of(worker)->deque);
 }
 
-int worker_push(struct worker *worker, struct task *task, uint32_t spared)
+int worker_push(struct worker *worker, struct task *task, uint32_t skipped)
 {
     struct thread *thread = thread_of(worker);
     if (!thread->is_victim) /* It left its seat with an empty deque. */
-        staff_list_as_victim(thread, true);
-    atomic_store_explicit(&thread->spared, spared, memory_order_relaxed);
+        seating_list_as_victim(thread, true);
+    atomic_store_explicit(&thread->skipped, skipped, memory_order_relaxed);
     if (deque_push(&thread->deque, task) < 0) /* P1 */
         return -ENOMEM;
-    take_stock(thread);
-    sleep_notify(thread, spared);
+    update_fill(thread);
+    sleep_notify(thread, skipped);
     return 0;
 }
 
@@ -165,15 +165,15 @@ struct task *worker_pop(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
     struct task *task = deque_pop(&thread->deque);
-    take_stock(thread);
+    update_fill(thread);
     return task;
 }
 
-struct task *worker_shed(struct worker *worker)
+struct task *worker_take_oldest(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
     struct task *task = deque_steal(&thread->deque, NULL, 0);
-    take_stock(thread);
+    update_fill(thread);
     return task;
 }
 
@@ -197,16 +197,16 @@ void worker_yield_cpu(struct worker *worker)
             start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
 }
 
-void worker_rest(struct thread *thread)
+void source_release(struct thread *thread)
 {
-    struct bell unused[SCHEDULER_MAX_BELLS];
-    thread->scheduler->outside.rest(thread->scheduler->outside.context, &thread->worker, unused);
+    struct wake_word unused[SCHEDULER_MAX_WAKE_WORDS];
+    thread->scheduler->source.release(thread->scheduler->source.context, &thread->worker, unused);
 }
 
-bool worker_has_outside_work(const struct thread *thread)
+bool source_has_work(const struct thread *thread)
 {
-    const struct outside *outside = &thread->scheduler->outside;
-    return outside->has_work(outside->context, &thread->worker);
+    const struct task_source *source = &thread->scheduler->source;
+    return source->has_work(source->context, &thread->worker);
 }
 
 bool worker_is_surplus(const struct worker *worker)

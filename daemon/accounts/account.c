@@ -43,14 +43,14 @@ void account_init(struct account *account, struct user *user, const struct accou
         .hooks = hooks,
         .user = user,
         .quota = { .limits = user->quota.limits, .user = &user->quota },
-        .promises.quota = &account->quota,
+        .records.quota = &account->quota,
     };
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
         account->flows[rank] =
             (struct flow){ .account = account, .rank = rank, .lock = PTHREAD_MUTEX_INITIALIZER };
     pthread_mutex_init(&account->lock, NULL);
     list_init(&account->jobs);
-    list_init(&account->dormant);
+    list_init(&account->deferred);
 }
 
 void account_deinit(struct account *account)
@@ -174,7 +174,7 @@ void account_empty(struct account *account)
     pthread_mutex_lock(&account->lock);
     struct table buffers = account->buffers;
     account->buffers = (struct table){ 0 };
-    promises_clear(&account->promises);
+    job_records_clear(&account->records);
     pthread_mutex_unlock(&account->lock);
     table_clear(&buffers, release_buffer);
 }

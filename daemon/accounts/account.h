@@ -24,12 +24,12 @@ struct buffer {
 struct user {
     struct quota quota;
     _Atomic uint64_t virtual_ns, flows_floor_ns; /* See shares.h. */
-    _Atomic uint32_t strays;                     /* The sum of its flows'. */
+    _Atomic uint32_t evicted;                    /* The sum of its flows'. */
     uint32_t retired; /* Threads that its jobs have lost. The control thread's. */
 };
 
 /* Who a client is, for reports. Constant once it has a job. */
-struct badge {
+struct client_identity {
     uint64_t id;
     pid_t pid;
     uid_t uid;
@@ -48,7 +48,7 @@ struct account {
     struct flow flows[RANK_COUNT];
     const struct account_hooks *hooks;
     struct user *user;
-    struct badge badge;
+    struct client_identity identity;
     /* Set once, by the control thread. Jobs stop at their next chunk. */
     _Atomic bool closed;
     _Atomic bool drained;
@@ -73,8 +73,8 @@ struct account {
     struct table buffers;   /* Of struct buffer. */
     struct table callbacks; /* Of struct routine, which stay their module's. */
     /* Under the lock, for any thread. */
-    struct promises promises;
-    struct list jobs, dormant; /* Of struct job: all that have not ended, and some of those. */
+    struct job_records records;
+    struct list jobs, deferred; /* Of struct job: all that have not ended, and some of those. */
     uint64_t last_job_number;
     uint32_t open_streams;
 };

@@ -5,101 +5,101 @@
 
 #include "common/base/util.h"
 
-struct promise *promise_ref(struct promise *promise)
+struct job_record *job_record_ref(struct job_record *record)
 {
-    promise->references++;
-    return promise;
+    record->references++;
+    return record;
 }
 
-void promise_unref(struct promise *promise)
+void job_record_unref(struct job_record *record)
 {
-    if (!promise || --promise->references)
+    if (!record || --record->references)
         return;
-    quota_add(promise->quota, RESOURCE_JOB_BYTES, -(int64_t)promise->charged);
-    free(promise->message);
-    free(promise->result);
-    free(promise->spill.data);
-    free(promise);
+    quota_add(record->quota, RESOURCE_JOB_BYTES, -(int64_t)record->charged);
+    free(record->message);
+    free(record->result);
+    free(record->spill.data);
+    free(record);
 }
 
-void promise_recharge(struct promise *promise)
+void job_record_recharge(struct job_record *record)
 {
-    const uint64_t size = sizeof *promise + (promise->message ? strlen(promise->message) : 0) +
-                          promise->result_size + promise->spill.size;
-    quota_add(promise->quota, RESOURCE_JOB_BYTES, (int64_t)(size - promise->charged));
-    promise->charged = size;
+    const uint64_t size = sizeof *record + (record->message ? strlen(record->message) : 0) +
+                          record->result_size + record->spill.size;
+    quota_add(record->quota, RESOURCE_JOB_BYTES, (int64_t)(size - record->charged));
+    record->charged = size;
 }
 
-void promises_clear(struct promises *promises)
+void job_records_clear(struct job_records *records)
 {
-    for (uint32_t i = 0; i < promises->room; i++)
-        promise_unref(promises->places[i]);
-    free(promises->places);
-    quota_add(promises->quota, RESOURCE_JOB_BYTES, -(int64_t)(promises->room * sizeof(void *)));
-    *promises = (struct promises){ .quota = promises->quota };
+    for (uint32_t i = 0; i < records->room; i++)
+        job_record_unref(records->places[i]);
+    free(records->places);
+    quota_add(records->quota, RESOURCE_JOB_BYTES, -(int64_t)(records->room * sizeof(void *)));
+    *records = (struct job_records){ .quota = records->quota };
 }
 
-struct promise *promises_find(const struct promises *promises, uint64_t name)
+struct job_record *job_records_find(const struct job_records *records, uint64_t name)
 {
-    struct promise *promise =
-        (uint32_t)name < promises->room ? promises->places[(uint32_t)name] : NULL;
-    return promise && promise->name == name ? promise : NULL;
+    struct job_record *record =
+        (uint32_t)name < records->room ? records->places[(uint32_t)name] : NULL;
+    return record && record->name == name ? record : NULL;
 }
 
-bool promises_have_spill(const struct promises *promises)
+bool job_records_have_spill(const struct job_records *records)
 {
-    for (uint32_t i = 0; i < promises->room; i++)
-        if (promises->places[i] && promises->places[i]->spill.used)
+    for (uint32_t i = 0; i < records->room; i++)
+        if (records->places[i] && records->places[i]->spill.used)
             return true;
     return false;
 }
 
-void promises_remove(struct promises *promises, uint64_t name)
+void job_records_remove(struct job_records *records, uint64_t name)
 {
-    struct promise *promise = promises_find(promises, name);
-    if (promise)
-        promises->places[(uint32_t)name] = NULL;
-    promise_unref(promise);
+    struct job_record *record = job_records_find(records, name);
+    if (record)
+        records->places[(uint32_t)name] = NULL;
+    job_record_unref(record);
 }
 
-static bool make_room(struct promises *promises, uint32_t place)
+static bool make_room(struct job_records *records, uint32_t place)
 {
-    if (place < promises->room)
+    if (place < records->room)
         return true;
-    const uint32_t room = MAX(2 * promises->room, place + 1);
-    struct promise **places = reallocarray(promises->places, room, sizeof(struct promise *));
+    const uint32_t room = MAX(2 * records->room, place + 1);
+    struct job_record **places = reallocarray(records->places, room, sizeof(struct job_record *));
     if (!places)
         return false;
-    quota_add(promises->quota, RESOURCE_JOB_BYTES,
-              (int64_t)((room - promises->room) * sizeof(void *)));
-    while (promises->room < room)
-        places[promises->room++] = NULL;
-    promises->places = places;
+    quota_add(records->quota, RESOURCE_JOB_BYTES,
+              (int64_t)((room - records->room) * sizeof(void *)));
+    while (records->room < room)
+        places[records->room++] = NULL;
+    records->places = places;
     return true;
 }
 
-int promises_add(struct promises *promises, uint64_t name, struct promise **out,
-                 struct error *error)
+int job_records_add(struct job_records *records, uint64_t name, struct job_record **out,
+                    struct error *error)
 {
     const uint32_t place = (uint32_t)name;
     if (place > JOB_MAX_PLACE)
         return fail(error, -EINVAL, "a name's low 32 bits are %u, over the limit of %d", place,
                     JOB_MAX_PLACE);
     /* Taking over a place frees as much as it takes, which lets a client get back under. */
-    const bool is_new = place >= promises->room || !promises->places[place];
-    const uint64_t growth = place < promises->room ? 0 : (place - promises->room) * sizeof(void *);
-    const int r = is_new ? quota_check(promises->quota, RESOURCE_JOB_BYTES,
-                                       sizeof(struct promise) + growth, error)
+    const bool is_new = place >= records->room || !records->places[place];
+    const uint64_t growth = place < records->room ? 0 : (place - records->room) * sizeof(void *);
+    const int r = is_new ? quota_check(records->quota, RESOURCE_JOB_BYTES,
+                                       sizeof(struct job_record) + growth, error)
                          : 0;
     if (r < 0)
         return r;
-    struct promise *promise = make_room(promises, place) ? malloc(sizeof *promise) : NULL;
-    if (!promise)
+    struct job_record *record = make_room(records, place) ? malloc(sizeof *record) : NULL;
+    if (!record)
         return fail_memory(error);
-    *promise = (struct promise){ .references = 1, .name = name, .quota = promises->quota };
-    promise_recharge(promise);
-    list_init(&promise->edges);
-    promise_unref(promises->places[place]);
-    *out = promises->places[place] = promise;
+    *record = (struct job_record){ .references = 1, .name = name, .quota = records->quota };
+    job_record_recharge(record);
+    list_init(&record->edges);
+    job_record_unref(records->places[place]);
+    *out = records->places[place] = record;
     return 0;
 }

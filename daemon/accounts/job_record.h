@@ -13,14 +13,14 @@
 #include "daemon/accounts/quota.h"
 #include "proto/shm/records.h"
 
-struct promise {
+struct job_record {
     uint32_t references;
     uint64_t name;
     /* A job in the ring may be named over the socket before a worker has taken it. */
     enum {
-        PROMISE_AWAITED,
-        PROMISE_MADE,
-        PROMISE_KEPT
+        RECORD_EXPECTED,
+        RECORD_ACTIVE,
+        RECORD_ENDED
     } state;
     bool cancelled;    /* While it was awaited. */
     struct job *job;   /* While it is made. */
@@ -28,7 +28,7 @@ struct promise {
 
     int status;
     char *message;
-    struct segment *result;
+    struct accumulator *result;
     size_t result_size;
     uint64_t done;
     struct records spill;
@@ -37,28 +37,28 @@ struct promise {
     uint64_t charged;
 };
 
-struct promises {
-    struct promise **places;
+struct job_records {
+    struct job_record **places;
     uint32_t room;
     struct quota *quota;
 };
 
-void promises_clear(struct promises *promises);
+void job_records_clear(struct job_records *records);
 
 /* Borrows the promise of that name, or gives NULL. */
-struct promise *promises_find(const struct promises *promises, uint64_t name);
+struct job_record *job_records_find(const struct job_records *records, uint64_t name);
 
 /* Borrows a new, awaited promise, which takes over the name's place. */
-int promises_add(struct promises *promises, uint64_t name, struct promise **out,
-                 struct error *error);
+int job_records_add(struct job_records *records, uint64_t name, struct job_record **out,
+                    struct error *error);
 
 /* Whether a batch has output here that the client has yet to read. */
-bool promises_have_spill(const struct promises *promises);
+bool job_records_have_spill(const struct job_records *records);
 
-void promises_remove(struct promises *promises, uint64_t name);
+void job_records_remove(struct job_records *records, uint64_t name);
 
-struct promise *promise_ref(struct promise *promise);
-void promise_unref(struct promise *promise);
+struct job_record *job_record_ref(struct job_record *record);
+void job_record_unref(struct job_record *record);
 
 /* Brings the quota up to date with what the promise holds. */
-void promise_recharge(struct promise *promise);
+void job_record_recharge(struct job_record *record);

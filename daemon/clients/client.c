@@ -37,9 +37,9 @@ bool client_has_state(struct client *client)
 }
 
 /* To the client, the end of the stream means that none of its callbacks is running. */
-static void hang_up(struct letter *letter)
+static void hang_up(struct mailbox_item *item)
 {
-    struct client *client = CONTAINER_OF(letter, struct client, drained);
+    struct client *client = CONTAINER_OF(item, struct client, drained);
     /* Shut down as well, because io_uring or a child being spawned may still hold the socket. */
     shutdown(client->source.fd, SHUT_RDWR);
     close(take_fd(&client->source.fd));
@@ -50,16 +50,16 @@ static void hang_up(struct letter *letter)
         account_empty(&client->account);
     if (client->modules)
         unloading_start(client);
-    pool_forget_drained(&client->commons->pool);
+    pool_forget_drained(&client->daemon->pool);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, -1);
     quota_add(&client->account.quota, RESOURCE_MODULES, -(int64_t)client->module_count);
     client->greeted = false;
     account_unref(&client->account);
 }
 
-static void free_client(struct letter *letter)
+static void free_client(struct mailbox_item *item)
 {
-    struct client *client = CONTAINER_OF(letter, struct client, released);
+    struct client *client = CONTAINER_OF(item, struct client, released);
     list_unlink(&client->link);
     mappings_refund(client->account.channel != NULL);
     account_deinit(&client->account);
@@ -73,14 +73,14 @@ static void free_client(struct letter *letter)
 static void post_drained(struct account *account)
 {
     struct client *client = CONTAINER_OF(account, struct client, account);
-    mailbox_post(&client->commons->mailbox, &client->drained);
+    mailbox_post(&client->daemon->mailbox, &client->drained);
 }
 
 /* The letter follows all others that concern the client. */
 static void post_released(struct account *account)
 {
     struct client *client = CONTAINER_OF(account, struct client, account);
-    mailbox_post(&client->commons->mailbox, &client->released);
+    mailbox_post(&client->daemon->mailbox, &client->released);
 }
 
 void client_close(struct client *client)
@@ -89,10 +89,10 @@ void client_close(struct client *client)
         return;
     client->closed = true;
     list_unlink(&client->unsent_link);
-    events_watch(client->commons->events, &client->source, 0);
-    tracing_release(&client->commons->tracing, client->account.badge.id);
-    client->commons->departures++;
-    pool_close_account(&client->commons->pool, &client->account);
+    events_watch(client->daemon->events, &client->source, 0);
+    tracing_release(&client->daemon->tracing, client->account.identity.id);
+    client->daemon->departures++;
+    pool_close_account(&client->daemon->pool, &client->account);
 }
 
 void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
@@ -102,7 +102,7 @@ void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
     WIRE_SET(reply, id, id);
     const size_t unsent = wire_unsent(&client->writer);
     if (wire_queue(&client->writer, &reply->base) < 0) {
-        log_event(LOG_ERR, (struct log_subject){ .client = &client->account.badge },
+        log_event(LOG_ERR, (struct log_subject){ .client = &client->account.identity },
                   "dropped: out of memory");
         client_close(client);
         return;
@@ -112,7 +112,7 @@ void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
     client->after_answer =
         is_answer ? 0 : client->after_answer + wire_unsent(&client->writer) - unsent;
     if (list_is_empty(&client->unsent_link))
-        list_append(&client->commons->unsent, &client->unsent_link);
+        list_append(&client->daemon->unsent, &client->unsent_link);
 }
 
 void client_send_status(struct client *client, uint64_t id, int status, const struct error *error)
@@ -133,8 +133,8 @@ void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, cons
         client_close(client);
 }
 
-static void send_last_word(struct client *client, uint64_t id, int status,
-                           const struct error *error, bool resets_modules)
+static void send_final_reply(struct client *client, uint64_t id, int status,
+                             const struct error *error, bool resets_modules)
 {
     Wsd__Reply reply = WSD__REPLY__INIT;
     char message[ERROR_TEXT_SIZE];
@@ -146,22 +146,22 @@ static void send_last_word(struct client *client, uint64_t id, int status,
         wire_flush(&client->writer, client->source.fd, NULL, 0);
 }
 
-void client_expel(struct client *client, uint64_t id, int status, const struct error *error)
+void client_drop(struct client *client, uint64_t id, int status, const struct error *error)
 {
-    log_event(LOG_WARNING, (struct log_subject){ .client = &client->account.badge }, "dropped: %s",
-              error->text);
-    send_last_word(client, id, status, error, client_has_state(client));
+    log_event(LOG_WARNING, (struct log_subject){ .client = &client->account.identity },
+              "dropped: %s", error->text);
+    send_final_reply(client, id, status, error, client_has_state(client));
     if (!client->closed) {
-        client->why_expelled = *error;
-        client->account.why_closed = &client->why_expelled;
+        client->why_dropped = *error;
+        client->account.why_closed = &client->why_dropped;
     }
     client_close(client);
 }
 
-void client_bid_farewell(struct client *client, bool asked_for)
+void client_announce_shutdown(struct client *client, bool asked_for)
 {
-    send_last_word(client, 0, -ESHUTDOWN, &(const struct error){ "it is stopping or restarting" },
-                   !asked_for && client_has_state(client));
+    send_final_reply(client, 0, -ESHUTDOWN, &(const struct error){ "it is stopping or restarting" },
+                     !asked_for && client_has_state(client));
 }
 
 static void answer(struct client *client, const Wsd__Request *request)
@@ -169,7 +169,7 @@ static void answer(struct client *client, const Wsd__Request *request)
     CLEANUP(closep) int fd = request->fd_count ? wire_take_fd(&client->reader) : -1;
     for (uint32_t i = 1; i < MIN(request->fd_count, WIRE_MAX_FDS); i++)
         closep(&(int){ wire_take_fd(&client->reader) });
-    client->commons->handle(client, request, &fd);
+    client->daemon->handle(client, request, &fd);
 }
 
 static void answer_buffered(struct client *client)
@@ -181,7 +181,7 @@ static void answer_buffered(struct client *client)
         if (r == -EAGAIN)
             return;
         if (r < 0) {
-            client_expel(client, 0, r, &error);
+            client_drop(client, 0, r, &error);
             return;
         }
         answer(client, request);
@@ -212,7 +212,7 @@ static void serve(struct client *client)
 
     const uint32_t wanted =
         (is_paused(client) ? 0 : POLLIN) | (wire_unsent(&client->writer) ? POLLOUT : 0);
-    if (!client->closed && events_watch(client->commons->events, &client->source, wanted) < 0)
+    if (!client->closed && events_watch(client->daemon->events, &client->source, wanted) < 0)
         client_close(client);
 }
 
@@ -224,24 +224,24 @@ static void on_ready(struct source *source)
     if (r == -ECONNRESET)
         client_close(client);
     else if (r < 0 && r != -EAGAIN)
-        client_expel(client, 0, r, &error);
+        client_drop(client, 0, r, &error);
     else
         serve(client);
 }
 
-void clients_flush(struct commons *commons)
+void clients_flush(struct daemon_context *daemon)
 {
-    while (!list_is_empty(&commons->unsent))
-        serve(CONTAINER_OF(commons->unsent.next, struct client, unsent_link));
+    while (!list_is_empty(&daemon->unsent))
+        serve(CONTAINER_OF(daemon->unsent.next, struct client, unsent_link));
 }
 
-static struct client *client_new(struct commons *commons, int fd, const struct peer *peer)
+static struct client *client_new(struct daemon_context *daemon, int fd, const struct peer *peer)
 {
     struct client *client = aligned_alloc(alignof(struct client), sizeof *client);
     if (!client)
         return NULL;
     *client = (struct client){
-        .commons = commons,
+        .daemon = daemon,
         .peer = *peer,
         .source = { .fd = fd, .ready = on_ready },
         .drained.deliver = hang_up,
@@ -249,16 +249,16 @@ static struct client *client_new(struct commons *commons, int fd, const struct p
     };
     static const struct account_hooks hooks = { post_drained, post_released };
     account_init(&client->account, &peer->known->user, &hooks);
-    client->account.badge = (struct badge){ .id = ++commons->last_client_id,
-                                            .pid = peer->credentials.pid,
-                                            .uid = peer->credentials.uid };
+    client->account.identity = (struct client_identity){ .id = ++daemon->last_client_id,
+                                                         .pid = peer->credentials.pid,
+                                                         .uid = peer->credentials.uid };
     list_init(&client->unsent_link);
-    list_append(&commons->clients, &client->link);
+    list_append(&daemon->clients, &client->link);
     return client;
 }
 
 /* A mapped file that shrinks crashes any module, and must not be a way to force renewals. */
-static int check_conduct(const struct peer *peer, struct error *error)
+static int check_crash_limit(const struct peer *peer, struct error *error)
 {
     if (peer->is_trusted || peer->known->user.retired < MAX_UNTRUSTED_RETIRED)
         return 0;
@@ -268,32 +268,32 @@ static int check_conduct(const struct peer *peer, struct error *error)
                 MAX_UNTRUSTED_RETIRED);
 }
 
-void clients_expel_wreckers(struct commons *commons)
+void clients_drop_faulty(struct daemon_context *daemon)
 {
-    list_for_each(node, &commons->clients) {
+    list_for_each(node, &daemon->clients) {
         struct client *client = CONTAINER_OF(node, struct client, link);
         struct error error;
-        if (!client->closed && check_conduct(&client->peer, &error) < 0)
-            client_expel(client, 0, -EDQUOT, &error);
+        if (!client->closed && check_crash_limit(&client->peer, &error) < 0)
+            client_drop(client, 0, -EDQUOT, &error);
     }
 }
 
-static int check_newcomer(const struct client *client, struct error *error)
+static int check_new_client(const struct client *client, struct error *error)
 {
     if (client->peer.credentials.pid == getpid())
         return fail(
             error, -EDEADLK,
             "a callback would wait for the pool that it runs in; use ws_for() or ws_fork()");
-    const int r = check_conduct(&client->peer, error);
+    const int r = check_crash_limit(&client->peer, error);
     return r < 0 ? r : quota_check(&client->account.quota, RESOURCE_CONNECTIONS, 1, error);
 }
 
-int client_accept(struct commons *commons, int fd)
+int client_accept(struct daemon_context *daemon, int fd)
 {
     struct peer peer;
-    int r = peer_init(&peer, fd, (gid_t)commons->settings.trusted_group, &commons->users,
-                      &commons->limits);
-    struct client *client = r == 0 ? client_new(commons, fd, &peer) : NULL;
+    int r = peer_init(&peer, fd, (gid_t)daemon->settings.trusted_group, &daemon->users,
+                      &daemon->limits);
+    struct client *client = r == 0 ? client_new(daemon, fd, &peer) : NULL;
     if (!client) {
         if (r == 0)
             peer_deinit(&peer);
@@ -303,12 +303,12 @@ int client_accept(struct commons *commons, int fd)
 
     /* These are not logged, since there may be any number. */
     struct error error;
-    const int refusal = check_newcomer(client, &error);
+    const int refusal = check_new_client(client, &error);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, 1);
     if (refusal < 0)
-        send_last_word(client, 0, refusal, &error, false);
+        send_final_reply(client, 0, refusal, &error, false);
     else
-        r = events_watch(commons->events, &client->source, POLLIN);
+        r = events_watch(daemon->events, &client->source, POLLIN);
     if (refusal < 0 || r < 0)
         client_close(client);
     return r;

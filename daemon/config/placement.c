@@ -46,13 +46,14 @@ static uint32_t list_candidates(hwloc_topology_t topology, hwloc_const_cpuset_t 
 /*
  * Adds seats that are in `outer` and not in `inner`, from the next on. Returns how many there are.
  */
-static uint32_t add_near(struct plan *plan, uint32_t seat, hwloc_obj_t inner, hwloc_obj_t outer)
+static uint32_t add_near(struct placement *placement, uint32_t seat, hwloc_obj_t inner,
+                         hwloc_obj_t outer)
 {
-    struct seat_place *place = &plan->places[seat];
+    struct seat_place *place = &placement->places[seat];
     uint32_t found = 0;
-    for (uint32_t step = 1; step < plan->seat_count; step++) {
-        const uint32_t other = (seat + step) % plan->seat_count;
-        const unsigned cpu = (unsigned)plan->places[other].cpu;
+    for (uint32_t step = 1; step < placement->seat_count; step++) {
+        const uint32_t other = (seat + step) % placement->seat_count;
+        const unsigned cpu = (unsigned)placement->places[other].cpu;
         if (hwloc_bitmap_isset(outer->cpuset, cpu) && !hwloc_bitmap_isset(inner->cpuset, cpu) &&
             ++found <= NEAR_PER_LEVEL && place->near_count < SCHEDULER_MAX_NEAR)
             place->near[place->near_count++] = other;
@@ -61,60 +62,64 @@ static uint32_t add_near(struct plan *plan, uint32_t seat, hwloc_obj_t inner, hw
 }
 
 /* Outwards through core, caches, node and package. What all seats share makes none nearer. */
-static void find_near(struct plan *plan, uint32_t seat, hwloc_obj_t cpu)
+static void find_near(struct placement *placement, uint32_t seat, hwloc_obj_t cpu)
 {
-    struct seat_place *place = &plan->places[seat];
-    uint32_t unseen = plan->seat_count - 1;
+    struct seat_place *place = &placement->places[seat];
+    uint32_t unseen = placement->seat_count - 1;
     for (hwloc_obj_t inner = cpu; unseen && inner->parent; inner = inner->parent) {
         const uint32_t before = place->near_count;
-        if (inner->parent->arity > 1 && !(unseen -= add_near(plan, seat, inner, inner->parent)))
+        if (inner->parent->arity > 1 &&
+            !(unseen -= add_near(placement, seat, inner, inner->parent)))
             place->near_count = before;
     }
 }
 
-int plan_make(struct plan *plan, hwloc_topology_t topology, hwloc_const_cpuset_t allowed,
-              uint32_t quota, const struct settings *settings, struct error *error)
+int placement_make(struct placement *placement, hwloc_topology_t topology,
+                   hwloc_const_cpuset_t allowed, uint32_t quota, const struct settings *settings,
+                   struct error *error)
 {
-    *plan = (struct plan){ .places = calloc(SCHEDULER_MAX_SEATS, sizeof *plan->places) };
+    *placement =
+        (struct placement){ .places = calloc(SCHEDULER_MAX_SEATS, sizeof *placement->places) };
     const int most = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU);
     CLEANUP(freep) struct candidate *candidates = calloc((size_t)MAX(most, 1), sizeof *candidates);
-    if (!plan->places || !candidates)
+    if (!placement->places || !candidates)
         return fail_memory(error);
     const uint32_t cpus = list_candidates(topology, allowed, settings->smt, candidates);
     if (!cpus)
         return fail(error, -ENODEV, "hwloc knows none of the allowed CPUs; is $HWLOC_* set?");
-    plan->seat_count = settings->workers ? (uint32_t)settings->workers
-                                         : MIN(MIN(cpus, quota), SCHEDULER_MAX_SEATS);
+    placement->seat_count = settings->workers ? (uint32_t)settings->workers
+                                              : MIN(MIN(cpus, quota), SCHEDULER_MAX_SEATS);
 
     if (!settings->pin)
-        plan_unpin(plan, "the setting 'pin' is off");
-    else if (plan->seat_count > cpus)
-        plan_unpin(plan, "there are %u of them for %u CPUs", plan->seat_count, cpus);
+        placement_unpin(placement, "the setting 'pin' is off");
+    else if (placement->seat_count > cpus)
+        placement_unpin(placement, "there are %u of them for %u CPUs", placement->seat_count, cpus);
     else if (quota < cpus) /* Every group with such a quota would choose the same CPUs. */
-        plan_unpin(plan, "the CPU quota is for %u of the %u CPUs", quota, cpus);
-    else if (plan->seat_count < cpus) /* So would every pool of that size. */
-        plan_unpin(plan,
-                   "there are %u of them for %u CPUs; to pin them, allow the daemon only as many",
-                   plan->seat_count, cpus);
-    for (uint32_t seat = 0; !plan->unpinned[0] && seat < plan->seat_count; seat++)
-        plan->places[seat].cpu = (int)candidates[seat].cpu->os_index;
-    for (uint32_t seat = 0; !plan->unpinned[0] && seat < plan->seat_count; seat++)
-        find_near(plan, seat, candidates[seat].cpu);
+        placement_unpin(placement, "the CPU quota is for %u of the %u CPUs", quota, cpus);
+    else if (placement->seat_count < cpus) /* So would every pool of that size. */
+        placement_unpin(
+            placement,
+            "there are %u of them for %u CPUs; to pin them, allow the daemon only as many",
+            placement->seat_count, cpus);
+    for (uint32_t seat = 0; !placement->unpinned[0] && seat < placement->seat_count; seat++)
+        placement->places[seat].cpu = (int)candidates[seat].cpu->os_index;
+    for (uint32_t seat = 0; !placement->unpinned[0] && seat < placement->seat_count; seat++)
+        find_near(placement, seat, candidates[seat].cpu);
     return 0;
 }
 
-void plan_deinit(struct plan *plan)
+void placement_deinit(struct placement *placement)
 {
-    free(plan->places);
-    plan->places = NULL;
+    free(placement->places);
+    placement->places = NULL;
 }
 
-void plan_unpin(struct plan *plan, const char *format, ...)
+void placement_unpin(struct placement *placement, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(plan->unpinned, sizeof plan->unpinned, format, arguments);
+    vsnprintf(placement->unpinned, sizeof placement->unpinned, format, arguments);
     va_end(arguments);
-    for (uint32_t seat = 0; seat < plan->seat_count; seat++)
-        plan->places[seat].cpu = -1;
+    for (uint32_t seat = 0; seat < placement->seat_count; seat++)
+        placement->places[seat].cpu = -1;
 }

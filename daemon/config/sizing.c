@@ -7,44 +7,46 @@
 #include "daemon/loop/log.h"
 #include "proto/wire/paths.h"
 
-static struct allowance read_allowance(void)
+static struct cpu_limits read_cpu_limits(void)
 {
-    struct allowance allowance = { .quota = cgroup_cpu_quota("") };
-    sched_getaffinity(0, sizeof allowance.cpus, allowance.cpus);
-    return allowance;
+    struct cpu_limits cpu_limits = { .quota = cgroup_cpu_quota("") };
+    sched_getaffinity(0, sizeof cpu_limits.cpus, cpu_limits.cpus);
+    return cpu_limits;
 }
 
-bool seats_are_outdated(const struct seats *seats)
+bool sizing_is_outdated(const struct sizing *sizing)
 {
-    const struct allowance now = read_allowance();
-    return memcmp(&now, &seats->allowance, sizeof now) != 0;
+    const struct cpu_limits now = read_cpu_limits();
+    return memcmp(&now, &sizing->cpu_limits, sizeof now) != 0;
 }
 
-static int plan_for(struct seats *seats, hwloc_topology_t topology, hwloc_cpuset_t allowed,
-                    const struct settings *settings, struct error *error)
+static int placement_for(struct sizing *sizing, hwloc_topology_t topology, hwloc_cpuset_t allowed,
+                         const struct settings *settings, struct error *error)
 {
-    seats->allowance = read_allowance();
+    sizing->cpu_limits = read_cpu_limits();
     const bool is_real = hwloc_topology_is_thissystem(topology);
     if (is_real)
-        hwloc_cpuset_from_glibc_sched_affinity(topology, allowed, seats->allowance.cpus,
-                                               sizeof seats->allowance.cpus);
+        hwloc_cpuset_from_glibc_sched_affinity(topology, allowed, sizing->cpu_limits.cpus,
+                                               sizeof sizing->cpu_limits.cpus);
     else
         hwloc_bitmap_fill(allowed);
 
-    struct plan *plan = &seats->plan;
-    plan_deinit(plan);
-    const int r =
-        plan_make(plan, topology, allowed, (uint32_t)seats->allowance.quota, settings, error);
+    struct placement *placement = &sizing->placement;
+    placement_deinit(placement);
+    const int r = placement_make(placement, topology, allowed, (uint32_t)sizing->cpu_limits.quota,
+                                 settings, error);
     if (r == 0 && !is_real)
-        plan_unpin(plan, "hwloc was given another machine's topology");
-    else if (r == 0 && seats->is_users && access(SYSTEM_SOCKET_PATH, F_OK) == 0)
-        plan_unpin(plan,
-                   "the system has a pool too; to use it, join the group 'wsd' and stop this one");
+        placement_unpin(placement, "hwloc was given another machine's topology");
+    else if (r == 0 && sizing->is_users && access(SYSTEM_SOCKET_PATH, F_OK) == 0)
+        placement_unpin(
+            placement,
+            "the system has a pool too; to use it, join the group 'wsd' and stop this one");
     return r;
 }
 
 /* hwloc must not try each CPU in turn: the kernel would then ignore a cpuset that grows. */
-static int make_plan(struct seats *seats, const struct settings *settings, struct error *error)
+static int make_placement(struct sizing *sizing, const struct settings *settings,
+                          struct error *error)
 {
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) < 0)
@@ -53,7 +55,7 @@ static int make_plan(struct seats *seats, const struct settings *settings, struc
                                            HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
     const int r = allowed && hwloc_topology_load(topology) == 0
-                      ? plan_for(seats, topology, allowed, settings, error)
+                      ? placement_for(sizing, topology, allowed, settings, error)
                       : fail_errno(error, "hwloc cannot read the machine's topology: %m");
     hwloc_bitmap_free(allowed);
     hwloc_topology_destroy(topology);
@@ -73,26 +75,26 @@ static int start_some(struct pool *pool, uint32_t count, const struct settings *
     return r;
 }
 
-int seats_arrange(struct seats *seats, struct pool *pool, const struct settings *settings,
-                  struct error *error)
+int sizing_apply(struct sizing *sizing, struct pool *pool, const struct settings *settings,
+                 struct error *error)
 {
-    struct plan *plan = &seats->plan;
-    int r = make_plan(seats, settings, error);
+    struct placement *placement = &sizing->placement;
+    int r = make_placement(sizing, settings, error);
     if (r == 0 && pool->seat_count)
-        pool_resize(pool, plan->seat_count);
+        pool_resize(pool, placement->seat_count);
     else if (r == 0)
-        r = start_some(pool, plan->seat_count, settings, error);
+        r = start_some(pool, placement->seat_count, settings, error);
     if (r < 0)
         return r;
 
-    if (pool->seat_count < plan->seat_count)
+    if (pool->seat_count < placement->seat_count)
         log_warning("the system would not start %u threads, so serving with %u; raise its limit on "
                     "tasks or memory",
-                    plan->seat_count, pool->seat_count);
+                    placement->seat_count, pool->seat_count);
     pool_set_spin(pool, (uint32_t)(settings->spin_us * MICROSECOND));
-    if ((r = pool_place(pool, plan->places)) < 0)
-        plan_unpin(plan, "the system refused (%s)", strerror(-r));
-    if (plan->unpinned[0])
-        log_info("workers are not pinned: %s", plan->unpinned);
+    if ((r = pool_place(pool, placement->places)) < 0)
+        placement_unpin(placement, "the system refused (%s)", strerror(-r));
+    if (placement->unpinned[0])
+        log_info("workers are not pinned: %s", placement->unpinned);
     return 0;
 }

@@ -9,7 +9,7 @@
 #include "common/loader/loader.h"
 #include "daemon/faults/module_env.h"
 
-#define NUDGE_SIGNAL      SIGURG
+#define INTERRUPT_SIGNAL  SIGURG
 #define SIGNAL_STACK_SIZE (128 << 10)
 
 #define SUSPENSION_NS (20 * MILLISECOND)
@@ -110,7 +110,7 @@ static bool suspend(struct guard *guard, uint32_t request)
 static bool agrees_to_stop(struct guard *guard, const ucontext_t *context)
 {
     const uint32_t request = atomic_load(&guard->stop);
-    const struct surroundings *module = surroundings_current();
+    const struct module_env *module = module_env_current();
     note_place(guard, context);
     if (request == STOP_IN_MODULE)
         return module && loader_contains(module->code, guard->instruction) &&
@@ -118,7 +118,7 @@ static bool agrees_to_stop(struct guard *guard, const ucontext_t *context)
     return request == STOP_AT_ONCE || (request == STOP_ANYWHERE && suspend(guard, request));
 }
 
-static void on_nudge(int number, siginfo_t *info, void *context)
+static void on_interrupt(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
     const int saved_errno = errno;
@@ -153,9 +153,9 @@ void fault_prepare(void (*report)(void *context), void *context)
                                      .sa_flags = SA_SIGINFO | SA_ONSTACK };
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         sigaction(crash_signals[i], &crash, &earlier_actions[crash_signals[i]]);
-    const struct sigaction nudge = { .sa_sigaction = on_nudge,
-                                     .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART };
-    sigaction(NUDGE_SIGNAL, &nudge, NULL);
+    const struct sigaction interrupt = { .sa_sigaction = on_interrupt,
+                                         .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART };
+    sigaction(INTERRUPT_SIGNAL, &interrupt, NULL);
 }
 
 void fault_claim_thread(void)
@@ -231,7 +231,7 @@ void fault_spare_signals(sigset_t *set)
 {
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         sigdelset(set, crash_signals[i]);
-    sigdelset(set, NUDGE_SIGNAL);
+    sigdelset(set, INTERRUPT_SIGNAL);
 }
 
 void fault_describe(int fault, struct error *out)
@@ -244,9 +244,9 @@ void fault_describe(int fault, struct error *out)
         error_format(out, "crashed with SIG%s (%s)", sigabbrev_np(fault), sigdescr_np(fault));
 }
 
-void guard_nudge(const struct guard *guard)
+void guard_interrupt(const struct guard *guard)
 {
-    pthread_kill(guard->thread, NUDGE_SIGNAL);
+    pthread_kill(guard->thread, INTERRUPT_SIGNAL);
 }
 
 void guard_ask_to_stop(struct guard *guard, uint64_t overdue_ns)
@@ -260,7 +260,7 @@ void guard_ask_to_stop(struct guard *guard, uint64_t overdue_ns)
                                   ? STOP_ANYWHERE
                                   : STOP_IN_MODULE;
     if (atomic_compare_exchange_strong(&guard->stop, &before, request))
-        guard_nudge(guard);
+        guard_interrupt(guard);
 }
 
 bool guard_confirm_stop(struct guard *guard)

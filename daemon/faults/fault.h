@@ -31,7 +31,7 @@
 /* Why a thread has stopped for good, if not the number of a signal. */
 enum fault {
     FAULT_EXIT = -1,    /* It called exit() or pthread_exit(). */
-    FAULT_RETIRED = -2, /* Its job was poisoned. */
+    FAULT_RETIRED = -2, /* Its job was aborted. */
 };
 
 /* How far a stop has come. The first three after STOP_NONE are requests, in rising urgency. */
@@ -108,7 +108,7 @@ void fault_describe(int fault, struct error *out);
 /* For the rest, the caller must see to it that the guard's thread does not end meanwhile. */
 
 /* Ends the thread's sleep. */
-void guard_nudge(const struct guard *guard);
+void guard_interrupt(const struct guard *guard);
 
 /* Step 1, for a thread that has been overdue for `overdue_ns`. It grows more urgent with that. */
 void guard_ask_to_stop(struct guard *guard, uint64_t overdue_ns);

@@ -4,10 +4,10 @@
 
 #include "common/sched/scheduler.h"
 
-static _Thread_local _Atomic(struct surroundings *) current;
+static _Thread_local _Atomic(struct module_env *) current;
 static _Thread_local struct worker *current_worker;
 
-void surroundings_control_signals(sigset_t *out)
+void module_env_control_signals(sigset_t *out)
 {
     sigemptyset(out);
     sigaddset(out, SIGTERM);
@@ -15,35 +15,35 @@ void surroundings_control_signals(sigset_t *out)
     sigaddset(out, SIGHUP);
 }
 
-struct surroundings *surroundings_current(void)
+struct module_env *module_env_current(void)
 {
     return atomic_load_explicit(&current, memory_order_relaxed);
 }
 
-void surroundings_reset_locale(void)
+void module_env_reset_locale(void)
 {
-    const struct surroundings *module = surroundings_current();
+    const struct module_env *module = module_env_current();
     locale_t locale = module ? atomic_load(&module->locale) : (locale_t)0;
     uselocale(locale ? locale : LC_GLOBAL_LOCALE);
 }
 
-void surroundings_enter(struct surroundings *module, struct worker *worker)
+void module_env_enter(struct module_env *module, struct worker *worker)
 {
     atomic_store_explicit(&current, module, memory_order_relaxed);
     current_worker = worker;
-    surroundings_reset_locale();
+    module_env_reset_locale();
 }
 
-void surroundings_reset(void)
+void module_env_reset(void)
 {
-    surroundings_reset_locale();
+    module_env_reset_locale();
     sigset_t blocked;
-    surroundings_control_signals(&blocked);
+    module_env_control_signals(&blocked);
     pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 }
 
 /* The worker pins itself again between tasks. */
-void surroundings_unpin(void)
+void module_env_unpin(void)
 {
     if (current_worker)
         worker_unpin(current_worker);

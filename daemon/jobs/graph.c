@@ -7,45 +7,45 @@
 
 /* The static functions need the account's lock. */
 
-static int find_promise(struct account *account, uint64_t name, struct promise **out,
-                        struct error *error)
+static int find_record(struct account *account, uint64_t name, struct job_record **out,
+                       struct error *error)
 {
-    *out = promises_find(&account->promises, name);
-    if (*out && (account->channel || (*out)->state != PROMISE_AWAITED))
+    *out = job_records_find(&account->records, name);
+    if (*out && (account->channel || (*out)->state != RECORD_EXPECTED))
         return 0;
     if (name && account->channel)
-        return promises_add(&account->promises, name, out, error);
+        return job_records_add(&account->records, name, out, error);
     return fail(error, -EINVAL, "this client has no job named %" PRIu64, name);
 }
 
-static int make_promise(struct account *account, uint64_t name, struct promise **out,
-                        struct error *error)
+static int make_record(struct account *account, uint64_t name, struct job_record **out,
+                       struct error *error)
 {
-    *out = promises_find(&account->promises, name);
-    return *out && (*out)->state == PROMISE_AWAITED
+    *out = job_records_find(&account->records, name);
+    return *out && (*out)->state == RECORD_EXPECTED
                ? 0
-               : promises_add(&account->promises, name, out, error);
+               : job_records_add(&account->records, name, out, error);
 }
 
-static bool is_dormant(const struct job *job)
+static bool is_deferred(const struct job *job)
 {
-    return !list_is_empty(&job->dormant);
+    return !list_is_empty(&job->deferred);
 }
 
-static bool is_open_stream(const struct promise *promise)
+static bool is_open_stream(const struct job_record *record)
 {
-    return promise->job && promise->job->routine->kind == KIND_EACH && is_dormant(promise->job);
+    return record->job && record->job->routine->kind == KIND_EACH && is_deferred(record->job);
 }
 
 static void gather_inputs(struct job *job)
 {
     for (size_t i = 0; i < job->edge_count && !work_status(job->work); i++) {
-        const struct promise *promise = job->edges[i].promise;
+        const struct job_record *record = job->edges[i].record;
         job->inputs[i] =
-            (ws_range){ promise->result ? promise->result->bytes : NULL, promise->result_size, 0 };
-        if (promise->status) {
-            job->failed_input = promise;
-            work_fail(job->work, promise->status);
+            (ws_range){ record->result ? record->result->bytes : NULL, record->result_size, 0 };
+        if (record->status) {
+            job->failed_input = record;
+            work_fail(job->work, record->status);
         }
     }
 }
@@ -59,23 +59,23 @@ static void resume(struct job *job)
     job->batches.covered = job->batches.end = (uint64_t)job->begin;
     if (work_status(work) || !job->routine->reduces || job->begin <= 0)
         return;
-    struct segment *segment = malloc(sizeof *segment + earlier.size);
+    struct accumulator *segment = malloc(sizeof *segment + earlier.size);
     if (!segment || earlier.size != work->view.result_size) {
         work_fail(work, segment ? -EINVAL : -ENOMEM);
         free(segment);
         return;
     }
-    *segment = (struct segment){ .end = (uint64_t)job->begin };
+    *segment = (struct accumulator){ .end = (uint64_t)job->begin };
     memcpy(segment->bytes, earlier.data, earlier.size);
     work_deposit(work, segment); /* It is the first, so no code of the module runs. */
 }
 
 static void wake(struct job *job)
 {
-    if (!is_dormant(job))
+    if (!is_deferred(job))
         return;
-    list_unlink(&job->dormant);
-    atomic_fetch_sub(&job->flow->jobs_dormant, 1);
+    list_unlink(&job->deferred);
+    atomic_fetch_sub(&job->flow->jobs_deferred, 1);
     job->account->open_streams -= job->routine->kind == KIND_EACH;
     for (size_t i = 0; i < job->edge_count; i++)
         list_unlink(&job->edges[i].link);
@@ -92,15 +92,15 @@ static int add_edges(struct job *job, const struct job_request *request, struct 
     job->work->view.input_count = request->after_count;
 
     for (size_t i = 0; i < request->after_count; i++) {
-        struct promise *promise;
-        const int r = find_promise(job->account, request->after[i], &promise, error);
+        struct job_record *record;
+        const int r = find_record(job->account, request->after[i], &record, error);
         if (r < 0)
             return r;
         struct edge *edge = &job->edges[job->edge_count++];
-        *edge = (struct edge){ .job = job, .promise = promise_ref(promise) };
+        *edge = (struct edge){ .job = job, .record = job_record_ref(record) };
         list_init(&edge->link);
-        if (promise->state != PROMISE_KEPT) {
-            list_append(&promise->edges, &edge->link);
+        if (record->state != RECORD_ENDED) {
+            list_append(&record->edges, &edge->link);
             job->edges_open++;
         }
     }
@@ -111,10 +111,10 @@ static int add_edges(struct job *job, const struct job_request *request, struct 
 
 static int join_stream(struct job *job, uint64_t name, struct error *error)
 {
-    const struct promise *promise = promises_find(&job->account->promises, name);
-    if (!promise || !is_open_stream(promise))
+    const struct job_record *record = job_records_find(&job->account->records, name);
+    if (!record || !is_open_stream(record))
         return fail(error, -ECANCELED, "the batch's foreach is not open");
-    job->stream = promise->job;
+    job->stream = record->job;
     job->work = job->stream->work;
     job->stream->batches.end = MAX(job->stream->batches.end, (uint64_t)job->end);
     atomic_fetch_add(&job->stream->strands, 1);
@@ -130,14 +130,14 @@ int graph_add(struct job *job, const struct job_request *request, struct error *
     if (r < 0 || !spec->name)
         return r;
 
-    struct promise *promise;
-    r = make_promise(job->account, spec->name, &promise, error);
+    struct job_record *record;
+    r = make_record(job->account, spec->name, &record, error);
     if (r < 0)
         return r;
-    job->promise = promise_ref(promise);
-    promise->job = job;
-    promise->state = PROMISE_MADE;
-    if (promise->cancelled)
+    job->record = job_record_ref(record);
+    record->job = job;
+    record->state = RECORD_ACTIVE;
+    if (record->cancelled)
         work_fail(job->work, -ECANCELED);
     return 0;
 }
@@ -154,25 +154,25 @@ bool graph_launch(struct job *job)
         resume(job);
     const bool waits = (job->edges_open || is_stream) && job_goes_on(job);
     if (waits) {
-        list_append(&job->account->dormant, &job->dormant);
-        atomic_fetch_add(&job->flow->jobs_dormant, 1);
+        list_append(&job->account->deferred, &job->deferred);
+        atomic_fetch_add(&job->flow->jobs_deferred, 1);
         job->account->open_streams += is_stream;
     }
     pthread_mutex_unlock(&job->account->lock);
     return !waits;
 }
 
-static void keep(struct promise *promise, const struct job_outcome *outcome)
+static void keep(struct job_record *record, const struct job_outcome *outcome)
 {
-    promise->state = PROMISE_KEPT;
-    promise->job = NULL;
-    promise->status = outcome->status;
-    promise->message = outcome->status ? strdup(outcome->error->text) : NULL;
-    promise_recharge(promise);
-    while (!list_is_empty(&promise->edges)) {
-        struct edge *edge = CONTAINER_OF(promise->edges.next, struct edge, link);
+    record->state = RECORD_ENDED;
+    record->job = NULL;
+    record->status = outcome->status;
+    record->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    job_record_recharge(record);
+    while (!list_is_empty(&record->edges)) {
+        struct edge *edge = CONTAINER_OF(record->edges.next, struct edge, link);
         list_unlink(&edge->link);
-        if (--edge->job->edges_open == 0 && is_dormant(edge->job)) {
+        if (--edge->job->edges_open == 0 && is_deferred(edge->job)) {
             gather_inputs(edge->job);
             wake(edge->job);
         }
@@ -180,44 +180,45 @@ static void keep(struct promise *promise, const struct job_outcome *outcome)
 }
 
 /* Returns whether it has taken `result`. */
-bool graph_keep_promise(struct job *job, const struct job_outcome *outcome, struct segment *result)
+bool graph_record_outcome(struct job *job, const struct job_outcome *outcome,
+                          struct accumulator *result)
 {
-    struct promise *promise = job->promise;
-    if (!promise)
+    struct job_record *record = job->record;
+    if (!record)
         return false;
     pthread_mutex_lock(&job->account->lock);
-    promise->result = result;
-    promise->result_size = result ? outcome->result.size : 0;
-    promise->done = atomic_load_explicit(&job->done, memory_order_relaxed);
-    promise->spill = job->spill;
+    record->result = result;
+    record->result_size = result ? outcome->result.size : 0;
+    record->done = atomic_load_explicit(&job->done, memory_order_relaxed);
+    record->spill = job->spill;
     job->spill = (struct records){ 0 };
-    keep(promise, outcome);
+    keep(record, outcome);
     pthread_mutex_unlock(&job->account->lock);
     return true;
 }
 
-void graph_break_promise(struct account *account, uint64_t name, const struct job_outcome *outcome)
+void graph_record_refusal(struct account *account, uint64_t name, const struct job_outcome *outcome)
 {
-    struct promise *promise;
+    struct job_record *record;
     struct error ignored;
     pthread_mutex_lock(&account->lock);
-    if (name && make_promise(account, name, &promise, &ignored) == 0)
-        keep(promise, outcome);
+    if (name && make_record(account, name, &record, &ignored) == 0)
+        keep(record, outcome);
     pthread_mutex_unlock(&account->lock);
 }
 
 void graph_remove(struct job *job)
 {
-    if (job->promise || job->edge_count) {
+    if (job->record || job->edge_count) {
         pthread_mutex_lock(&job->account->lock);
-        if (job->promise && job->promise->state == PROMISE_MADE) {
-            job->promise->state = PROMISE_AWAITED;
-            job->promise->job = NULL;
+        if (job->record && job->record->state == RECORD_ACTIVE) {
+            job->record->state = RECORD_EXPECTED;
+            job->record->job = NULL;
         }
-        promise_unref(job->promise);
+        job_record_unref(job->record);
         for (size_t i = 0; i < job->edge_count; i++) {
             list_unlink(&job->edges[i].link);
-            promise_unref(job->edges[i].promise);
+            job_record_unref(job->edges[i].record);
         }
         pthread_mutex_unlock(&job->account->lock);
     }
@@ -229,14 +230,14 @@ static void cancel(struct job *job, int status)
 {
     /* Its own work: a batch's stream may be gone by now, and a batch is too short to matter. */
     work_fail(&job->own_work, status);
-    atomic_store(&job->condemned, true);
+    atomic_store(&job->is_cancelled, true);
     /* Once woken, the job may be gone. */
     struct pool *pool = job->pool;
     struct flow *flow = job->flow;
     wake(job);
     atomic_store(&flow->has_failed_jobs, true);
-    if (!atomic_load(&pool->is_patrolled))
-        pool_call_patrol(pool);
+    if (!atomic_load(&pool->is_monitored))
+        pool_call_monitor(pool);
 }
 
 void graph_cancel(struct job *job, int status)
@@ -264,39 +265,39 @@ uint64_t graph_cancel_numbered(struct account *account, uint64_t number)
 void graph_close(struct account *account)
 {
     pthread_mutex_lock(&account->lock);
-    while (!list_is_empty(&account->dormant))
-        cancel(CONTAINER_OF(account->dormant.next, struct job, dormant), -ECONNRESET);
+    while (!list_is_empty(&account->deferred))
+        cancel(CONTAINER_OF(account->deferred.next, struct job, deferred), -ECONNRESET);
     pthread_mutex_unlock(&account->lock);
 }
 
 int graph_cancel_named(struct account *account, uint64_t name, struct error *error)
 {
-    struct promise *promise;
+    struct job_record *record;
     pthread_mutex_lock(&account->lock);
-    const int r = find_promise(account, name, &promise, error);
-    if (r == 0 && promise->job)
-        cancel(promise->job, -ECANCELED);
-    else if (r == 0 && promise->state == PROMISE_AWAITED)
-        promise->cancelled = true;
+    const int r = find_record(account, name, &record, error);
+    if (r == 0 && record->job)
+        cancel(record->job, -ECANCELED);
+    else if (r == 0 && record->state == RECORD_EXPECTED)
+        record->cancelled = true;
     pthread_mutex_unlock(&account->lock);
     return r;
 }
 
 int graph_finish_stream(struct account *account, uint64_t name, struct error *error)
 {
-    struct promise *promise;
+    struct job_record *record;
     pthread_mutex_lock(&account->lock);
-    const int r = find_promise(account, name, &promise, error);
-    if (r == 0 && is_open_stream(promise))
-        wake(promise->job);
+    const int r = find_record(account, name, &record, error);
+    if (r == 0 && is_open_stream(record))
+        wake(record->job);
     pthread_mutex_unlock(&account->lock);
     return r;
 }
 
 static bool has_early_stream(struct account *account)
 {
-    list_for_each(node, &account->dormant) {
-        const struct job *job = CONTAINER_OF(node, struct job, dormant);
+    list_for_each(node, &account->deferred) {
+        const struct job *job = CONTAINER_OF(node, struct job, deferred);
         if (job->routine->kind == KIND_EACH && !job->batches.is_late)
             return true;
     }
@@ -317,7 +318,7 @@ static bool has_been_quiet(struct job *stream, uint64_t now)
     const uint64_t covered = stream->batches.covered;
     if (!stream->batches.quiet_since_ns || atomic_load(&stream->strands) > 1 ||
         covered != stream->batches.seen_covered || covered != stream->batches.end ||
-        promises_have_spill(&stream->account->promises))
+        job_records_have_spill(&stream->account->records))
         stream->batches.quiet_since_ns = now;
     stream->batches.seen_covered = covered;
     return now - stream->batches.quiet_since_ns >= QUIET_NS;
@@ -326,12 +327,12 @@ static bool has_been_quiet(struct job *stream, uint64_t now)
 void graph_end_quiet_streams(struct account *account, bool may_resume, uint64_t now)
 {
     pthread_mutex_lock(&account->lock);
-    list_for_each(node, &account->dormant) {
-        struct job *job = CONTAINER_OF(node, struct job, dormant);
+    list_for_each(node, &account->deferred) {
+        struct job *job = CONTAINER_OF(node, struct job, deferred);
         if (job->routine->kind != KIND_EACH || !has_been_quiet(job, now))
             continue;
         /* Slots and their scratch space cannot be taken to another daemon. */
-        if (may_resume && job->flags & JOB_MAY_SUSPEND && !job->work->locker_count)
+        if (may_resume && job->flags & JOB_MAY_SUSPEND && !job->work->slot_count)
             wake(job);
         else
             cancel(job, -ECONNRESET);
@@ -343,28 +344,28 @@ void graph_end_quiet_streams(struct account *account, bool may_resume, uint64_t 
 static int restore_piece(struct account *account, const struct restoration *piece,
                          struct error *error)
 {
-    struct promise *promise = promises_find(&account->promises, piece->name);
+    struct job_record *record = job_records_find(&account->records, piece->name);
     if (piece->offset == 0) {
         int r = quota_check(&account->quota, RESOURCE_JOB_BYTES, piece->result_size, error);
         if (r == 0)
-            r = make_promise(account, piece->name, &promise, error);
+            r = make_record(account, piece->name, &record, error);
         if (r < 0)
             return r;
-        if (!(promise->result = calloc(1, sizeof *promise->result + piece->result_size)))
+        if (!(record->result = calloc(1, sizeof *record->result + piece->result_size)))
             return fail_memory(error);
-        promise->state = PROMISE_MADE;
-        promise->result_size = piece->result_size;
-        promise_recharge(promise);
+        record->state = RECORD_ACTIVE;
+        record->result_size = piece->result_size;
+        job_record_recharge(record);
     }
-    if (!promise || promise->state != PROMISE_MADE || promise->job ||
-        piece->offset != promise->result->end ||
-        piece->bytes.size > promise->result_size - piece->offset)
+    if (!record || record->state != RECORD_ACTIVE || record->job ||
+        piece->offset != record->result->end ||
+        piece->bytes.size > record->result_size - piece->offset)
         return fail(error, -EINVAL, "the pieces of a result must come in order, and fit in it");
     if (piece->bytes.size)
-        memcpy(promise->result->bytes + piece->offset, piece->bytes.data, piece->bytes.size);
-    promise->result->end += piece->bytes.size;
-    if (promise->result->end == promise->result_size)
-        keep(promise, &piece->outcome);
+        memcpy(record->result->bytes + piece->offset, piece->bytes.data, piece->bytes.size);
+    record->result->end += piece->bytes.size;
+    if (record->result->end == record->result_size)
+        keep(record, &piece->outcome);
     return 0;
 }
 
@@ -382,18 +383,18 @@ int graph_restore(struct account *account, const struct restoration *piece, stru
 void graph_forget(struct account *account, uint64_t name)
 {
     pthread_mutex_lock(&account->lock);
-    promises_remove(&account->promises, name);
+    job_records_remove(&account->records, name);
     pthread_mutex_unlock(&account->lock);
 }
 
 int graph_progress(struct account *account, uint64_t name, uint64_t *done, struct error *error)
 {
-    struct promise *promise;
+    struct job_record *record;
     pthread_mutex_lock(&account->lock);
-    const int r = find_promise(account, name, &promise, error);
+    const int r = find_record(account, name, &record, error);
     if (r == 0)
-        *done = promise->job ? atomic_load_explicit(&promise->job->done, memory_order_relaxed)
-                             : promise->done;
+        *done = record->job ? atomic_load_explicit(&record->job->done, memory_order_relaxed)
+                            : record->done;
     pthread_mutex_unlock(&account->lock);
     return r;
 }
@@ -401,17 +402,17 @@ int graph_progress(struct account *account, uint64_t name, uint64_t *done, struc
 int graph_read_spill(struct account *account, uint64_t name, uint64_t offset, void *out,
                      size_t *size, struct error *error)
 {
-    struct promise *promise;
+    struct job_record *record;
     pthread_mutex_lock(&account->lock);
-    const int r = find_promise(account, name, &promise, error);
-    *size = r == 0 && offset < promise->spill.used ? MIN(*size, promise->spill.used - offset) : 0;
+    const int r = find_record(account, name, &record, error);
+    *size = r == 0 && offset < record->spill.used ? MIN(*size, record->spill.used - offset) : 0;
     if (*size)
-        memcpy(out, promise->spill.data + offset, *size);
+        memcpy(out, record->spill.data + offset, *size);
     /* It may be large, and its place may not be taken over for long. */
-    if (*size && offset + *size == promise->spill.used) {
-        free(promise->spill.data);
-        promise->spill = (struct records){ 0 };
-        promise_recharge(promise);
+    if (*size && offset + *size == record->spill.used) {
+        free(record->spill.data);
+        record->spill = (struct records){ 0 };
+        job_record_recharge(record);
     }
     pthread_mutex_unlock(&account->lock);
     return r;

@@ -1,7 +1,7 @@
 /*
- * Jobs that wait for something other than a worker. A job is *dormant* until those that it comes
- * after have ended, and a foreach's stream until its client has sent every batch. A dormant job has
- * no thread and is in no queue. Whatever wakes it queues its start, so no chain is followed by
+ * Jobs that wait for something other than a worker. A job is *deferred* until those that it comes
+ * after have ended, and a foreach's stream until its client has sent every batch. A deferred job
+ * has no thread and is in no queue. Whatever wakes it queues its start, so no chain is followed by
  * recursion.
  */
 #pragma once
@@ -17,7 +17,7 @@ void graph_cancel(struct job *job, int status);
 /* An operator's cancel: of the account's job with this number, or of all given 0. Counts them. */
 uint64_t graph_cancel_numbered(struct account *account, uint64_t number);
 
-/* Wakes all the dormant jobs of an account that has been closed. */
+/* Wakes all the deferred jobs of an account that has been closed. */
 void graph_close(struct account *account);
 
 /* The client's requests about a job that it has named. */
@@ -52,8 +52,10 @@ int graph_read_spill(struct account *account, uint64_t name, uint64_t offset, vo
 
 /* For job.c. The first needs the account's lock, and the last undoes it even if it failed. */
 int graph_add(struct job *job, const struct job_request *request, struct error *error);
-bool graph_keep_promise(struct job *job, const struct job_outcome *outcome, struct segment *result);
+bool graph_record_outcome(struct job *job, const struct job_outcome *outcome,
+                          struct accumulator *result);
 void graph_remove(struct job *job);
 
 /* For a job in the ring that was refused, so that those which come after it fail too. */
-void graph_break_promise(struct account *account, uint64_t name, const struct job_outcome *outcome);
+void graph_record_refusal(struct account *account, uint64_t name,
+                          const struct job_outcome *outcome);

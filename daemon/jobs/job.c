@@ -87,7 +87,7 @@ static int check_and_hold(struct job *job, const struct job_request *request, st
     job->max_strands = spec->max_workers;
     job->slot = request->slot;
     job->helped = request->helping && job->routine->kind == KIND_LOOP;
-    job->own_work.locker_count = job->helped; /* The caller has slot 0. */
+    job->own_work.slot_count = job->helped; /* The caller has slot 0. */
     job->span = span_of(spec, job->helped ? request->helping : job->pool->seat_count);
     job->number = ++job->account->last_job_number;
     list_append(&job->account->jobs, &job->link);
@@ -109,7 +109,7 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
     atomic_init(&job->references, 1);
     atomic_init(&job->strands, 1);
     list_init(&job->link);
-    list_init(&job->dormant);
+    list_init(&job->deferred);
 
     job->flow = &account->flows[MIN(request->spec->rank, RANK_COUNT - 1)];
     account_begin_job(account);
@@ -175,13 +175,13 @@ static void let_go(struct job *job)
 }
 
 /* Takes `result`. */
-static void report(struct job *job, struct job_outcome *outcome, struct segment *result)
+static void report(struct job *job, struct job_outcome *outcome, struct accumulator *result)
 {
     outcome->cpu_ns = atomic_load_explicit(&job->cpu_ns, memory_order_relaxed);
     if (outcome->status == -ECONNRESET && job->account->why_closed)
         outcome->error = job->account->why_closed;
     /* These first, so that a client which has seen the end finds it in the daemon too. */
-    if (graph_keep_promise(job, outcome, result))
+    if (graph_record_outcome(job, outcome, result))
         result = NULL;
     atomic_fetch_add_explicit(&job->account->jobs_done, 1, memory_order_relaxed);
     stop_counting(job);
@@ -191,21 +191,21 @@ static void report(struct job *job, struct job_outcome *outcome, struct segment 
 }
 
 /* The last of a module's code that a job runs: its combiner, and its scratch destructors. */
-static struct segment *take_result(struct job *job, struct worker *worker)
+static struct accumulator *take_result(struct job *job, struct worker *worker)
 {
-    struct post *post = worker && (job->routine->reduces || job->own_work.lockers)
-                            ? &job->pool->posts[worker->index]
-                            : NULL;
-    if (post) {
-        post_enter(post, job, worker, now_ns());
+    struct worker_state *state = worker && (job->routine->reduces || job->own_work.idle_slots)
+                                     ? &job->pool->workers[worker->index]
+                                     : NULL;
+    if (state) {
+        worker_state_enter(state, job, worker, now_ns());
         fp_mode_reset();
     }
-    struct segment *result = job->stream ? NULL : work_take_result(job->work);
+    struct accumulator *result = job->stream ? NULL : work_take_result(job->work);
     work_deinit(&job->own_work);
-    if (post && job_owner(job)->routine->traits & TRAIT_CHANGES_THREAD)
-        surroundings_reset();
-    if (post)
-        post_leave(post);
+    if (state && job_owner(job)->routine->traits & TRAIT_CHANGES_THREAD)
+        module_env_reset();
+    if (state)
+        worker_state_leave(state);
     return result;
 }
 
@@ -213,7 +213,7 @@ static void end(struct job *job, struct worker *worker)
 {
     const uint64_t batch_result[] = { job->output_size, job->spill.used, job->items_left };
     const size_t batch_result_size = (job->flags & JOB_MAY_END_EARLY ? 3 : 2) * sizeof(uint64_t);
-    struct segment *result = take_result(job, worker);
+    struct accumulator *result = take_result(job, worker);
     struct error error;
     struct job_outcome outcome = { .error = &error };
     /* A batch's stream is still running, so it is for the stream to say what went wrong. */
@@ -294,7 +294,7 @@ void job_charge(struct job *job, uint64_t ns)
         atomic_fetch_add_explicit(&job->stream->cpu_ns, ns, memory_order_relaxed);
     /* Time on a pool that was the flow's alone is owed to nobody, so a long stretch is cut. */
     if (pool_is_shared(job->pool))
-        shares_charge(&job->pool->shares, job->flow, MIN(ns, 2 * PATROL_NS));
+        shares_charge(&job->pool->shares, job->flow, MIN(ns, 2 * MONITOR_NS));
 }
 
 void job_fail(struct job *job, int value)

@@ -35,7 +35,7 @@ struct job_request {
 struct edge {
     struct list link; /* In the promise's, until that is kept. */
     struct job *job;
-    struct promise *promise;
+    struct job_record *record;
 };
 
 struct job {
@@ -58,17 +58,17 @@ struct job {
     uint64_t charged_bytes; /* 0 if it is not charged to the quota at all. */
 
     /* Read these through job_owner(). Each is set once. */
-    _Atomic bool condemned; /* It was cancelled, so its callbacks have only the grace left. */
-    _Atomic bool poisoned;  /* No more of its module's code may be started. By the patrol. */
+    _Atomic bool is_cancelled; /* It was cancelled, so its callbacks have only the grace left. */
+    _Atomic bool aborted;      /* No more of its module's code may be started. By the monitor. */
 
-    /* The patrol's; see wrecks.h. */
+    /* The monitor's; see wrecks.h. */
     struct {
         bool is_listed;
         struct job *next;
         const struct error *cause;
         struct task clean_up;     /* It destroys the scratch space that no lost thread holds. */
         _Atomic bool is_in_queue; /* That task is. Its worker clears this once it is in the job. */
-    } wreck;
+    } fault;
 
     /* For a job from the ring. */
     struct slot *slot;
@@ -77,11 +77,11 @@ struct job {
 
     /* Under the account's lock. */
     struct list link; /* In the account's jobs. */
-    struct promise *promise;
-    struct list dormant; /* In the account's, while its start is held back. */
+    struct job_record *record;
+    struct list deferred; /* In the account's, while its start is held back. */
     struct edge *edges;
     size_t edge_count, edges_open;
-    const struct promise *failed_input;
+    const struct job_record *failed_input;
 
     /* A batch's, by its callback's thread. */
     size_t output_size;
@@ -151,9 +151,9 @@ static inline bool job_has_callback(const struct job *job)
     return job->routine->kind != KIND_BATCH && job->routine->kind != KIND_JOIN;
 }
 
-static inline bool job_is_poisoned(struct job *job)
+static inline bool job_is_aborted(struct job *job)
 {
-    return atomic_load(&job_owner(job)->poisoned);
+    return atomic_load(&job_owner(job)->aborted);
 }
 
 /* For time on a seat: tells the job, its client, and the shares. */

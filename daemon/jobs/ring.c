@@ -69,7 +69,7 @@ static struct task *adopt(struct pool *pool, struct account *account, struct slo
     const int r = admit(pool, account, &spec, slot, &job, &error);
     if (r < 0) {
         const struct job_outcome refusal = { .status = r, .error = &error };
-        graph_break_promise(account, spec.name, &refusal);
+        graph_record_refusal(account, spec.name, &refusal);
         publish_outcome(slot, &refusal);
         return NULL;
     }
@@ -77,8 +77,8 @@ static struct task *adopt(struct pool *pool, struct account *account, struct slo
     const uint32_t expected_ns = slot->expected_ns;
     if (expected_ns)
         job->expected = pace_of(job->span.units, expected_ns);
-    scheduler_vacate(pool->scheduler,
-                     atomic_load_explicit(&slot->caller_seat, memory_order_relaxed));
+    scheduler_stop_spinning(pool->scheduler,
+                            atomic_load_explicit(&slot->caller_seat, memory_order_relaxed));
     return graph_launch(job) ? &job->start : NULL;
 }
 

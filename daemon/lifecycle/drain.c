@@ -5,15 +5,15 @@
 #include "daemon/pool/pool_status.h"
 
 /* A client offers and then looks at the board, so either it takes its job back or this sees it. */
-void leave_begin(struct commons *commons)
+void drain_begin(struct daemon_context *daemon)
 {
-    commons->is_leaving = true;
-    board_close(commons->pool.board);
+    daemon->is_draining = true;
+    pool_status_close(daemon->pool.status);
 }
 
-static bool are_all_idle(const struct commons *commons)
+static bool are_all_idle(const struct daemon_context *daemon)
 {
-    list_for_each(node, &commons->clients)
+    list_for_each(node, &daemon->clients)
         if (!client_is_idle(CONTAINER_OF(node, struct client, link)))
             return false;
     return true;
@@ -22,31 +22,31 @@ static bool are_all_idle(const struct commons *commons)
 /*
  * Until the rings are sealed, a worker may take a late offer before its client has taken it back.
  */
-bool leave_is_ready(struct commons *commons)
+bool drain_is_complete(struct daemon_context *daemon)
 {
-    if (!are_all_idle(commons)) {
-        scheduler_notify(commons->pool.scheduler); /* A stopped client may have spared a seat. */
+    if (!are_all_idle(daemon)) {
+        scheduler_notify(daemon->pool.scheduler); /* A stopped client may have skipped a seat. */
         return false;
     }
-    atomic_store(&commons->pool.is_sealed, true);
-    return are_all_idle(commons);
+    atomic_store(&daemon->pool.is_sealed, true);
+    return are_all_idle(daemon);
 }
 
 /* No request is read meanwhile. A client that finds the board closed only uses the socket. */
-bool leave_if_idle(struct commons *commons)
+bool drain_begin_if_idle(struct daemon_context *daemon)
 {
-    if (!are_all_idle(commons))
+    if (!are_all_idle(daemon))
         return false;
-    leave_begin(commons);
-    if (!are_all_idle(commons))
-        leave_cancel(commons);
-    return commons->is_leaving;
+    drain_begin(daemon);
+    if (!are_all_idle(daemon))
+        drain_cancel(daemon);
+    return daemon->is_draining;
 }
 
-void leave_cancel(struct commons *commons)
+void drain_cancel(struct daemon_context *daemon)
 {
-    commons->is_leaving = false;
-    board_open(commons->pool.board);
+    daemon->is_draining = false;
+    pool_status_open(daemon->pool.status);
 }
 
 static bool has_backlog(const struct account *account)
@@ -57,17 +57,17 @@ static bool has_backlog(const struct account *account)
     return false;
 }
 
-void leave_quiet_streams(struct commons *commons)
+void drain_quiet_streams(struct daemon_context *daemon)
 {
-    list_for_each(node, &commons->clients) {
+    list_for_each(node, &daemon->clients) {
         struct client *client = CONTAINER_OF(node, struct client, link);
         if (!client->closed && !has_backlog(&client->account) && !client_is_idle(client))
             graph_end_quiet_streams(&client->account, !client_has_state(client), now_ns());
     }
 }
 
-void leave_bid_farewell(struct commons *commons, bool asked_for)
+void drain_announce_shutdown(struct daemon_context *daemon, bool asked_for)
 {
-    list_for_each(node, &commons->clients)
-        client_bid_farewell(CONTAINER_OF(node, struct client, link), asked_for);
+    list_for_each(node, &daemon->clients)
+        client_announce_shutdown(CONTAINER_OF(node, struct client, link), asked_for);
 }

@@ -4,17 +4,17 @@
 #include "daemon/clients/client.h"
 
 /* From now on new jobs are handed back. Those that were offered before are still run. */
-void leave_begin(struct commons *commons);
+void drain_begin(struct daemon_context *daemon);
 
 /* Once it has begun: whether every client is idle, and will stay so. */
-bool leave_is_ready(struct commons *commons);
+bool drain_is_complete(struct daemon_context *daemon);
 
 /* Begins only if all are idle, and returns whether it did. The second undoes that at once. */
-bool leave_if_idle(struct commons *commons);
-void leave_cancel(struct commons *commons);
+bool drain_begin_if_idle(struct daemon_context *daemon);
+void drain_cancel(struct daemon_context *daemon);
 
 /* Now and then while it leaves: ends the foreaches that only wait for input. */
-void leave_quiet_streams(struct commons *commons);
+void drain_quiet_streams(struct daemon_context *daemon);
 
-/* As client_bid_farewell(), for every client. */
-void leave_bid_farewell(struct commons *commons, bool asked_for);
+/* As client_announce_shutdown(), for every client. */
+void drain_announce_shutdown(struct daemon_context *daemon, bool asked_for);

@@ -28,7 +28,7 @@ static struct {
     char variable[sizeof VARIABLE + 24 * (1 + SETTING_COUNT)];
 } successor;
 
-void renewal_bequeath(const struct settings *settings)
+void reexec_save_settings(const struct settings *settings)
 {
     const struct listener *listener = successor.listener;
     uint64_t numbers[SETTING_COUNT];
@@ -39,7 +39,7 @@ void renewal_bequeath(const struct settings *settings)
         end += sprintf(end, " %" PRIu64, numbers[i]);
 }
 
-bool renewal_inherit(struct listener *listener, struct settings *settings)
+bool reexec_inherit(struct listener *listener, struct settings *settings)
 {
     char *text = getenv(VARIABLE);
     const int value = text ? (int)strtol(text, &text, 10) : 0;
@@ -57,7 +57,7 @@ bool renewal_inherit(struct listener *listener, struct settings *settings)
     return true;
 }
 
-void renewal_exec(void)
+void reexec_now(void)
 {
     alarm(0);
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
@@ -73,10 +73,10 @@ static void on_alarm(int number)
     (void)number;
     static const char line[] = "wsd: wedged by a lock that a retired thread held; restarting\n";
     TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, sizeof line - 1));
-    renewal_exec();
+    reexec_now();
 }
 
-void renewal_prepare(char **argv, const struct listener *listener)
+void reexec_prepare(char **argv, const struct listener *listener)
 {
     successor.argv = argv;
     successor.listener = listener;
@@ -84,7 +84,7 @@ void renewal_prepare(char **argv, const struct listener *listener)
     sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_NODEFER }, NULL);
 }
 
-void renewal_check_locks(void)
+void reexec_check_locks(void)
 {
     alarm(FAULT_ALARM_S);
     shared_locks_await();

@@ -7,7 +7,7 @@
 
 #include "daemon/clients/client.h"
 
-struct shedding {
+struct reexec_policy {
     uint64_t look_ns;    /* When to look next for a moment that nobody would notice. */
     bool is_held_off;    /* A client would notice, so no look is due until one has left. */
     uint64_t departures; /* As commons had them at the last look. */
@@ -17,10 +17,12 @@ struct shedding {
 };
 
 /* After a fault: logs each crash of a thread that a module started, and closes its client. */
-void shedding_note_crashes(struct shedding *shedding, struct commons *commons);
+void reexec_policy_note_crashes(struct reexec_policy *policy, struct daemon_context *daemon);
 
 /* How many threads have stopped for good. */
-uint32_t shedding_count_retired(const struct shedding *shedding, const struct commons *commons);
+uint32_t reexec_policy_count_retired(const struct reexec_policy *policy,
+                                     const struct daemon_context *daemon);
 
 /* Whether to drain and renew now. If not, lowers *deadline_ns to when it should be asked again. */
-bool shedding_is_due(struct shedding *shedding, struct commons *commons, uint64_t *deadline_ns);
+bool reexec_policy_is_due(struct reexec_policy *policy, struct daemon_context *daemon,
+                          uint64_t *deadline_ns);

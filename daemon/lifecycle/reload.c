@@ -5,58 +5,59 @@
 #include "daemon/lifecycle/supervisor.h"
 #include "daemon/loop/log.h"
 
-int reload_apply(struct commons *commons, struct error *error)
+int reload_apply(struct daemon_context *daemon, struct error *error)
 {
-    const struct settings *settings = &commons->settings;
+    const struct settings *settings = &daemon->settings;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        commons->limits.client[resource] = settings->client_limits[resource];
-        commons->limits.user[resource] = settings->user_limits[resource];
+        daemon->limits.client[resource] = settings->client_limits[resource];
+        daemon->limits.user[resource] = settings->user_limits[resource];
     }
-    commons->patrol.wrecks.grace_ns = settings->grace_ms * MILLISECOND;
+    daemon->monitor.faulted.grace_ns = settings->grace_ms * MILLISECOND;
     mappings_read_limit();
-    renewal_bequeath(settings);
-    return seats_arrange(&commons->seats, &commons->pool, settings, error);
+    reexec_save_settings(settings);
+    return sizing_apply(&daemon->sizing, &daemon->pool, settings, error);
 }
 
-static int read_and_apply(struct commons *commons, struct error *error)
+static int read_and_apply(struct daemon_context *daemon, struct error *error)
 {
-    struct settings *settings = &commons->settings;
+    struct settings *settings = &daemon->settings;
     const uint64_t stack_mib = settings->stack_mib;
-    int r = configuration_read(commons->configuration, settings, error);
+    int r = configuration_read(daemon->configuration, settings, error);
     if (r < 0) {
         error_prefix(error, "keeping the old settings: ");
         return r;
     }
     const bool needs_restart = settings->stack_mib != stack_mib;
     settings->stack_mib = stack_mib;
-    r = reload_apply(commons, error);
+    r = reload_apply(daemon, error);
     if (r == 0 && needs_restart)
         return fail(error, -EINVAL, "applied all but stack-mib, which needs a restart");
     return r;
 }
 
-static int report(const struct commons *commons, int r, const char *what, const struct error *error)
+static int report(const struct daemon_context *daemon, int r, const char *what,
+                  const struct error *error)
 {
     if (r < 0)
         log_error("%s", error->text);
     else
-        log_info("%s; workers: %u", what, commons->pool.seat_count);
-    supervisor_say_ready(commons->pool.seat_count, commons->seats.plan.unpinned);
+        log_info("%s; workers: %u", what, daemon->pool.seat_count);
+    supervisor_say_ready(daemon->pool.seat_count, daemon->sizing.placement.unpinned);
     return r;
 }
 
-int reload(struct commons *commons, struct error *error)
+int reload(struct daemon_context *daemon, struct error *error)
 {
-    if (commons->is_leaving)
+    if (daemon->is_draining)
         return fail(error, -EBUSY, "the daemon is stopping or restarting; try again");
     supervisor_say_reloading();
-    return report(commons, read_and_apply(commons, error), "reloaded", error);
+    return report(daemon, read_and_apply(daemon, error), "reloaded", error);
 }
 
-void reload_if_outdated(struct commons *commons)
+void reload_if_outdated(struct daemon_context *daemon)
 {
     struct error error;
-    if (!commons->is_leaving && seats_are_outdated(&commons->seats))
-        report(commons, reload_apply(commons, &error), "the allowed CPUs or the quota changed",
+    if (!daemon->is_draining && sizing_is_outdated(&daemon->sizing))
+        report(daemon, reload_apply(daemon, &error), "the allowed CPUs or the quota changed",
                &error);
 }

@@ -4,10 +4,10 @@
 #include "daemon/clients/client.h"
 
 /* Starts the pool, or fits it to commons->settings and to the machine as it now is. */
-int reload_apply(struct commons *commons, struct error *error);
+int reload_apply(struct daemon_context *daemon, struct error *error);
 
 /* Reads the configuration first. If that fails, the old settings stay. It logs what came of it. */
-int reload(struct commons *commons, struct error *error);
+int reload(struct daemon_context *daemon, struct error *error);
 
 /* Follows a change of the cpuset or the quota. Cheap if there is none. */
-void reload_if_outdated(struct commons *commons);
+void reload_if_outdated(struct daemon_context *daemon);

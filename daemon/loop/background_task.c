@@ -6,60 +6,61 @@
 /* So many that a few modules with slow constructors or destructors hold up no other. */
 #define MAX_RUNNING 128
 
-static void *errand_main(void *argument)
+static void *background_task_main(void *argument)
 {
-    struct errand *errand = argument;
+    struct background_task *task = argument;
     fault_claim_thread();
-    errand->run(errand);
-    mailbox_post(errand->errands->mailbox, &errand->letter);
+    task->run(task);
+    mailbox_post(task->background->mailbox, &task->item);
     return NULL;
 }
 
-static void start_next(struct errands *errands)
+static void start_next(struct background_tasks *background)
 {
-    if (errands->running == MAX_RUNNING || list_is_empty(&errands->waiting))
+    if (background->running == MAX_RUNNING || list_is_empty(&background->waiting))
         return;
-    struct errand *errand = CONTAINER_OF(errands->waiting.next, struct errand, link);
-    list_unlink(&errand->link);
-    list_append(&errands->under_way, &errand->link);
-    errands->running++;
-    errand->result = -pthread_create(&errand->thread, NULL, errand_main, errand);
-    if (errand->result < 0)
-        mailbox_post(errands->mailbox, &errand->letter);
+    struct background_task *task =
+        CONTAINER_OF(background->waiting.next, struct background_task, link);
+    list_unlink(&task->link);
+    list_append(&background->under_way, &task->link);
+    background->running++;
+    task->result = -pthread_create(&task->thread, NULL, background_task_main, task);
+    if (task->result < 0)
+        mailbox_post(background->mailbox, &task->item);
 }
 
-static void come_back(struct letter *letter)
+static void finish_task(struct mailbox_item *item)
 {
-    struct errand *errand = CONTAINER_OF(letter, struct errand, letter);
-    struct errands *errands = errand->errands;
-    if (errand->result == 0)
-        pthread_join(errand->thread, NULL);
-    list_unlink(&errand->link);
-    errands->running--;
-    start_next(errands);
-    errand->finish(errand, errand->result);
+    struct background_task *task = CONTAINER_OF(item, struct background_task, item);
+    struct background_tasks *background = task->background;
+    if (task->result == 0)
+        pthread_join(task->thread, NULL);
+    list_unlink(&task->link);
+    background->running--;
+    start_next(background);
+    task->finish(task, task->result);
 }
 
-void errands_init(struct errands *errands, struct mailbox *mailbox)
+void background_tasks_init(struct background_tasks *background, struct mailbox *mailbox)
 {
-    *errands = (struct errands){ .mailbox = mailbox };
-    list_init(&errands->waiting);
-    list_init(&errands->under_way);
+    *background = (struct background_tasks){ .mailbox = mailbox };
+    list_init(&background->waiting);
+    list_init(&background->under_way);
 }
 
-void errands_add(struct errands *errands, struct errand *errand)
+void background_tasks_add(struct background_tasks *background, struct background_task *task)
 {
-    errand->errands = errands;
-    errand->letter.deliver = come_back;
-    list_append(&errands->waiting, &errand->link);
-    start_next(errands);
+    task->background = background;
+    task->item.deliver = finish_task;
+    list_append(&background->waiting, &task->link);
+    start_next(background);
 }
 
-void errands_abandon(struct errands *errands)
+void background_tasks_abandon(struct background_tasks *background)
 {
-    list_for_each(node, &errands->under_way) {
-        const struct errand *errand = CONTAINER_OF(node, struct errand, link);
-        if (errand->result == 0)
-            pthread_detach(errand->thread);
+    list_for_each(node, &background->under_way) {
+        const struct background_task *task = CONTAINER_OF(node, struct background_task, link);
+        if (task->result == 0)
+            pthread_detach(task->thread);
     }
 }

@@ -6,32 +6,32 @@
 #include "common/base/list.h"
 #include "daemon/loop/mailbox.h"
 
-struct errands {
+struct background_tasks {
     struct mailbox *mailbox;
     struct list waiting, under_way;
     unsigned running;
 };
 
-struct errand {
-    void (*run)(struct errand *errand);
+struct background_task {
+    void (*run)(struct background_task *task);
     /* Later, on the control thread. `result` is -errno if there was no thread to run it on. */
-    void (*finish)(struct errand *errand, int result);
+    void (*finish)(struct background_task *task, int result);
 
     /* The rest is errand.c's. */
-    struct errands *errands;
+    struct background_tasks *background;
     struct list link;
-    struct letter letter;
+    struct mailbox_item item;
     pthread_t thread;
     int result;
 };
 
-void errands_init(struct errands *errands, struct mailbox *mailbox);
-void errands_add(struct errands *errands, struct errand *errand);
+void background_tasks_init(struct background_tasks *background, struct mailbox *mailbox);
+void background_tasks_add(struct background_tasks *background, struct background_task *task);
 
 /* For a process that is about to exit, and cannot wait for them. */
-void errands_abandon(struct errands *errands);
+void background_tasks_abandon(struct background_tasks *background);
 
-static inline bool errands_are_done(const struct errands *errands)
+static inline bool background_tasks_are_done(const struct background_tasks *background)
 {
-    return errands->running == 0;
+    return background->running == 0;
 }

@@ -70,7 +70,7 @@ static int send_to_journal(int priority, struct log_subject subject, const char 
 void log_event(int priority, struct log_subject subject, const char *format, ...)
 {
     char raw[LINE_SIZE / 2], line[LINE_SIZE];
-    const struct badge *client = subject.client;
+    const struct client_identity *client = subject.client;
     const int used =
         client ? snprintf(raw, sizeof raw, "client %" PRIu64 " (%s%spid %d): ", client->id,
                           client->name, *client->name ? ", " : "", client->pid)

@@ -10,7 +10,7 @@
 
 /* What an event is about. Either may be NULL. */
 struct log_subject {
-    const struct badge *client;
+    const struct client_identity *client;
     const struct routine *routine;
 };
 

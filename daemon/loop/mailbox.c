@@ -12,15 +12,15 @@ static void deliver_all(struct source *source)
     eventfd_read(source->fd, &(eventfd_t){ 0 });
 
     pthread_mutex_lock(&mailbox->lock);
-    struct letter *letter = mailbox->first;
+    struct mailbox_item *item = mailbox->first;
     mailbox->first = NULL;
     mailbox->end = &mailbox->first;
     pthread_mutex_unlock(&mailbox->lock);
 
-    while (letter) {
-        struct letter *next = letter->next;
-        letter->deliver(letter);
-        letter = next;
+    while (item) {
+        struct mailbox_item *next = item->next;
+        item->deliver(item);
+        item = next;
     }
 }
 
@@ -44,13 +44,13 @@ void mailbox_deinit(struct mailbox *mailbox)
     pthread_mutex_destroy(&mailbox->lock);
 }
 
-void mailbox_post(struct mailbox *mailbox, struct letter *letter)
+void mailbox_post(struct mailbox *mailbox, struct mailbox_item *item)
 {
-    letter->next = NULL;
+    item->next = NULL;
     pthread_mutex_lock(&mailbox->lock);
     const bool was_empty = !mailbox->first;
-    *mailbox->end = letter;
-    mailbox->end = &letter->next;
+    *mailbox->end = item;
+    mailbox->end = &item->next;
     pthread_mutex_unlock(&mailbox->lock);
     if (was_empty)
         eventfd_write(mailbox->source.fd, 1);

@@ -5,15 +5,15 @@
 
 #include "daemon/loop/events.h"
 
-struct letter {
-    void (*deliver)(struct letter *letter);
-    struct letter *next;
+struct mailbox_item {
+    void (*deliver)(struct mailbox_item *item);
+    struct mailbox_item *next;
 };
 
 struct mailbox {
     struct source source;
     pthread_mutex_t lock;
-    struct letter *first, **end;
+    struct mailbox_item *first, **end;
 };
 
 /* Call mailbox_deinit() even on failure. */
@@ -21,4 +21,4 @@ int mailbox_init(struct mailbox *mailbox, struct events *events, struct error *e
 void mailbox_deinit(struct mailbox *mailbox);
 
 /* From any thread. The letter may be delivered, and freed, before this returns. */
-void mailbox_post(struct mailbox *mailbox, struct letter *letter);
+void mailbox_post(struct mailbox *mailbox, struct mailbox_item *item);

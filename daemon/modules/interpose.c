@@ -27,7 +27,7 @@
 
 static struct loaded_module *current_module(void)
 {
-    return loaded_module_of(surroundings_current());
+    return loaded_module_of(module_env_current());
 }
 
 /* ---- Exiting ---- */
@@ -176,13 +176,13 @@ static int module_sigprocmask(int how, const sigset_t *set, sigset_t *old)
 
 static int module_sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpus)
 {
-    surroundings_unpin();
+    module_env_unpin();
     return sched_setaffinity(pid, size, cpus);
 }
 
 static int module_pthread_setaffinity(pthread_t thread, size_t size, const cpu_set_t *cpus)
 {
-    surroundings_unpin();
+    module_env_unpin();
     return pthread_setaffinity_np(thread, size, cpus);
 }
 
@@ -192,8 +192,8 @@ static int module_pthread_setaffinity(pthread_t thread, size_t size, const cpu_s
 static sigset_t prepare_to_spawn(void)
 {
     sigset_t unblocked, old;
-    surroundings_control_signals(&unblocked);
-    surroundings_unpin();
+    module_env_control_signals(&unblocked);
+    module_env_unpin();
     pthread_sigmask(SIG_UNBLOCK, &unblocked, &old);
     return old;
 }
@@ -232,7 +232,7 @@ EXPORTED FILE *popen(const char *command, const char *mode)
 static void reset_signals_in_child(void)
 {
     sigset_t blocked;
-    surroundings_control_signals(&blocked);
+    module_env_control_signals(&blocked);
     for (int number = 1; number < NSIG; number++)
         if (sigismember(&blocked, number) || number == SIGPIPE || number == SIGALRM)
             signal(number, SIG_DFL);
@@ -255,7 +255,7 @@ EXPORTED char *setlocale(int category, const char *name)
 /* The daemon's global locale is not the module's. */
 static locale_t module_uselocale(locale_t locale)
 {
-    const struct surroundings *module = surroundings_current();
+    const struct module_env *module = module_env_current();
     locale_t own = module ? atomic_load(&module->locale) : (locale_t)0;
     locale_t old = uselocale(own && locale == LC_GLOBAL_LOCALE ? own : locale);
     return old == own ? LC_GLOBAL_LOCALE : old;
@@ -345,5 +345,5 @@ void interpose_prepare(void)
 {
     is_locale_fixed = true;
     atexit(unlock_streams);
-    pthread_atfork(surroundings_unpin, NULL, reset_signals_in_child);
+    pthread_atfork(module_env_unpin, NULL, reset_signals_in_child);
 }

@@ -81,7 +81,7 @@ char *locale_choose(struct chosen_locale **chosen, int category, const char *nam
 {
     if (category < 0 || category >= (int)COUNT_OF(category_names))
         return NULL;
-    struct surroundings *module = surroundings_current();
+    struct module_env *module = module_env_current();
     modules_lock();
     locale_t locale = derive(module->locale, category, name);
     const struct chosen_locale *entry = locale ? remember(chosen, locale) : NULL;
@@ -91,7 +91,7 @@ char *locale_choose(struct chosen_locale **chosen, int category, const char *nam
     if (!entry)
         return NULL;
     if (name)
-        surroundings_reset_locale();
+        module_env_reset_locale();
     return category == LC_ALL ? entry->name : name_in(entry->locale, category);
 }
 

@@ -74,7 +74,7 @@ static int construct(struct module_set *set, struct loaded_module *module,
                      struct loaded_object *object, struct error *error)
 {
     module_state_note_loaded(&set->state, object);
-    const int r = thread_group_call(&set->threads, &module->surroundings, run_constructors, object,
+    const int r = thread_group_call(&set->threads, &module->env, run_constructors, object,
                                     MODULE_TIME_LIMIT_S, error);
     module_state_note_constructed(&set->state);
     set->is_broken = r < 0;
@@ -108,7 +108,7 @@ static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded
     r = module_init(&module->entries, object->handle, traits, error);
     for (size_t i = 0; i < module->entries.routine_count; i++) {
         module->entries.routines[i].module = module->name;
-        module->entries.routines[i].surroundings = &module->surroundings;
+        module->entries.routines[i].env = &module->env;
     }
     return r;
 }
@@ -120,7 +120,7 @@ int module_set_load(struct module_set *set, const Wsd__Bundle *bundle,
     struct loaded_module *module = *out = calloc(1, sizeof *module);
     if (!module)
         return fail_memory(error);
-    module->surroundings.code = &set->loader;
+    module->env.code = &set->loader;
     module->set = set;
     module->size = bundle->objects[0]->contents.len;
     memcpy(module->name, name, sizeof module->name);
@@ -150,7 +150,7 @@ static uint64_t measure_static_tls(const struct loader *loader)
 static bool shut_down(struct module_set *set, bool has_lost_a_thread, struct error *trouble)
 {
     bool is_clean = !has_lost_a_thread && !set->is_broken;
-    if (is_clean && thread_group_call(&set->threads, &set->newest->surroundings, run_destructors,
+    if (is_clean && thread_group_call(&set->threads, &set->newest->env, run_destructors,
                                       &set->loader, MODULE_TIME_LIMIT_S, trouble) < 0) {
         error_prefix(trouble, "its modules' destructors ");
         is_clean = false;
@@ -192,7 +192,7 @@ bool module_set_may_outlast_jobs(struct module_set *set)
 bool module_set_has_state(struct module_set *set)
 {
     for (const struct loaded_module *module = set->newest; module; module = module->older)
-        if (module->surroundings.locale)
+        if (module->env.locale)
             return true;
     return set->loader.has_plugins || module_state_exists(&set->state);
 }

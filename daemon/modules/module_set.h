@@ -18,7 +18,7 @@
 #define MODULE_NAME_SIZE 201
 
 struct loaded_module {
-    struct surroundings surroundings;
+    struct module_env env;
     struct module_set *set;
     struct loaded_module *older;
     const struct loaded_object *object;
@@ -72,7 +72,7 @@ bool module_set_may_outlast_jobs(struct module_set *set);
 /* Whether a re-execution of the daemon would lose anything. The set must not be closed. */
 bool module_set_has_state(struct module_set *set);
 
-static inline struct loaded_module *loaded_module_of(const struct surroundings *surroundings)
+static inline struct loaded_module *loaded_module_of(const struct module_env *env)
 {
-    return (struct loaded_module *)surroundings;
+    return (struct loaded_module *)env;
 }

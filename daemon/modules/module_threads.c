@@ -31,7 +31,7 @@ struct call {
 struct module_thread {
     struct guard guard; /* First, for on_fault(). */
     struct thread_group *group;
-    struct surroundings *module;
+    struct module_env *module;
     void *(*run)(void *argument);
     void *argument;
     struct call *call; /* NULL if the module started it. */
@@ -104,7 +104,7 @@ static void end_thread(void *argument)
     struct call *call = thread->call;
     thread_data_forget_thread();
     guard_deinit(&thread->guard);
-    surroundings_enter(NULL, NULL);
+    module_env_enter(NULL, NULL);
     unlist(thread);
     if (call)
         sem_post(&call->is_over);
@@ -121,7 +121,7 @@ static void begin_thread(struct module_thread *thread)
     guard_init(&thread->guard);
     if (thread->may_be_stopped) {
         thread_data_dedicate();
-        surroundings_enter(thread->module, NULL);
+        module_env_enter(thread->module, NULL);
     } else { /* It may go on to run other clients' code. */
         fp_mode_reset();
     }
@@ -204,7 +204,7 @@ static int start(struct module_thread model, thread_creator *create, pthread_t *
 }
 
 /* A std::thread starts in libstdc++, with an object whose table of functions is its creator's. */
-static bool runs_own_code(const struct surroundings *module, void *(*run)(void *), void *argument)
+static bool runs_own_code(const struct module_env *module, void *(*run)(void *), void *argument)
 {
     Dl_info info;
     return loader_contains(module->code, (uintptr_t)run) ||
@@ -225,8 +225,8 @@ int thread_group_start(struct thread_group *group, thread_creator *create, pthre
         pthread_attr_setstacksize(&larger, size + STATIC_TLS_SIZE);
         attributes = &larger;
     }
-    struct surroundings *module = surroundings_current();
-    surroundings_unpin();
+    struct module_env *module = module_env_current();
+    module_env_unpin();
     return start((struct module_thread){ .group = group,
                                          .module = module,
                                          .run = run,
@@ -242,7 +242,7 @@ static void *run_call(void *argument)
     return NULL;
 }
 
-int thread_group_call(struct thread_group *group, struct surroundings *module,
+int thread_group_call(struct thread_group *group, struct module_env *module,
                       void (*run)(void *argument), void *argument, unsigned limit_s,
                       struct error *error)
 {

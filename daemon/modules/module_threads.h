@@ -34,7 +34,7 @@ int thread_group_start(struct thread_group *group, thread_creator *create, pthre
  * Calls `run` on a new thread of the group, as that module's code, and waits for it to return.
  * -ENOEXEC: it crashed or took over `limit_s`, which `error` says in words that lack a subject.
  */
-int thread_group_call(struct thread_group *group, struct surroundings *module,
+int thread_group_call(struct thread_group *group, struct module_env *module,
                       void (*run)(void *argument), void *argument, unsigned limit_s,
                       struct error *error);
 
@@ -45,8 +45,8 @@ bool thread_group_close(struct thread_group *group);
 
 /* A thread that has crashed. Its group and its module are never freed. */
 struct thread_crash {
-    const struct surroundings *module; /* The one that started it. */
-    uintptr_t place;                   /* The instruction that crashed, or 0. */
+    const struct module_env *module; /* The one that started it. */
+    uintptr_t place;                 /* The instruction that crashed, or 0. */
     int fault;
     bool is_reported;   /* thread_group_call() has failed with it. */
     bool is_librarys;   /* A shared library started it, and may need it for any client. */

@@ -79,7 +79,7 @@ static int add_key(struct key key, pthread_key_t *out)
 
 int thread_data_create_key(pthread_key_t *out, void (*destroy)(void *value))
 {
-    const struct surroundings *module = surroundings_current();
+    const struct module_env *module = module_env_current();
     if (!module) /* This is a shared library's thread, which is calling back. */
         return pthread_key_create(out, destroy);
     modules_lock();
@@ -104,7 +104,7 @@ int thread_data_delete_key(pthread_key_t key)
     if (key < FIRST_KEY)
         return pthread_key_delete(key);
     const size_t index = key - FIRST_KEY;
-    const struct surroundings *module = surroundings_current();
+    const struct module_env *module = module_env_current();
     modules_lock();
     const bool is_own =
         index < key_count && keys[index].client && (!module || keys[index].client == module->code);

@@ -1,5 +1,5 @@
 /*
- * Containment. A job is *poisoned* when one of its callbacks crashes, or outlives its cancellation
+ * Containment. A job is *aborted* when one of its callbacks crashes, or outlives its cancellation
  * by the grace. Nothing more of it is started, and each of its threads ends its chunk, or retires
  * at its next fork or join, or after the grace where it stands. A job that has lost a thread is a
  * *wreck*: it cannot end by itself. Once no thread is left in it, a worker destroys its scratch
@@ -11,7 +11,7 @@
 
 #include "daemon/jobs/job.h"
 
-struct wrecks {
+struct faulted_jobs {
     struct pool *pool;
     uint64_t grace_ns;
     /* Called once for each job that loses a thread, with the cause. */
@@ -29,7 +29,7 @@ struct wrecks {
  * Needs the post's lock, and a job there, which it takes away if the thread has stopped. Returns
  * whether the post needs another look.
  */
-bool wrecks_inspect(struct wrecks *wrecks, struct post *post, uint64_t now);
+bool faulted_jobs_inspect(struct faulted_jobs *faulted, struct worker_state *state, uint64_t now);
 
 /* Abandons the wrecks that no thread is in, and returns whether any are left. */
-bool wrecks_clear(struct wrecks *wrecks);
+bool faulted_jobs_clear(struct faulted_jobs *faulted);

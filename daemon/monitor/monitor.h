@@ -10,12 +10,12 @@
 
 #include "daemon/monitor/faulted_jobs.h"
 
-struct patrol {
+struct monitor {
     struct pool *pool;
-    struct wrecks wrecks;
+    struct faulted_jobs faulted;
     struct watch_view *view;
-    struct survey survey;
+    struct flow_cursor cursor;
 };
 
-/* Call it when the pool's patrol_fd is readable. */
-void patrol_round(struct patrol *patrol);
+/* Call it when the pool's monitor_fd is readable. */
+void monitor_round(struct monitor *monitor);

@@ -49,9 +49,9 @@ static void look(struct timer *timer)
     struct reclaim *reclaim = CONTAINER_OF(timer, struct reclaim, timer);
     const uint64_t start = now_ns();
     atomic_store(&reclaim->pool->has_worked, false);
-    const bool is_busy = !board_is_asleep(reclaim->pool->board);
+    const bool is_busy = !pool_status_is_asleep(reclaim->pool->status);
     if ((!is_busy || start >= reclaim->may_trim_ns) && has_grown(reclaim)) {
-        posts_trim_stacks(reclaim->pool);
+        workers_trim_stacks(reclaim->pool);
         malloc_trim(0);
         reclaim->may_trim_ns = start + (now_ns() - start) * PAUSES_PER_TRIM;
     }

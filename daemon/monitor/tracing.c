@@ -16,7 +16,7 @@ void tracing_start(struct tracing *tracing, uint64_t reader)
 
 uint64_t tracing_stop(struct tracing *tracing)
 {
-    posts_meter(tracing->pool);
+    workers_meter(tracing->pool);
     uint64_t dropped = 0;
     for (uint32_t seat = 0; seat < tracing->seat_count; seat++) {
         trace_stop(&tracing->pool->seats[seat].trace);

@@ -2,46 +2,46 @@
 
 #include "daemon/pool/pool.h"
 
-#define PATIENCE_NS (2 * PATROL_NS - PATROL_NS / 4)
+#define PATIENCE_NS (2 * MONITOR_NS - MONITOR_NS / 4)
 
 /* The CPU time that a thread must have had since it was reminded. */
-#define CHANCE_NS (PATROL_NS / 4)
+#define CHANCE_NS (MONITOR_NS / 4)
 
-static uint64_t cpu_ns_of(const struct post *post)
+static uint64_t cpu_ns_of(const struct worker_state *state)
 {
     clockid_t clock;
     struct timespec time = { 0 };
-    if (pthread_getcpuclockid(post->guard.thread, &clock) == 0)
+    if (pthread_getcpuclockid(state->guard.thread, &clock) == 0)
         clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
-void poke(struct post *post, uint64_t now)
+void request_yield(struct worker_state *state, uint64_t now)
 {
-    if (!atomic_exchange_explicit(&post->attention, true, memory_order_relaxed)) {
-        post->poked_ns = now;
-    } else if (post->reminded_ns <= post->poked_ns && !atomic_load(&post->is_away)) {
-        post->reminded_ns = now;
-        post->reminded_cpu_ns = cpu_ns_of(post);
+    if (!atomic_exchange_explicit(&state->is_yield_requested, true, memory_order_relaxed)) {
+        state->requested_ns = now;
+    } else if (state->reminded_ns <= state->requested_ns && !atomic_load(&state->is_waiting)) {
+        state->reminded_ns = now;
+        state->reminded_cpu_ns = cpu_ns_of(state);
     }
     /* This sends its next fork or join down the path that looks at the flag. */
-    atomic_store_explicit(&post->worker->stocked, STOCK_LOW, memory_order_relaxed);
+    atomic_store_explicit(&state->worker->fill, FILL_LOW, memory_order_relaxed);
 }
 
-bool poke_is_unanswered(const struct post *post, uint64_t now)
+bool yield_request_is_unanswered(const struct worker_state *state, uint64_t now)
 {
-    return atomic_load_explicit(&post->attention, memory_order_relaxed) &&
-           post->reminded_ns > post->poked_ns && now - post->poked_ns >= PATIENCE_NS;
+    return atomic_load_explicit(&state->is_yield_requested, memory_order_relaxed) &&
+           state->reminded_ns > state->requested_ns && now - state->requested_ns >= PATIENCE_NS;
 }
 
-bool poke_awaits_cpu(struct post *post)
+bool yield_request_awaits_cpu(struct worker_state *state)
 {
-    const uint64_t cpu_ns = cpu_ns_of(post);
-    if (cpu_ns - post->reminded_cpu_ns >= CHANCE_NS)
+    const uint64_t cpu_ns = cpu_ns_of(state);
+    if (cpu_ns - state->reminded_cpu_ns >= CHANCE_NS)
         return false;
     /* It cannot have blocked without running. */
-    if (cpu_ns != post->runnable_cpu_ns && !guard_is_runnable(&post->guard))
+    if (cpu_ns != state->runnable_cpu_ns && !guard_is_runnable(&state->guard))
         return false;
-    post->runnable_cpu_ns = cpu_ns;
+    state->runnable_cpu_ns = cpu_ns;
     return true;
 }

@@ -1,5 +1,5 @@
 /*
- * How the patrol asks a worker inside a callback to check its share, and tells whether it is being
+ * How the monitor asks a worker inside a callback to check its share, and tells whether it is being
  * ignored. All of these need the post's lock, and a job there.
  */
 #pragma once
@@ -7,13 +7,13 @@
 #include "daemon/workers/worker_state.h"
 
 /* Only a hint, so it is repeated in every round. */
-void poke(struct post *post, uint64_t now);
+void request_yield(struct worker_state *state, uint64_t now);
 
 /* For two rounds, give or take. */
-bool poke_is_unanswered(const struct post *post, uint64_t now);
+bool yield_request_is_unanswered(const struct worker_state *state, uint64_t now);
 
 /*
  * Whether it has had no CPU to answer with. Another thread in its place would only wait for one
  * too, and keep the rest waiting longer. This costs system calls.
  */
-bool poke_awaits_cpu(struct post *post);
+bool yield_request_awaits_cpu(struct worker_state *state);

@@ -2,7 +2,7 @@
 
 #include "daemon/jobs/ring.h"
 
-#define CENSUS_INTERVAL_NS MILLISECOND
+#define SAMPLE_INTERVAL_NS MILLISECOND
 #define CROWDED_SPIN_NS    (5 * MICROSECOND)
 
 /* A client inside a call may be waiting for a CPU this long. After that it is taken for stopped. */
@@ -13,7 +13,7 @@
 
 static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
 {
-    if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_dormant))
+    if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_deferred))
         return true;
     if (!flow->ring)
         return false;
@@ -29,31 +29,31 @@ static bool stop_watching_if_idle(struct flow *flow, void *now)
     return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && ring_unwatch(flow);
 }
 
-void census_take_if_due(struct pool *pool, struct post *post, uint64_t now)
+void load_sample_if_due(struct pool *pool, struct worker_state *state, uint64_t now)
 {
-    uint64_t due = atomic_load_explicit(&pool->next_census_ns, memory_order_relaxed);
+    uint64_t due = atomic_load_explicit(&pool->next_sample_ns, memory_order_relaxed);
     if (now < due ||
-        !atomic_compare_exchange_strong(&pool->next_census_ns, &due, now + CENSUS_INTERVAL_NS))
+        !atomic_compare_exchange_strong(&pool->next_sample_ns, &due, now + SAMPLE_INTERVAL_NS))
         return;
 
-    watch_refresh(&pool->watch, &post->view);
-    const struct watch_view *view = post->view;
+    watch_refresh(&pool->watch, &state->view);
+    const struct watch_view *view = state->view;
     const uint32_t count = view ? view->count : 0;
     uint32_t busy = 0, i = 0;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {
         if (busy)
-            atomic_store_explicit(&pool->board->outranked_until[rank], now + CROWD_HOLD_NS,
+            atomic_store_explicit(&pool->status->outranked_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
         for (; i < count && view->flows[i]->rank == rank; i++)
-            busy += was_busy_within(view->flows[i], now, CENSUS_INTERVAL_NS);
+            busy += was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS);
         /* Twice in a row, so that clients whose calls merely meet don't make a crowd. */
         const bool full = busy >= MAX(pool->seat_count, 2);
         if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)
-            atomic_store_explicit(&pool->board->crowded_until[rank], now + CROWD_HOLD_NS,
+            atomic_store_explicit(&pool->status->crowded_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
     }
-    const uint32_t spin_ns = pool->board->spin_ns;
-    scheduler_set_spin(pool->scheduler, board_is_crowded(pool->board, RANK_BATCH, now)
+    const uint32_t spin_ns = pool->status->spin_ns;
+    scheduler_set_spin(pool->scheduler, pool_status_is_crowded(pool->status, RANK_BATCH, now)
                                             ? MIN(spin_ns, CROWDED_SPIN_NS)
                                             : spin_ns);
 

@@ -15,36 +15,36 @@ static_assert(NO_SEAT == SCHEDULER_ANY_SEAT && MAX_SEATS == SCHEDULER_MAX_SEATS,
 /* What it costs to start and end a job that does nothing. */
 #define TURN_NS 500
 
-static void start_patrol(struct pool *pool, uint64_t delay_ns)
+static void start_monitor(struct pool *pool, uint64_t delay_ns)
 {
-    const struct itimerspec times = { timespec_of(PATROL_NS), timespec_of(delay_ns) };
-    timerfd_settime(pool->patrol_fd, 0, &times, NULL);
+    const struct itimerspec times = { timespec_of(MONITOR_NS), timespec_of(delay_ns) };
+    timerfd_settime(pool->monitor_fd, 0, &times, NULL);
 }
 
-void pool_call_patrol(struct pool *pool)
+void pool_call_monitor(struct pool *pool)
 {
-    atomic_store(&pool->is_patrolled, true);
-    start_patrol(pool, 1);
+    atomic_store(&pool->is_monitored, true);
+    start_monitor(pool, 1);
 }
 
-void pool_keep_patrolled(struct pool *pool)
+void pool_keep_monitored(struct pool *pool)
 {
-    if (!atomic_load(&pool->is_patrolled) && !atomic_exchange(&pool->is_patrolled, true))
-        start_patrol(pool, PATROL_NS);
+    if (!atomic_load(&pool->is_monitored) && !atomic_exchange(&pool->is_monitored, true))
+        start_monitor(pool, MONITOR_NS);
 }
 
-static struct post *post_of(struct pool *pool, const struct worker *worker)
+static struct worker_state *state_of(struct pool *pool, const struct worker *worker)
 {
-    struct post *post = &pool->posts[worker->index];
-    if (!post->pool) {
-        post->pool = pool;
+    struct worker_state *state = &pool->workers[worker->index];
+    if (!state->pool) {
+        state->pool = pool;
         fault_claim_thread();
-        uint32_t count = atomic_load(&pool->post_count);
+        uint32_t count = atomic_load(&pool->worker_count);
         while (count <= worker->index &&
-               !atomic_compare_exchange_weak(&pool->post_count, &count, worker->index + 1))
+               !atomic_compare_exchange_weak(&pool->worker_count, &count, worker->index + 1))
             continue;
     }
-    return post;
+    return state;
 }
 
 /* The ring and the queue take turns, so that neither can starve the other. */
@@ -62,57 +62,58 @@ static struct task *take_from(struct pool *pool, struct flow *flow)
 static struct task *take(void *context, const struct worker *worker)
 {
     struct pool *pool = context;
-    struct post *post = post_of(pool, worker);
-    post_end_straying(post);
-    watch_refresh(&pool->watch, &post->view);
+    struct worker_state *state = state_of(pool, worker);
+    worker_state_end_eviction(state);
+    watch_refresh(&pool->watch, &state->view);
     struct flow *flow =
-        post->view ? shares_choose(&pool->shares, post->view, &post->survey, worker->seat) : NULL;
+        state->view ? shares_choose(&pool->shares, state->view, &state->cursor, worker->seat)
+                    : NULL;
     if (!flow)
         return NULL;
     struct task *task = take_from(pool, flow);
-    if (post->view->count > 1) {
+    if (state->view->count > 1) {
         shares_charge(&pool->shares, flow, TURN_NS);
-        /* This seat is not asleep, so the patrol either sees that or has cleared the flag. */
-        pool_keep_patrolled(pool);
+        /* This seat is not asleep, so the monitor either sees that or has cleared the flag. */
+        pool_keep_monitored(pool);
     }
-    census_take_if_due(pool, post, now_ns());
+    load_sample_if_due(pool, state, now_ns());
     return task;
 }
 
 static bool has_work(void *context, const struct worker *worker)
 {
     struct pool *pool = context;
-    struct post *post = post_of(pool, worker);
-    watch_refresh(&pool->watch, &post->view);
-    return post->view && shares_has_waiting(&pool->shares, post->view, &post->survey);
+    struct worker_state *state = state_of(pool, worker);
+    watch_refresh(&pool->watch, &state->view);
+    return state->view && shares_has_runnable(&pool->shares, state->view, &state->cursor);
 }
 
 static void announce(void *context, uint32_t index, enum seat_state state)
 {
     const struct pool *pool = context;
-    board_announce(pool->board, index, state);
+    pool_status_announce(pool->status, index, state);
 }
 
 /* The first flows get the bells. The others' clients fall back on the doorbell. */
-static uint32_t rest(void *context, const struct worker *worker,
-                     struct bell bells[static SCHEDULER_MAX_BELLS])
+static uint32_t release(void *context, const struct worker *worker,
+                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
 {
-    struct post *post = post_of(context, worker);
-    const struct watch_view *view = post->view;
+    struct worker_state *state = state_of(context, worker);
+    const struct watch_view *view = state->view;
     uint32_t count = 0;
-    for (uint32_t i = 0; view && i < view->count && count < SCHEDULER_MAX_BELLS; i++) {
+    for (uint32_t i = 0; view && i < view->count && count < SCHEDULER_MAX_WAKE_WORDS; i++) {
         const struct channel *channel = view->flows[i]->account->channel;
         if (channel) {
-            const _Atomic uint32_t *word = &channel->bells[worker->seat];
-            bells[count++] = (struct bell){ word, atomic_load(word) };
+            const _Atomic uint32_t *word = &channel->wake_words[worker->seat];
+            wake_words[count++] = (struct wake_word){ word, atomic_load(word) };
         }
     }
-    post_rest(post);
+    worker_state_release(state);
     return count;
 }
 
-#define SEATS_SIZE (MAX_SEATS * sizeof(struct pool_seat))
-#define POSTS_SIZE ((MAX_SEATS + SCHEDULER_MAX_SPARES) * sizeof(struct post))
+#define SEATS_SIZE   (MAX_SEATS * sizeof(struct pool_seat))
+#define WORKERS_SIZE ((MAX_SEATS + SCHEDULER_MAX_SPARES) * sizeof(struct worker_state))
 
 /* Zeroed, aligned, and costing nothing until it is touched. */
 static void *map_zeros(size_t size)
@@ -126,21 +127,21 @@ int pool_init(struct pool *pool, const struct scheduler_options *options, struct
     const uint32_t seat_count = options->seat_count;
     *pool = (struct pool){ .seat_count = seat_count, .shares.seat_count = &pool->seat_count };
     watch_init(&pool->watch);
-    pool->patrol_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    pool->board_fd = pool->patrol_fd < 0 ? fail_errno(error, "cannot create a timer: %m")
-                                         : board_new(&pool->board, error);
-    if (pool->board_fd < 0)
-        return pool->board_fd;
-    pool->board->seat_count = seat_count;
-    pool->board->spin_ns = options->spin_ns;
-    board_place(pool->board, NULL);
+    pool->monitor_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    pool->status_fd = pool->monitor_fd < 0 ? fail_errno(error, "cannot create a timer: %m")
+                                           : pool_status_new(&pool->status, error);
+    if (pool->status_fd < 0)
+        return pool->status_fd;
+    pool->status->seat_count = seat_count;
+    pool->status->spin_ns = options->spin_ns;
+    pool_status_place(pool->status, NULL);
     pool->seats = map_zeros(SEATS_SIZE);
-    pool->posts = map_zeros(POSTS_SIZE);
-    if (!pool->seats || !pool->posts)
+    pool->workers = map_zeros(WORKERS_SIZE);
+    if (!pool->seats || !pool->workers)
         return fail_memory(error);
 
-    const struct outside outside = { pool, take, has_work, announce, rest };
-    const int r = scheduler_new(options, &outside, &pool->scheduler);
+    const struct task_source source = { pool, take, has_work, announce, release };
+    const int r = scheduler_new(options, &source, &pool->scheduler);
     if (r < 0)
         return fail(error, r, "cannot start %u workers with stacks of %zu MiB: %s", seat_count,
                     options->stack_size >> 20, strerror(-r));
@@ -153,37 +154,37 @@ void pool_deinit(struct pool *pool)
         return;
     scheduler_free(pool->scheduler);
     watch_deinit(&pool->watch);
-    for (uint32_t i = 0; i < pool->post_count; i++)
-        free(pool->posts[i].guard.signal_stack);
+    for (uint32_t i = 0; i < pool->worker_count; i++)
+        free(pool->workers[i].guard.signal_stack);
     if (pool->seats)
         munmap(pool->seats, SEATS_SIZE);
-    if (pool->posts)
-        munmap(pool->posts, POSTS_SIZE);
-    board_free(pool->board);
-    closep(&pool->board_fd);
-    closep(&pool->patrol_fd);
+    if (pool->workers)
+        munmap(pool->workers, WORKERS_SIZE);
+    pool_status_free(pool->status);
+    closep(&pool->status_fd);
+    closep(&pool->monitor_fd);
     pool->seat_count = 0;
 }
 
 uint32_t pool_resize(struct pool *pool, uint32_t seat_count)
 {
-    pool->board->seat_count = pool->seat_count = seat_count;
+    pool->status->seat_count = pool->seat_count = seat_count;
     seat_count = scheduler_resize(pool->scheduler, seat_count);
-    pool->board->seat_count = pool->seat_count = seat_count;
-    pool_call_patrol(pool); /* Workers on closed seats may be deep in forks. */
+    pool->status->seat_count = pool->seat_count = seat_count;
+    pool_call_monitor(pool); /* Workers on closed seats may be deep in forks. */
     return seat_count;
 }
 
 int pool_place(struct pool *pool, const struct seat_place *places)
 {
     const int r = scheduler_place(pool->scheduler, places);
-    board_place(pool->board, r == 0 && places[0].cpu >= 0 ? places : NULL);
+    pool_status_place(pool->status, r == 0 && places[0].cpu >= 0 ? places : NULL);
     return r;
 }
 
 void pool_set_spin(struct pool *pool, uint32_t spin_ns)
 {
-    pool->board->spin_ns = spin_ns;
+    pool->status->spin_ns = spin_ns;
     scheduler_set_spin(pool->scheduler, spin_ns);
 }
 
@@ -200,7 +201,7 @@ int pool_watch(struct pool *pool, struct flow *flow)
         return 0;
     const int r = watch_add(&pool->watch, flow);
     if (pool_is_shared(pool))
-        pool_call_patrol(pool);
+        pool_call_monitor(pool);
     return r;
 }
 
@@ -210,7 +211,7 @@ int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat)
     const bool is_new = !atomic_load(&flow->is_watched);
     const int r = watch_add(&pool->watch, flow);
     if ((is_new || flow->rank == RANK_URGENT) && pool_is_shared(pool))
-        pool_call_patrol(pool);
+        pool_call_monitor(pool);
     /* Both: the client may have named no seat, or one that has gone to other work since. */
     scheduler_wake(pool->scheduler, seat);
     scheduler_notify(pool->scheduler);
@@ -222,7 +223,7 @@ void pool_close_account(struct pool *pool, struct account *account)
     account_close(account);
     graph_close(account);
     if (atomic_load(&account->jobs_active))
-        pool_call_patrol(pool);
+        pool_call_monitor(pool);
 }
 
 static bool is_drained(struct flow *flow, void *context)

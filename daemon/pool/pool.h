@@ -5,8 +5,8 @@
 #include "daemon/share/shares.h"
 #include "daemon/workers/worker_state.h"
 
-/* How often the patrol comes round, while it is needed. */
-#define PATROL_NS (2500 * MICROSECOND)
+/* How often the monitor comes round, while it is needed. */
+#define MONITOR_NS (2500 * MICROSECOND)
 
 struct pool_seat {
     /* Statistics, by the seat's workers and the control thread; relaxed. */
@@ -19,23 +19,23 @@ struct pool {
     struct scheduler *scheduler;
     _Atomic uint32_t seat_count; /* Changed by the control thread. */
     struct pool_seat *seats;
-    struct post *posts;          /* By the worker's index. */
-    _Atomic uint32_t post_count; /* Those below may be in use. Raised by a new worker. */
-    struct board *board;
-    int board_fd;
+    struct worker_state *workers;  /* By the worker's index. */
+    _Atomic uint32_t worker_count; /* Those below may be in use. Raised by a new worker. */
+    struct pool_status *status;
+    int status_fd;
     struct watch watch;
     /* Set once, by the control thread as it leaves. Jobs offered later stay in their slots. */
     _Atomic bool is_sealed;
 
-    int patrol_fd;             /* A timer, which is readable when the patrol is due. */
-    _Atomic bool is_patrolled; /* Whoever sets it starts the timer. */
-    _Atomic bool is_contended; /* Several flows were at work. A hint, by the patrol; relaxed. */
-    /* Set after every few milliseconds of work, with a call of the patrol. See reclaim.h. */
+    int monitor_fd;            /* A timer, which is readable when the monitor is due. */
+    _Atomic bool is_monitored; /* Whoever sets it starts the timer. */
+    _Atomic bool is_contended; /* Several flows were at work. A hint, by the monitor; relaxed. */
+    /* Set after every few milliseconds of work, with a call of the monitor. See reclaim.h. */
     _Atomic bool has_worked;
 
     struct shares shares;
     /* By the worker that takes a census; relaxed, since they only steer. */
-    _Atomic uint64_t next_census_ns;
+    _Atomic uint64_t next_sample_ns;
     _Atomic bool was_full[RANK_COUNT];
 };
 
@@ -57,11 +57,11 @@ static inline bool pool_is_shared(const struct pool *pool)
 /* Queues a task of a job that has not ended. */
 void pool_queue(struct pool *pool, struct flow *flow, struct task *task);
 
-/* Has the patrol come now, and then for as long as it is needed. Safe in a signal handler. */
-void pool_call_patrol(struct pool *pool);
+/* Has the monitor come now, and then for as long as it is needed. Safe in a signal handler. */
+void pool_call_monitor(struct pool *pool);
 
 /* The same, but within a round's time. Its reason must have been stored before. */
-void pool_keep_patrolled(struct pool *pool);
+void pool_keep_monitored(struct pool *pool);
 
 /* Has the workers look at the flow. */
 int pool_watch(struct pool *pool, struct flow *flow);

@@ -5,15 +5,15 @@
 #include "proto/shm/layout.h"
 
 /* Returns a descriptor that can only be mapped for reading; or -errno. */
-int board_new(struct board **out, struct error *error);
-void board_free(struct board *board);
+int pool_status_new(struct pool_status **out, struct error *error);
+void pool_status_free(struct pool_status *status);
 
 /* Records where the seats are pinned. Given NULL, CPUs are dealt to them in turn. */
-void board_place(struct board *board, const struct seat_place *places);
+void pool_status_place(struct pool_status *status, const struct seat_place *places);
 
 /* For the seat's worker. */
-void board_announce(struct board *board, uint32_t seat, enum seat_state state);
+void pool_status_announce(struct pool_status *status, uint32_t seat, enum seat_state state);
 
-/* For the control thread, whose death closes the board too. See board_is_open(). */
-void board_open(struct board *board);
-void board_close(struct board *board);
+/* For the control thread, whose death closes the board too. See pool_status_is_open(). */
+void pool_status_open(struct pool_status *status);
+void pool_status_close(struct pool_status *status);

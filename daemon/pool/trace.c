@@ -43,7 +43,7 @@ static void add_locked(struct trace *trace, const struct job *job, uint64_t star
 {
     struct stretch *last = trace->count ? &trace->stretches[trace->count - 1] : NULL;
     const bool is_same_job =
-        trace->count && last->job == job->number && last->client.id == job->account->badge.id;
+        trace->count && last->job == job->number && last->client.id == job->account->identity.id;
     if (is_same_job && last->end_ns == start_ns) {
         last->end_ns = end_ns;
     } else if (is_same_job && last->start_ns == end_ns) {
@@ -51,7 +51,7 @@ static void add_locked(struct trace *trace, const struct job *job, uint64_t star
         last->start_ns = start_ns;
     } else if (make_room(trace)) {
         struct stretch *next = &trace->stretches[trace->count++];
-        *next = (struct stretch){ start_ns, end_ns, job->account->badge, job->number, "" };
+        *next = (struct stretch){ start_ns, end_ns, job->account->identity, job->number, "" };
         strncat(next->callback, job->routine->entry.name, sizeof next->callback - 1);
     } else {
         trace->dropped++;

@@ -11,7 +11,7 @@ struct job;
 /* It copies the names, since the client may be gone when it is read. */
 struct stretch {
     uint64_t start_ns, end_ns;
-    struct badge client;
+    struct client_identity client;
     uint64_t job;
     char callback[32];
 };

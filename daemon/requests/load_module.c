@@ -12,7 +12,7 @@ static_assert((int)KIND_EACH == WSD__CALLBACK_KIND__CALLBACK_KIND_EACH &&
               "kinds go on the wire as they are");
 
 struct loading {
-    struct errand errand;
+    struct background_task task;
     struct client *client; /* Whose account it holds. */
     uint64_t request_id;
     int fd; /* The client's copy of the module, or -1. */
@@ -78,9 +78,9 @@ static int read_and_load(struct loading *loading, struct error *error)
     return r;
 }
 
-static void load(struct errand *errand)
+static void load(struct background_task *task)
 {
-    struct loading *loading = CONTAINER_OF(errand, struct loading, errand);
+    struct loading *loading = CONTAINER_OF(task, struct loading, task);
     loading->result = atomic_load(&loading->client->account.closed)
                           ? fail(&loading->error, -ECONNRESET, "the client has gone")
                           : read_and_load(loading, &loading->error);
@@ -141,13 +141,13 @@ static void loading_free(struct loading *loading)
     free(loading);
 }
 
-static void finish(struct errand *errand, int result)
+static void finish(struct background_task *task, int result)
 {
-    struct loading *loading = CONTAINER_OF(errand, struct loading, errand);
+    struct loading *loading = CONTAINER_OF(task, struct loading, task);
     struct client *client = loading->client;
     int r = result < 0 ? fail(&loading->error, result, "the daemon cannot start a thread")
                        : loading->result;
-    if (r == 0 && client->commons->patrol.wrecks.has_lost_a_lock &&
+    if (r == 0 && client->daemon->monitor.faulted.has_lost_a_lock &&
         client->modules->loader.shares_locks)
         r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to free a library's lock");
     /* If the client has hung up, its other modules have been refunded without this one. */
@@ -158,8 +158,8 @@ static void finish(struct errand *errand, int result)
         loading->module->is_published = true;
         client->module_count++;
         r = publish_callbacks(loading);
-    } else if (r == -ENOSPC && client->commons->residue.static_tls) {
-        client->commons->must_renew = true;
+    } else if (r == -ENOSPC && client->daemon->residue.static_tls) {
+        client->daemon->must_reexec = true;
         r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to regain static TLS");
     } else if (r == -ENOSPC) {
         r = fail(&loading->error, -ENOEXEC,
@@ -169,7 +169,7 @@ static void finish(struct errand *errand, int result)
     if (r < 0)
         client_send_status(client, loading->request_id, r, &loading->error);
     client->loading--;
-    reclaim_if_grown(&client->commons->reclaim);
+    reclaim_if_grown(&client->daemon->reclaim);
     account_unref(&client->account);
     loading_free(loading);
 }
@@ -204,7 +204,7 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
     if (!request->installed && *fd < 0)
         return fail(error, -EBADF, "LoadModule needs a descriptor, and an fd_count of 1");
 
-    if (!client->modules && !(client->modules = module_set_new(client->commons->redirects)))
+    if (!client->modules && !(client->modules = module_set_new(client->daemon->redirects)))
         return fail_memory(error);
     struct loading *loading = calloc(1, sizeof *loading);
     if (!loading)
@@ -217,11 +217,11 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
         loading_free(loading);
         return r;
     }
-    loading->errand = (struct errand){ .run = load, .finish = finish };
+    loading->task = (struct background_task){ .run = load, .finish = finish };
     loading->client = client;
     loading->request_id = id;
     account_ref(&client->account);
     client->loading++;
-    errands_add(&client->commons->errands, &loading->errand);
+    background_tasks_add(&client->daemon->background, &loading->task);
     return 0;
 }

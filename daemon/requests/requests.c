@@ -26,14 +26,14 @@ static void greet(struct client *client, const Wsd__Request *request)
     struct error error;
     const int r = check_hello(request, &error);
     if (r < 0) {
-        client_expel(client, request->id, r, &error);
+        client_drop(client, request->id, r, &error);
         return;
     }
     const Wsd__Hello *hello = request->hello;
     client->greeted = true;
     client->reattaches = hello->features & WSD__FEATURE__FEATURE_REATTACH;
-    struct badge *badge = &client->account.badge;
-    text_printable(badge->name, sizeof badge->name, wire_string(hello->name));
+    struct client_identity *identity = &client->account.identity;
+    text_printable(identity->name, sizeof identity->name, wire_string(hello->name));
 
     /* A client that can't have a ring, for whatever reason, still has the socket. */
     const bool wants_ring =
@@ -43,7 +43,7 @@ static void greet(struct client *client, const Wsd__Request *request)
         (channel = account_open_channel(&client->account, &error)) < 0)
         mappings_refund(1);
 
-    const struct pool *pool = &client->commons->pool;
+    const struct pool *pool = &client->daemon->pool;
     Wsd__Welcome welcome = WSD__WELCOME__INIT;
     WIRE_SET(&welcome, version, WIRE_VERSION);
     WIRE_SET(&welcome, features,
@@ -52,10 +52,10 @@ static void greet(struct client *client, const Wsd__Request *request)
     WIRE_SET(&welcome, abilities,
              WSD__ABILITY__ABILITY_BUNDLES | WSD__ABILITY__ABILITY_PARTIAL_FOREACH);
     WIRE_SET(&welcome, workers, pool->seat_count);
-    WIRE_SET(&welcome, max_jobs, client->commons->settings.client_limits[RESOURCE_JOBS]);
+    WIRE_SET(&welcome, max_jobs, client->daemon->settings.client_limits[RESOURCE_JOBS]);
     welcome.software = DAEMON_SOFTWARE;
     client_send_fds(client, request->id, REPLY(WELCOME, welcome, &welcome),
-                    (const int[]){ pool->board_fd, channel }, channel < 0 ? 0 : 2);
+                    (const int[]){ pool->status_fd, channel }, channel < 0 ? 0 : 2);
 }
 
 static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *request, int fd,
@@ -127,9 +127,9 @@ static int answer_doorbell(struct client *client, const Wsd__Doorbell *request, 
     if (!client->account.channel || rank >= RANK_COUNT)
         return fail(error, -EINVAL, "this client has no ring of that priority");
     /* Nobody waits for a reply to this, so a failure has to end the connection. */
-    if (pool_answer_doorbell(&client->commons->pool, &client->account.flows[rank],
+    if (pool_answer_doorbell(&client->daemon->pool, &client->account.flows[rank],
                              request->has_seat ? request->seat : NO_SEAT) < 0)
-        client_expel(client, 0, fail_memory(error), error);
+        client_drop(client, 0, fail_memory(error), error);
     return 0;
 }
 
@@ -140,12 +140,12 @@ static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs
     if (!request->client && !request->pid)
         return fail(error, -EINVAL, "CancelJobs needs a client or a pid");
     Wsd__Cancelled cancelled = WSD__CANCELLED__INIT;
-    list_for_each(node, &client->commons->clients) {
+    list_for_each(node, &client->daemon->clients) {
         struct client *other = CONTAINER_OF(node, struct client, link);
-        const struct badge *badge = &other->account.badge;
-        if (peer_may_see(&client->peer, badge->uid) &&
-            (!request->client || request->client == badge->id) &&
-            (!request->pid || request->pid == (uint32_t)badge->pid))
+        const struct client_identity *identity = &other->account.identity;
+        if (peer_may_see(&client->peer, identity->uid) &&
+            (!request->client || request->client == identity->id) &&
+            (!request->pid || request->pid == (uint32_t)identity->pid))
             cancelled.count += graph_cancel_numbered(&other->account, request->number);
     }
     cancelled.has_count = true;
@@ -157,7 +157,7 @@ static int reload_for(const struct client *client, struct error *error)
 {
     if (!client->peer.is_operator)
         return fail(error, -EPERM, "only root and the daemon's user may reload it; try sudo");
-    return reload(client->commons, error);
+    return reload(client->daemon, error);
 }
 
 static int dispatch(struct client *client, const Wsd__Request *request, int *fd,

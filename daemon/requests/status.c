@@ -41,16 +41,16 @@ static void describe_worker(Wsd__WorkerStatus *out, const struct pool *pool, uin
 }
 
 /* The names are a module's, which only the control thread lets go of. */
-static bool note_job_on_seat(struct post *post, void *context)
+static bool note_job_on_seat(struct worker_state *state, void *context)
 {
     const struct report *report = context;
-    const struct job *job = job_owner(post->job);
-    const uint32_t seat = READ(post->seat);
-    if (seat >= report->status.n_workers || READ(post->is_away) ||
-        !peer_may_see(&report->asker->peer, job->account->badge.uid))
+    const struct job *job = job_owner(state->job);
+    const uint32_t seat = READ(state->seat);
+    if (seat >= report->status.n_workers || READ(state->is_waiting) ||
+        !peer_may_see(&report->asker->peer, job->account->identity.uid))
         return false;
     Wsd__WorkerStatus *out = &report->workers[seat];
-    WIRE_SET(out, client, job->account->badge.id);
+    WIRE_SET(out, client, job->account->identity.id);
     WIRE_SET(out, job, job->number);
     out->callback = (char *)job->routine->entry.name;
     return false;
@@ -60,7 +60,7 @@ static char *state_of(const struct job *job)
 {
     if (work_status(job->work))
         return "stopping";
-    if (!list_is_empty(&job->dormant) && job->routine->kind != KIND_EACH)
+    if (!list_is_empty(&job->deferred) && job->routine->kind != KIND_EACH)
         return "waiting";
     return READ(job->cpu_ns) ? "running" : "queued";
 }
@@ -80,7 +80,7 @@ static void describe_job(Wsd__JobStatus *out, const struct job *job)
         [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task"
     };
     wsd__job_status__init(out);
-    WIRE_SET(out, client, job->account->badge.id);
+    WIRE_SET(out, client, job->account->identity.id);
     WIRE_SET(out, number, job->number);
     out->module = (char *)job->routine->module;
     out->callback = (char *)job->routine->entry.name;
@@ -125,7 +125,7 @@ static void list_modules(struct report *report, const struct client *client)
         }
         Wsd__ModuleStatus *out = &report->modules[status->n_modules];
         wsd__module_status__init(status->modules[status->n_modules++] = out);
-        WIRE_SET(out, client, client->account.badge.id);
+        WIRE_SET(out, client, client->account.identity.id);
         out->name = item->name;
         WIRE_SET(out, size, item->size);
         WIRE_SET(out, installed, item->is_installed);
@@ -141,10 +141,10 @@ static void describe_client(Wsd__ClientStatus *out, struct client *client)
     const struct account *account = &client->account;
     const struct channel *channel = account->channel;
     wsd__client_status__init(out);
-    WIRE_SET(out, id, account->badge.id);
-    WIRE_SET(out, pid, (uint32_t)account->badge.pid);
-    WIRE_SET(out, uid, account->badge.uid);
-    out->name = client->account.badge.name;
+    WIRE_SET(out, id, account->identity.id);
+    WIRE_SET(out, pid, (uint32_t)account->identity.pid);
+    WIRE_SET(out, uid, account->identity.uid);
+    out->name = client->account.identity.name;
     WIRE_SET(out, ring, channel != NULL);
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
         WIRE_SET(out, jobs_active, out->jobs_active + READ(flow->jobs_active));
@@ -178,12 +178,11 @@ static void report_deinit(struct report *report)
 
 static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
 {
-    const struct commons *commons = report->asker->commons;
+    const struct daemon_context *daemon = report->asker->daemon;
     size_t clients = 1;
-    list_for_each(node, &commons->clients)
+    list_for_each(node, &daemon->clients)
         clients++;
-    return RESERVE(report, workers, commons->pool.seat_count) &&
-           RESERVE(report, clients, clients) &&
+    return RESERVE(report, workers, daemon->pool.seat_count) && RESERVE(report, clients, clients) &&
            (!request->jobs || RESERVE(report, jobs, MAX_JOBS)) &&
            (!request->modules || (RESERVE(report, modules, MAX_MODULES) &&
                                   (report->names = calloc(MAX_CALLBACK_NAMES, sizeof(char *)))));
@@ -192,29 +191,30 @@ static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
 int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
                    struct error *error)
 {
-    struct commons *commons = client->commons;
+    struct daemon_context *daemon = client->daemon;
     CLEANUP(report_deinit) struct report report = { .asker = client, .status = WSD__STATUS__INIT };
     if (!report_reserve(&report, request))
         return fail_memory(error);
 
     Wsd__Status *status = &report.status;
     WIRE_SET(status, pid, (uint32_t)getpid());
-    WIRE_SET(status, uptime_ns, now_ns() - commons->started_ns);
+    WIRE_SET(status, uptime_ns, now_ns() - daemon->started_ns);
     status->software = DAEMON_SOFTWARE;
-    status->event_loop = (char *)events_name(commons->events);
-    status->unpinned = commons->seats.plan.unpinned[0] ? commons->seats.plan.unpinned : NULL;
-    for (; status->n_workers < commons->pool.seat_count; status->n_workers++)
+    status->event_loop = (char *)events_name(daemon->events);
+    status->unpinned =
+        daemon->sizing.placement.unpinned[0] ? daemon->sizing.placement.unpinned : NULL;
+    for (; status->n_workers < daemon->pool.seat_count; status->n_workers++)
         wsd__worker_status__init(status->workers[status->n_workers] =
                                      &report.workers[status->n_workers]);
-    posts_meter(&commons->pool);
-    posts_visit(&commons->pool, note_job_on_seat, &report);
+    workers_meter(&daemon->pool);
+    workers_visit(&daemon->pool, note_job_on_seat, &report);
     for (uint32_t i = 0; i < status->n_workers; i++)
-        describe_worker(&report.workers[i], &commons->pool, i);
+        describe_worker(&report.workers[i], &daemon->pool, i);
 
-    list_for_each(node, &commons->clients) {
+    list_for_each(node, &daemon->clients) {
         struct client *other = CONTAINER_OF(node, struct client, link);
         if (other == client || !other->greeted ||
-            !peer_may_see(&client->peer, other->account.badge.uid))
+            !peer_may_see(&client->peer, other->account.identity.uid))
             continue;
         status->clients[status->n_clients] = &report.clients[status->n_clients];
         describe_client(&report.clients[status->n_clients++], other);

@@ -6,8 +6,8 @@
 #include "daemon/requests/requests.h"
 
 /* One job, from its admission until its completion is queued. */
-struct receipt {
-    struct letter letter;
+struct socket_job {
+    struct mailbox_item item;
     struct client *client;
     uint64_t job_id;
     struct job *job; /* Whose memory it holds. */
@@ -19,51 +19,50 @@ struct receipt {
     ProtobufCBinaryData result;
 };
 
-static void receipt_free(struct receipt *receipt)
+static void socket_job_free(struct socket_job *sent)
 {
-    receipt->client->unreported--;
-    timers_remove(&receipt->client->commons->timers, &receipt->timeout);
-    if (receipt->job)
-        job_unref(receipt->job);
-    free(receipt->message);
-    free(receipt->result.data);
-    free(receipt);
+    sent->client->unreported--;
+    timers_remove(&sent->client->daemon->timers, &sent->timeout);
+    if (sent->job)
+        job_unref(sent->job);
+    free(sent->message);
+    free(sent->result.data);
+    free(sent);
 }
 
-static void send_completion(struct letter *letter)
+static void send_completion(struct mailbox_item *item)
 {
-    struct receipt *receipt = CONTAINER_OF(letter, struct receipt, letter);
+    struct socket_job *sent = CONTAINER_OF(item, struct socket_job, item);
     Wsd__Completion completion = WSD__COMPLETION__INIT;
-    WIRE_SET(&completion, cpu_ns, receipt->cpu_ns);
-    if (receipt->result.data)
-        WIRE_SET(&completion, result, receipt->result);
+    WIRE_SET(&completion, cpu_ns, sent->cpu_ns);
+    if (sent->result.data)
+        WIRE_SET(&completion, result, sent->result);
     Wsd__Reply *reply = REPLY(COMPLETION, completion, &completion);
     char message[ERROR_TEXT_SIZE];
-    if (receipt->status)
-        wire_set_failure(reply, receipt->status,
-                         receipt->message ? receipt->message : "the daemon is out of memory",
-                         message);
-    client_send(receipt->client, receipt->job_id, reply);
-    receipt_free(receipt);
+    if (sent->status)
+        wire_set_failure(reply, sent->status,
+                         sent->message ? sent->message : "the daemon is out of memory", message);
+    client_send(sent->client, sent->job_id, reply);
+    socket_job_free(sent);
 }
 
 static void post_completion(void *context, const struct job_outcome *outcome)
 {
-    struct receipt *receipt = context;
+    struct socket_job *sent = context;
     const ws_range result = outcome->result;
-    receipt->status = outcome->status;
-    receipt->cpu_ns = outcome->cpu_ns;
-    receipt->message = outcome->status ? strdup(outcome->error->text) : NULL;
-    if (result.size && (receipt->result.data = malloc(result.size)))
-        memcpy(receipt->result.data, result.data, receipt->result.len = result.size);
+    sent->status = outcome->status;
+    sent->cpu_ns = outcome->cpu_ns;
+    sent->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    if (result.size && (sent->result.data = malloc(result.size)))
+        memcpy(sent->result.data, result.data, sent->result.len = result.size);
     else if (result.size)
-        receipt->status = -ENOMEM;
-    mailbox_post(&receipt->client->commons->mailbox, &receipt->letter);
+        sent->status = -ENOMEM;
+    mailbox_post(&sent->client->daemon->mailbox, &sent->item);
 }
 
 static void time_out(struct timer *timer)
 {
-    graph_cancel(CONTAINER_OF(timer, struct receipt, timeout)->job, -ETIME);
+    graph_cancel(CONTAINER_OF(timer, struct socket_job, timeout)->job, -ETIME);
 }
 
 static void read_spec(struct job_spec *spec, const Wsd__Job *job)
@@ -88,14 +87,14 @@ static void read_spec(struct job_spec *spec, const Wsd__Job *job)
     }
 }
 
-static int admit(struct client *client, const Wsd__Job *job, struct receipt **out,
+static int admit(struct client *client, const Wsd__Job *job, struct socket_job **out,
                  struct error *error)
 {
-    struct receipt *receipt = malloc(sizeof *receipt);
-    if (!receipt)
+    struct socket_job *sent = malloc(sizeof *sent);
+    if (!sent)
         return fail_memory(error);
-    *receipt = (struct receipt){
-        .letter.deliver = send_completion,
+    *sent = (struct socket_job){
+        .item.deliver = send_completion,
         .client = client,
         .job_id = job->id,
         .timeout = { deadline_after(job->timeout_ms), time_out, 0 },
@@ -110,19 +109,19 @@ static int admit(struct client *client, const Wsd__Job *job, struct receipt **ou
         .after_count = job->n_after,
         .run = start_job,
         .ended = post_completion,
-        .context = receipt,
+        .context = sent,
     };
     const int r =
-        job->timeout_ms && timers_add(&client->commons->timers, &receipt->timeout) < 0
+        job->timeout_ms && timers_add(&client->daemon->timers, &sent->timeout) < 0
             ? fail_memory(error)
-            : job_admit(&client->commons->pool, &client->account, &request, &receipt->job, error);
+            : job_admit(&client->daemon->pool, &client->account, &request, &sent->job, error);
     if (r < 0) {
-        receipt_free(receipt);
+        socket_job_free(sent);
         return r;
     }
-    job_ref(receipt->job);
-    receipt->job->batches.is_late = client->commons->is_leaving;
-    *out = receipt;
+    job_ref(sent->job);
+    sent->job->batches.is_late = client->daemon->is_draining;
+    *out = sent;
     return 0;
 }
 
@@ -140,7 +139,7 @@ static bool is_new_work(struct client *client, const Wsd__Submit *request)
 
 static int check_batch(struct client *client, const Wsd__Submit *request, struct error *error)
 {
-    if (client->commons->is_leaving && is_new_work(client, request))
+    if (client->daemon->is_draining && is_new_work(client, request))
         return fail(error, -ESHUTDOWN, "the daemon is stopping or restarting");
     if (request->n_jobs > WIRE_MAX_BATCH)
         return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", request->n_jobs,
@@ -156,21 +155,21 @@ int request_submit(struct client *client, const Wsd__Submit *request, struct err
     if (refusal < 0)
         return refusal;
 
-    struct receipt *receipts[WIRE_MAX_BATCH];
+    struct socket_job *sent_jobs[WIRE_MAX_BATCH];
     for (size_t i = 0; i < request->n_jobs; i++) {
-        const int r = admit(client, request->jobs[i], &receipts[i], error);
+        const int r = admit(client, request->jobs[i], &sent_jobs[i], error);
         if (r == 0)
             continue;
         if (request->n_jobs > 1)
             error_prefix(error, "job %zu: ", i);
         while (i--) {
-            job_discard(receipts[i]->job);
-            receipt_free(receipts[i]);
+            job_discard(sent_jobs[i]->job);
+            socket_job_free(sent_jobs[i]);
         }
         return r;
     }
     for (size_t i = 0; i < request->n_jobs; i++) {
-        struct job *job = receipts[i]->job;
+        struct job *job = sent_jobs[i]->job;
         if (graph_launch(job))
             pool_queue(job->pool, job->flow, &job->start);
     }

@@ -4,14 +4,15 @@
 #define STRETCHES_PER_REPLY 4096
 
 /* After this long, anyone may displace a trace. */
-#define TENURE_NS (60 * SECOND)
+#define EXCLUSIVE_NS (60 * SECOND)
 
 int request_start_trace(struct client *client, struct error *error)
 {
-    struct tracing *tracing = &client->commons->tracing;
-    if (tracing->reader && !client->peer.is_operator && now_ns() - tracing->started_ns < TENURE_NS)
+    struct tracing *tracing = &client->daemon->tracing;
+    if (tracing->reader && !client->peer.is_operator &&
+        now_ns() - tracing->started_ns < EXCLUSIVE_NS)
         return fail(error, -EBUSY, "another trace is being recorded; try again in a minute");
-    tracing_start(tracing, client->account.badge.id);
+    tracing_start(tracing, client->account.identity.id);
     return 0;
 }
 
@@ -34,8 +35,8 @@ static void describe(Wsd__Stretch *out, struct stretch *stretch, const struct tr
 
 int request_read_trace(struct client *client, uint64_t id, struct error *error)
 {
-    struct tracing *tracing = &client->commons->tracing;
-    if (tracing->reader != client->account.badge.id)
+    struct tracing *tracing = &client->daemon->tracing;
+    if (tracing->reader != client->account.identity.id)
         return fail(error, -EINVAL,
                     "this client has started no trace, or another has displaced it");
     CLEANUP(freep) Wsd__Stretch *stretches = calloc(STRETCHES_PER_REPLY, sizeof *stretches);
@@ -52,6 +53,6 @@ int request_read_trace(struct client *client, uint64_t id, struct error *error)
 
     client_send(client, id, REPLY(TRACE, trace, &trace));
     if (!trace.n_stretches)
-        tracing_release(tracing, client->account.badge.id);
+        tracing_release(tracing, client->account.identity.id);
     return 0;
 }

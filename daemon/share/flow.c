@@ -18,10 +18,10 @@ void flow_push(struct flow *flow, struct task_queue *queue, struct task *task)
     pthread_mutex_unlock(&flow->lock);
 }
 
-bool flow_push_shed(struct flow *flow, struct worker *worker, size_t most)
+bool flow_push_oldest(struct flow *flow, struct worker *worker, size_t most)
 {
     pthread_mutex_lock(&flow->lock);
-    struct task *task = flow->tasks.length < most ? worker_shed(worker) : NULL;
+    struct task *task = flow->tasks.length < most ? worker_take_oldest(worker) : NULL;
     if (task)
         append(&flow->tasks, task);
     pthread_mutex_unlock(&flow->lock);

@@ -27,21 +27,22 @@ struct flow {
     _Atomic uint32_t ring_head;
     _Atomic bool is_watched;   /* Written under the watch's lock. */
     _Atomic bool ring_first;   /* A hint, by any worker; relaxed. */
-    _Atomic bool is_unwinding; /* A job of it has just been cancelled. By the patrol; relaxed. */
+    _Atomic bool is_unwinding; /* A job of it has just been cancelled. By the monitor; relaxed. */
     /* Its threads that were evicted and still run. Raised by the control thread. */
-    _Atomic uint32_t strays;
-    _Atomic bool has_failed_jobs; /* One may be in `tasks`. Set by anyone, cleared by the patrol. */
+    _Atomic uint32_t evicted;
+    _Atomic bool
+        has_failed_jobs; /* One may be in `tasks`. Set by anyone, cleared by the monitor. */
     struct task_queue tasks;
     struct task_queue paused; /* Threads that wait to resume. */
 
     _Atomic uint32_t jobs_active;
-    _Atomic uint32_t jobs_dormant; /* Those that wait for no worker. Under the account's lock. */
-    _Atomic uint64_t virtual_ns;   /* See shares.h. */
-    _Atomic uint64_t spent_ns;     /* The same. */
-    _Atomic uint64_t swap_due_ns;  /* See post_claim_swap(). By any worker. */
-    uint64_t seated_ns;            /* The patrol's: the last round in which it had a seat. */
-    uint64_t unwinding_ns;         /* The same for `is_unwinding`. */
-    pthread_mutex_t lock;          /* Only the daemon's own threads ever hold it. */
+    _Atomic uint32_t jobs_deferred; /* Those that wait for no worker. Under the account's lock. */
+    _Atomic uint64_t virtual_ns;    /* See shares.h. */
+    _Atomic uint64_t spent_ns;      /* The same. */
+    _Atomic uint64_t swap_due_ns;   /* See worker_state_claim_swap(). By any worker. */
+    uint64_t seated_ns;             /* The monitor's: the last round in which it had a seat. */
+    uint64_t unwinding_ns;          /* The same for `is_unwinding`. */
+    pthread_mutex_t lock;           /* Only the daemon's own threads ever hold it. */
 };
 
 /* Step P1 of common/sched/README.md, provided that the flow is watched. */
@@ -49,7 +50,7 @@ void flow_push(struct flow *flow, struct task_queue *queue, struct task *task);
 
 /* The same with the oldest task of the worker's deque, if it has one and the queue has under
  * `most`. */
-bool flow_push_shed(struct flow *flow, struct worker *worker, size_t most);
+bool flow_push_oldest(struct flow *flow, struct worker *worker, size_t most);
 
 /* Takes the oldest task; but given `wanted`, only if that is the one. */
 struct task *flow_pop(struct flow *flow, struct task_queue *queue, const struct task *wanted);

@@ -13,11 +13,11 @@ static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 /* Waking a thread on another CPU costs several times more, so its job is left to the seat there. */
 #define DISTANCE_NS (2 * MILLISECOND)
 
-#define MOST_STRAYS 16 /* Of one user, per seat. */
+#define MOST_EVICTED 16 /* Of one user, per seat. */
 
 /* A survey's look takes in this many flows, of which the first so many are always the same. */
-#define SURVEY_SIZE 32
-#define SURVEY_TOP  8
+#define SCAN_SIZE 32
+#define SCAN_TOP  8
 
 /* Every worker would write a user's time for every job, so it is paid ahead, in these steps. */
 #define USER_STEP_NS (UINT64_C(1) << 18)
@@ -92,14 +92,14 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
 }
 
 /* With a stray for every seat, it has the CPUs' worth already; and more flows must not help. */
-bool shares_is_waiting(const struct shares *shares, const struct flow *flow)
+bool shares_is_runnable(const struct shares *shares, const struct flow *flow)
 {
     if (queue_has_task(&flow->paused))
         return true;
     return (queue_has_task(&flow->tasks) ||
             (flow_has_entry(flow) && !atomic_load(&flow->account->closed))) &&
-           atomic_load(&flow->strays) < *shares->seat_count &&
-           atomic_load(&flow->account->user->strays) < MOST_STRAYS * *shares->seat_count;
+           atomic_load(&flow->evicted) < *shares->seat_count &&
+           atomic_load(&flow->account->user->evicted) < MOST_EVICTED * *shares->seat_count;
 }
 
 /* Only a hint: the client may change all that this reads. */
@@ -112,20 +112,20 @@ static bool has_distant_waiter(const struct flow *flow, uint32_t seat)
     return waiter != seat && waiter != NO_SEAT;
 }
 
-/* The index of the `i`th flow in a look, for i below SURVEY_SIZE and the view's count. */
-static uint32_t survey_pick(struct survey *survey, const struct watch_view *view, uint32_t i)
+/* The index of the `i`th flow in a look, for i below SCAN_SIZE and the view's count. */
+static uint32_t cursor_next(struct flow_cursor *cursor, const struct watch_view *view, uint32_t i)
 {
-    if (view->count <= SURVEY_SIZE || i < SURVEY_TOP)
+    if (view->count <= SCAN_SIZE || i < SCAN_TOP)
         return i;
-    return (i == SURVEY_TOP ? survey->favourite : survey->next++) % view->count;
+    return (i == SCAN_TOP ? cursor->best_seen : cursor->next++) % view->count;
 }
 
-bool shares_has_waiting(const struct shares *shares, const struct watch_view *view,
-                        struct survey *survey)
+bool shares_has_runnable(const struct shares *shares, const struct watch_view *view,
+                         struct flow_cursor *cursor)
 {
     for (uint32_t i = 0; i < view->count; i++) {
-        if (shares_is_waiting(shares, view->flows[i])) {
-            survey->next = i;
+        if (shares_is_runnable(shares, view->flows[i])) {
+            cursor->next = i;
             return true;
         }
     }
@@ -133,18 +133,18 @@ bool shares_has_waiting(const struct shares *shares, const struct watch_view *vi
 }
 
 struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
-                           struct survey *survey, uint32_t seat)
+                           struct flow_cursor *cursor, uint32_t seat)
 {
     if (view->count == 1)
-        return shares_is_waiting(shares, view->flows[0]) ? view->flows[0] : NULL;
+        return shares_is_runnable(shares, view->flows[0]) ? view->flows[0] : NULL;
     uint32_t best = UINT32_MAX;
     struct standing best_standing = { 0 };
-    const bool sees_all = !survey->has_begun;
-    survey->has_begun = true;
-    for (uint32_t i = 0; i < view->count && (i < SURVEY_SIZE || sees_all); i++) {
-        const uint32_t index = sees_all ? i : survey_pick(survey, view, i);
+    const bool sees_all = !cursor->has_begun;
+    cursor->has_begun = true;
+    for (uint32_t i = 0; i < view->count && (i < SCAN_SIZE || sees_all); i++) {
+        const uint32_t index = sees_all ? i : cursor_next(cursor, view, i);
         const struct flow *flow = view->flows[index];
-        if (!shares_is_waiting(shares, flow))
+        if (!shares_is_runnable(shares, flow))
             continue;
         struct standing standing = standing_of(shares, flow);
         if (has_distant_waiter(flow, seat))
@@ -156,9 +156,9 @@ struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
     }
     if (best == UINT32_MAX)
         return NULL;
-    if (view->count > SURVEY_SIZE &&
-        !shares_yields_to(shares, view->flows[best], view->flows[survey->favourite % view->count]))
-        survey->favourite = best;
+    if (view->count > SCAN_SIZE &&
+        !shares_yields_to(shares, view->flows[best], view->flows[cursor->best_seen % view->count]))
+        cursor->best_seen = best;
     note_turn(shares, view->flows[best]);
     return view->flows[best];
 }
@@ -170,16 +170,16 @@ bool shares_yields_to(const struct shares *shares, const struct flow *flow,
 }
 
 bool shares_is_outranked(struct shares *shares, const struct watch_view *view,
-                         struct survey *survey, struct flow *flow, enum rank least_rank)
+                         struct flow_cursor *cursor, struct flow *flow, enum rank least_rank)
 {
-    for (uint32_t i = 0; i < MIN(view->count, SURVEY_SIZE) && view->flows[i]->rank >= least_rank;
+    for (uint32_t i = 0; i < MIN(view->count, SCAN_SIZE) && view->flows[i]->rank >= least_rank;
          i++) {
-        const uint32_t index = survey_pick(survey, view, i);
+        const uint32_t index = cursor_next(cursor, view, i);
         const struct flow *rival = view->flows[index];
-        if (rival->rank >= least_rank && shares_is_waiting(shares, rival) &&
+        if (rival->rank >= least_rank && shares_is_runnable(shares, rival) &&
             shares_yields_to(shares, flow, rival)) {
-            if (i > SURVEY_TOP) /* So that the look which follows has it too. */
-                survey->next = index;
+            if (i > SCAN_TOP) /* So that the look which follows has it too. */
+                cursor->next = index;
             return true;
         }
     }

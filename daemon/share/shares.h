@@ -19,23 +19,23 @@ struct shares {
  * Of many flows, a thread looks at only a few at a time: the highest in rank, the most deserving
  * that it has chosen, and the next of the rest in turn. These are indices into any view.
  */
-struct survey {
-    uint32_t favourite, next;
+struct flow_cursor {
+    uint32_t best_seen, next;
     bool has_begun; /* Its first choice is among all, since it may have been seated for any one. */
 };
 
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);
 
 /* Whether it has work that may be started. Sequentially consistent, for steps S2 and H2. */
-bool shares_is_waiting(const struct shares *shares, const struct flow *flow);
+bool shares_is_runnable(const struct shares *shares, const struct flow *flow);
 
 /* The same for all flows. The survey's next look will include the one that it finds. */
-bool shares_has_waiting(const struct shares *shares, const struct watch_view *view,
-                        struct survey *survey);
+bool shares_has_runnable(const struct shares *shares, const struct watch_view *view,
+                         struct flow_cursor *cursor);
 
 /* The waiting flow that `seat` should serve; or NULL, if the survey saw none. */
 struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
-                           struct survey *survey, uint32_t seat);
+                           struct flow_cursor *cursor, uint32_t seat);
 
 /* Whether `flow` has less claim to a seat than `rival`. */
 bool shares_yields_to(const struct shares *shares, const struct flow *flow,
@@ -43,4 +43,4 @@ bool shares_yields_to(const struct shares *shares, const struct flow *flow,
 
 /* Whether a running flow should make way for another that waits, of `least_rank` or above. */
 bool shares_is_outranked(struct shares *shares, const struct watch_view *view,
-                         struct survey *survey, struct flow *flow, enum rank least_rank);
+                         struct flow_cursor *cursor, struct flow *flow, enum rank least_rank);

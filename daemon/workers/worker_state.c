@@ -5,7 +5,7 @@
 #include "daemon/faults/module_env.h"
 #include "daemon/jobs/job.h"
 
-#define SWAP_NS (4 * PATROL_NS)
+#define SWAP_NS (4 * MONITOR_NS)
 
 /* A swap needs a spare. The last one's may only be waiting for a CPU, so none is started sooner. */
 #define NEW_SPARE_NS (100 * SWAP_NS)
@@ -17,218 +17,220 @@
 #define IDLE_STACK_SIZE (256 << 10)
 
 /* Needs the post's lock. */
-static void measure_stack(struct post *post)
+static void measure_stack(struct worker_state *state)
 {
-    const char *end = post->guard.stack;
+    const char *end = state->guard.stack;
     const size_t depth = end ? (size_t)((char *)__builtin_frame_address(0) - end) : 0;
-    post->deep_stack_size = depth - MIN(depth, IDLE_STACK_SIZE);
+    state->deep_stack_size = depth - MIN(depth, IDLE_STACK_SIZE);
 }
 
-void post_enter(struct post *post, struct job *job, struct worker *worker, uint64_t now)
+void worker_state_enter(struct worker_state *state, struct job *job, struct worker *worker,
+                        uint64_t now)
 {
-    if (post->depth++)
+    if (state->depth++)
         return;
-    const bool is_first = !post->worker;
+    const bool is_first = !state->worker;
     if (is_first) {
-        post->worker = worker;
-        guard_init_worker(&post->guard);
+        state->worker = worker;
+        guard_init_worker(&state->guard);
     }
-    pthread_mutex_lock(&post->lock);
+    pthread_mutex_lock(&state->lock);
     if (is_first)
-        measure_stack(post);
-    post->job = job;
-    post->condemned_ns = 0;
-    atomic_store_explicit(&post->seat, worker->seat, memory_order_relaxed);
-    atomic_store_explicit(&post->metered_ns, now, memory_order_relaxed);
-    /* A seat that has just been closed may have missed the patrol's round. */
-    atomic_store_explicit(&post->attention, worker->seat >= post->pool->seat_count,
+        measure_stack(state);
+    state->job = job;
+    state->cancelled_ns = 0;
+    atomic_store_explicit(&state->seat, worker->seat, memory_order_relaxed);
+    atomic_store_explicit(&state->metered_ns, now, memory_order_relaxed);
+    /* A seat that has just been closed may have missed the monitor's round. */
+    atomic_store_explicit(&state->is_yield_requested, worker->seat >= state->pool->seat_count,
                           memory_order_relaxed);
-    post->poked_ns = now;
-    atomic_store_explicit(&post->guard.stop, STOP_NONE, memory_order_relaxed);
-    pthread_mutex_unlock(&post->lock);
-    surroundings_enter(job_owner(job)->routine->surroundings, worker);
-    fault_contain(&post->guard);
+    state->requested_ns = now;
+    atomic_store_explicit(&state->guard.stop, STOP_NONE, memory_order_relaxed);
+    pthread_mutex_unlock(&state->lock);
+    module_env_enter(job_owner(job)->routine->env, worker);
+    fault_contain(&state->guard);
 }
 
-void post_leave(struct post *post)
+void worker_state_leave(struct worker_state *state)
 {
-    if (--post->depth)
+    if (--state->depth)
         return;
     fault_contain(NULL);
-    surroundings_enter(NULL, NULL);
-    pthread_mutex_lock(&post->lock);
-    post->job = NULL;
-    pthread_mutex_unlock(&post->lock);
+    module_env_enter(NULL, NULL);
+    pthread_mutex_lock(&state->lock);
+    state->job = NULL;
+    pthread_mutex_unlock(&state->lock);
 }
 
-uint64_t post_read_meter(struct post *post, uint64_t now)
+uint64_t meter_read(struct worker_state *state, uint64_t now)
 {
-    uint64_t since = atomic_load(&post->metered_ns);
-    bool was_away;
+    uint64_t since = atomic_load(&state->metered_ns);
+    bool was_waiting;
     do {
         if (now <= since)
             return 0;
         /* Before the exchange, which fails if the worker has metered its return since. */
-        was_away = atomic_load(&post->is_away);
-    } while (!atomic_compare_exchange_weak(&post->metered_ns, &since, now));
-    if (was_away)
+        was_waiting = atomic_load(&state->is_waiting);
+    } while (!atomic_compare_exchange_weak(&state->metered_ns, &since, now));
+    if (was_waiting)
         return 0;
 
     struct pool_seat *seat =
-        &post->pool->seats[atomic_load_explicit(&post->seat, memory_order_relaxed)];
+        &state->pool->seats[atomic_load_explicit(&state->seat, memory_order_relaxed)];
     const uint64_t before =
         atomic_fetch_add_explicit(&seat->cpu_ns, now - since, memory_order_relaxed);
     if (before / NOTABLE_WORK_NS != (before + now - since) / NOTABLE_WORK_NS &&
-        !atomic_exchange(&post->pool->has_worked, true))
-        pool_keep_patrolled(post->pool);
+        !atomic_exchange(&state->pool->has_worked, true))
+        pool_keep_monitored(state->pool);
     if (trace_is_on(&seat->trace))
-        trace_add(&seat->trace, job_owner(post->job), since, now);
+        trace_add(&seat->trace, job_owner(state->job), since, now);
     return now - since;
 }
 
-void post_meter(struct post *post, uint64_t now)
+void meter_charge(struct worker_state *state, uint64_t now)
 {
-    job_charge(post->job, post_read_meter(post, now));
+    job_charge(state->job, meter_read(state, now));
 }
 
-bool posts_visit(struct pool *pool, bool (*visit)(struct post *post, void *context), void *context)
+bool workers_visit(struct pool *pool, bool (*visit)(struct worker_state *state, void *context),
+                   void *context)
 {
     bool is_done = false;
-    for (uint32_t i = 0; !is_done && i < atomic_load(&pool->post_count); i++) {
-        struct post *post = &pool->posts[i];
-        pthread_mutex_lock(&post->lock);
-        is_done = post->job && visit(post, context);
-        pthread_mutex_unlock(&post->lock);
+    for (uint32_t i = 0; !is_done && i < atomic_load(&pool->worker_count); i++) {
+        struct worker_state *state = &pool->workers[i];
+        pthread_mutex_lock(&state->lock);
+        is_done = state->job && visit(state, context);
+        pthread_mutex_unlock(&state->lock);
     }
     return is_done;
 }
 
-static bool meter_now(struct post *post, void *unused)
+static bool meter_now(struct worker_state *state, void *unused)
 {
     (void)unused;
-    post_meter(post, now_ns());
+    meter_charge(state, now_ns());
     return false;
 }
 
-void posts_meter(struct pool *pool)
+void workers_meter(struct pool *pool)
 {
-    posts_visit(pool, meter_now, NULL);
+    workers_visit(pool, meter_now, NULL);
 }
 
 /* Other threads may still have pointers into the stack of one that has stopped for good. */
-void posts_trim_stacks(struct pool *pool)
+void workers_trim_stacks(struct pool *pool)
 {
-    for (uint32_t i = 0; i < atomic_load(&pool->post_count); i++) {
-        struct post *post = &pool->posts[i];
-        pthread_mutex_lock(&post->lock);
-        if (!post->job && post->deep_stack_size && !atomic_load(&post->guard.fault))
-            madvise(post->guard.stack, post->deep_stack_size, MADV_DONTNEED);
-        pthread_mutex_unlock(&post->lock);
+    for (uint32_t i = 0; i < atomic_load(&pool->worker_count); i++) {
+        struct worker_state *state = &pool->workers[i];
+        pthread_mutex_lock(&state->lock);
+        if (!state->job && state->deep_stack_size && !atomic_load(&state->guard.fault))
+            madvise(state->guard.stack, state->deep_stack_size, MADV_DONTNEED);
+        pthread_mutex_unlock(&state->lock);
     }
 }
 
 static void note_leaving(void *context)
 {
-    struct post *post = context;
-    atomic_store_explicit(&post->is_away, true, memory_order_relaxed);
+    struct worker_state *state = context;
+    atomic_store_explicit(&state->is_waiting, true, memory_order_relaxed);
 }
 
 /* One that has to keep its seat goes on paying for it. */
-static bool leave_seat(struct post *post, void (*on_leaving)(void *))
+static bool leave_seat(struct worker_state *state, void (*on_leaving)(void *))
 {
-    post_meter(post, now_ns());
+    meter_charge(state, now_ns());
     struct error ignored;
-    post->has_left_seat =
-        quota_charge(&post->job->account->quota, RESOURCE_THREADS, 1, &ignored) == 0;
-    return post->has_left_seat && worker_leave_seat(post->worker, on_leaving, post);
+    state->has_left_seat =
+        quota_charge(&state->job->account->quota, RESOURCE_THREADS, 1, &ignored) == 0;
+    return state->has_left_seat && worker_leave_seat(state->worker, on_leaving, state);
 }
 
-static void note_return(struct post *post)
+static void note_return(struct worker_state *state)
 {
-    post_meter(post, now_ns());
-    if (post->has_left_seat)
-        quota_add(&post->job->account->quota, RESOURCE_THREADS, -1);
-    post->has_left_seat = false;
-    atomic_store_explicit(&post->seat, post->worker->seat, memory_order_relaxed);
-    atomic_store(&post->is_away, false);
+    meter_charge(state, now_ns());
+    if (state->has_left_seat)
+        quota_add(&state->job->account->quota, RESOURCE_THREADS, -1);
+    state->has_left_seat = false;
+    atomic_store_explicit(&state->seat, state->worker->seat, memory_order_relaxed);
+    atomic_store(&state->is_waiting, false);
     /* It and the seat's holder may both be deep in forks. Mostly one is done before the round. */
-    if (worker_is_surplus(post->worker))
-        pool_keep_patrolled(post->pool);
+    if (worker_is_surplus(state->worker))
+        pool_keep_monitored(state->pool);
 }
 
-void post_go_away(struct post *post)
+void wait_begin(struct worker_state *state)
 {
-    if (post->away_depth++ == 0)
-        leave_seat(post, note_leaving);
+    if (state->wait_depth++ == 0)
+        leave_seat(state, note_leaving);
 }
 
-void post_come_back(struct post *post)
+void wait_end(struct worker_state *state)
 {
-    if (--post->away_depth)
+    if (--state->wait_depth)
         return;
-    if (post->has_left_seat)
-        worker_return_to_seat(post->worker);
-    note_return(post);
+    if (state->has_left_seat)
+        worker_return_to_seat(state->worker);
+    note_return(state);
 }
 
 static void resume(struct task *task, struct worker *worker)
 {
-    worker_hand_seat_to(worker, CONTAINER_OF(task, struct post, resume)->worker);
+    worker_hand_seat_to(worker, CONTAINER_OF(task, struct worker_state, resume)->worker);
 }
 
 static void queue_up(void *context)
 {
-    struct post *post = context;
-    struct flow *flow = post->job->flow;
-    note_leaving(post);
-    post->resume.run = resume;
-    flow_push(flow, &flow->paused, &post->resume);
-    scheduler_notify(post->pool->scheduler);
-    /* It may hold a lock that the seats' holders want, which only the patrol can undo. */
-    if (!atomic_load(&post->pool->is_patrolled))
-        pool_call_patrol(post->pool);
+    struct worker_state *state = context;
+    struct flow *flow = state->job->flow;
+    note_leaving(state);
+    state->resume.run = resume;
+    flow_push(flow, &flow->paused, &state->resume);
+    scheduler_notify(state->pool->scheduler);
+    /* It may hold a lock that the seats' holders want, which only the monitor can undo. */
+    if (!atomic_load(&state->pool->is_monitored))
+        pool_call_monitor(state->pool);
 }
 
-bool post_pause(struct post *post)
+bool wait_for_turn(struct worker_state *state)
 {
-    if (post->away_depth)
+    if (state->wait_depth)
         return false;
-    const bool has_left = leave_seat(post, queue_up);
+    const bool has_left = leave_seat(state, queue_up);
     if (has_left) {
-        worker_await_seat(post->worker);
-    } else if (post->has_left_seat) {
-        worker_return_to_seat(post->worker);
+        worker_await_seat(state->worker);
+    } else if (state->has_left_seat) {
+        worker_return_to_seat(state->worker);
     }
-    note_return(post);
+    note_return(state);
     if (!has_left) /* A swap that it has claimed is still owed. */
-        atomic_store(&post->job->flow->swap_due_ns, 0);
+        atomic_store(&state->job->flow->swap_due_ns, 0);
     return has_left;
 }
 
-bool post_claim_swap(struct post *post, uint64_t now)
+bool worker_state_claim_swap(struct worker_state *state, uint64_t now)
 {
-    struct flow *flow = post->job->flow;
+    struct flow *flow = state->job->flow;
     uint64_t due = atomic_load(&flow->swap_due_ns);
     return queue_has_task(&flow->paused) && now >= due &&
-           (now - due >= NEW_SPARE_NS || scheduler_has_spare(post->pool->scheduler)) &&
+           (now - due >= NEW_SPARE_NS || scheduler_has_spare(state->pool->scheduler)) &&
            atomic_compare_exchange_strong(&flow->swap_due_ns, &due, now + SWAP_NS);
 }
 
-void post_end_straying(struct post *post)
+void worker_state_end_eviction(struct worker_state *state)
 {
     struct flow *flow =
-        atomic_load(&post->stray_of) ? atomic_exchange(&post->stray_of, NULL) : NULL;
+        atomic_load(&state->evicted_from) ? atomic_exchange(&state->evicted_from, NULL) : NULL;
     if (!flow)
         return;
-    atomic_fetch_sub(&flow->account->user->strays, 1);
-    atomic_fetch_sub(&flow->strays, 1); /* Step P1, for work that this held back. */
-    scheduler_notify(post->pool->scheduler);
+    atomic_fetch_sub(&flow->account->user->evicted, 1);
+    atomic_fetch_sub(&flow->evicted, 1); /* Step P1, for work that this held back. */
+    scheduler_notify(state->pool->scheduler);
     account_unref(flow->account);
 }
 
-void post_rest(struct post *post)
+void worker_state_release(struct worker_state *state)
 {
-    watch_release(&post->pool->watch, &post->view);
-    post->survey.has_begun = false;
-    post_end_straying(post);
+    watch_release(&state->pool->watch, &state->view);
+    state->cursor.has_begun = false;
+    worker_state_end_eviction(state);
 }

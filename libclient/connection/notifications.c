@@ -5,133 +5,135 @@
 
 #include "common/base/util.h"
 
-void notices_init(struct notices *notices)
+void notifications_init(struct notifications *notifications)
 {
-    *notices = (struct notices){ .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .poll_fd = -1,
-                                 .reading_end = KEPT_FD_NONE,
-                                 .writing_end = KEPT_FD_NONE,
-                                 .socket = KEPT_FD_NONE };
-    list_init(&notices->posted);
+    *notifications = (struct notifications){ .lock = PTHREAD_MUTEX_INITIALIZER,
+                                             .poll_fd = -1,
+                                             .reading_end = KEPT_FD_NONE,
+                                             .writing_end = KEPT_FD_NONE,
+                                             .socket = KEPT_FD_NONE };
+    list_init(&notifications->posted);
 }
 
 /* Returns -1 if the program has closed it. Only the library's own epoll watches the reading end. */
-static int own_poll_fd(const struct notices *notices)
+static int own_poll_fd(const struct notifications *notifications)
 {
-    return notices->poll_fd >= 0 &&
-                   epoll_ctl(notices->poll_fd, EPOLL_CTL_MOD, kept_fd_get(&notices->reading_end),
-                             &(struct epoll_event){ .events = EPOLLIN }) == 0
-               ? notices->poll_fd
+    return notifications->poll_fd >= 0 && epoll_ctl(notifications->poll_fd, EPOLL_CTL_MOD,
+                                                    kept_fd_get(&notifications->reading_end),
+                                                    &(struct epoll_event){ .events = EPOLLIN }) == 0
+               ? notifications->poll_fd
                : -1;
 }
 
-void notices_deinit(struct notices *notices)
+void notifications_deinit(struct notifications *notifications)
 {
-    closep(&(int){ own_poll_fd(notices) });
-    notices->poll_fd = -1;
-    kept_fd_close(&notices->reading_end);
-    kept_fd_close(&notices->writing_end);
+    closep(&(int){ own_poll_fd(notifications) });
+    notifications->poll_fd = -1;
+    kept_fd_close(&notifications->reading_end);
+    kept_fd_close(&notifications->writing_end);
 }
 
-static void make_readable(const struct notices *notices)
+static void make_readable(const struct notifications *notifications)
 {
-    if (notices->poll_fd >= 0)
-        send(kept_fd_get(&notices->writing_end), "", 1, MSG_NOSIGNAL);
+    if (notifications->poll_fd >= 0)
+        send(kept_fd_get(&notifications->writing_end), "", 1, MSG_NOSIGNAL);
 }
 
-static int open_descriptors(struct notices *notices, struct error *error)
+static int open_descriptors(struct notifications *notifications, struct error *error)
 {
-    notices_deinit(notices);
+    notifications_deinit(notifications);
     int ends[2] = { -1, -1 };
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends);
-    notices->reading_end = kept_fd_take(fd_above_stdio(ends[0]));
-    notices->writing_end = kept_fd_take(fd_above_stdio(ends[1]));
+    notifications->reading_end = kept_fd_take(fd_above_stdio(ends[0]));
+    notifications->writing_end = kept_fd_take(fd_above_stdio(ends[1]));
     CLEANUP(closep)
     int poll_fd =
-        notices->writing_end.number < 0 ? -1 : fd_above_stdio(epoll_create1(EPOLL_CLOEXEC));
-    const int socket = kept_fd_get(&notices->socket);
+        notifications->writing_end.number < 0 ? -1 : fd_above_stdio(epoll_create1(EPOLL_CLOEXEC));
+    const int socket = kept_fd_get(&notifications->socket);
     struct epoll_event readable = { .events = EPOLLIN };
     if (poll_fd < 0 ||
-        epoll_ctl(poll_fd, EPOLL_CTL_ADD, notices->reading_end.number, &readable) < 0 ||
+        epoll_ctl(poll_fd, EPOLL_CTL_ADD, notifications->reading_end.number, &readable) < 0 ||
         (socket >= 0 && epoll_ctl(poll_fd, EPOLL_CTL_ADD, socket, &readable) < 0))
         return fail_errno(error, "cannot create the completion descriptor: %m");
-    notices->poll_fd = take_fd(&poll_fd);
-    if (!list_is_empty(&notices->posted))
-        make_readable(notices);
-    return notices->poll_fd;
+    notifications->poll_fd = take_fd(&poll_fd);
+    if (!list_is_empty(&notifications->posted))
+        make_readable(notifications);
+    return notifications->poll_fd;
 }
 
-int notices_fd(struct notices *notices, struct error *error)
+int notifications_fd(struct notifications *notifications, struct error *error)
 {
-    pthread_mutex_lock(&notices->lock);
-    int fd = own_poll_fd(notices);
+    pthread_mutex_lock(&notifications->lock);
+    int fd = own_poll_fd(notifications);
     if (fd < 0)
-        fd = open_descriptors(notices, error);
-    pthread_mutex_unlock(&notices->lock);
+        fd = open_descriptors(notifications, error);
+    pthread_mutex_unlock(&notifications->lock);
     return fd;
 }
 
-int notices_watch(struct notices *notices, int socket, struct error *error)
+int notifications_watch(struct notifications *notifications, int socket, struct error *error)
 {
-    pthread_mutex_lock(&notices->lock);
-    const int poll_fd = own_poll_fd(notices);
-    if (poll_fd >= 0 && notices->socket.number >= 0)
-        epoll_ctl(poll_fd, EPOLL_CTL_DEL, notices->socket.number, NULL);
+    pthread_mutex_lock(&notifications->lock);
+    const int poll_fd = own_poll_fd(notifications);
+    if (poll_fd >= 0 && notifications->socket.number >= 0)
+        epoll_ctl(poll_fd, EPOLL_CTL_DEL, notifications->socket.number, NULL);
     int r = 0;
     if (poll_fd >= 0 && socket >= 0 &&
         epoll_ctl(poll_fd, EPOLL_CTL_ADD, socket, &(struct epoll_event){ .events = EPOLLIN }) < 0)
         r = fail_errno(error, "cannot update the completion descriptor: %m");
-    notices->socket = kept_fd_take(r < 0 ? -1 : socket);
-    pthread_mutex_unlock(&notices->lock);
+    notifications->socket = kept_fd_take(r < 0 ? -1 : socket);
+    pthread_mutex_unlock(&notifications->lock);
     return r;
 }
 
-static void set_and_list(struct notices *notices, struct notice *notice, bool *condition)
+static void set_and_list(struct notifications *notifications, struct notification *notification,
+                         bool *condition)
 {
-    pthread_mutex_lock(&notices->lock);
+    pthread_mutex_lock(&notifications->lock);
     *condition = true;
-    if (notice->armed && notice->due && !notice->spent) {
-        if (list_is_empty(&notices->posted))
-            make_readable(notices);
-        list_append(&notices->posted, &notice->link);
-        notice->spent = true;
+    if (notification->armed && notification->due && !notification->spent) {
+        if (list_is_empty(&notifications->posted))
+            make_readable(notifications);
+        list_append(&notifications->posted, &notification->link);
+        notification->spent = true;
     }
-    pthread_mutex_unlock(&notices->lock);
+    pthread_mutex_unlock(&notifications->lock);
 }
 
-void notices_arm(struct notices *notices, struct notice *notice)
+void notifications_arm(struct notifications *notifications, struct notification *notification)
 {
-    set_and_list(notices, notice, &notice->armed);
+    set_and_list(notifications, notification, &notification->armed);
 }
 
-void notices_post(struct notices *notices, struct notice *notice)
+void notifications_post(struct notifications *notifications, struct notification *notification)
 {
-    set_and_list(notices, notice, &notice->due);
+    set_and_list(notifications, notification, &notification->due);
 }
 
 /* Needs the lock. */
-static void unlist(struct notices *notices, struct notice *notice)
+static void unlist(struct notifications *notifications, struct notification *notification)
 {
-    const bool was_listed = !list_is_empty(&notice->link);
-    list_unlink(&notice->link);
-    if (was_listed && notices->poll_fd >= 0 && list_is_empty(&notices->posted))
-        recv(kept_fd_get(&notices->reading_end), &(char){ 0 }, 1, 0);
+    const bool was_listed = !list_is_empty(&notification->link);
+    list_unlink(&notification->link);
+    if (was_listed && notifications->poll_fd >= 0 && list_is_empty(&notifications->posted))
+        recv(kept_fd_get(&notifications->reading_end), &(char){ 0 }, 1, 0);
 }
 
-void notices_withdraw(struct notices *notices, struct notice *notice)
+void notifications_withdraw(struct notifications *notifications, struct notification *notification)
 {
-    pthread_mutex_lock(&notices->lock);
-    notice->spent = true;
-    unlist(notices, notice);
-    pthread_mutex_unlock(&notices->lock);
+    pthread_mutex_lock(&notifications->lock);
+    notification->spent = true;
+    unlist(notifications, notification);
+    pthread_mutex_unlock(&notifications->lock);
 }
 
-struct notice *notices_take(struct notices *notices)
+struct notification *notifications_take(struct notifications *notifications)
 {
-    struct notice *notice = NULL;
-    pthread_mutex_lock(&notices->lock);
-    if (!list_is_empty(&notices->posted))
-        unlist(notices, notice = CONTAINER_OF(notices->posted.next, struct notice, link));
-    pthread_mutex_unlock(&notices->lock);
-    return notice;
+    struct notification *notification = NULL;
+    pthread_mutex_lock(&notifications->lock);
+    if (!list_is_empty(&notifications->posted))
+        unlist(notifications,
+               notification = CONTAINER_OF(notifications->posted.next, struct notification, link));
+    pthread_mutex_unlock(&notifications->lock);
+    return notification;
 }

@@ -12,12 +12,12 @@
 #include "common/base/error.h"
 #include "common/base/list.h"
 
-struct notice {
+struct notification {
     struct list link;
     bool armed, due, spent;
 };
 
-struct notices {
+struct notifications {
     pthread_mutex_t lock; /* Taken last of all. */
     struct list posted;
     /* There are none of these until they are asked for. */
@@ -26,19 +26,20 @@ struct notices {
     struct kept_fd socket; /* Borrowed, if there is one. */
 };
 
-void notices_init(struct notices *notices);
-void notices_deinit(struct notices *notices);
+void notifications_init(struct notifications *notifications);
+void notifications_deinit(struct notifications *notifications);
 
 /* Returns the descriptor, or -errno. */
-int notices_fd(struct notices *notices, struct error *error);
+int notifications_fd(struct notifications *notifications, struct error *error);
 
 /* Has it follow `socket` in place of the last, which must still be open. Given -1, none. */
-int notices_watch(struct notices *notices, int socket, struct error *error);
+int notifications_watch(struct notifications *notifications, int socket, struct error *error);
 
-/* A notice is listed once it is both armed and posted; at most once, and not after withdrawal. */
-void notices_arm(struct notices *notices, struct notice *notice);
-void notices_post(struct notices *notices, struct notice *notice);
-void notices_withdraw(struct notices *notices, struct notice *notice);
+/* A notification is listed once it is both armed and posted; at most once, and not after
+ * withdrawal. */
+void notifications_arm(struct notifications *notifications, struct notification *notification);
+void notifications_post(struct notifications *notifications, struct notification *notification);
+void notifications_withdraw(struct notifications *notifications, struct notification *notification);
 
 /* The oldest, or NULL. */
-struct notice *notices_take(struct notices *notices);
+struct notification *notifications_take(struct notifications *notifications);

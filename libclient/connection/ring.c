@@ -12,16 +12,16 @@
 
 #define SEATS_LOOKED_AT 8
 
-int ring_init(struct ring *ring, struct link *link, struct error *error)
+int ring_init(struct ring *ring, struct connection *connection, struct error *error)
 {
-    *ring = (struct ring){ .link = link };
-    CLEANUP(closep) const int board_fd = wire_take_fd(&link->reader);
-    CLEANUP(closep) const int channel_fd = wire_take_fd(&link->reader);
-    void *board = NULL, *channel = NULL;
-    int r = memfd_map(board_fd, sizeof *ring->board, PROT_READ, &board, error);
+    *ring = (struct ring){ .connection = connection };
+    CLEANUP(closep) const int status_fd = wire_take_fd(&connection->reader);
+    CLEANUP(closep) const int channel_fd = wire_take_fd(&connection->reader);
+    void *pool_status = NULL, *channel = NULL;
+    int r = memfd_map(status_fd, sizeof *ring->pool_status, PROT_READ, &pool_status, error);
     if (r == 0)
         r = memfd_map(channel_fd, sizeof *ring->channel, PROT_READ | PROT_WRITE, &channel, error);
-    ring->board = board;
+    ring->pool_status = pool_status;
     ring->channel = channel;
     if (r < 0)
         return r;
@@ -36,8 +36,8 @@ int ring_init(struct ring *ring, struct link *link, struct error *error)
 
 void ring_deinit(struct ring *ring)
 {
-    if (ring->board)
-        munmap((void *)ring->board, sizeof *ring->board);
+    if (ring->pool_status)
+        munmap((void *)ring->pool_status, sizeof *ring->pool_status);
     if (ring->channel)
         munmap(ring->channel, sizeof *ring->channel);
     free((void *)ring->woken);
@@ -56,7 +56,8 @@ void ring_return_slot(struct ring *ring, struct slot *slot)
 uint32_t ring_home_seat(const struct ring *ring)
 {
     const size_t cpu = (size_t)sched_getcpu();
-    return cpu < COUNT_OF(ring->board->seat_of_cpu) ? ring->board->seat_of_cpu[cpu] : NO_SEAT;
+    return cpu < COUNT_OF(ring->pool_status->seat_of_cpu) ? ring->pool_status->seat_of_cpu[cpu]
+                                                          : NO_SEAT;
 }
 
 void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
@@ -103,7 +104,8 @@ static void ring_doorbell(struct ring *ring, enum rank rank, uint32_t seat)
     struct error ignored;
     int r;
     /* Nothing else would start the job, so a passing lack of memory must not lose this. */
-    while ((r = link_send(ring->link, request, -1, &ignored)) == -ENOMEM || r == -ENOBUFS)
+    while ((r = connection_send(ring->connection, request, -1, &ignored)) == -ENOMEM ||
+           r == -ENOBUFS)
         sched_yield();
 }
 
@@ -116,21 +118,23 @@ void ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
 {
     if (seat >= MAX_SEATS)
         return;
-    const _Atomic uint32_t *shown = &ring->board->seats[seat].state;
+    const _Atomic uint32_t *shown = &ring->pool_status->seats[seat].state;
     const uint32_t state = atomic_load(shown);
-    if ((state & BOARD_STATE_MASK) != BOARD_ASLEEP || was_woken(ring, seat, state))
+    if ((state & ACTIVITY_MASK) != ACTIVITY_ASLEEP || was_woken(ring, seat, state))
         return;
-    if (futex_wake(&ring->channel->bells[seat]) <= 0 && atomic_load(shown) == state)
+    if (futex_wake(&ring->channel->wake_words[seat]) <= 0 && atomic_load(shown) == state)
         ring_doorbell(ring, rank, seat);
     atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
 }
 
-static uint32_t find_sleeper(const struct board *board, uint32_t spared, uint32_t also_spared)
+static uint32_t find_sleeper(const struct pool_status *pool_status, uint32_t skipped,
+                             uint32_t also_skipped)
 {
-    for (uint32_t first = 0, count = board->seat_count; first < count; first += 64)
-        for (uint64_t bits = atomic_load(&board->sleepers[first / 64]); bits; bits &= bits - 1) {
+    for (uint32_t first = 0, count = pool_status->seat_count; first < count; first += 64)
+        for (uint64_t bits = atomic_load(&pool_status->sleepers[first / 64]); bits;
+             bits &= bits - 1) {
             const uint32_t seat = first + (uint32_t)__builtin_ctzll(bits);
-            if (seat != spared && seat != also_spared)
+            if (seat != skipped && seat != also_skipped)
                 return seat;
         }
     return NO_SEAT;
@@ -138,45 +142,45 @@ static uint32_t find_sleeper(const struct board *board, uint32_t spared, uint32_
 
 static bool will_look(const struct ring *ring, uint32_t seat)
 {
-    const uint32_t state = atomic_load(&ring->board->seats[seat].state);
-    return (state & BOARD_STATE_MASK) == BOARD_SEARCHING ||
-           ((state & BOARD_STATE_MASK) == BOARD_ASLEEP && was_woken(ring, seat, state));
+    const uint32_t state = atomic_load(&ring->pool_status->seats[seat].state);
+    return (state & ACTIVITY_MASK) == ACTIVITY_SEARCHING ||
+           ((state & ACTIVITY_MASK) == ACTIVITY_ASLEEP && was_woken(ring, seat, state));
 }
 
 /* As the scheduler does, it looks only at the few seats below the lowest sleeper. */
-static bool has_searcher(const struct ring *ring, uint32_t sleeper, uint32_t spared)
+static bool has_searcher(const struct ring *ring, uint32_t sleeper, uint32_t skipped)
 {
-    const uint32_t count = ring->board->seat_count;
+    const uint32_t count = ring->pool_status->seat_count;
     for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
         seat = (seat ? seat : count) - 1;
-        if (seat != spared && will_look(ring, seat))
+        if (seat != skipped && will_look(ring, seat))
             return true;
     }
     return false;
 }
 
-void ring_notify(struct ring *ring, enum rank rank, uint32_t spared)
+void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped)
 {
     _Atomic uint32_t *watched = &ring->channel->rings[rank].watched;
     if (!atomic_load(watched) && !atomic_exchange(watched, 1)) {
         ring_doorbell(ring, rank, NO_SEAT);
         return;
     }
-    uint32_t sleeper = find_sleeper(ring->board, spared, NO_SEAT);
+    uint32_t sleeper = find_sleeper(ring->pool_status, skipped, NO_SEAT);
     if (sleeper == NO_SEAT) {
         /* Workers deep in forks look for more deserving work only when the daemon asks them to. */
         if (rank == RANK_URGENT &&
-            atomic_load_explicit(&ring->board->has_forks, memory_order_relaxed) &&
-            find_sleeper(ring->board, NO_SEAT, NO_SEAT) == NO_SEAT)
+            atomic_load_explicit(&ring->pool_status->has_forks, memory_order_relaxed) &&
+            find_sleeper(ring->pool_status, NO_SEAT, NO_SEAT) == NO_SEAT)
             ring_doorbell(ring, rank, NO_SEAT);
         return;
     }
     /* The lowest, but for the one that would have to take this thread's CPU. */
     if (sleeper == ring_home_seat(ring) && !will_look(ring, sleeper)) {
-        const uint32_t other = find_sleeper(ring->board, spared, sleeper);
+        const uint32_t other = find_sleeper(ring->pool_status, skipped, sleeper);
         sleeper = other == NO_SEAT ? sleeper : other;
     }
-    if (!has_searcher(ring, sleeper, spared))
+    if (!has_searcher(ring, sleeper, skipped))
         ring_wake(ring, rank, sleeper);
 }
 
@@ -207,7 +211,7 @@ int ring_await(struct ring *ring, struct slot *slot, uint64_t deadline_ns, struc
             break;
         const uint64_t look_ns = now_ns() + LIVENESS_INTERVAL_NS;
         r = futex_wait(&slot->state, state, MIN(deadline_ns, look_ns));
-        if (r < 0 && link_check(ring->link, error) < 0)
+        if (r < 0 && connection_check(ring->connection, error) < 0)
             r = -ECONNRESET;
         else if (r == -ETIMEDOUT && look_ns < deadline_ns)
             r = 0;

@@ -8,8 +8,8 @@
 #include "proto/shm/layout.h"
 
 struct ring {
-    struct link *link;
-    const struct board *board;
+    struct connection *connection;
+    const struct pool_status *pool_status;
     struct channel *channel; /* NULL if the client has only the socket. */
     /* For each rank, the number of the next entry. */
     _Atomic uint32_t tails[RANK_COUNT];
@@ -21,7 +21,7 @@ struct ring {
 };
 
 /* Maps the two descriptors that came with the Welcome. Call ring_deinit() even on failure. */
-int ring_init(struct ring *ring, struct link *link, struct error *error);
+int ring_init(struct ring *ring, struct connection *connection, struct error *error);
 void ring_deinit(struct ring *ring);
 
 /* These need the client's lock. NULL: no slot is free, or there is no ring. */
@@ -44,8 +44,8 @@ struct offer {
 /* P1. Follow it, or the last of several, with ring_notify(). */
 void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer);
 
-/* P2 to P4: sees to it that a worker other than `spared` will look, if there is one. */
-void ring_notify(struct ring *ring, enum rank rank, uint32_t spared);
+/* P2 to P4: sees to it that a worker other than `skipped` will look, if there is one. */
+void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped);
 
 /* Wakes `seat` if it sleeps. Whoever spares a seat must do this before it sleeps itself. */
 void ring_wake(struct ring *ring, enum rank rank, uint32_t seat);

@@ -17,10 +17,10 @@ int session_new(struct dial *dial, struct session **out, struct error *error)
     session->workers = welcome ? welcome->workers : 1;
     session->max_jobs = welcome && welcome->max_jobs ? welcome->max_jobs : JOB_MAX_PLACE;
     session->abilities = welcome ? welcome->abilities : 0;
-    link_init(&session->link, dial);
+    connection_init(&session->connection, dial);
 
     const int r = welcome && welcome->features & WSD__FEATURE__FEATURE_RING
-                      ? ring_init(&session->ring, &session->link, error)
+                      ? ring_init(&session->ring, &session->connection, error)
                       : 0;
     if (r < 0)
         session_unref(session);
@@ -39,7 +39,7 @@ void session_unref(struct session *session)
 {
     if (!session || --session->references)
         return;
-    link_deinit(&session->link);
+    connection_deinit(&session->connection);
     ring_deinit(&session->ring);
     free(session);
 }
@@ -47,9 +47,9 @@ void session_unref(struct session *session)
 /* What it had allocated is lost, since threads that are gone may have been changing it. */
 void session_disown(struct session *session)
 {
-    kept_fd_close(&session->link.socket);
-    link_init(&session->link, NULL);
-    session->ring.board = NULL;
+    kept_fd_close(&session->connection.socket);
+    connection_init(&session->connection, NULL);
+    session->ring.pool_status = NULL;
     session->ring.channel = NULL;
     session->references = 1;
     session->serial = new_serial();

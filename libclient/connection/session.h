@@ -12,7 +12,7 @@ struct session {
     uint32_t workers;
     uint64_t max_jobs;
     uint64_t abilities;
-    struct link link;
+    struct connection connection;
     struct ring ring;
 };
 
@@ -31,15 +31,15 @@ static inline bool session_is_able(const struct session *session, uint64_t abili
     return session->abilities & ability;
 }
 
-/* Whether a job that has been offered in the ring will be run. See board_is_open(). */
+/* Whether a job that has been offered in the ring will be run. See pool_status_is_open(). */
 static inline bool session_has_open_ring(const struct session *session)
 {
-    return session->ring.board && board_is_open(session->ring.board) &&
-           !link_has_ended(&session->link);
+    return session->ring.pool_status && pool_status_is_open(session->ring.pool_status) &&
+           !connection_has_ended(&session->connection);
 }
 
 /* The pool may be resized, which only the board shows. */
 static inline uint32_t session_workers(const struct session *session)
 {
-    return session->ring.board ? session->ring.board->seat_count : session->workers;
+    return session->ring.pool_status ? session->ring.pool_status->seat_count : session->workers;
 }

@@ -7,21 +7,21 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Taken before any cli
 static struct list clients = { &clients, &clients };
 static uint32_t generation; /* Changed only while the process has one thread. */
 
-void heirs_add_client(ws_client *client)
+void atfork_add_client(ws_client *client)
 {
     pthread_mutex_lock(&lock);
     list_append(&clients, &client->link);
     pthread_mutex_unlock(&lock);
 }
 
-void heirs_remove_client(ws_client *client)
+void atfork_remove_client(ws_client *client)
 {
     pthread_mutex_lock(&lock);
     list_unlink(&client->link);
     pthread_mutex_unlock(&lock);
 }
 
-uint32_t heirs_generation(void)
+uint32_t atfork_generation(void)
 {
     return generation;
 }
@@ -61,16 +61,16 @@ static void inherit_all(void)
         ws_client *client = CONTAINER_OF(node, ws_client, link);
         session_disown(client->session);
         heap_disown(&client->heap);
-        notices_deinit(&client->notices);
-        notices_init(&client->notices);
+        notifications_deinit(&client->notifications);
+        notifications_init(&client->notifications);
         pthread_mutex_init(&client->setup_lock, NULL);
         pthread_mutex_init(&client->registration_lock, NULL);
-        client->patience_end_ns = 0;
+        client->reattach_end_ns = 0;
         client->has_lost_state = false;
         client->copies_out = NULL; /* They belong to the parent's jobs. */
         table_clear(&client->names, NULL);
         list_init(&client->futures);
-        list_init(&client->orphans);
+        list_init(&client->freed_futures);
     }
     unlock_clients();
     loaders_after_fork(true);

@@ -6,8 +6,8 @@
 
 #include "libclient/handle/handle.h"
 
-void heirs_add_client(ws_client *client);
-void heirs_remove_client(ws_client *client);
+void atfork_add_client(ws_client *client);
+void atfork_remove_client(ws_client *client);
 
 /* How many fork() calls lie behind this process. Asking for its id would be a system call. */
-uint32_t heirs_generation(void);
+uint32_t atfork_generation(void);

@@ -73,14 +73,14 @@ static int replace_session(ws_client *client, uint64_t deadline_ns, struct error
 
     pthread_mutex_lock(&client->lock);
     callers_release(client);
-    futures_notice_end(client);
-    r = notices_watch(&client->notices, session->link.socket.number, error);
-    client->has_lost_state |= r == 0 && client->session->link.resets_modules;
+    futures_on_session_end(client);
+    r = notifications_watch(&client->notifications, session->connection.socket.number, error);
+    client->has_lost_state |= r == 0 && client->session->connection.resets_modules;
     session_unref(r < 0 ? session : client->session);
     if (r == 0) {
         client->session = session;
-        client->patience_end_ns = 0;
-        heap_move(&client->heap, &session->link);
+        client->reattach_end_ns = 0;
+        heap_move(&client->heap, &session->connection);
     }
     pthread_mutex_unlock(&client->lock);
     return r;
@@ -102,31 +102,31 @@ static int fail_out_of_time(struct error *error)
 /* The time runs from the first miss, so that each later call tries once and fails quickly. */
 static int redial(ws_client *client, uint64_t limit_ns, struct error *error)
 {
-    if (!client->patience_end_ns)
-        client->patience_end_ns = deadline_after(client->patience_ms);
+    if (!client->reattach_end_ns)
+        client->reattach_end_ns = deadline_after(client->reattach_ms);
     const struct timespec pause = timespec_of(REDIAL_NS);
     int r;
     for (;; nanosleep(&pause, NULL)) {
-        const uint64_t deadline = MAX(client->patience_end_ns, now_ns() + LEAST_DIAL_NS);
+        const uint64_t deadline = MAX(client->reattach_end_ns, now_ns() + LEAST_DIAL_NS);
         r = replace_session(client, MIN(deadline, limit_ns), error);
         /* systemd accepts for a daemon that is still starting, which then seems not to answer. */
         if (!dial_found_nobody(r) && r != -ETIMEDOUT)
             return r;
         if (now_ns() >= limit_ns)
             return fail_out_of_time(error);
-        if (now_ns() >= client->patience_end_ns)
+        if (now_ns() >= client->reattach_end_ns)
             break;
     }
     if (!dial_found_nobody(r))
         return r;
     error_prefix(
-        error, "the daemon went away, and none has come in %" PRIu64 " ms: ", client->patience_ms);
+        error, "the daemon went away, and none has come in %" PRIu64 " ms: ", client->reattach_ms);
     return -ECONNRESET;
 }
 
 int reattach(ws_client *client, struct session *lost, uint64_t limit_ns, struct error *error)
 {
-    int r = link_await_end(&lost->link, limit_ns, error);
+    int r = connection_await_end(&lost->connection, limit_ns, error);
     if (r < 0)
         return r;
     if (!mutex_lock_until(&client->setup_lock, limit_ns))

@@ -14,17 +14,17 @@ void call_leave_session(struct call *call)
     if (call->slot)
         ring_return_slot(&call->session->ring, call->slot);
     call->slot = NULL;
-    link_forget(&call->session->link, &call->ticket);
+    connection_forget(&call->session->connection, &call->ticket);
     session_unref(call->session);
     call->session = NULL;
 }
 
-void call_give_up_slot(struct order *order)
+void call_give_up_slot(struct outgoing_job *outgoing)
 {
-    struct call *call = order->call;
+    struct call *call = outgoing->call;
     ring_return_slot(&call->session->ring, call->slot);
     call->slot = NULL;
-    order->ticket = &call->ticket;
+    outgoing->ticket = &call->ticket;
 }
 
 void call_release(ws_client *client, struct call *call)
@@ -32,7 +32,7 @@ void call_release(ws_client *client, struct call *call)
     while (call->held_count) {
         struct allocation *buffer = call->held[--call->held_count];
         buffer->overdue_holders -= call->is_overdue;
-        heap_let_go(&client->heap, buffer);
+        heap_release(&client->heap, buffer);
     }
     call_leave_session(call);
 }
@@ -61,8 +61,8 @@ bool call_has_ended(const struct call *call)
 int call_await(struct call *call, uint64_t deadline_ns, struct error *error)
 {
     return call->slot ? ring_await(&call->session->ring, call->slot, deadline_ns, error)
-                      : link_await(&call->session->link, ticket_is_answered, &call->ticket,
-                                   deadline_ns, error);
+                      : connection_await(&call->session->connection, ticket_is_answered,
+                                         &call->ticket, deadline_ns, error);
 }
 
 static int read_completion(const struct call *call, struct outcome *out, struct error *error)
@@ -96,7 +96,7 @@ uint64_t call_spin_ns(const struct call *call, uint64_t now)
     const uint64_t expected_ns = call_expected_ns(call, false);
     if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS ||
         session_workers(call->session) == 1 ||
-        board_is_crowded(call->session->ring.board, call->rank, now))
+        pool_status_is_crowded(call->session->ring.pool_status, call->rank, now))
         return 0;
-    return MIN(2 * SHORT_JOB_NS, call->session->ring.board->spin_ns);
+    return MIN(2 * SHORT_JOB_NS, call->session->ring.pool_status->spin_ns);
 }

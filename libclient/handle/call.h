@@ -25,7 +25,7 @@ struct call {
 };
 
 /* What is sent to start a call. It borrows from the user's job. */
-struct order {
+struct outgoing_job {
     struct call *call;
     struct ticket *ticket; /* NULL if it goes by the ring. */
     const void *args;
@@ -37,7 +37,7 @@ struct order {
 };
 
 /* Zeroed, it is a loop or a task. */
-struct purpose {
+struct call_options {
     bool is_foreach;
     /* For a batch: the name of its stream, and the serial of the session that has that. */
     uint64_t stream, stream_session;
@@ -56,21 +56,22 @@ int job_check_struct(const ws_job *job, struct error *error);
 /* The next seven need the client's lock. The first three may drop it, to wait for the daemon. */
 
 /* A call gets a slot if one is free and the job fits. */
-int call_prepare(ws_client *client, const ws_job *job, const struct purpose *purpose,
-                 struct call *call, struct order *order, struct error *error);
+int call_prepare(ws_client *client, const ws_job *job, const struct call_options *options,
+                 struct call *call, struct outgoing_job *outgoing, struct error *error);
 
 /*
  * Ties a call that has not started to the client's present session, and makes known there all that
  * it needs. If that session is lost meanwhile, the call has a ticket, and sending it will say so.
  */
-int call_bind(ws_client *client, struct order *order, bool wants_slot, struct error *error);
+int call_bind(ws_client *client, struct outgoing_job *outgoing, bool wants_slot,
+              struct error *error);
 
 /* Binds again the calls whose session is not the client's any more; or only those with tickets. */
-int calls_rebind(ws_client *client, struct order *orders, size_t count, bool only_tickets,
+int calls_rebind(ws_client *client, struct outgoing_job *outgoing, size_t count, bool only_tickets,
                  struct error *error);
 
 /* For a call whose offer was withdrawn: it is to go by the socket instead. */
-void call_give_up_slot(struct order *order);
+void call_give_up_slot(struct outgoing_job *outgoing);
 
 /* Once the job is over: lets go of all but its copies. */
 void call_release(ws_client *client, struct call *call);

@@ -17,10 +17,10 @@ static ws_future *future_at(struct list *link)
     return CONTAINER_OF(link, ws_future, link);
 }
 
-static void post_notice(struct ticket *ticket)
+static void post_notification(struct ticket *ticket)
 {
     ws_future *future = CONTAINER_OF(ticket, ws_future, call.ticket);
-    notices_post(&future->client->notices, &future->notice);
+    notifications_post(&future->client->notifications, &future->notification);
 }
 
 int future_new(ws_client *client, ws_future **out, struct error *error)
@@ -34,30 +34,30 @@ int future_new(ws_client *client, ws_future **out, struct error *error)
         return fail_memory(error);
     }
     future->client = client;
-    future->generation = heirs_generation();
-    list_init(&future->notice.link);
+    future->generation = atfork_generation();
+    list_init(&future->notification.link);
     list_append(&client->futures, &future->link);
     *out = future;
     return 0;
 }
 
-void future_want_notice(ws_future *future)
+void future_want_notification(ws_future *future)
 {
     future->notifies = true;
-    future->call.ticket.on_reply = post_notice;
+    future->call.ticket.on_reply = post_notification;
 }
 
-static void forget_shadow(ws_future *future)
+static void forget_proxy(ws_future *future)
 {
     if (future->call.session)
-        link_forget(&future->call.session->link, &future->shadow);
+        connection_forget(&future->call.session->connection, &future->proxy);
 }
 
 static bool is_over(const ws_future *future)
 {
     const struct call *call = &future->call;
     return future->settled && (!call->is_overdue || !call->session || call_has_ended(call) ||
-                               link_has_ended(&call->session->link));
+                               connection_has_ended(&call->session->connection));
 }
 
 void future_settle(ws_future *future, int status, const struct error *error)
@@ -68,11 +68,11 @@ void future_settle(ws_future *future, int status, const struct error *error)
         future->status = status;
         future->message = status ? strdup(error->text) : NULL;
         if (future->notifies)
-            notices_post(&client->notices, &future->notice);
+            notifications_post(&client->notifications, &future->notification);
     }
     if (future->waiters || !is_over(future))
         return;
-    forget_shadow(future);
+    forget_proxy(future);
     (future->status ? call_destroy : call_release)(client, &future->call);
 }
 
@@ -83,7 +83,7 @@ static void post_about(ws_future *future, Wsd__Request__BodyCase kind)
     Wsd__Request *request = REQUEST(CANCEL, cancel, &name);
     request->body_case = kind; /* The bodies are a union. */
     if (future->known_to == future->client->session->serial)
-        future->last_post = link_post(&future->client->session->link, request);
+        future->last_post = connection_post(&future->client->session->connection, request);
 }
 
 void future_give_up(ws_future *future, const struct error *error)
@@ -126,11 +126,11 @@ int futures_await_overdue(ws_client *client, const struct call *call, struct err
                         "the daemon does not answer");
         struct session *session = session_ref(client->session);
         pthread_mutex_unlock(&client->lock);
-        link_drain(&session->link, now + MILLISECOND);
+        connection_drain(&session->connection, now + MILLISECOND);
         pthread_mutex_lock(&client->lock);
         session_unref(session);
         release_overdue(&client->futures);
-        release_overdue(&client->orphans);
+        release_overdue(&client->freed_futures);
     }
     return 0;
 }
@@ -157,8 +157,8 @@ bool future_settle_if_ended(ws_future *future)
         return true;
     }
     /* In this order, since the job may end just before its daemon does. */
-    const struct link *link = &future->call.session->link;
-    const bool is_lost = link_has_ended(link);
+    const struct connection *link = &future->call.session->connection;
+    const bool is_lost = connection_has_ended(link);
     if (call_has_ended(&future->call))
         future_settle(future, keep_outcome(future, &error), &error);
     else if (is_lost)
@@ -198,17 +198,17 @@ int future_register(const struct registration *registration, ws_future *future, 
 }
 
 /* One that is not armed yet belongs to the thread that is submitting it, and may yet be moved. */
-void futures_notice_end(ws_client *client)
+void futures_on_session_end(ws_client *client)
 {
     list_for_each(node, &client->futures)
-        if (future_at(node)->notice.armed)
+        if (future_at(node)->notification.armed)
             future_settle_if_ended(future_at(node));
 }
 
-static void withdraw_notice(ws_future *future)
+static void withdraw_notification(ws_future *future)
 {
     if (future->notifies)
-        notices_withdraw(&future->client->notices, &future->notice);
+        notifications_withdraw(&future->client->notifications, &future->notification);
 }
 
 static void future_free(ws_future *future)
@@ -225,9 +225,9 @@ void future_destroy(ws_future *future)
     if (client && future->call.result_size > LARGE_RESULT_SIZE)
         post_about(future, WSD__REQUEST__BODY_FORGET);
     if (client) {
-        forget_shadow(future);
+        forget_proxy(future);
         call_destroy(client, &future->call);
-        withdraw_notice(future);
+        withdraw_notification(future);
         table_remove(&client->names, future->name);
     }
     list_unlink(&future->link);
@@ -239,22 +239,22 @@ static bool may_be_destroyed(ws_future *future)
     struct session *session = future->client->session;
     return future_settle_if_ended(future) && is_over(future) &&
            (!future->last_post || future->known_to != session->serial ||
-            link_has_answered(&session->link, future->last_post));
+            connection_has_answered(&session->connection, future->last_post));
 }
 
 /* In rotation, so that a long job at the front hides none behind it. */
 void futures_reap(ws_client *client, size_t most)
 {
     const ws_future *first_kept = NULL;
-    for (; most && !list_is_empty(&client->orphans); most--) {
-        ws_future *future = future_at(client->orphans.next);
+    for (; most && !list_is_empty(&client->freed_futures); most--) {
+        ws_future *future = future_at(client->freed_futures.next);
         if (future == first_kept)
             return;
         list_unlink(&future->link);
         if (may_be_destroyed(future)) {
             future_destroy(future);
         } else {
-            list_append(&client->orphans, &future->link);
+            list_append(&client->freed_futures, &future->link);
             first_kept = first_kept ? first_kept : future;
         }
     }
@@ -271,7 +271,7 @@ static void abandon(ws_future *future)
         future->settled = false;
         future_settle(future, -ECANCELED, &(struct error){ "the client disconnected first" });
     }
-    withdraw_notice(future);
+    withdraw_notification(future);
     list_unlink(&future->link);
     future->client = NULL;
 }
@@ -279,10 +279,10 @@ static void abandon(ws_future *future)
 void futures_abandon(ws_client *client)
 {
     if (!list_is_empty(&client->futures))
-        link_drain(&client->session->link, 0);
+        connection_drain(&client->session->connection, 0);
     list_for_each(node, &client->futures)
         abandon(future_at(node));
-    list_for_each(node, &client->orphans) {
+    list_for_each(node, &client->freed_futures) {
         abandon(future_at(node));
         future_destroy(future_at(node));
     }
@@ -297,7 +297,7 @@ int future_check(const ws_future *future, struct error *error)
 {
     if (!future)
         return fail(error, -EINVAL, "the future is NULL");
-    if (future->generation != heirs_generation())
+    if (future->generation != atfork_generation())
         return fail(error, -ECHILD, "the future is from before fork(), so its job is the parent's");
     return 0;
 }
@@ -313,18 +313,18 @@ void ws_future_free(ws_future *future)
         return;
     DISABLE_CANCELLATION;
     ws_client *client = future->client;
-    if (!client || future->generation != heirs_generation()) {
+    if (!client || future->generation != atfork_generation()) {
         future_free(future);
     } else {
         pthread_mutex_lock(&client->lock);
         list_unlink(&future->link);
-        withdraw_notice(future);
+        withdraw_notification(future);
         future->call.result = NULL;
         copies_end(client, &future->call.copies, false);
         if (may_be_destroyed(future))
             future_destroy(future);
         else
-            list_append(&client->orphans, &future->link);
+            list_append(&client->freed_futures, &future->link);
         pthread_mutex_unlock(&client->lock);
     }
 }

@@ -1,5 +1,5 @@
 /*
- * Jobs that nobody waits for yet. The library has no thread to notice their ends, so a future
+ * Jobs that nobody waits for yet. The library has no thread to notification their ends, so a future
  * settles, and lets go of its buffers, when a later call sees that its job is over.
  */
 #pragma once
@@ -16,9 +16,9 @@ struct ws_future {
     void *user_data;
     struct list link;
     bool notifies;
-    struct notice notice;
+    struct notification notification;
     /* For ws_wait_any() on a job in the ring: that of an empty job which comes after it. */
-    struct ticket shadow;
+    struct ticket proxy;
     unsigned waiters;
     /*
      * The last request that names it and that nobody waited for, or 0. Until that is answered, its
@@ -44,7 +44,7 @@ int future_check(const ws_future *future, struct error *error);
 /* These need the client's lock. */
 
 int future_new(ws_client *client, ws_future **out, struct error *error);
-void future_want_notice(ws_future *future); /* After call_prepare(). */
+void future_want_notification(ws_future *future); /* After call_prepare(). */
 void future_settle(ws_future *future, int status, const struct error *error);
 bool future_settle_if_ended(ws_future *future);
 
@@ -58,8 +58,8 @@ int futures_await_overdue(ws_client *client, const struct call *call, struct err
 int future_register(const struct registration *registration, ws_future *future,
                     struct error *error);
 
-/* For a session that has ended: settles the futures that are owed a notice. */
-void futures_notice_end(ws_client *client);
+/* For a session that has ended: settles the futures that are owed a notification. */
+void futures_on_session_end(ws_client *client);
 
 /* Frees a future whose job has ended or never started. */
 void future_destroy(ws_future *future);

@@ -23,15 +23,15 @@ ws_client *handle_new(void)
     pthread_mutex_init(&client->setup_lock, NULL);
     pthread_mutex_init(&client->registration_lock, NULL);
     pthread_mutex_init(&client->lock, NULL);
-    notices_init(&client->notices);
+    notifications_init(&client->notifications);
     list_init(&client->futures);
-    list_init(&client->orphans);
+    list_init(&client->freed_futures);
     return client;
 }
 
 void handle_free(ws_client *client)
 {
-    notices_deinit(&client->notices);
+    notifications_deinit(&client->notifications);
     table_clear(&client->callbacks, NULL);
     table_clear(&client->names, NULL);
     pthread_mutex_destroy(&client->setup_lock);
@@ -56,7 +56,7 @@ struct session *handle_hold_session(ws_client *client)
     return session;
 }
 
-void handle_let_go_of_session(ws_client *client, struct session *session)
+void handle_release_session(ws_client *client, struct session *session)
 {
     pthread_mutex_lock(&client->lock);
     session_unref(session);

@@ -27,11 +27,11 @@ struct ws_client {
     bool is_inline;    /* Then it has no daemon, and its session has ended from the start. */
     uint64_t features; /* To ask a daemon for. */
     char *socket_path; /* NULL: look for one. */
-    uint64_t patience_ms;
-    struct notices notices;
+    uint64_t reattach_ms;
+    struct notifications notifications;
 
     pthread_mutex_t setup_lock; /* For resolving and reattaching. Taken before `lock`. */
-    uint64_t patience_end_ns;   /* 0 unless it has found no daemon since it lost the last. */
+    uint64_t reattach_end_ns;   /* 0 unless it has found no daemon since it lost the last. */
     struct loader loader;       /* Its modules' code in this process. */
 
     pthread_mutex_t registration_lock; /* See registration.h. Taken before `lock`. */
@@ -47,7 +47,7 @@ struct ws_client {
     void *copies_out;          /* A tsearch() tree of those that are still to be copied back. */
     struct caller *callers[8]; /* By callback. See caller.h. */
     struct list futures;       /* Those that the user holds. */
-    struct list orphans;       /* Those that the user has freed, whose jobs were not seen to end. */
+    struct list freed_futures; /* Those that the user has freed, whose jobs were not seen to end. */
 };
 
 /* Where the calling thread's failures are described. */
@@ -60,7 +60,7 @@ int handle_check(const ws_client *client, struct error *error);
 
 /* For using the current session without the client's lock. */
 struct session *handle_hold_session(ws_client *client);
-void handle_let_go_of_session(ws_client *client, struct session *session);
+void handle_release_session(ws_client *client, struct session *session);
 
 /* Returns false if the deadline, which may be NO_DEADLINE, comes first. */
 bool mutex_lock_until(pthread_mutex_t *mutex, uint64_t deadline_ns);

@@ -4,10 +4,11 @@
 static int await_turn(const struct registration *registration, struct error *error)
 {
     int r = 0;
-    for (uint64_t deadline = registration->limit_ns; r == 0; deadline = now_ns() + LINK_LOOK_NS) {
+    for (uint64_t deadline = registration->limit_ns; r == 0;
+         deadline = now_ns() + CONNECTION_CHECK_NS) {
         if (mutex_lock_until(&registration->client->registration_lock, deadline))
             return 0;
-        r = link_check_answers(&registration->session->link, error);
+        r = connection_check_answers(&registration->session->connection, error);
     }
     return r;
 }
@@ -30,8 +31,8 @@ int registration_call(const struct registration *registration, Wsd__Request *req
 {
     ws_client *client = registration->client;
     pthread_mutex_unlock(&client->lock);
-    const int r = link_call(&registration->session->link, request, fd, expected, out,
-                            registration->limit_ns, error);
+    const int r = connection_call(&registration->session->connection, request, fd, expected, out,
+                                  registration->limit_ns, error);
     pthread_mutex_lock(&client->lock);
     return r == 0 && client->session != registration->session
                ? fail(error, -ESHUTDOWN, "the daemon went away")
@@ -57,6 +58,6 @@ int region_register(const struct registration *registration, struct region *regi
                                     WSD__REPLY__BODY_BUFFER, &reply, error);
     if (r == 0)
         region->id = reply->buffer->id;
-    region->is_refused = r < 0 && !link_was_lost(r);
+    region->is_refused = r < 0 && !connection_was_lost(r);
     return r;
 }

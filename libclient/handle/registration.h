@@ -10,7 +10,7 @@
 struct registration {
     ws_client *client;
     struct session *session;
-    uint64_t limit_ns; /* As for link_call(). */
+    uint64_t limit_ns; /* As for connection_call(). */
 };
 
 /* All of these need the client's lock, and may drop it. */
@@ -19,7 +19,7 @@ struct registration {
 int registration_begin(const struct registration *registration, struct error *error);
 void registration_end(const struct registration *registration);
 
-/* As link_call(). It gives -ESHUTDOWN if the session is no longer the client's. */
+/* As connection_call(). It gives -ESHUTDOWN if the session is no longer the client's. */
 int registration_call(const struct registration *registration, Wsd__Request *request, int fd,
                       Wsd__Reply__BodyCase expected, Wsd__Reply **out, struct error *error);
 

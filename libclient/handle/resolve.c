@@ -117,8 +117,8 @@ static int send_once(const struct known_module *module, struct session *session,
     const int r = describe_module(module, session, &load, &fd, error);
     load.name = load.installed ? module->name : text_printable(label, sizeof label, module->name);
     return r != 0 ? r
-                  : link_call(&session->link, REQUEST(LOAD_MODULE, load_module, &load), fd,
-                              WSD__REPLY__BODY_MODULE, out, limit_ns, error);
+                  : connection_call(&session->connection, REQUEST(LOAD_MODULE, load_module, &load),
+                                    fd, WSD__REPLY__BODY_MODULE, out, limit_ns, error);
 }
 
 static int send_module(const struct known_module *module, struct session *session,
@@ -180,14 +180,14 @@ static int load_in_daemon(ws_client *client, struct known_module *module, struct
     for (int deaths = 0, restarts = 0;;) {
         module->session = client->session->serial;
         int r = send_module(module, client->session, NO_DEADLINE, &module->description, error);
-        if (!link_was_lost(r) ||
+        if (!connection_was_lost(r) ||
             (r == -ESHUTDOWN ? ++restarts == MAX_RESTARTS : ++deaths == MAX_DEATHS))
             return r == -ESHUTDOWN ? -ECONNRESET : r;
 
         struct session *lost = handle_hold_session(client);
         pthread_mutex_unlock(&client->setup_lock);
         r = reattach(client, lost, NO_DEADLINE, error);
-        handle_let_go_of_session(client, lost);
+        handle_release_session(client, lost);
         pthread_mutex_lock(&client->setup_lock);
         if (r < 0)
             return r;
@@ -241,7 +241,7 @@ static int load(ws_client *client, struct known_module *module, struct error *er
     if (!description->same_code)
         bundle_freep(&module->bundle);
     else if (client->may_help && module->bundle &&
-             local_code_is_welcome(bundle_traits(module->bundle)))
+             local_code_may_run(bundle_traits(module->bundle)))
         local_code_load(&client->loader, module->bundle, &module->code, &ignored);
     return make_callbacks(module, description->n_callbacks, error);
 }

@@ -50,7 +50,7 @@ static bool is_ready_for(const struct caller *caller, const ws_job *job)
     if (!caller->is_held || !is_plain(job) || memcmp(&caller->job, job, sizeof *job) != 0)
         return false;
     for (size_t i = 0; i < job->range_count; i++) {
-        const ws_range *wanted = &job->ranges[i], *held = &caller->order.ranges[i];
+        const ws_range *wanted = &job->ranges[i], *held = &caller->outgoing.ranges[i];
         if (wanted->data != held->data || wanted->size != held->size || wanted->flags)
             return false;
     }
@@ -60,8 +60,8 @@ static bool is_ready_for(const struct caller *caller, const ws_job *job)
 static int prepare(struct caller *caller, const ws_job *job, struct error *error)
 {
     release(caller);
-    const int r = call_prepare(caller->client, job, &(struct purpose){ 0 }, &caller->call,
-                               &caller->order, error);
+    const int r = call_prepare(caller->client, job, &(struct call_options){ 0 }, &caller->call,
+                               &caller->outgoing, error);
     if (r < 0)
         return r;
     caller->is_held = true;
@@ -83,7 +83,7 @@ int caller_begin(ws_client *client, const ws_job *job, struct caller **out, stru
         free(caller);
         return r;
     }
-    caller->order.args = job->args;
+    caller->outgoing.args = job->args;
     caller->call.result = job->result;
     caller->offered = false;
     caller->front = (struct span_end){ 0 };
@@ -98,7 +98,7 @@ int caller_begin(ws_client *client, const ws_job *job, struct caller **out, stru
 void caller_give_up_slot(struct caller *caller)
 {
     end_counting(caller);
-    call_give_up_slot(&caller->order);
+    call_give_up_slot(&caller->outgoing);
 }
 
 /*

@@ -26,7 +26,7 @@ struct caller {
     struct streak streak;
     bool is_held; /* Whether the following are a checked job's, and hold what it needs. */
     ws_job job;
-    struct order order;
+    struct outgoing_job outgoing;
     struct call call;
     struct ring *ring;
     bool has_work;    /* Whether the following have been set up, for it to help. */
@@ -46,7 +46,7 @@ struct caller {
 
     /* Set when they are needed. */
     uint64_t now;
-    uint32_t spared;                  /* The seat that was left asleep for it, or NO_SEAT. */
+    uint32_t skipped;                 /* The seat that was left asleep for it, or NO_SEAT. */
     struct thread_state thread_state; /* The program's own. */
     alignas(16) uint8_t args[SLOT_ARGS_SIZE];
     alignas(16) uint8_t accumulator[SLOT_RESULT_SIZE];

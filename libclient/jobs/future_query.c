@@ -13,11 +13,13 @@ int future_call(ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase e
     pthread_mutex_unlock(&client->lock);
     if (!session)
         return fail(error, -ECONNRESET, "the job's daemon went away");
-    const uint64_t limit_ns = is_brief ? link_brief_limit(&session->link) : future->call.limit_ns;
-    const int r = link_call(&session->link, request, -1, expected, out, limit_ns, error);
+    const uint64_t limit_ns =
+        is_brief ? connection_brief_limit(&session->connection) : future->call.limit_ns;
+    const int r =
+        connection_call(&session->connection, request, -1, expected, out, limit_ns, error);
     pthread_mutex_lock(&client->lock);
     if (r == -ETIME)
-        future->last_post = link_ping(&session->link);
+        future->last_post = connection_ping(&session->connection);
     session_unref(session);
     pthread_mutex_unlock(&client->lock);
     return r == -ESHUTDOWN ? -ECONNRESET : r;
@@ -44,7 +46,7 @@ int future_has_ended(ws_future *future, struct error *error)
     return r;
 }
 
-int wait_out(ws_future *future, int timeout_ms)
+int future_wait_uninterrupted(ws_future *future, int timeout_ms)
 {
     int r;
     while ((r = ws_wait(future, timeout_ms)) == -EINTR)

@@ -18,4 +18,4 @@ int future_ask(ws_future *future, Wsd__Request__BodyCase request, Wsd__Reply__Bo
 int future_has_ended(ws_future *future, struct error *error);
 
 /* As ws_wait(), but a signal does not end it. */
-int wait_out(ws_future *future, int timeout_ms);
+int future_wait_uninterrupted(ws_future *future, int timeout_ms);

@@ -92,8 +92,8 @@ static int gather_inputs(const ws_job *job, ws_range *inputs, struct error *erro
     return 0;
 }
 
-int inline_run(const ws_job *job, const struct order *order, const struct iterator *iterator,
-               void **result, struct error *error)
+int inline_run(const ws_job *job, const struct outgoing_job *outgoing,
+               const struct iterator *iterator, void **result, struct error *error)
 {
     *result = NULL;
     CLEANUP(freep) ws_range *inputs = calloc(job->after_count + 1, sizeof *inputs);
@@ -105,13 +105,13 @@ int inline_run(const ws_job *job, const struct order *order, const struct iterat
         memcpy(args, job->args, job->args_size);
 
     struct work work;
-    work_init(&work, order->call->routine, &order->spec, args, order->ranges);
+    work_init(&work, outgoing->call->routine, &outgoing->spec, args, outgoing->ranges);
     work.view.inputs = inputs;
     work.view.input_count = job->after_count;
     CLEANUP(thread_state_restore)
     const struct thread_state state = thread_state_for_callbacks(work.routine->traits);
-    r = run_callbacks(&work, job, &order->spec, iterator, state, error);
-    struct segment *whole = r == 0 ? work_take_result(&work) : NULL;
+    r = run_callbacks(&work, job, &outgoing->spec, iterator, state, error);
+    struct accumulator *whole = r == 0 ? work_take_result(&work) : NULL;
     if (whole)
         *result = memmove(whole, whole->bytes, work.view.result_size);
     work_deinit(&work);
@@ -123,15 +123,15 @@ int inline_call(ws_client *client, const ws_job *job, const struct iterator *ite
 {
     DISABLE_CANCELLATION;
     struct call call;
-    struct order order;
+    struct outgoing_job outgoing;
     pthread_mutex_lock(&client->lock);
-    int r = call_prepare(client, job, &(struct purpose){ .is_foreach = iterator }, &call, &order,
-                         error);
+    int r = call_prepare(client, job, &(struct call_options){ .is_foreach = iterator }, &call,
+                         &outgoing, error);
     pthread_mutex_unlock(&client->lock);
     if (r < 0)
         return r;
     CLEANUP(freep) void *result = NULL;
-    r = inline_run(job, &order, iterator, &result, error);
+    r = inline_run(job, &outgoing, iterator, &result, error);
 
     pthread_mutex_lock(&client->lock);
     if (r == 0)

@@ -31,19 +31,19 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
 {
     struct ring *ring = caller->ring;
     const struct call *call = &caller->call;
-    caller->spared = ring_home_seat(ring);
+    caller->skipped = ring_home_seat(ring);
     caller->offered = true;
     const struct offer offer = {
-        .spec = &caller->order.spec,
-        .args = caller->order.args,
+        .spec = &caller->outgoing.spec,
+        .args = caller->outgoing.args,
         .expected_ns = call_expected_ns(call, true),
-        .caller_seat = keeps_cpu ? caller->spared : NO_SEAT,
-        .waiter_seat = keeps_cpu ? NO_SEAT : caller->spared,
+        .caller_seat = keeps_cpu ? caller->skipped : NO_SEAT,
+        .waiter_seat = keeps_cpu ? NO_SEAT : caller->skipped,
         .helping = helping ? caller->workers : 0,
         .units_taken = caller->front.taken,
     };
     ring_offer(ring, call->slot, &offer);
-    ring_notify(ring, call->rank, caller->spared);
+    ring_notify(ring, call->rank, caller->skipped);
 }
 
 /* Spins, then hands its CPU to the worker there and sleeps. Signals don't end the wait. */
@@ -52,7 +52,7 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
     struct slot *slot = caller->call.slot;
     if (slot && !slot_spin(slot, spin_ns)) {
         atomic_store_explicit(&slot->caller_seat, NO_SEAT, memory_order_relaxed);
-        ring_wake(caller->ring, caller->call.rank, caller->spared);
+        ring_wake(caller->ring, caller->call.rank, caller->skipped);
     }
     int r;
     while ((r = call_await(&caller->call, NO_DEADLINE, error)) == -EINTR)
@@ -67,12 +67,12 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
 /* The caller's chunks are a prefix of the loop, so one accumulator serves for them all. */
 static inline void begin_helping(struct caller *caller)
 {
-    const struct job_spec *spec = &caller->order.spec;
+    const struct job_spec *spec = &caller->outgoing.spec;
     caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
     if (spec->args_size)
-        caller->order.args = memcpy(caller->args, caller->order.args, spec->args_size);
+        caller->outgoing.args = memcpy(caller->args, caller->outgoing.args, spec->args_size);
     if (!caller->has_work || caller->span.fixed) { /* Which depends on the pool's size. */
-        work_init(&caller->work, caller->call.routine, spec, caller->args, caller->order.ranges);
+        work_init(&caller->work, caller->call.routine, spec, caller->args, caller->outgoing.ranges);
         serial_init(&caller->serial, &caller->work);
         caller->span = span_of(spec, caller->workers = session_workers(caller->call.session));
     }
@@ -110,7 +110,7 @@ static inline bool run_chunk(struct caller *caller, uint32_t units)
     return serial_goes_on(&caller->serial);
 }
 
-static void look_at_clock(struct caller *caller)
+static void read_clock(struct caller *caller)
 {
     caller->now = now_ns();
     atomic_store_explicit(&caller->counts->last_call_ns, caller->now, memory_order_relaxed);
@@ -119,19 +119,19 @@ static void look_at_clock(struct caller *caller)
 static void time_chunk(struct caller *caller, uint32_t units)
 {
     const uint64_t start = caller->now;
-    look_at_clock(caller);
+    read_clock(caller);
     caller->pace = pace_of(units, caller->now - start);
     caller->cpu_ns += caller->now - start;
 }
 
 static bool is_crowded(const struct caller *caller)
 {
-    return board_is_crowded(caller->ring->board, caller->call.rank, caller->now);
+    return pool_status_is_crowded(caller->ring->pool_status, caller->call.rank, caller->now);
 }
 
 static uint64_t crowded_cheap_ns(const struct caller *caller)
 {
-    return board_is_outranked(caller->ring->board, caller->call.rank, caller->now)
+    return pool_status_is_outranked(caller->ring->pool_status, caller->call.rank, caller->now)
                ? OUTRANKED_CHEAP_NS
                : CROWDED_CHEAP_NS;
 }
@@ -142,7 +142,7 @@ static bool should_step_aside(const struct caller *caller)
     if (caller->cpu_ns <= 2 * OUTRANKED_CHEAP_NS)
         return false;
     if (!session_has_open_ring(caller->call.session))
-        return board_is_orphaned(caller->ring->board) &&
+        return pool_status_is_orphaned(caller->ring->pool_status) &&
                !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
     return is_crowded(caller) &&
            pace_exceeds(caller->pace, caller->front.left, crowded_cheap_ns(caller));
@@ -170,13 +170,13 @@ static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
     const struct streak last = caller->streak;
     const bool follows = last.callback == caller->call.callback, is_timed = !follows || !last.holds;
     if (is_timed)
-        look_at_clock(caller);
+        read_clock(caller);
     const uint32_t units = take_alone(caller, MAX(caller->front.left / TRIAL_PARTS, 1));
     const bool goes_on = run_chunk(caller, units);
     if (is_timed)
         time_chunk(caller, units);
     else
-        look_at_clock(caller);
+        read_clock(caller);
 
     const bool is_close = follows && caller->now - last.look_ns < 2 * CHEAP_NS;
     caller->streak = (struct streak){ caller->call.callback, caller->now, is_close };
@@ -200,7 +200,7 @@ static int await_pools_part(struct caller *caller, bool failed, struct error *er
         return await(caller, 0, error);
     if (caller->offered && !slot_withdraw(call->slot)) {
         /* The pool is in its last chunk, which was sized to end with the caller's. */
-        const uint64_t spin_ns = caller->ring->board->spin_ns;
+        const uint64_t spin_ns = caller->ring->pool_status->spin_ns;
         return await(caller, is_crowded(caller) ? MIN(spin_ns, CROWDED_SPIN_NS) : spin_ns, error);
     }
     if (!failed)
@@ -219,7 +219,7 @@ static int end_helping(struct caller *caller, struct error *error)
     if (r == 0 && caller->call.result_size && caller->result)
         work->routine->entry.combine(&work->view, caller->accumulator, caller->result);
     caller->result = caller->accumulator;
-    if (work->locker_count) { /* All else is as it was set up. */
+    if (work->slot_count) { /* All else is as it was set up. */
         work_deinit(work);
         caller->has_work = false;
     }
@@ -230,7 +230,7 @@ static int end_helping(struct caller *caller, struct error *error)
 /* A deterministic tree has no place for a prefix whose length depends on timing. */
 static bool may_help(const struct caller *caller)
 {
-    const struct job_spec *spec = &caller->order.spec;
+    const struct job_spec *spec = &caller->outgoing.spec;
     const struct routine *routine = caller->call.routine;
     return caller->call.may_help && !routine->entry.nested && !spec->max_workers &&
            !(spec->flags & (JOB_OFFLOAD | (routine->reduces ? JOB_DETERMINISTIC : 0))) &&
@@ -242,18 +242,19 @@ static bool help(struct caller *caller)
 {
     const uint64_t most_ns = call_expected_ns(&caller->call, true);
     if (most_ns && most_ns < CHEAP_NS && caller->call.indices &&
-        !(caller->order.spec.flags & (JOB_FIXED_SPLIT | JOB_DETERMINISTIC))) {
+        !(caller->outgoing.spec.flags & (JOB_FIXED_SPLIT | JOB_DETERMINISTIC))) {
         begin_helping(caller);
         run_cheap_chunks(caller, most_ns);
         return true;
     }
 
-    const struct board *board = caller->ring->board;
+    const struct pool_status *pool_status = caller->ring->pool_status;
     const uint64_t last_ns =
         atomic_load_explicit(&caller->counts->last_call_ns, memory_order_relaxed);
-    look_at_clock(caller);
+    read_clock(caller);
     const bool crowded = is_crowded(caller);
-    const bool cold = caller->now - last_ns > board->spin_ns && board_is_asleep(board);
+    const bool cold =
+        caller->now - last_ns > pool_status->spin_ns && pool_status_is_asleep(pool_status);
     const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : cold ? COLD_CHEAP_NS : CHEAP_NS;
     /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
     const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
@@ -269,7 +270,7 @@ static bool help(struct caller *caller)
 static int run_in_ring(struct caller *caller, struct error *error)
 {
     if (!may_help(caller))
-        look_at_clock(caller);
+        read_clock(caller);
     else if (help(caller))
         return end_helping(caller, error);
     const uint64_t spin_ns = call_spin_ns(&caller->call, caller->now);
@@ -288,7 +289,7 @@ static int run_over_socket(struct caller *caller, struct error *error)
         pthread_mutex_unlock(&caller->client->lock);
     }
     size_t started;
-    const int r = batch_start(caller->client, &caller->order, 1, true, &started, error);
+    const int r = socket_submit(caller->client, &caller->outgoing, 1, true, &started, error);
     return r < 0 ? r : await(caller, 0, error);
 }
 

@@ -38,16 +38,16 @@ int job_check_struct(const ws_job *job, struct error *error)
     return 0;
 }
 
-static int check_purpose(const ws_job *job, const struct routine *routine,
-                         const struct purpose *purpose, struct error *error)
+static int check_kind(const ws_job *job, const struct routine *routine,
+                      const struct call_options *options, struct error *error)
 {
     const char *name = routine->entry.name;
-    if (purpose->is_foreach && routine->kind != KIND_EACH)
+    if (options->is_foreach && routine->kind != KIND_EACH)
         return fail(error, -EINVAL, "ws_parallel_foreach() needs an .each callback, unlike '%s'",
                     name);
-    if (!purpose->is_foreach && routine->kind == KIND_EACH)
+    if (!options->is_foreach && routine->kind == KIND_EACH)
         return fail(error, -EINVAL, "'%s' is an .each callback, for ws_parallel_foreach()", name);
-    if (!purpose->is_foreach && job->sink)
+    if (!options->is_foreach && job->sink)
         return fail(error, -EINVAL, "only a foreach can have a sink");
     return 0;
 }
@@ -82,21 +82,21 @@ static int check_copies(const ws_job *job, const struct routine *routine, struct
     return 0;
 }
 
-static int hold_range(ws_client *client, struct order *order, size_t index, const ws_range *range,
-                      struct error *error)
+static int hold_range(ws_client *client, struct outgoing_job *outgoing, size_t index,
+                      const ws_range *range, struct error *error)
 {
-    struct call *call = order->call;
-    struct range_ref *ref = &order->spec.ranges[index];
+    struct call *call = outgoing->call;
+    struct range_ref *ref = &outgoing->spec.ranges[index];
     *ref = (struct range_ref){ .size = range->size };
-    order->ranges[index] = (ws_range){ 0 };
+    outgoing->ranges[index] = (ws_range){ 0 };
     if (range->flags & ~(WS_COPY_IN | WS_COPY_OUT))
         return fail(error, -EINVAL, "range %zu has unknown flags: %#x", index, range->flags);
     if (range->size == 0)
-        return job_spec_check_range(&order->spec, call->routine, index, 0, 0, false, error);
+        return job_spec_check_range(&outgoing->spec, call->routine, index, 0, 0, false, error);
 
     void *data = range->data;
     struct allocation *buffer = NULL;
-    const int r = range->flags ? copy_begin(client, order, index, range, &buffer, error) : 0;
+    const int r = range->flags ? copy_begin(client, outgoing, index, range, &buffer, error) : 0;
     if (r < 0)
         return r;
     if (buffer)
@@ -107,42 +107,42 @@ static int hold_range(ws_client *client, struct order *order, size_t index, cons
                     "client's ws_alloc() or ws_map_file(); ordinary memory needs a WS_COPY flag",
                     index, data);
     call->held[call->held_count++] = buffer;
-    order->ranges[index] = (ws_range){ data, range->size, 0 };
+    outgoing->ranges[index] = (ws_range){ data, range->size, 0 };
     if (buffer->region->is_parents)
         return fail(error, -EINVAL,
                     "range %zu is in a buffer from before fork(); a child has only those allocated "
                     "with WS_INHERIT",
                     index);
     ref->offset = (uint64_t)((char *)data - buffer->region->data);
-    return job_spec_check_range(&order->spec, call->routine, index, buffer->offset, buffer->size,
+    return job_spec_check_range(&outgoing->spec, call->routine, index, buffer->offset, buffer->size,
                                 buffer->region->readonly, error);
 }
 
 /* Field by field: the arrays are most of the struct, and mostly unused. */
-static void fill_order(struct order *order, struct call *call, const ws_job *job,
-                       const struct purpose *purpose)
+static void fill_outgoing(struct outgoing_job *outgoing, struct call *call, const ws_job *job,
+                          const struct call_options *options)
 {
-    order->call = call;
-    order->args = job->args;
-    order->after = job->after;
-    order->after_count = job->after_count;
-    order->stream_session = purpose->stream_session;
-    struct job_spec *spec = &order->spec;
+    outgoing->call = call;
+    outgoing->args = job->args;
+    outgoing->after = job->after;
+    outgoing->after_count = job->after_count;
+    outgoing->stream_session = options->stream_session;
+    struct job_spec *spec = &outgoing->spec;
     spec->callback = 0;
     spec->begin = job->begin;
     spec->end = job->end;
     spec->min_grain = job->min_grain;
-    spec->flags = (job->flags & ~(uint64_t)WS_NOTIFY) | purpose->flags;
+    spec->flags = (job->flags & ~(uint64_t)WS_NOTIFY) | options->flags;
     spec->args_size = job->args_size;
     spec->result_size = job->result_size;
     spec->max_workers = job->max_workers;
     spec->rank = rank_of(job->priority);
     spec->name = 0;
-    spec->stream = purpose->stream;
+    spec->stream = options->stream;
     spec->range_count = job->range_count;
 }
 
-/* Dependencies, time limits and notices are all the control thread's business. */
+/* Dependencies, time limits and notifications are all the control thread's business. */
 static bool fits_in_slot(const ws_job *job, const struct call *call)
 {
     return job->args_size <= SLOT_ARGS_SIZE && call->result_size <= SLOT_RESULT_SIZE &&
@@ -150,8 +150,8 @@ static bool fits_in_slot(const ws_job *job, const struct call *call)
            call->routine->kind != KIND_EACH;
 }
 
-int call_prepare(ws_client *client, const ws_job *job, const struct purpose *purpose,
-                 struct call *call, struct order *order, struct error *error)
+int call_prepare(ws_client *client, const ws_job *job, const struct call_options *options,
+                 struct call *call, struct outgoing_job *outgoing, struct error *error)
 {
     memset(call, 0, offsetof(struct call, held));
     int r = job_check_struct(job, error);
@@ -162,30 +162,30 @@ int call_prepare(ws_client *client, const ws_job *job, const struct purpose *pur
         return fail(error, -EINVAL,
                     "the job's callback, %#" PRIx64 ", is not from this client's ws_resolve()",
                     job->callback);
-    fill_order(order, call, job, purpose);
-    call->limit_ns = purpose->limit_ns ? purpose->limit_ns : job_limit_ns(job);
+    fill_outgoing(outgoing, call, job, options);
+    call->limit_ns = options->limit_ns ? options->limit_ns : job_limit_ns(job);
     call->routine =
-        call->callback ? &call->callback->routine : routine_without_callback(&order->spec);
+        call->callback ? &call->callback->routine : routine_without_callback(&outgoing->spec);
     call->result = job->result;
-    call->result_size = job_spec_result_size(&order->spec, call->routine);
+    call->result_size = job_spec_result_size(&outgoing->spec, call->routine);
     call->indices = call->routine->kind != KIND_LOOP ? 1
                     : job->end > job->begin          ? (uint64_t)job->end - (uint64_t)job->begin
                                                      : 0;
 
-    r = check_purpose(job, call->routine, purpose, error);
+    r = check_kind(job, call->routine, options, error);
     if (r == 0)
-        r = job_spec_check(&order->spec, call->routine, job->after_count, error);
+        r = job_spec_check(&outgoing->spec, call->routine, job->after_count, error);
     if (r == 0)
         r = check_after(client, job, error);
     if (r == 0)
         r = check_copies(job, call->routine, error);
     for (size_t i = 0; r == 0 && i < job->range_count; i++)
-        r = hold_range(client, order, i, &job->ranges[i], error);
+        r = hold_range(client, outgoing, i, &job->ranges[i], error);
     if (r == 0)
         r = futures_await_overdue(client, call, error);
     if (r == 0) {
-        call->rank = (enum rank)order->spec.rank;
-        r = call_bind(client, order, fits_in_slot(job, call), error);
+        call->rank = (enum rank)outgoing->spec.rank;
+        r = call_bind(client, outgoing, fits_in_slot(job, call), error);
     }
     if (r < 0)
         call_destroy(client, call);

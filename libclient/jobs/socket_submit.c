@@ -21,20 +21,20 @@ struct message {
 };
 
 /* What is left of the job's time; or 0 if it has no limit, or its stream keeps that. */
-static uint64_t timeout_ms_of(const struct order *order)
+static uint64_t timeout_ms_of(const struct outgoing_job *outgoing)
 {
-    if (!order->call || order->call->limit_ns == NO_DEADLINE || order->spec.stream)
+    if (!outgoing->call || outgoing->call->limit_ns == NO_DEADLINE || outgoing->spec.stream)
         return 0;
     const uint64_t now = now_ns();
-    return divide_up(MAX(order->call->limit_ns, now + 1) - now, MILLISECOND);
+    return divide_up(MAX(outgoing->call->limit_ns, now + 1) - now, MILLISECOND);
 }
 
-static void describe(struct message *out, const struct order *order, uint64_t *names)
+static void describe(struct message *out, const struct outgoing_job *outgoing, uint64_t *names)
 {
-    const struct job_spec *spec = &order->spec;
+    const struct job_spec *spec = &outgoing->spec;
     Wsd__Job *job = &out->job;
     wsd__job__init(job);
-    WIRE_SET(job, id, order->ticket->id);
+    WIRE_SET(job, id, outgoing->ticket->id);
     WIRE_SET(job, callback, spec->callback);
     WIRE_SET(job, begin, spec->begin);
     WIRE_SET(job, end, spec->end);
@@ -43,13 +43,13 @@ static void describe(struct message *out, const struct order *order, uint64_t *n
     WIRE_SET(job, result_size, spec->result_size);
     WIRE_SET(job, max_workers, spec->max_workers);
     WIRE_SET(job, priority, priority_of(spec->rank));
-    WIRE_SET(job, timeout_ms, timeout_ms_of(order));
+    WIRE_SET(job, timeout_ms, timeout_ms_of(outgoing));
     WIRE_SET(job, name, spec->name);
     WIRE_SET(job, stream, spec->stream);
-    for (job->after = names; job->n_after < order->after_count; job->n_after++)
-        names[job->n_after] = order->after[job->n_after]->name;
+    for (job->after = names; job->n_after < outgoing->after_count; job->n_after++)
+        names[job->n_after] = outgoing->after[job->n_after]->name;
     if (spec->args_size)
-        WIRE_SET(job, args, ((ProtobufCBinaryData){ spec->args_size, (uint8_t *)order->args }));
+        WIRE_SET(job, args, ((ProtobufCBinaryData){ spec->args_size, (uint8_t *)outgoing->args }));
     job->ranges = out->range_pointers;
     job->n_ranges = spec->range_count;
     for (size_t i = 0; i < job->n_ranges; i++) {
@@ -63,19 +63,19 @@ static void describe(struct message *out, const struct order *order, uint64_t *n
 
 /* Puts as many of the orders in `submit` as one frame holds, and returns how many it has passed. */
 static size_t fill_frame(Wsd__Submit *submit, struct message *messages, uint64_t *names,
-                         const struct order *orders, size_t count)
+                         const struct outgoing_job *outgoing, size_t count)
 {
     size_t size = JOB_WIRE_SIZE, i = 0;
     for (submit->n_jobs = 0; i < count && submit->n_jobs < WIRE_MAX_BATCH; i++) {
-        if (!orders[i].ticket)
+        if (!outgoing[i].ticket)
             continue;
-        const struct job_spec *spec = &orders[i].spec;
+        const struct job_spec *spec = &outgoing[i].spec;
         size += JOB_WIRE_SIZE + spec->args_size + spec->range_count * RANGE_WIRE_SIZE +
-                orders[i].after_count * NAME_WIRE_SIZE;
+                outgoing[i].after_count * NAME_WIRE_SIZE;
         if (size > WIRE_MAX_REQUEST_SIZE)
             break;
-        describe(&messages[submit->n_jobs], &orders[i], names);
-        names += orders[i].after_count;
+        describe(&messages[submit->n_jobs], &outgoing[i], names);
+        names += outgoing[i].after_count;
         submit->jobs[submit->n_jobs] = &messages[submit->n_jobs].job;
         submit->n_jobs++;
     }
@@ -83,8 +83,9 @@ static size_t fill_frame(Wsd__Submit *submit, struct message *messages, uint64_t
 }
 
 /* Given `post`, it does not wait for the daemon to accept them. */
-static int batch_send(struct link *link, const struct order *orders, size_t count, size_t *started,
-                      uint64_t limit_ns, uint64_t *post, struct error *error)
+static int send_jobs(struct connection *connection, const struct outgoing_job *outgoing,
+                     size_t count, size_t *started, uint64_t limit_ns, uint64_t *post,
+                     struct error *error)
 {
     *started = 0;
     const size_t room = MIN(count, WIRE_MAX_BATCH);
@@ -92,7 +93,7 @@ static int batch_send(struct link *link, const struct order *orders, size_t coun
     CLEANUP(freep) Wsd__Job **jobs = malloc(room * sizeof(Wsd__Job *));
     size_t name_count = 1;
     for (size_t i = 0; i < count && name_count < WIRE_MAX_REQUEST_SIZE / NAME_WIRE_SIZE; i++)
-        name_count += orders[i].after_count;
+        name_count += outgoing[i].after_count;
     CLEANUP(freep) uint64_t *names = malloc(name_count * sizeof *names);
     if (!messages || !jobs || !names)
         return fail_memory(error);
@@ -102,12 +103,13 @@ static int batch_send(struct link *link, const struct order *orders, size_t coun
     Wsd__Request *request = REQUEST(SUBMIT, submit, &submit);
     while (*started < count) {
         const size_t passed =
-            fill_frame(&submit, messages, names, orders + *started, count - *started);
+            fill_frame(&submit, messages, names, outgoing + *started, count - *started);
         int r = 0;
         if (submit.n_jobs && post)
-            *post = link_post(link, request);
+            *post = connection_post(connection, request);
         else if (submit.n_jobs)
-            r = link_call(link, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, limit_ns, error);
+            r = connection_call(connection, request, -1, WSD__REPLY__BODY__NOT_SET, NULL, limit_ns,
+                                error);
         if (r == 0 || r == -ETIME)
             *started += passed;
         if (r < 0)
@@ -116,22 +118,22 @@ static int batch_send(struct link *link, const struct order *orders, size_t coun
     return 0;
 }
 
-int batch_post(struct link *link, const struct order *orders, size_t count, uint64_t *post,
-               struct error *error)
+int socket_submit_post(struct connection *connection, const struct outgoing_job *outgoing,
+                       size_t count, uint64_t *post, struct error *error)
 {
-    return batch_send(link, orders, count, &(size_t){ 0 }, NO_DEADLINE, post, error);
+    return send_jobs(connection, outgoing, count, &(size_t){ 0 }, NO_DEADLINE, post, error);
 }
 
-static int take_tickets(struct session *session, const struct order *orders, size_t count,
+static int take_tickets(struct session *session, const struct outgoing_job *outgoing, size_t count,
                         uint64_t most, struct error *error)
 {
     for (size_t i = 0; i < count; i++) {
-        struct ticket *ticket = orders[i].ticket;
-        int r = ticket && !ticket->id ? link_expect(&session->link, ticket, most) : 0;
+        struct ticket *ticket = outgoing[i].ticket;
+        int r = ticket && !ticket->id ? connection_expect(&session->connection, ticket, most) : 0;
         if (r == -EAGAIN) {
-            link_drain(&session->link, 0);
-            r = link_expect(&session->link, ticket,
-                            link_has_ended(&session->link) ? UINT64_MAX : most);
+            connection_drain(&session->connection, 0);
+            r = connection_expect(&session->connection, ticket,
+                                  connection_has_ended(&session->connection) ? UINT64_MAX : most);
         }
         if (r == -EAGAIN)
             return fail(error, r,
@@ -144,59 +146,59 @@ static int take_tickets(struct session *session, const struct order *orders, siz
     return 0;
 }
 
-static int move_to_new_daemon(ws_client *client, struct order *orders, size_t count,
+static int move_to_new_daemon(ws_client *client, struct outgoing_job *outgoing, size_t count,
                               uint64_t limit_ns, struct error *error)
 {
-    if (orders->spec.stream)
+    if (outgoing->spec.stream)
         return fail(error, -ECONNRESET, "the daemon went away in the middle of the foreach");
-    int r = reattach(client, orders->call->session, limit_ns, error);
+    int r = reattach(client, outgoing->call->session, limit_ns, error);
     pthread_mutex_lock(&client->lock);
     if (r == 0)
-        r = calls_rebind(client, orders, count, true, error);
+        r = calls_rebind(client, outgoing, count, true, error);
     pthread_mutex_unlock(&client->lock);
     return r;
 }
 
 /* The call that starts them has a limit only if each of them has. */
-static uint64_t latest_limit(const struct order *orders, size_t count)
+static uint64_t latest_limit(const struct outgoing_job *outgoing, size_t count)
 {
     uint64_t limit_ns = 0;
     for (size_t i = 0; i < count; i++)
-        limit_ns = MAX(limit_ns, orders[i].call->limit_ns);
+        limit_ns = MAX(limit_ns, outgoing[i].call->limit_ns);
     return limit_ns;
 }
 
-int batch_start(ws_client *client, struct order *orders, size_t count, bool waits_for_room,
-                size_t *started, struct error *error)
+int socket_submit(ws_client *client, struct outgoing_job *outgoing, size_t count,
+                  bool waits_for_room, size_t *started, struct error *error)
 {
     *started = 0;
-    const uint64_t limit_ns = latest_limit(orders, count);
+    const uint64_t limit_ns = latest_limit(outgoing, count);
     for (size_t first = 0;;) {
-        while (first < count && !orders[first].ticket)
+        while (first < count && !outgoing[first].ticket)
             first++;
         if (first == count)
             return 0;
 
-        struct session *session = orders[first].call->session;
+        struct session *session = outgoing[first].call->session;
         /*
          * A killed daemon's socket takes requests for a moment, which then could not be repeated.
          */
-        if (session->ring.board && board_is_orphaned(session->ring.board))
-            link_drain(&session->link, NO_DEADLINE);
+        if (session->ring.pool_status && pool_status_is_orphaned(session->ring.pool_status))
+            connection_drain(&session->connection, NO_DEADLINE);
         size_t sent = 0;
-        int r = take_tickets(session, orders + first, count - first,
+        int r = take_tickets(session, outgoing + first, count - first,
                              waits_for_room ? UINT64_MAX : session->max_jobs, error);
         if (r == 0)
-            r = batch_send(&session->link, orders + first, count - first, &sent, limit_ns, NULL,
-                           error);
+            r = send_jobs(&session->connection, outgoing + first, count - first, &sent, limit_ns,
+                          NULL, error);
         if (sent)
             *started = first += sent;
 
         if (r == -EAGAIN && waits_for_room && now_ns() >= limit_ns)
             return fail(error, -ETIME, "the job's timeout_ms ran out while the queue was full");
         if (r == -EAGAIN && waits_for_room)
-            link_drain(&session->link, now_ns() + FULL_PAUSE_NS);
-        else if (r != -ESHUTDOWN || (r = move_to_new_daemon(client, orders + first, count - first,
+            connection_drain(&session->connection, now_ns() + FULL_PAUSE_NS);
+        else if (r != -ESHUTDOWN || (r = move_to_new_daemon(client, outgoing + first, count - first,
                                                             limit_ns, error)) < 0)
             return r;
     }

@@ -4,15 +4,16 @@
 #include "libclient/handle/call.h"
 
 /*
- * Sends orders that fit in one frame, whose tickets are registered. *post is as from link_post().
+ * Sends orders that fit in one frame, whose tickets are registered. *post is as from
+ * connection_post().
  */
-int batch_post(struct link *link, const struct order *orders, size_t count, uint64_t *post,
-               struct error *error);
+int socket_submit_post(struct connection *connection, const struct outgoing_job *outgoing,
+                       size_t count, uint64_t *post, struct error *error);
 
 /*
  * Starts the calls that have tickets, which were prepared together, in as many frames as it takes.
  * It takes those that the daemon hands back to its successor. On failure, those from *started on
- * were not started. With -ETIME, as from link_call(), those before may not have been either.
+ * were not started. With -ETIME, as from connection_call(), those before may not have been either.
  */
-int batch_start(ws_client *client, struct order *orders, size_t count, bool waits_for_room,
-                size_t *started, struct error *error);
+int socket_submit(ws_client *client, struct outgoing_job *outgoing, size_t count,
+                  bool waits_for_room, size_t *started, struct error *error);

@@ -58,12 +58,13 @@ static int keep_for_resuming(struct stream *stream, struct error *error)
 /* The result is delivered by stream_finish(), or a suspension would deliver a part of it. */
 static int submit_stream(struct stream *stream, ws_job job, uint64_t flags, struct error *error)
 {
-    const struct purpose purpose = { .is_foreach = true,
-                                     .flags = flags | (stream->may_suspend ? JOB_MAY_SUSPEND : 0),
-                                     .limit_ns = stream->limit_ns };
+    const struct call_options options = { .is_foreach = true,
+                                          .flags =
+                                              flags | (stream->may_suspend ? JOB_MAY_SUSPEND : 0),
+                                          .limit_ns = stream->limit_ns };
     job.result = NULL;
     ws_future *future;
-    const int r = submit_part(stream->client, &job, &purpose, &future, error);
+    const int r = submit_part(stream->client, &job, &options, &future, error);
     if (r < 0)
         return r;
     ws_future_free(stream->future);
@@ -94,21 +95,21 @@ void stream_deinit(struct stream *stream)
     pthread_mutex_lock(&stream->client->lock);
     for (size_t i = 0; i < COUNT_OF(stream->held); i++)
         if (stream->held[i])
-            heap_let_go(&stream->client->heap, stream->held[i]);
+            heap_release(&stream->client->heap, stream->held[i]);
     pthread_mutex_unlock(&stream->client->lock);
 }
 
-struct purpose stream_batch_purpose(const struct stream *stream)
+struct call_options stream_batch_options(const struct stream *stream)
 {
-    return (struct purpose){ .stream = stream->future->name,
-                             .stream_session = stream->session,
-                             .flags = stream->may_end_batches_early ? JOB_MAY_END_EARLY : 0,
-                             .limit_ns = stream->limit_ns };
+    return (struct call_options){ .stream = stream->future->name,
+                                  .stream_session = stream->session,
+                                  .flags = stream->may_end_batches_early ? JOB_MAY_END_EARLY : 0,
+                                  .limit_ns = stream->limit_ns };
 }
 
 bool stream_was_suspended(const struct stream *stream)
 {
-    return stream->may_suspend && wait_out(stream->future, -1) == 0;
+    return stream->may_suspend && future_wait_uninterrupted(stream->future, -1) == 0;
 }
 
 int stream_resume(struct stream *stream, int64_t next_index, struct error *error)
@@ -122,7 +123,7 @@ int stream_resume(struct stream *stream, int64_t next_index, struct error *error
 
 int stream_check(const struct stream *stream, struct error *error)
 {
-    const int r = wait_out(stream->future, 0);
+    const int r = future_wait_uninterrupted(stream->future, 0);
     /* No daemon keeps the time of one that is suspended. */
     if (r == 0 && now_ns() >= stream->limit_ns)
         return fail_out_of_time(error);
@@ -132,7 +133,8 @@ int stream_check(const struct stream *stream, struct error *error)
 static int end_stream(const struct stream *stream, Wsd__Request__BodyCase how, struct error *error)
 {
     const int r = future_ask(stream->future, how, WSD__REPLY__BODY__NOT_SET, NULL, false, error);
-    return r < 0 && r != -ECONNRESET && r != -ETIME ? r : wait_out(stream->future, -1);
+    return r < 0 && r != -ECONNRESET && r != -ETIME ? r
+                                                    : future_wait_uninterrupted(stream->future, -1);
 }
 
 int stream_finish(const struct stream *stream, struct error *error)

@@ -26,7 +26,7 @@ struct stream {
 int stream_open(struct stream *stream, ws_client *client, const ws_job *job, struct error *error);
 void stream_deinit(struct stream *stream);
 
-struct purpose stream_batch_purpose(const struct stream *stream);
+struct call_options stream_batch_options(const struct stream *stream);
 
 /* For a stream that has refused a batch, and so is ending. It waits for that. */
 bool stream_was_suspended(const struct stream *stream);

@@ -23,9 +23,9 @@ static inline int iterator_next(const struct iterator *iterator, ws_range *item,
                                 struct error *error)
 {
     *item = (ws_range){ 0 };
-    const uint32_t generation = heirs_generation();
+    const uint32_t generation = atfork_generation();
     const int r = iterator->next(iterator->state, item);
-    if (heirs_generation() != generation)
+    if (atfork_generation() != generation)
         return fail_forked(error);
     if (r < 0 || r > WS_FLUSH)
         return fail(error, r < 0 ? r : -EINVAL, "the iterator returned %d", r);
@@ -40,10 +40,10 @@ static inline int iterator_next(const struct iterator *iterator, ws_range *item,
 /* Gives the job's sink every record, and returns its first value that is not 0. */
 static inline int sink_records(const ws_job *job, struct records records, struct error *error)
 {
-    const uint32_t generation = heirs_generation();
+    const uint32_t generation = atfork_generation();
     for (ws_range piece; job->sink && records_read(&records, &piece);) {
         const int r = job->sink(job->sink_state, piece.data, piece.size);
-        if (heirs_generation() != generation)
+        if (atfork_generation() != generation)
             return fail_forked(error);
         if (r != 0)
             return fail(error, r, "the sink returned %d", r);

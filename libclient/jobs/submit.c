@@ -12,9 +12,9 @@ struct submission {
     ws_client *client;
     const ws_job *jobs;
     size_t count;
-    const struct purpose *purpose;
+    const struct call_options *options;
     bool waits_for_room;
-    struct order *orders;
+    struct outgoing_job *outgoing;
 };
 
 static const ws_job *job_at(const struct submission *submission, size_t index)
@@ -23,9 +23,9 @@ static const ws_job *job_at(const struct submission *submission, size_t index)
     return index ? (const void *)((const char *)jobs + index * jobs->struct_size) : jobs;
 }
 
-static ws_future *future_of(const struct order *order)
+static ws_future *future_of(const struct outgoing_job *outgoing)
 {
-    return CONTAINER_OF(order->call, ws_future, call);
+    return CONTAINER_OF(outgoing->call, ws_future, call);
 }
 
 /* These three need the client's lock, and two of them may drop it. */
@@ -34,27 +34,27 @@ static int prepare(const struct submission *submission, size_t index, struct err
 {
     ws_client *client = submission->client;
     const ws_job *job = job_at(submission, index);
-    struct order *order = &submission->orders[index];
+    struct outgoing_job *outgoing = &submission->outgoing[index];
     ws_future *future;
     int r = future_new(client, &future, error);
     if (r < 0)
         return r;
-    r = call_prepare(client, job, submission->purpose, &future->call, order, error);
+    r = call_prepare(client, job, submission->options, &future->call, outgoing, error);
     if (r == 0) {
-        order->spec.name = future->name;
+        outgoing->spec.name = future->name;
         future->user_data = job->user_data;
         if (job->flags & WS_NOTIFY)
-            future_want_notice(future);
+            future_want_notification(future);
     }
     if (r < 0)
         future_destroy(future);
     return r;
 }
 
-static void discard(const struct order *orders, size_t count)
+static void discard(const struct outgoing_job *outgoing, size_t count)
 {
     while (count--)
-        future_destroy(future_of(&orders[count]));
+        future_destroy(future_of(&outgoing[count]));
 }
 
 static int prepare_all(const struct submission *submission, struct error *error)
@@ -70,24 +70,24 @@ static int prepare_all(const struct submission *submission, struct error *error)
         if (r < 0) {
             if (submission->count > 1)
                 error_prefix(error, "job %zu: ", i);
-            discard(submission->orders, i);
+            discard(submission->outgoing, i);
             return r;
         }
     }
     /* Another thread may have found a new daemon meanwhile, and they must all go to the same. */
     const int r =
-        calls_rebind(submission->client, submission->orders, submission->count, false, error);
+        calls_rebind(submission->client, submission->outgoing, submission->count, false, error);
     if (r < 0)
-        discard(submission->orders, submission->count);
+        discard(submission->outgoing, submission->count);
     return r;
 }
 
 static void run_inline(const struct submission *submission)
 {
     for (size_t i = 0; i < submission->count; i++) {
-        ws_future *future = future_of(&submission->orders[i]);
+        ws_future *future = future_of(&submission->outgoing[i]);
         struct error error;
-        const int status = inline_run(job_at(submission, i), &submission->orders[i], NULL,
+        const int status = inline_run(job_at(submission, i), &submission->outgoing[i], NULL,
                                       &future->result, &error);
         pthread_mutex_lock(&submission->client->lock);
         future_settle(future, status, &error);
@@ -100,32 +100,32 @@ static int start_over_socket(const struct submission *submission, bool may_refus
                              struct error *error)
 {
     ws_client *client = submission->client;
-    struct order *orders = submission->orders;
+    struct outgoing_job *outgoing = submission->outgoing;
     size_t started;
-    const int r =
-        batch_start(client, orders, submission->count, submission->waits_for_room, &started, error);
+    const int r = socket_submit(client, outgoing, submission->count, submission->waits_for_room,
+                                &started, error);
     const bool refuses = r < 0 && may_refuse && !started;
     if (refuses) {
         pthread_mutex_lock(&client->lock);
-        discard(orders, submission->count);
+        discard(outgoing, submission->count);
         pthread_mutex_unlock(&client->lock);
         return r;
     }
     for (size_t i = 0; i < submission->count; i++) {
-        ws_future *future = future_of(&orders[i]);
-        if (orders[i].ticket && r < 0 && i >= started) {
+        ws_future *future = future_of(&outgoing[i]);
+        if (outgoing[i].ticket && r < 0 && i >= started) {
             pthread_mutex_lock(&client->lock);
             future_settle(future, r, error);
             pthread_mutex_unlock(&client->lock);
-        } else if (orders[i].ticket) {
+        } else if (outgoing[i].ticket) {
             future->known_to = future->call.session->serial;
         }
-        if (orders[i].ticket && r == -ETIME && i < started) {
+        if (outgoing[i].ticket && r == -ETIME && i < started) {
             pthread_mutex_lock(&client->lock);
             future_give_up(future, error);
             pthread_mutex_unlock(&client->lock);
         }
-        orders[i].ticket = NULL;
+        outgoing[i].ticket = NULL;
     }
     return 0;
 }
@@ -136,11 +136,11 @@ static bool take_back(const struct submission *submission)
     size_t taken = 0;
     pthread_mutex_lock(&submission->client->lock);
     for (size_t i = 0; i < submission->count; i++) {
-        struct order *order = &submission->orders[i];
-        if (!order->call->slot || !slot_withdraw(order->call->slot))
+        struct outgoing_job *outgoing = &submission->outgoing[i];
+        if (!outgoing->call->slot || !slot_withdraw(outgoing->call->slot))
             continue;
-        future_of(order)->known_to = 0;
-        call_give_up_slot(order);
+        future_of(outgoing)->known_to = 0;
+        call_give_up_slot(outgoing);
         taken++;
     }
     pthread_mutex_unlock(&submission->client->lock);
@@ -152,19 +152,19 @@ static int start_in_ring(const struct submission *submission, struct error *erro
     struct session *session = NULL;
     unsigned ranks = 0;
     for (size_t i = 0; i < submission->count; i++) {
-        const struct order *order = &submission->orders[i];
-        const struct call *call = order->call;
+        const struct outgoing_job *outgoing = &submission->outgoing[i];
+        const struct call *call = outgoing->call;
         if (!call->slot)
             continue;
         const struct offer offer = {
-            .spec = &order->spec,
-            .args = order->args,
+            .spec = &outgoing->spec,
+            .args = outgoing->args,
             .expected_ns = call_expected_ns(call, true),
             .caller_seat = NO_SEAT,
             .waiter_seat = NO_SEAT,
         };
         session = call->session;
-        future_of(order)->known_to = session->serial;
+        future_of(outgoing)->known_to = session->serial;
         ring_offer(&session->ring, call->slot, &offer);
         ranks |= 1U << call->rank;
     }
@@ -182,7 +182,7 @@ static void arm(ws_future *future)
     ws_client *client = future->client;
     pthread_mutex_lock(&client->lock);
     future_settle_if_ended(future); /* In case the end of its session has been noticed already. */
-    notices_arm(&client->notices, &future->notice);
+    notifications_arm(&client->notifications, &future->notification);
     pthread_mutex_unlock(&client->lock);
 }
 
@@ -190,8 +190,9 @@ static int submit(struct submission submission, ws_future **out, struct error *e
 {
     ws_client *client = submission.client;
     const size_t count = submission.count;
-    CLEANUP(freep) struct order *orders = submission.orders = malloc(count * sizeof *orders);
-    if (!orders)
+    CLEANUP(freep)
+    struct outgoing_job *outgoing = submission.outgoing = malloc(count * sizeof *outgoing);
+    if (!outgoing)
         return fail_memory(error);
 
     pthread_mutex_lock(&client->lock);
@@ -206,20 +207,20 @@ static int submit(struct submission submission, ws_future **out, struct error *e
 
     for (size_t i = 0; i < count; i++) {
         if (out)
-            out[i] = future_of(&orders[i]);
+            out[i] = future_of(&outgoing[i]);
         else
-            ws_future_free(future_of(&orders[i]));
+            ws_future_free(future_of(&outgoing[i]));
     }
     for (size_t i = 0; out && i < count; i++)
-        if (future_of(&orders[i])->notifies)
-            arm(future_of(&orders[i]));
+        if (future_of(&outgoing[i])->notifies)
+            arm(future_of(&outgoing[i]));
     return 0;
 }
 
-int submit_part(ws_client *client, const ws_job *job, const struct purpose *purpose,
+int submit_part(ws_client *client, const ws_job *job, const struct call_options *options,
                 ws_future **out, struct error *error)
 {
-    return submit((struct submission){ client, job, 1, purpose, true, NULL }, out, error);
+    return submit((struct submission){ client, job, 1, options, true, NULL }, out, error);
 }
 
 int submit_and_wait(ws_client *client, const ws_job *job, struct error *error)
@@ -231,9 +232,9 @@ int submit_and_wait(ws_client *client, const ws_job *job, struct error *error)
     own.struct_size = sizeof own;
     own.flags &= ~(uint64_t)WS_NOTIFY;
     ws_future *future;
-    if ((r = submit_part(client, &own, &(struct purpose){ 0 }, &future, error)) < 0)
+    if ((r = submit_part(client, &own, &(struct call_options){ 0 }, &future, error)) < 0)
         return r;
-    r = wait_out(future, -1);
+    r = future_wait_uninterrupted(future, -1);
     ws_future_free(future);
     return r;
 }
@@ -247,8 +248,9 @@ int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_futu
         r = fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", count,
                  JOB_MAX_PLACE);
     if (r == 0 && count)
-        r = submit((struct submission){ client, jobs, count, &(struct purpose){ 0 }, false, NULL },
-                   out, error);
+        r = submit(
+            (struct submission){ client, jobs, count, &(struct call_options){ 0 }, false, NULL },
+            out, error);
     /* Not sooner, since `out` may be where the job's `after` points. */
     for (size_t i = 0; r < 0 && out && i < count; i++)
         out[i] = NULL;

@@ -1,4 +1,5 @@
-/* The ways to learn that a job has ended: waiting for it, for any of several, or for a notice. */
+/* The ways to learn that a job has ended: waiting for it, for any of several, or for a
+ * notification. */
 #include "libclient/handle/cancellation.h"
 #include "libclient/handle/future.h"
 #include "libclient/jobs/socket_submit.h"
@@ -64,7 +65,7 @@ static void enforce_limit(ws_future *future)
     struct error error;
     if (!future->settled && future->call.limit_ns != NO_DEADLINE &&
         now_ns() >= future->call.limit_ns &&
-        link_check_answers(&future->call.session->link, &error) < 0)
+        connection_check_answers(&future->call.session->connection, &error) < 0)
         future_give_up(future, &error);
 }
 
@@ -113,7 +114,7 @@ static bool has_one_ended(const void *context)
     struct any *any = (struct any *)context;
     for (any->index = 0; any->index < any->count; any->index++) {
         const ws_future *future = any->futures[any->index];
-        if (future && (call_has_ended(&future->call) || ticket_is_answered(&future->shadow)))
+        if (future && (call_has_ended(&future->call) || ticket_is_answered(&future->proxy)))
             return true;
     }
     return false;
@@ -135,31 +136,32 @@ static bool has_one_settled(struct any *any)
  * No thread can sleep on many slots and the socket at once, so each end is sent by socket. If the
  * daemon refuses that, the ends are only seen between slices.
  */
-static int cast_shadows(struct link *link, const struct any *any, struct error *error)
+static int submit_proxies(struct connection *connection, const struct any *any, struct error *error)
 {
-    CLEANUP(freep) struct order *orders = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *orders);
+    CLEANUP(freep)
+    struct outgoing_job *outgoing = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *outgoing);
     size_t count = 0;
-    int r = orders ? 0 : fail_memory(error);
+    int r = outgoing ? 0 : fail_memory(error);
     for (size_t i = 0; r == 0 && i < any->count; i++) {
         ws_future *future = any->futures[i];
-        if (!future || !future->call.slot || future->shadow.id)
+        if (!future || !future->call.slot || future->proxy.id)
             continue;
-        if (link_expect(link, &future->shadow, UINT64_MAX) < 0)
+        if (connection_expect(connection, &future->proxy, UINT64_MAX) < 0)
             r = fail_memory(error);
         else
-            orders[count++] = (struct order){ .ticket = &future->shadow,
-                                              .after = &any->futures[i],
-                                              .after_count = 1,
-                                              .spec.rank = future->call.rank };
+            outgoing[count++] = (struct outgoing_job){ .ticket = &future->proxy,
+                                                       .after = &any->futures[i],
+                                                       .after_count = 1,
+                                                       .spec.rank = future->call.rank };
     }
     uint64_t post = 0;
     if (r == 0 && count)
-        r = batch_post(link, orders, count, &post, error);
+        r = socket_submit_post(connection, outgoing, count, &post, error);
     for (size_t i = 0; i < count; i++) {
         if (r < 0)
-            link_forget(link, orders[i].ticket);
+            connection_forget(connection, outgoing[i].ticket);
         else
-            (*orders[i].after)->last_post = post;
+            (*outgoing[i].after)->last_post = post;
     }
     return r;
 }
@@ -173,16 +175,17 @@ static void add_waiters(const struct any *any, int step)
 
 static int await_any(ws_client *client, struct any *any, uint64_t deadline, struct error *error)
 {
-    struct link *link = &client->session->link; /* Those of earlier sessions have all settled. */
-    int r = cast_shadows(link, any, error);
+    struct connection *connection =
+        &client->session->connection; /* Those of earlier sessions have all settled. */
+    int r = submit_proxies(connection, any, error);
     if (r == 0) {
         add_waiters(any, 1);
         pthread_mutex_unlock(&client->lock);
-        r = link_await(link, has_one_ended, any, deadline, error);
+        r = connection_await(connection, has_one_ended, any, deadline, error);
         pthread_mutex_lock(&client->lock);
         add_waiters(any, -1);
     }
-    if (r < 0 && !link_was_lost(r))
+    if (r < 0 && !connection_was_lost(r))
         return r;
 
     /* A shadow can be a moment ahead of its slot. And with the daemon gone, every job has ended. */
@@ -230,18 +233,18 @@ int ws_completion_fd(ws_client *client)
     DISABLE_CANCELLATION;
     struct error *error = thread_error();
     const int r = handle_check(client, error);
-    return r < 0 ? r : notices_fd(&client->notices, error);
+    return r < 0 ? r : notifications_fd(&client->notifications, error);
 }
 
 /* A socket that has ended would stay readable. The next job that is submitted brings another. */
 static void read_completions(ws_client *client)
 {
     struct session *session = handle_hold_session(client);
-    link_drain(&session->link, 0);
+    connection_drain(&session->connection, 0);
     pthread_mutex_lock(&client->lock);
-    if (session == client->session && link_has_ended(&session->link)) {
-        futures_notice_end(client);
-        notices_watch(&client->notices, -1, NULL);
+    if (session == client->session && connection_has_ended(&session->connection)) {
+        futures_on_session_end(client);
+        notifications_watch(&client->notifications, -1, NULL);
     }
     session_unref(session);
     pthread_mutex_unlock(&client->lock);
@@ -256,11 +259,11 @@ int ws_next_completed(ws_client *client, ws_future **out)
         return r;
     if (!out)
         return fail(error, -EINVAL, "`out` is NULL");
-    struct notice *notice = notices_take(&client->notices);
-    if (!notice) {
+    struct notification *notification = notifications_take(&client->notifications);
+    if (!notification) {
         read_completions(client);
-        notice = notices_take(&client->notices);
+        notification = notifications_take(&client->notifications);
     }
-    *out = notice ? CONTAINER_OF(notice, ws_future, notice) : NULL;
-    return notice != NULL;
+    *out = notification ? CONTAINER_OF(notification, ws_future, notification) : NULL;
+    return notification != NULL;
 }

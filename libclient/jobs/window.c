@@ -12,7 +12,7 @@
 #define BATCHES_PER_WORKER 4
 
 /* One place in the window. Its buffers are reused, and grow when they prove too small. */
-struct parcel {
+struct window_batch {
     struct records items;
     ws_range output;
     /* The items that are still to be run: their first index, their number, and where they start. */
@@ -28,9 +28,9 @@ struct parcel {
     uint8_t *spill; /* Once it has been fetched. */
 };
 
-static struct parcel *parcel_at(const struct window *window, uint64_t number)
+static struct window_batch *batch_at(const struct window *window, uint64_t number)
 {
-    return &window->parcels[number % window->size];
+    return &window->batches[number % window->size];
 }
 
 /*
@@ -50,21 +50,21 @@ static int grow(ws_client *client, void **buffer, size_t *size, size_t needed, s
     return r;
 }
 
-static int fetch_spill(struct parcel *parcel, struct error *error)
+static int fetch_spill(struct window_batch *batch, struct error *error)
 {
-    const size_t size = parcel->result.spilled;
-    if (!size || parcel->spill)
+    const size_t size = batch->result.spilled;
+    if (!size || batch->spill)
         return 0;
     CLEANUP(freep) uint8_t *bytes = malloc(size);
     if (!bytes)
         return fail_memory(error);
     Wsd__ReadSpill read = WSD__READ_SPILL__INIT;
-    WIRE_SET(&read, name, parcel->future->name);
+    WIRE_SET(&read, name, batch->future->name);
     Wsd__Request *request = REQUEST(READ_SPILL, read_spill, &read);
     for (read.has_offset = true; read.offset < size;) {
         CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
         const int r =
-            future_call(parcel->future, request, WSD__REPLY__BODY_SPILL, &reply, false, error);
+            future_call(batch->future, request, WSD__REPLY__BODY_SPILL, &reply, false, error);
         if (r < 0)
             return r;
         const ProtobufCBinaryData piece = reply->spill->data;
@@ -73,7 +73,7 @@ static int fetch_spill(struct parcel *parcel, struct error *error)
         memcpy(bytes + read.offset, piece.data, piece.len);
         read.offset += piece.len;
     }
-    parcel->spill = bytes;
+    batch->spill = bytes;
     bytes = NULL;
     return 0;
 }
@@ -83,126 +83,128 @@ static int fetch_all_spills(const struct window *window, struct error *error)
 {
     int r = 0;
     for (uint64_t number = window->retired; r == 0 && number < window->sent; number++) {
-        struct parcel *parcel = parcel_at(window, number);
-        if (parcel->future && wait_out(parcel->future, -1) == 0)
-            r = fetch_spill(parcel, error);
+        struct window_batch *batch = batch_at(window, number);
+        if (batch->future && future_wait_uninterrupted(batch->future, -1) == 0)
+            r = fetch_spill(batch, error);
     }
     return r;
 }
 
-static void forget_batch(struct parcel *parcel)
+static void forget_batch(struct window_batch *batch)
 {
-    ws_future_free(parcel->future);
-    free(parcel->spill);
-    parcel->future = NULL;
-    parcel->spill = NULL;
+    ws_future_free(batch->future);
+    free(batch->spill);
+    batch->future = NULL;
+    batch->spill = NULL;
 }
 
-static int submit_batch(const struct window *window, struct parcel *parcel, struct error *error)
+static int submit_batch(const struct window *window, struct window_batch *batch,
+                        struct error *error)
 {
     const struct stream *stream = window->stream;
     const ws_range ranges[] = {
-        WS_RANGE(parcel->items.data + parcel->offset, parcel->items.used - parcel->offset),
-        parcel->output,
+        WS_RANGE(batch->items.data + batch->offset, batch->items.used - batch->offset),
+        batch->output,
     };
-    const struct purpose purpose = stream_batch_purpose(stream);
+    const struct call_options options = stream_batch_options(stream);
     /* Under a limit, it is the window that keeps to it, and a batch must not add to that. */
-    const ws_job batch =
-        WS_JOB(.begin = parcel->first, .end = parcel->first + (int64_t)parcel->count,
-               .ranges = ranges, .range_count = 2, .result = &parcel->result,
-               .result_size = (purpose.flags & JOB_MAY_END_EARLY ? 3 : 2) * sizeof(uint64_t),
+    const ws_job job =
+        WS_JOB(.begin = batch->first, .end = batch->first + (int64_t)batch->count, .ranges = ranges,
+               .range_count = 2, .result = &batch->result,
+               .result_size = (options.flags & JOB_MAY_END_EARLY ? 3 : 2) * sizeof(uint64_t),
                .priority = stream->job.priority, .max_workers = stream->job.max_workers != 0);
-    forget_batch(parcel);
-    parcel->result.items_left = 0;
-    return submit_part(stream->client, &batch, &purpose, &parcel->future, error);
+    forget_batch(batch);
+    batch->result.items_left = 0;
+    return submit_part(stream->client, &job, &options, &batch->future, error);
 }
 
 /* A suspended stream has run all items before this one. Earlier batches may have been refused. */
-static int64_t first_not_run(const struct window *window, const struct parcel *refused)
+static int64_t first_not_run(const struct window *window, const struct window_batch *refused)
 {
     for (uint64_t number = window->retired; number < window->sent; number++) {
-        const struct parcel *parcel = parcel_at(window, number);
-        if (!parcel->future || wait_out(parcel->future, -1) != 0)
-            return parcel->first;
+        const struct window_batch *batch = batch_at(window, number);
+        if (!batch->future || future_wait_uninterrupted(batch->future, -1) != 0)
+            return batch->first;
     }
     return refused->first;
 }
 
-static int start_batch(struct window *window, struct parcel *parcel, struct error *error)
+static int start_batch(struct window *window, struct window_batch *batch, struct error *error)
 {
-    int r = submit_batch(window, parcel, error);
+    int r = submit_batch(window, batch, error);
     if (r == -EDQUOT && (r = fetch_all_spills(window, error)) == 0)
-        r = submit_batch(window, parcel, error);
+        r = submit_batch(window, batch, error);
     while ((r == -ECANCELED || r == -ECONNRESET) && stream_was_suspended(window->stream)) {
-        if ((r = stream_resume(window->stream, first_not_run(window, parcel), error)) < 0)
+        if ((r = stream_resume(window->stream, first_not_run(window, batch), error)) < 0)
             return r;
-        r = submit_batch(window, parcel, error);
+        r = submit_batch(window, batch, error);
     }
     window->batch_failed = r < 0;
     return r;
 }
 
 /* A batch that went by the ring learns only now that the daemon has refused it. */
-static int await_batch(struct window *window, struct parcel *parcel, struct error *error)
+static int await_batch(struct window *window, struct window_batch *batch, struct error *error)
 {
-    int r = wait_out(parcel->future, -1);
+    int r = future_wait_uninterrupted(batch->future, -1);
     if (r == -EDQUOT && (r = fetch_all_spills(window, error)) == 0 &&
-        (r = start_batch(window, parcel, error)) == 0)
-        r = wait_out(parcel->future, -1);
+        (r = start_batch(window, batch, error)) == 0)
+        r = future_wait_uninterrupted(batch->future, -1);
     window->batch_failed = r != 0;
     return r;
 }
 
-static int deliver(const struct window *window, struct parcel *parcel, struct error *error)
+static int deliver(const struct window *window, struct window_batch *batch, struct error *error)
 {
     const ws_job *job = &window->stream->job;
-    const size_t used = MIN(parcel->result.in_range, parcel->output.size);
-    const size_t spilled = job->sink ? parcel->result.spilled : 0;
-    int r = spilled ? fetch_spill(parcel, error) : 0;
+    const size_t used = MIN(batch->result.in_range, batch->output.size);
+    const size_t spilled = job->sink ? batch->result.spilled : 0;
+    int r = spilled ? fetch_spill(batch, error) : 0;
     if (r == 0)
-        r = sink_records(job, (struct records){ parcel->output.data, used, 0 }, error);
+        r = sink_records(job, (struct records){ batch->output.data, used, 0 }, error);
     if (r != 0 || !spilled)
         return r;
-    r = sink_records(job, (struct records){ parcel->spill, spilled, 0 }, error);
+    r = sink_records(job, (struct records){ batch->spill, spilled, 0 }, error);
     return r ? r
-             : grow(window->stream->client, &parcel->output.data, &parcel->output.size,
+             : grow(window->stream->client, &batch->output.data, &batch->output.size,
                     2 * (used + spilled), error);
 }
 
 /* Never more than a worker's share of the input so far, so that a short one is spread too. */
-static void resize_batches(struct window *window, const struct parcel *parcel, uint64_t items_run)
+static void resize_batches(struct window *window, const struct window_batch *batch,
+                           uint64_t items_run)
 {
     const uint64_t most = window->stream->job.max_prefetch;
-    uint64_t size = items_run * BATCH_TARGET_NS / MAX(parcel->future->cpu_ns, 1);
+    uint64_t size = items_run * BATCH_TARGET_NS / MAX(batch->future->cpu_ns, 1);
     size = MIN(size, (uint64_t)window->next_index / window->workers);
     window->batch_size = MAX(most ? MIN(size, most) : size, 1);
 }
 
-static void skip_items(struct parcel *parcel, uint64_t count)
+static void skip_items(struct window_batch *batch, uint64_t count)
 {
-    struct records items = { parcel->items.data, parcel->items.used, parcel->offset };
+    struct records items = { batch->items.data, batch->items.used, batch->offset };
     for (uint64_t i = 0; i < count; i++)
         records_read(&items, &(ws_range){ 0 });
-    parcel->offset = items.used;
-    parcel->first += (int64_t)count;
-    parcel->count -= count;
+    batch->offset = items.used;
+    batch->first += (int64_t)count;
+    batch->count -= count;
 }
 
 /* Waits until all of the parcel's items have run, and delivers their output. */
-static int finish_parcel(struct window *window, struct parcel *parcel, struct error *error)
+static int finish_batch(struct window *window, struct window_batch *batch, struct error *error)
 {
     for (;;) {
-        int r = await_batch(window, parcel, error);
-        if (r != 0 || (r = deliver(window, parcel, error)) != 0)
+        int r = await_batch(window, batch, error);
+        if (r != 0 || (r = deliver(window, batch, error)) != 0)
             return r;
-        if (parcel->result.items_left >= parcel->count)
+        if (batch->result.items_left >= batch->count)
             return fail(error, -EPROTO, "the daemon has run none of a batch's items");
-        const uint64_t items_run = parcel->count - parcel->result.items_left;
-        resize_batches(window, parcel, items_run);
-        if (items_run == parcel->count)
+        const uint64_t items_run = batch->count - batch->result.items_left;
+        resize_batches(window, batch, items_run);
+        if (items_run == batch->count)
             return 0;
-        skip_items(parcel, items_run);
-        if ((r = start_batch(window, parcel, error)) != 0)
+        skip_items(batch, items_run);
+        if ((r = start_batch(window, batch, error)) != 0)
             return r;
     }
 }
@@ -211,14 +213,14 @@ static int finish_parcel(struct window *window, struct parcel *parcel, struct er
 static int retire(struct window *window, size_t most, struct error *error)
 {
     for (; window->retired < window->sent; window->retired++) {
-        struct parcel *parcel = parcel_at(window, window->retired);
-        if (window->sent - window->retired <= most && !future_has_ended(parcel->future, error))
+        struct window_batch *batch = batch_at(window, window->retired);
+        if (window->sent - window->retired <= most && !future_has_ended(batch->future, error))
             return 0;
-        const int r = finish_parcel(window, parcel, error);
+        const int r = finish_batch(window, batch, error);
         if (r != 0)
             return r;
-        forget_batch(parcel);
-        parcel->count = parcel->offset = parcel->items.used = 0;
+        forget_batch(batch);
+        batch->count = batch->offset = batch->items.used = 0;
     }
     return 0;
 }
@@ -227,12 +229,12 @@ static int retire(struct window *window, size_t most, struct error *error)
 static int send_batch(struct window *window, size_t most, struct error *error)
 {
     DISABLE_CANCELLATION;
-    struct parcel *parcel = parcel_at(window, window->sent);
-    if (parcel->count) {
-        parcel->first = window->next_index - (int64_t)parcel->count;
-        int r = grow(window->stream->client, &parcel->output.data, &parcel->output.size,
+    struct window_batch *batch = batch_at(window, window->sent);
+    if (batch->count) {
+        batch->first = window->next_index - (int64_t)batch->count;
+        int r = grow(window->stream->client, &batch->output.data, &batch->output.size,
                      window->stream->job.sink ? 2 * BATCH_BYTES : 0, error);
-        if (r < 0 || (r = start_batch(window, parcel, error)) < 0)
+        if (r < 0 || (r = start_batch(window, batch, error)) < 0)
             return r;
         window->sent++;
     }
@@ -244,27 +246,27 @@ static int make_room(struct window *window, size_t size, struct error *error)
 {
     DISABLE_CANCELLATION;
     int r = send_batch(window, window->size - 1, error);
-    struct parcel *parcel = parcel_at(window, window->sent);
-    void *buffer = parcel->items.data;
+    struct window_batch *batch = batch_at(window, window->sent);
+    void *buffer = batch->items.data;
     if (r == 0)
-        r = grow(window->stream->client, &buffer, &parcel->items.size,
+        r = grow(window->stream->client, &buffer, &batch->items.size,
                  MAX(record_space(size), BATCH_BYTES), error);
-    parcel->items.data = buffer;
+    batch->items.data = buffer;
     return r;
 }
 
 int window_add(struct window *window, ws_range item, struct error *error)
 {
-    struct parcel *parcel = parcel_at(window, window->sent);
-    if (!records_write(&parcel->items, item.data, item.size)) {
+    struct window_batch *batch = batch_at(window, window->sent);
+    if (!records_write(&batch->items, item.data, item.size)) {
         const int r = make_room(window, item.size, error);
         if (r != 0)
             return r;
-        parcel = parcel_at(window, window->sent);
-        records_write(&parcel->items, item.data, item.size);
+        batch = batch_at(window, window->sent);
+        records_write(&batch->items, item.data, item.size);
     }
     window->next_index++;
-    return ++parcel->count >= window->batch_size || parcel->items.used >= BATCH_BYTES
+    return ++batch->count >= window->batch_size || batch->items.used >= BATCH_BYTES
                ? send_batch(window, window->size - 1, error)
                : 0;
 }
@@ -281,16 +283,16 @@ int window_init(struct window *window, struct stream *stream, struct error *erro
     window->size = (size_t)BATCHES_PER_WORKER * window->workers;
     if (stream->job.max_workers)
         window->size = MIN(window->size, stream->job.max_workers);
-    window->parcels = calloc(window->size, sizeof *window->parcels);
-    return window->parcels ? 0 : fail_memory(error);
+    window->batches = calloc(window->size, sizeof *window->batches);
+    return window->batches ? 0 : fail_memory(error);
 }
 
 void window_deinit(struct window *window)
 {
-    for (size_t i = 0; window->parcels && i < window->size; i++) {
-        forget_batch(&window->parcels[i]);
-        ws_free(window->stream->client, window->parcels[i].items.data);
-        ws_free(window->stream->client, window->parcels[i].output.data);
+    for (size_t i = 0; window->batches && i < window->size; i++) {
+        forget_batch(&window->batches[i]);
+        ws_free(window->stream->client, window->batches[i].items.data);
+        ws_free(window->stream->client, window->batches[i].output.data);
     }
-    free(window->parcels);
+    free(window->batches);
 }

@@ -11,7 +11,7 @@
 
 struct window {
     struct stream *stream;
-    struct parcel *parcels;
+    struct window_batch *batches;
     size_t size;
     uint32_t workers;
     uint64_t sent, retired; /* Batches. The one being filled is number `sent`. */

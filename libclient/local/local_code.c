@@ -37,7 +37,7 @@ void thread_state_restore(const struct thread_state *state)
     thread_state_set(*state);
 }
 
-bool local_code_is_welcome(uint32_t traits)
+bool local_code_may_run(uint32_t traits)
 {
     return !(traits &
              (LASTING_TRAITS | TRAIT_CHANGES_THREAD | TRAIT_STARTS_PROGRAMS | TRAIT_OPENS_PLUGINS));

@@ -26,7 +26,7 @@ struct thread_state thread_state_for_callbacks(uint32_t traits);
 void thread_state_restore(const struct thread_state *state);
 
 /* Whether a module with these traits is worth loading for the caller to help. */
-bool local_code_is_welcome(uint32_t traits);
+bool local_code_may_run(uint32_t traits);
 
 /* Whether the program's global C++ locale is the classic one, which is the pool's. */
 bool local_code_has_classic_locale(void);

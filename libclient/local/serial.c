@@ -65,11 +65,12 @@ static int run_follow_ups(struct serial *serial, int value)
     void *accumulator = frame->task.result;
     frame->task.result = frame->work->view.result;
     while (!value && frame->follow_ups.count && serial_goes_on(serial)) {
-        value = follow_up_run(lane_take(&frame->follow_ups, 1).first, &frame->spent, &frame->task);
+        value = follow_up_run(spawn_queue_take(&frame->follow_ups, 1).first, &frame->spent,
+                              &frame->task);
         fp_mode_reset();
     }
     frame->task.result = accumulator;
-    lane_clear(&frame->follow_ups);
+    spawn_queue_clear(&frame->follow_ups);
     return value;
 }
 

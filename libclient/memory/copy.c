@@ -27,14 +27,14 @@ static bool replaces(const struct copy *a, const struct copy *b)
            !((a->original.flags | b->original.flags) & WS_COPY_IN);
 }
 
-static int add_copy_out(ws_client *client, const struct order *order, const ws_range *range,
-                        struct allocation *buffer, struct error *error)
+static int add_copy_out(ws_client *client, const struct outgoing_job *outgoing,
+                        const ws_range *range, struct allocation *buffer, struct error *error)
 {
-    struct call *call = order->call;
+    struct call *call = outgoing->call;
     struct copy *copy = malloc(sizeof *copy);
     if (copy)
-        *copy = (struct copy){ call->copies,    *range, buffer, order->spec.begin,
-                               order->spec.end, call,   false };
+        *copy = (struct copy){ call->copies,       *range, buffer, outgoing->spec.begin,
+                               outgoing->spec.end, call,   false };
     struct copy **place = copy ? tsearch(copy, &client->copies_out, compare_copies) : NULL;
     if (place && (*place == copy || replaces(copy, *place))) {
         copy->is_listed = *place == copy;
@@ -51,19 +51,19 @@ static int add_copy_out(ws_client *client, const struct order *order, const ws_r
                          range->data);
 }
 
-int copy_begin(ws_client *client, const struct order *order, size_t index, const ws_range *range,
-               struct allocation **out, struct error *error)
+int copy_begin(ws_client *client, const struct outgoing_job *outgoing, size_t index,
+               const ws_range *range, struct allocation **out, struct error *error)
 {
     if (!range->data || range->size > PTRDIFF_MAX)
         return fail(error, -EINVAL, "a range to be copied is NULL, or impossibly large");
     /* A buffer is aligned to as much as its size is a multiple of. */
     struct allocation *buffer;
-    const uint32_t align = MAX(order->call->routine->entry.ranges[index].align, 1);
+    const uint32_t align = MAX(outgoing->call->routine->entry.ranges[index].align, 1);
     int r = heap_alloc(&client->heap, divide_up(range->size, align) * align, false, &buffer, error);
     if (r < 0)
         return r;
     if (range->flags & WS_COPY_OUT)
-        r = add_copy_out(client, order, range, buffer, error);
+        r = add_copy_out(client, outgoing, range, buffer, error);
     if (r == 0 && range->flags & WS_COPY_IN)
         memcpy(allocation_data(buffer), range->data, range->size);
     if (r == 0)
@@ -77,7 +77,7 @@ void copies_end(ws_client *client, struct copy **copies, bool succeeded)
     for (const struct copy *copy = *copies; copy; copy = copy->next) {
         if (succeeded)
             memcpy(copy->original.data, allocation_data(copy->buffer), copy->original.size);
-        heap_let_go(&client->heap, copy->buffer);
+        heap_release(&client->heap, copy->buffer);
     }
     copies_forget(client, copies);
 }

@@ -14,8 +14,8 @@ struct copy;
 /*
  * Returns the buffer, held once and freed already. If it is to be copied back, it joins the call's.
  */
-int copy_begin(ws_client *client, const struct order *order, size_t index, const ws_range *range,
-               struct allocation **out, struct error *error);
+int copy_begin(ws_client *client, const struct outgoing_job *outgoing, size_t index,
+               const ws_range *range, struct allocation **out, struct error *error);
 
 /* For a job that is being cancelled: from now on, other copies may overlap these. */
 void copies_disregard(ws_client *client, struct copy *copies);

@@ -75,7 +75,7 @@ static void remove_region(struct heap *heap, struct region *region)
     Wsd__RemoveBuffer remove = WSD__REMOVE_BUFFER__INIT;
     WIRE_SET(&remove, id, region->id);
     if (region->id)
-        link_post(heap->link, REQUEST(REMOVE_BUFFER, remove_buffer, &remove));
+        connection_post(heap->connection, REQUEST(REMOVE_BUFFER, remove_buffer, &remove));
 
     struct extent *whole = extents_at(&heap->extents, (uintptr_t)region->data);
     if (whole)
@@ -246,9 +246,9 @@ static int finish_allocation(struct allocation *allocation, size_t size, int r,
     return 0;
 }
 
-void heap_init(struct heap *heap, struct link *link)
+void heap_init(struct heap *heap, struct connection *connection)
 {
-    *heap = (struct heap){ .link = link };
+    *heap = (struct heap){ .connection = connection };
 }
 
 void heap_forget_arenas(struct heap *heap)
@@ -269,9 +269,9 @@ static void forget_id(const void *node, VISIT visit, int depth)
     (*(struct region *const *)node)->id = 0;
 }
 
-void heap_move(struct heap *heap, struct link *link)
+void heap_move(struct heap *heap, struct connection *connection)
 {
-    heap->link = link;
+    heap->connection = connection;
     twalk(heap->regions, forget_id);
 }
 
@@ -303,10 +303,10 @@ int heap_alloc(struct heap *heap, size_t size, bool is_inherited, struct allocat
     if (size > MAX_SIZE)
         return fail(error, -ENOMEM, "%zu bytes are more than any buffer can have", size);
     struct allocation *allocation = calloc(1, sizeof *allocation);
-    const int r = !allocation    ? fail_memory(error)
-                  : !heap->link  ? add_guarded(heap, size, is_inherited, allocation, error)
-                  : is_inherited ? add_memfd(heap, MAX(size, 1), allocation, error)
-                                 : take_from_arena(heap, size, allocation, error);
+    const int r = !allocation         ? fail_memory(error)
+                  : !heap->connection ? add_guarded(heap, size, is_inherited, allocation, error)
+                  : is_inherited      ? add_memfd(heap, MAX(size, 1), allocation, error)
+                                      : take_from_arena(heap, size, allocation, error);
     return finish_allocation(allocation, size, r, out);
 }
 
@@ -337,7 +337,7 @@ void heap_free(struct heap *heap, const void *data)
         return;
     allocation->freed = true;
     memset(heap->recent, 0, sizeof heap->recent);
-    heap_let_go(heap, allocation);
+    heap_release(heap, allocation);
 }
 
 struct allocation *heap_hold(struct heap *heap, const void *address)
@@ -378,7 +378,7 @@ static void keep_as_spare(struct heap *heap, struct region *arena)
     heap->spare = arena;
 }
 
-void heap_let_go(struct heap *heap, struct allocation *allocation)
+void heap_release(struct heap *heap, struct allocation *allocation)
 {
     if (--allocation->holders)
         return;

@@ -42,14 +42,14 @@ struct allocation {
 
 struct heap {
     struct allocation *recent[HEAP_RECENT]; /* By a hash of their start. None has been freed. */
-    struct link *link;                      /* NULL if there is no daemon. */
+    struct connection *connection;          /* NULL if there is no daemon. */
     void *regions;                          /* A tsearch() tree, by address. */
     struct extents extents;
     size_t arena_bytes, inherited_bytes;
     struct region *spare; /* The arena that was last found empty and kept, or NULL. */
 };
 
-void heap_init(struct heap *heap, struct link *link);
+void heap_init(struct heap *heap, struct connection *connection);
 
 /* For a heap whose arenas are about to be unmapped, or are a parent's: stops counting them. */
 void heap_forget_arenas(struct heap *heap);
@@ -58,7 +58,7 @@ void heap_forget_arenas(struct heap *heap);
 void heap_deinit(struct heap *heap);
 
 /* Turns to a daemon that knows none of its regions. */
-void heap_move(struct heap *heap, struct link *link);
+void heap_move(struct heap *heap, struct connection *connection);
 
 /* In a child of fork(), before anything else is mapped. */
 void heap_disown(struct heap *heap);
@@ -76,6 +76,6 @@ static inline void *allocation_data(const struct allocation *allocation)
 /* Does nothing unless `data` is the start of a buffer that has not been freed. */
 void heap_free(struct heap *heap, const void *data);
 
-/* The buffer whose extent has `address`, kept from reuse until heap_let_go(); or NULL. */
+/* The buffer whose extent has `address`, kept from reuse until heap_release(); or NULL. */
 struct allocation *heap_hold(struct heap *heap, const void *address);
-void heap_let_go(struct heap *heap, struct allocation *allocation);
+void heap_release(struct heap *heap, struct allocation *allocation);

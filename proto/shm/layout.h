@@ -28,74 +28,78 @@
 /* How long one count of the competing clients stays good. */
 #define CROWD_HOLD_NS (10 * MILLISECOND)
 
-/* The low bits of board_seat.state. The rest count its changes. */
-enum board_state {
-    BOARD_BUSY,
-    BOARD_SEARCHING,
-    BOARD_ASLEEP,
-    BOARD_STATE_MASK = 3,
+/* The low bits of pool_status_seat.state. The rest count its changes. */
+enum seat_activity {
+    ACTIVITY_BUSY,
+    ACTIVITY_SEARCHING,
+    ACTIVITY_ASLEEP,
+    ACTIVITY_MASK = 3,
 };
 
-struct board_seat {
+struct seat_status {
     /* Written by the seat's worker. */
     alignas(CACHE_LINE) _Atomic uint32_t state;
 };
 
-struct board {
+struct pool_status {
     /* By the control thread. The count is raised before the new seats can sleep. */
     _Atomic uint32_t seat_count;
     _Atomic uint32_t spin_ns;
-    /* See board_is_open(). By the control thread; and by the kernel, as a robust futex of its. */
-    _Atomic uint32_t keeper;
+    /* See pool_status_is_open(). By the control thread; and by the kernel, as a robust futex of
+     * its. */
+    _Atomic uint32_t control_tid;
     /* Whether callbacks are running that give way only when told. A hint, by the same; relaxed. */
     _Atomic uint32_t has_forks;
     /* Until when as many flows of this rank or above are busy as seats. A hint; relaxed. */
     _Atomic uint64_t crowded_until[RANK_COUNT];
     _Atomic uint64_t outranked_until[RANK_COUNT]; /* The same for any flow of a higher rank. */
-    /* A bit for each seat whose state is BOARD_ASLEEP, changed just after that. By its worker. */
+    /* A bit for each seat whose state is ACTIVITY_ASLEEP, changed just after that. By its worker.
+     */
     alignas(CACHE_LINE) _Atomic uint64_t sleepers[MAX_SEATS / 64];
     /* For each CPU number, the seat that runs there or NO_SEAT. A hint, by the control thread. */
     alignas(CACHE_LINE) _Atomic uint32_t seat_of_cpu[8192];
-    struct board_seat seats[MAX_SEATS];
+    struct seat_status seats[MAX_SEATS];
 };
 
 /*
  * False once the daemon has died, or while it is about to stop. It runs every job that was offered
  * before a look that gave true, unless it dies.
  */
-static inline bool board_is_open(const struct board *board)
+static inline bool pool_status_is_open(const struct pool_status *status)
 {
-    return atomic_load(&board->keeper) & FUTEX_TID_MASK;
+    return atomic_load(&status->control_tid) & FUTEX_TID_MASK;
 }
 
-static inline bool board_is_orphaned(const struct board *board)
+static inline bool pool_status_is_orphaned(const struct pool_status *status)
 {
-    return atomic_load(&board->keeper) & FUTEX_OWNER_DIED;
+    return atomic_load(&status->control_tid) & FUTEX_OWNER_DIED;
 }
 
-static inline bool board_is_asleep(const struct board *board)
+static inline bool pool_status_is_asleep(const struct pool_status *status)
 {
-    const uint32_t count = board->seat_count;
+    const uint32_t count = status->seat_count;
     uint32_t asleep = 0;
     for (uint32_t word = 0; word * 64 < count; word++)
-        asleep += (uint32_t)__builtin_popcountll(atomic_load(&board->sleepers[word]));
+        asleep += (uint32_t)__builtin_popcountll(atomic_load(&status->sleepers[word]));
     return asleep >= count;
 }
 
 /* Unsigned, so that a clock from another time namespace reads as false. */
-static inline bool board_holds(const _Atomic uint64_t *until, uint64_t now)
+static inline bool pool_status_holds(const _Atomic uint64_t *until, uint64_t now)
 {
     return atomic_load_explicit(until, memory_order_relaxed) - now <= 2 * CROWD_HOLD_NS;
 }
 
-static inline bool board_is_crowded(const struct board *board, enum rank rank, uint64_t now)
+static inline bool pool_status_is_crowded(const struct pool_status *status, enum rank rank,
+                                          uint64_t now)
 {
-    return board_holds(&board->crowded_until[rank], now);
+    return pool_status_holds(&status->crowded_until[rank], now);
 }
 
-static inline bool board_is_outranked(const struct board *board, enum rank rank, uint64_t now)
+static inline bool pool_status_is_outranked(const struct pool_status *status, enum rank rank,
+                                            uint64_t now)
 {
-    return board_holds(&board->outranked_until[rank], now);
+    return pool_status_holds(&status->outranked_until[rank], now);
 }
 
 /*
@@ -152,7 +156,7 @@ struct channel_ring {
 
 struct channel {
     /* Futexes, one per seat, that nobody need write. A wake here may end the seat's sleep. */
-    _Atomic uint32_t bells[MAX_SEATS];
+    _Atomic uint32_t wake_words[MAX_SEATS];
     struct channel_ring rings[RANK_COUNT];
     struct slot slots[CHANNEL_SLOTS];
 };

@@ -19,10 +19,10 @@
 
 /* Shared with the clients. */
 static struct ledger {
-    _Atomic bool has_wrecks, is_over;
+    _Atomic bool has_faulted_jobs, is_over;
     _Atomic uint64_t kills;        /* Of the daemon, doubled; odd while it is down. */
     _Atomic uint64_t replacements; /* The same, with the restarts. */
-    _Atomic uint64_t right, reset, wrecks, visits;
+    _Atomic uint64_t right, reset, faulted, visits;
     _Atomic uint64_t last_answer_ns[CLIENTS][THREADS];
     struct error complaints[CLIENTS];
 } * ledger;
@@ -52,7 +52,7 @@ static int leave_any_thread(uint64_t *seed)
         return visit_and_leave("socket", LEFTOVER_JOINED_LATE);
     const enum leftover kind = (enum leftover)test_random(seed, LEFTOVER_HARMLESS_COUNT);
     /* That thread never frees the blocks that it holds, which would hide a leak of the daemon's. */
-    if (!ledger->has_wrecks)
+    if (!ledger->has_faulted_jobs)
         return visit_and_leave("socket", kind == LEFTOVER_ALLOCATING ? LEFTOVER_SLEEPING : kind);
     if (test_random(seed, 20))
         return visit_and_leave("socket", kind);
@@ -97,17 +97,18 @@ static void *play(void *argument)
     const bool keeps_state = player->client == 1 && player->thread == 0 && player->seed % 2;
     for (bool is_ready = false; !ledger->is_over;) {
         const uint64_t kills = ledger->kills;
-        const bool wrecks = is_ready && ledger->has_wrecks && test_random(&trials.seed, 100) == 0;
+        const bool faulted =
+            is_ready && ledger->has_faulted_jobs && test_random(&trials.seed, 100) == 0;
         const uint64_t turn = is_ready ? test_random(&trials.seed, 50) : 0;
         const int r = !is_ready   ? trials_init(&trials, player->handle, player->seed)
-                      : wrecks    ? trials_run_wreck(&trials)
+                      : faulted   ? trials_run_wreck(&trials)
                       : turn == 1 ? pay_visit(&trials.seed)
                       : turn == 2 && keeps_state ? check_globals(player->handle, &count, &since)
                                                  : trials_run_one(&trials);
         if (r != 0 && !is_excused(r, kills))
             complain(player->client, r);
         if (is_ready)
-            ++*(r ? &ledger->reset : wrecks ? &ledger->wrecks : &ledger->right);
+            ++*(r ? &ledger->reset : faulted ? &ledger->faulted : &ledger->right);
         is_ready |= r == 0;
         ledger->last_answer_ns[player->client][player->thread] = now_ns();
     }
@@ -153,7 +154,8 @@ static void start_daemon(struct storm *storm)
         storm->renewals += count_occurrences(file_read(storm->daemon.log), "renewing");
     storm->daemon =
         daemon_start(.workers = 1 + (unsigned)test_random(&storm->seed, 4),
-                     .arguments = ledger->has_wrecks || !storm->handle ? "--grace-ms 300" : "");
+                     .arguments =
+                         ledger->has_faulted_jobs || !storm->handle ? "--grace-ms 300" : "");
 }
 
 static void check_clients(void)
@@ -200,7 +202,7 @@ static void strike_daemon(struct storm *storm)
 
 static void rage(struct storm *storm, uint64_t ns, bool strikes_daemon)
 {
-    ledger->has_wrecks = strikes_daemon;
+    ledger->has_faulted_jobs = strikes_daemon;
     for (const uint64_t end = now_ns() + ns; now_ns() < end; check_clients()) {
         usleep((useconds_t)test_random(&storm->seed, 100000));
         (strikes_daemon && test_random(&storm->seed, 5) == 0 ? strike_daemon
@@ -232,7 +234,7 @@ static void print_counts(const struct storm *storm, uint64_t resident, uint64_t 
            ", short-lived clients %" PRIu64 "; clients killed %" PRIu64 ", stopped %" PRIu64
            "; daemon killed %" PRIu64 ", restarted %" PRIu64 ", renewed %" PRIu64
            "; resident KiB %" PRIu64 " to %" PRIu64 "\n",
-           ledger->right, ledger->reset, ledger->wrecks, ledger->visits, storm->client_kills,
+           ledger->right, ledger->reset, ledger->faulted, ledger->visits, storm->client_kills,
            storm->client_stops, ledger->kills / 2, storm->restarts, storm->renewals, resident >> 10,
            resident_after >> 10);
 }

@@ -99,7 +99,7 @@ TEST(the_users_file_is_found_and_options_override_it)
     daemon_stop(&daemon);
 }
 
-TEST(a_bad_file_leaves_the_old_settings_even_through_a_renewal)
+TEST(a_bad_file_leaves_the_old_settings_even_through_a_reexec)
 {
     file_write("conf", "workers = 3");
     const struct daemon daemon = daemon_start(.arguments = "--config conf");
@@ -182,7 +182,7 @@ TEST(two_jobs_of_one_client_take_turns_on_the_seat_that_is_left)
     model_close(m);
 }
 
-/* Shrinking pauses two of them. The rest then leave the patrol unanswered for many rounds. */
+/* Shrinking pauses two of them. The rest then leave the monitor unanswered for many rounds. */
 TEST(workers_that_wait_for_a_cpu_are_not_replaced_by_more)
 {
     NOT_WIDE();

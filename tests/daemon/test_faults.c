@@ -91,7 +91,7 @@ TEST(it_renews_itself_when_next_idle_and_nobody_notices)
     model_close(&m);
 }
 
-TEST(a_client_that_cannot_reattach_holds_the_renewal_off_until_the_cap)
+TEST(a_client_that_cannot_reattach_holds_the_reexec_off_until_the_cap)
 {
     struct model m = model_open(2);
     struct dial *raw = raw_greet(m.fixture.daemon.socket, 0);

@@ -100,7 +100,7 @@ TEST(scratch_space_is_destroyed_when_a_callback_returns_after_the_grace)
 {
     const struct daemon daemon = daemon_start(.workers = 1, .arguments = "--grace-ms 0");
     struct model m = model_join(&daemon);
-    /* The daemon's signal ends the sleep once it has poisoned the job. */
+    /* The daemon's signal ends the sleep once it has aborted the job. */
     ws_job job = job_from(&m, TAKES_SCRATCH
                           "static int f(ws_task *t) { take(t); pause(); return 0; }" TASK_F);
     ws_future *future = model_submit(&m, job);

@@ -6,14 +6,14 @@
 #define WORKERS pool_size(2)
 #define STEP_NS (WORKERS * 25 * MICROSECOND)
 
-static const char *const hogs[] = { "hog_loop", "hog_tree", "hog_follow_ups", "hog_deaf" };
+static const char *const hogs[] = { "hog_loop", "hog_tree", "hog_follow_ups", "hog_unresponsive" };
 
 /* Keeps every worker busy until it is stopped. */
 static void start_hog(struct model *m, const char *name, int64_t priority)
 {
     ws_job job = MODEL_JOB(m, name, .count = INT32_MAX, .ns = STEP_NS);
     job.priority = priority;
-    const unsigned copies = strcmp(name, "hog_deaf") == 0 ? WORKERS : 1;
+    const unsigned copies = strcmp(name, "hog_unresponsive") == 0 ? WORKERS : 1;
     for (unsigned i = 0; i < copies; i++)
         CHECK_EQ(ws_submit(m->client, &job, NULL), 0);
     CHECK_SOON(m->probe->total > (int64_t)(WORKERS * 5 * MILLISECOND));

@@ -5,10 +5,10 @@
 
 #define NO_QUOTA UINT32_MAX
 
-static void free_plan(void *plan)
+static void free_placement(void *placement)
 {
-    plan_deinit(plan);
-    free(plan);
+    placement_deinit(placement);
+    free(placement);
 }
 
 static void free_topology(void *topology)
@@ -26,26 +26,27 @@ static hwloc_topology_t machine(const char *description)
     return topology;
 }
 
-static const struct plan *plan_on(hwloc_topology_t topology, const char *cpus, uint32_t quota,
-                                  bool smt)
+static const struct placement *placement_on(hwloc_topology_t topology, const char *cpus,
+                                            uint32_t quota, bool smt)
 {
-    struct plan *plan = calloc(1, sizeof *plan);
-    CHECK(plan);
-    test_defer(free_plan, plan);
+    struct placement *placement = calloc(1, sizeof *placement);
+    CHECK(placement);
+    test_defer(free_placement, placement);
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
     hwloc_bitmap_list_sscanf(allowed, cpus);
-    const int r = plan_make(plan, topology, allowed, quota,
-                            &(struct settings){ .smt = smt, .pin = true }, &(struct error){ 0 });
+    const int r =
+        placement_make(placement, topology, allowed, quota,
+                       &(struct settings){ .smt = smt, .pin = true }, &(struct error){ 0 });
     hwloc_bitmap_free(allowed);
     CHECK_EQ(r, 0);
-    return plan;
+    return placement;
 }
 
-static void check_cpus(const struct plan *plan, const char *expected)
+static void check_cpus(const struct placement *placement, const char *expected)
 {
     const char *list = "";
-    for (uint32_t seat = 0; seat < plan->seat_count; seat++)
-        list = test_format("%s %d", list, plan->places[seat].cpu);
+    for (uint32_t seat = 0; seat < placement->seat_count; seat++)
+        list = test_format("%s %d", list, placement->places[seat].cpu);
     CHECK_HAS(test_format("[%s]", list + 1), test_format("[%s]", expected));
 }
 
@@ -84,11 +85,11 @@ TEST(a_quota_limits_the_pool_and_unpins_it)
     hwloc_topology_t topology = machine("core:16 pu:1");
     for (int version = 1; version <= 2; version++) {
         for (size_t i = 0; i < COUNT_OF(cases); i++) {
-            const struct plan *plan = plan_on(
+            const struct placement *placement = placement_on(
                 topology, cases[i].cpus, quota_of(version, cases[i].parent, cases[i].leaf), true);
-            CHECK_EQ(plan->seat_count, cases[i].workers);
-            CHECK_EQ(plan->places[0].cpu >= 0, cases[i].pinned);
-            CHECK_HAS(plan->unpinned, cases[i].pinned ? "" : "quota");
+            CHECK_EQ(placement->seat_count, cases[i].workers);
+            CHECK_EQ(placement->places[0].cpu >= 0, cases[i].pinned);
+            CHECK_HAS(placement->unpinned, cases[i].pinned ? "" : "quota");
         }
     }
 }
@@ -107,19 +108,21 @@ TEST(a_container_may_have_its_group_mounted_at_the_top)
 TEST(every_core_comes_before_any_sibling)
 {
     hwloc_topology_t adjacent = machine("core:8 pu:2");
-    check_cpus(plan_on(adjacent, "0-15", NO_QUOTA, true), "0 2 4 6 8 10 12 14 1 3 5 7 9 11 13 15");
-    check_cpus(plan_on(adjacent, "0-15", NO_QUOTA, false), "0 2 4 6 8 10 12 14");
-    check_cpus(plan_on(adjacent, "1-4", NO_QUOTA, false), "1 2 4");
+    check_cpus(placement_on(adjacent, "0-15", NO_QUOTA, true),
+               "0 2 4 6 8 10 12 14 1 3 5 7 9 11 13 15");
+    check_cpus(placement_on(adjacent, "0-15", NO_QUOTA, false), "0 2 4 6 8 10 12 14");
+    check_cpus(placement_on(adjacent, "1-4", NO_QUOTA, false), "1 2 4");
     hwloc_topology_t apart = machine("core:8 pu:2(indexes=0,8,1,9,2,10,3,11,4,12,5,13,6,14,7,15)");
-    check_cpus(plan_on(apart, "0-15", NO_QUOTA, true), "0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15");
-    check_cpus(plan_on(apart, "0-15", NO_QUOTA, false), "0 1 2 3 4 5 6 7");
+    check_cpus(placement_on(apart, "0-15", NO_QUOTA, true),
+               "0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15");
+    check_cpus(placement_on(apart, "0-15", NO_QUOTA, false), "0 1 2 3 4 5 6 7");
 }
 
 TEST(all_allowed_cpus_are_used_however_odd)
 {
-    check_cpus(plan_on(machine("core:4 pu:1(indexes=0,5,64,2000)"), "5-", NO_QUOTA, true),
+    check_cpus(placement_on(machine("core:4 pu:1(indexes=0,5,64,2000)"), "5-", NO_QUOTA, true),
                "5 64 2000");
-    CHECK_EQ(plan_on(machine("pack:4 core:160 pu:2"), "0-", NO_QUOTA, true)->seat_count, 1280);
+    CHECK_EQ(placement_on(machine("pack:4 core:160 pu:2"), "0-", NO_QUOTA, true)->seat_count, 1280);
 
     /* Two slow cores of one thread, and then two fast ones of two. */
     hwloc_topology_t mixed = machine("core:4 pu:2");
@@ -129,17 +132,18 @@ TEST(all_allowed_cpus_are_used_however_odd)
         hwloc_cpukinds_register(mixed, set, kind, 0, NULL, 0);
     }
     hwloc_bitmap_free(set);
-    check_cpus(plan_on(mixed, "0,2,4-7", NO_QUOTA, true), "4 6 0 2 5 7");
+    check_cpus(placement_on(mixed, "0,2,4-7", NO_QUOTA, true), "4 6 0 2 5 7");
 }
 
 TEST(near_seats_are_the_sibling_then_the_cache_then_the_node)
 {
-    const struct plan *plan =
-        plan_on(machine("pack:2 [numa] l3:2 core:2 pu:2"), "0-", NO_QUOTA, true);
-    const struct seat_place *place = &plan->places[0];
+    const struct placement *placement =
+        placement_on(machine("pack:2 [numa] l3:2 core:2 pu:2"), "0-", NO_QUOTA, true);
+    const struct seat_place *place = &placement->places[0];
     const int expected[] = { 1, 2, 3, 4, 6, 5, 7 };
     CHECK(place->cpu == 0 && place->near_count == COUNT_OF(expected));
     for (size_t i = 0; i < COUNT_OF(expected); i++)
-        CHECK_EQ(plan->places[place->near[i]].cpu, expected[i]);
-    CHECK_EQ(plan_on(machine("l3:1 core:8 pu:1"), "0-", NO_QUOTA, true)->places[0].near_count, 0);
+        CHECK_EQ(placement->places[place->near[i]].cpu, expected[i]);
+    CHECK_EQ(placement_on(machine("l3:1 core:8 pu:1"), "0-", NO_QUOTA, true)->places[0].near_count,
+             0);
 }

@@ -41,7 +41,7 @@ static void greet(struct caller *caller)
     }
 }
 
-/* An input has only the even slots. The others are poisoned, for ASan to see an overrun. */
+/* An input has only the even slots. The others are aborted, for ASan to see an overrun. */
 static uint32_t slot_number(uint64_t number)
 {
     return (uint32_t)(2 * number);
@@ -107,12 +107,12 @@ static void write_ring(struct channel_ring *ring, uint32_t tail, struct input *s
 
 static void take_step(struct caller *caller, struct input step)
 {
-    const uint8_t letter = input_byte(&step);
+    const uint8_t item = input_byte(&step);
     const uint64_t where = input_number(&step);
     struct slot *slot = &caller->channel->slots[slot_number(where) % CHANNEL_SLOTS];
     Wsd__JobName name = WSD__JOB_NAME__INIT;
     WIRE_SET(&name, name, where);
-    switch (letter) {
+    switch (item) {
     case 'j':
         write_words(&slot->spec, sizeof slot->spec, &step);
         break;

@@ -64,8 +64,8 @@ void visit_end(struct visit *visit)
     CHECK(!other->closed);
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         CHECK(other->account.user->quota.used[resource] == other->account.quota.used[resource]);
-    CHECK(!other->account.user->strays);
-    CHECK(!other->commons->timers.count && !other->commons->pool.watch.count);
+    CHECK(!other->account.user->evicted);
+    CHECK(!other->daemon->timers.count && !other->daemon->pool.watch.count);
     CHECK(count_fds() == visit->fds_before);
 }
 
@@ -112,16 +112,16 @@ void visit_read_replies(struct visit *visit)
 static bool is_settled(const struct client *client)
 {
     const struct account *account = &client->account;
-    uint64_t dormant = 0;
+    uint64_t deferred = 0;
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
         if (flow_has_entry(flow))
             return false;
-        dormant += flow->jobs_dormant;
+        deferred += flow->jobs_deferred;
     }
     int unread;
     CHECK(ioctl(client->source.fd, FIONREAD, &unread) == 0);
     return !unread && !client->loading && !wire_unsent(&client->writer) &&
-           account->jobs_active == dormant && client->unreported <= dormant;
+           account->jobs_active == deferred && client->unreported <= deferred;
 }
 
 void visit_settle(struct visit *visit)

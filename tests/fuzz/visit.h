@@ -25,5 +25,5 @@ void visit_send(struct visit *visit, const void *data, size_t size, const int *f
 void visit_request(struct visit *visit, const Wsd__Request *request);
 void visit_read_replies(struct visit *visit);
 
-/* Waits until all has been read and answered, and every job has ended or is dormant. */
+/* Waits until all has been read and answered, and every job has ended or is deferred. */
 void visit_settle(struct visit *visit);

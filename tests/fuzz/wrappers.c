@@ -32,7 +32,7 @@ void wrap_account_deinit(struct account *account)
 {
     CHECK(account->drained && !account->jobs_active && !account->open_streams);
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++)
-        CHECK(!flow->jobs_active && !flow->jobs_dormant && !flow->strays && !flow->is_watched);
+        CHECK(!flow->jobs_active && !flow->jobs_deferred && !flow->evicted && !flow->is_watched);
     real_account_deinit(account);
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         CHECK(account->quota.used[resource] == 0);

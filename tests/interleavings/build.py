@@ -20,7 +20,7 @@ SOURCES = {"deque": DEQUE, "sleep": SCHEDULER, "wake": POOL, "offer": POOL, "ove
            "leave": LEAVING}
 
 # Reached only by refusals and time-outs, which no check has. A call would crash.
-UNREACHED = ["error_format", "graph_break_promise", "job_discard", "link_check"]
+UNREACHED = ["error_format", "graph_record_refusal", "job_discard", "connection_check"]
 
 # So that deques grow and rings wrap within a few steps, and an execution clears little memory.
 SHRINKS = [

@@ -5,7 +5,7 @@ DEQUE = "common/sched/deque.c"
 SLEEP = "common/sched/sleep.c"
 CLIENT = "libclient/connection/ring.c"
 DAEMON = "daemon/jobs/ring.c"
-BOARD = "daemon/pool/pool_status.c"
+POOL_STATUS = "daemon/pool/pool_status.c"
 POOL = "daemon/pool/pool.c"
 LEAVE = "daemon/lifecycle/drain.c"
 
@@ -71,7 +71,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             weaken("common/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
                    "acquire"),
         "S2 skips the outside":
-            remove(SLEEP, "has_reason_to_wake", "worker_has_outside_work(thread)"),
+            remove(SLEEP, "has_reason_to_wake", "source_has_work(thread)"),
         "S2 skips stopping":
             remove(SLEEP, "has_reason_to_wake", "atomic_load(&scheduler->stopping)"),
         "S4 leaves the bit":
@@ -84,7 +84,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "H2 skips the deques":
             remove(SLEEP, "sleep_end_search", "!deque_is_empty(&victim->deque)"),
         "H2 skips the outside":
-            remove(SLEEP, "sleep_end_search", "worker_has_outside_work(thread)"),
+            remove(SLEEP, "sleep_end_search", "source_has_work(thread)"),
     },
     "wake": {
         "the entry is written with release":
@@ -94,19 +94,19 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "S2 reads the entry with acquire":
             weaken("daemon/share/flow.h", "flow_has_entry",
                    "atomic_load(&flow->ring->entries[head % CHANNEL_SLOTS])", "acquire"),
-        "the board's state is written with release":
-            weaken(BOARD, "board_announce",
-                   "atomic_store(word, ((before | BOARD_STATE_MASK) + 1) | shown[state])",
+        "the pool_status's state is written with release":
+            weaken(POOL_STATUS, "pool_status_announce",
+                   "atomic_store(word, ((before | ACTIVITY_MASK) + 1) | shown[state])",
                    "release"),
         "a sleeper's bit is set with acq_rel":
-            weaken(BOARD, "board_announce", "atomic_fetch_or(&board->sleepers[seat / 64], bit)",
+            weaken(POOL_STATUS, "pool_status_announce", "atomic_fetch_or(&pool_status->sleepers[seat / 64], bit)",
                    "acq_rel"),
         "the client reads the bits with acquire":
-            weaken(CLIENT, "find_sleeper", "atomic_load(&board->sleepers[first / 64])", "acquire"),
-        "no doorbell when the bell wakes nobody":
+            weaken(CLIENT, "find_sleeper", "atomic_load(&pool_status->sleepers[first / 64])", "acquire"),
+        "no doorbell when the wake_word wakes nobody":
             remove(CLIENT, "ring_wake", "ring_doorbell(ring, rank, seat)"),
         "H2 skips the rings":
-            remove(SLEEP, "sleep_end_search", "worker_has_outside_work(thread)"),
+            remove(SLEEP, "sleep_end_search", "source_has_work(thread)"),
         "the waiter does not set SLOT_WAITED":
             Edit(CLIENT, "ring_await", "atomic_fetch_or(&slot->state, SLOT_WAITED) | SLOT_WAITED",
                  "atomic_load(&slot->state)"),
@@ -127,8 +127,8 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
                  "~(uint32_t)SLOT_OFFERED) | 1"),
         "taking leaves SLOT_OFFERED":
             Edit(DAEMON, "ring_take", "flow->rank | offered", "flow->rank"),
-        "the board does not count changes":
-            Edit(BOARD, "board_announce", "((before | BOARD_STATE_MASK) + 1)", "0"),
+        "the pool_status does not count changes":
+            Edit(POOL_STATUS, "pool_status_announce", "((before | ACTIVITY_MASK) + 1)", "0"),
         "the client ignores watched":
             remove(CLIENT, "ring_notify", "!atomic_load(watched)"),
         "the client reads watched with acquire":
@@ -145,19 +145,19 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             weaken(CLIENT, "ring_offer", "atomic_load(&ring->tails[rank])", "acquire"),
     },
     "leave": {
-        "the board is closed with release":
-            weaken(BOARD, "board_close", "atomic_store(&board->keeper, 0)", "release"),
-        "the client reads the board with acquire":
-            weaken("proto/shm/layout.h", "board_is_open", "atomic_load(&board->keeper)", "acquire"),
+        "the pool_status is closed with release":
+            weaken(POOL_STATUS, "pool_status_close", "atomic_store(&pool_status->control_tid, 0)", "release"),
+        "the client reads the pool_status with acquire":
+            weaken("proto/shm/layout.h", "pool_status_is_open", "atomic_load(&pool_status->control_tid)", "acquire"),
         "workers ignore the seal":
             remove(DAEMON, "ring_take", "atomic_load(&pool->is_sealed)"),
         "the seal is set with release":
-            weaken(LEAVE, "leave_is_ready", "atomic_store(&commons->pool.is_sealed, true)",
+            weaken(LEAVE, "drain_is_complete", "atomic_store(&daemon->pool.is_sealed, true)",
                    "release"),
         "no look before sealing":
-            remove(LEAVE, "leave_is_ready", "!are_all_idle(commons)"),
+            remove(LEAVE, "drain_is_complete", "!are_all_idle(daemon)"),
         "no look after sealing":
-            Edit(LEAVE, "leave_is_ready", "return are_all_idle(commons)", "return true"),
+            Edit(LEAVE, "drain_is_complete", "return are_all_idle(daemon)", "return true"),
         "the backlog ends at an unwritten entry":
             Edit(DAEMON, "ring_has_backlog", "number - head < CHANNEL_SLOTS", "number == head"),
         "a job is not counted while it is taken":

@@ -134,7 +134,7 @@ static int hog_chains(ws_task *task)
     return 0;
 }
 
-static int hog_deaf(ws_task *task)
+static int hog_unresponsive(ws_task *task)
 {
     struct probe *probe = probe_of(task);
     probe->entered++;
@@ -296,7 +296,7 @@ WS_MODULE(
     PROBED(loop, hog_loop), PROBED(task, hog_tree), PROBED(task, hog_follow_ups),
     PROBED(task, hog_nested), PROBED(task, hog_as_guest), PROBED(task, hog_in_region),
     PROBED(task, hog_chains),
-    PROBED(task, hog_deaf), PROBED(task, flood), PROBED(task, misbehave_in_task),
+    PROBED(task, hog_unresponsive), PROBED(task, flood), PROBED(task, misbehave_in_task),
     PROBED(loop, misbehave_in_loop), PROBED(task, misbehave_in_fork),
     PROBED(task, misbehave_in_follow_up), PROBED(each, misbehave_in_each),
     PROBED(loop, leave_fp_mode), PROBED(task, count_library_threads),

@@ -217,14 +217,15 @@ static void offer_by_hand(struct dial *raw, struct channel *channel, uint32_t nu
     raw_send(raw, REQUEST(DOORBELL, doorbell, &doorbell), -1);
 }
 
-TEST(the_ring_meets_the_same_validator_and_the_board_is_read_only)
+TEST(the_ring_meets_the_same_validator_and_the_pool_status_is_read_only)
 {
     const struct daemon daemon = daemon_start(.workers = 2);
     struct dial *raw = raw_greet(daemon.socket, WSD__FEATURE__FEATURE_RING);
-    CLEANUP(closep) const int board_fd = wire_take_fd(&raw->reader);
+    CLEANUP(closep) const int status_fd = wire_take_fd(&raw->reader);
     CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
-    CHECK(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, board_fd, 0) == MAP_FAILED);
-    CHECK(write(board_fd, "", 1) < 0 && ftruncate(board_fd, 0) < 0 && ftruncate(channel_fd, 0) < 0);
+    CHECK(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, status_fd, 0) == MAP_FAILED);
+    CHECK(write(status_fd, "", 1) < 0 && ftruncate(status_fd, 0) < 0 &&
+          ftruncate(channel_fd, 0) < 0);
     struct channel *channel = raw_map(channel_fd, sizeof *channel);
     uint64_t buffer;
     const struct tally *tally = raw_add_tally(raw, &buffer);

@@ -159,21 +159,21 @@ TEST(cancelling_a_process_stops_the_loop_that_it_helps_with)
 TEST(top_and_trace_show_what_runs_where)
 {
     struct model m = model_open(1);
-    ws_future *task = model_submit(&m, MODEL_JOB(&m, "hog_deaf", .ns = 1000));
+    ws_future *task = model_submit(&m, MODEL_JOB(&m, "hog_unresponsive", .ns = 1000));
     CHECK_SOON(m.probe->total);
     CHECK_SHELL(0, CTL "top --json --count 2 --interval 0.3 | jq -es 'length == 2 and"
                        " all(.workers[0].busy > 0.5 and .clients[0].pool_cpus > 0.5)'");
     CHECK_SHELL(0, CTL "top --count 1 --interval 0.01");
-    CHECK_HAS(shell_output(), "test_wsctl: hog_deaf");
+    CHECK_HAS(shell_output(), "test_wsctl: hog_unresponsive");
     CHECK_SHELL(0, CTL "trace --seconds 0.1 | jq -e '[.traceEvents[] | select(.ph == \"X\")] |"
-                       " length == 1 and (.[0] | .name == \"hog_deaf\" and .args.job == \"1.1\" and"
+                       " length == 1 and (.[0] | .name == \"hog_unresponsive\" and .args.job == \"1.1\" and"
                        " .ts == 0 and .dur >= 100000)'");
     m.probe->gate = 1;
     CHECK_EQ(model_finish(task), 0);
     model_close(&m);
 }
 
-/* A job has a second stretch if the patrol happens to find it in its combiner. */
+/* A job has a second stretch if the monitor happens to find it in its combiner. */
 TEST(a_trace_has_every_job_in_order_and_none_overlap)
 {
     enum {

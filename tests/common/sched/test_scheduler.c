@@ -34,10 +34,10 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
     announced[seat] = state;
 }
 
-static uint32_t rest(void *context, const struct worker *worker,
-                     struct bell bells[static SCHEDULER_MAX_BELLS])
+static uint32_t release(void *context, const struct worker *worker,
+                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
 {
-    (void)context, (void)worker, (void)bells;
+    (void)context, (void)worker, (void)wake_words;
     return 0;
 }
 
@@ -46,7 +46,8 @@ static struct scheduler *start(uint32_t seats, uint32_t spin_ns)
     struct scheduler *scheduler = NULL;
     sem_init(&done, 0, 0);
     CHECK_EQ(scheduler_new(&(struct scheduler_options){ seats, spin_ns, 1 << 20 },
-                           &(struct outside){ NULL, take, has_work, announce, rest }, &scheduler),
+                           &(struct task_source){ NULL, take, has_work, announce, release },
+                           &scheduler),
              0);
     return scheduler;
 }
@@ -183,7 +184,7 @@ static void be_stolen(struct task *task, struct worker *worker)
 }
 
 /* All but seat 0 push a task, and stay busy while that steals them. */
-static void stock_up(struct task *task, struct worker *worker)
+static void fill_up(struct task *task, struct worker *worker)
 {
     (void)task;
     pthread_barrier_wait(&all_seats);
@@ -204,7 +205,7 @@ TEST(a_thief_tries_its_near_seats_first)
         pthread_barrier_init(&all_seats, NULL, SEATS);
         first_victim = -1;
         CHECK_EQ(scheduler_new(&(struct scheduler_options){ SEATS, 0, 1 << 20 },
-                               &(struct outside){ own, take_own, has_own, announce, rest },
+                               &(struct task_source){ own, take_own, has_own, announce, release },
                                &scheduler),
                  0);
         const uint32_t near = 1 + round % (SEATS - 1);
@@ -212,7 +213,7 @@ TEST(a_thief_tries_its_near_seats_first)
             { -1, 1, { near } }, { .cpu = -1 }, { .cpu = -1 }, { .cpu = -1 }
         };
         CHECK_EQ(scheduler_place(scheduler, places), 0);
-        struct task task = { .run = stock_up };
+        struct task task = { .run = fill_up };
         for (uint32_t seat = 0; seat < SEATS; seat++) {
             own[seat] = &task;
             scheduler_wake(scheduler, seat);

@@ -9,7 +9,7 @@ static void call(struct slot *slot)
 {
     for (unsigned calls = 1 + model_choose(2); calls; calls--) {
         const int number = rig_offer(slot, NO_SEAT);
-        if (board_is_open(rig->ring.board) || !rig_withdraw(slot, number))
+        if (pool_status_is_open(rig->ring.pool_status) || !rig_withdraw(slot, number))
             rig_await(slot, number);
     }
 }
@@ -28,8 +28,8 @@ void check(void)
     for (unsigned turns = model_choose(8); turns; turns--)
         turn();
 
-    leave_begin(&rig->commons);
-    while (!leave_is_ready(&rig->commons))
+    drain_begin(&rig->daemon);
+    while (!drain_is_complete(&rig->daemon))
         turn();
     tally_add(&rig->has_left);
     rig_close();

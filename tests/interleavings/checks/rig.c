@@ -12,19 +12,19 @@ struct rig *rig;
 void rig_open(uint32_t seat_count)
 {
     rig = model_allocate(sizeof *rig);
-    struct pool *pool = &rig->commons.pool;
+    struct pool *pool = &rig->daemon.pool;
     struct account *account = &rig->client.account;
     struct error error;
     account_init(account, &rig->user, NULL);
     const int channel_fd = account_open_channel(account, &error);
-    list_init(&rig->commons.clients);
-    list_append(&rig->commons.clients, &rig->client.link);
+    list_init(&rig->daemon.clients);
+    list_append(&rig->daemon.clients, &rig->client.link);
 
     const struct scheduler_options options = { seat_count, model_choose(3), PTHREAD_STACK_MIN };
     expect(pool_init(pool, &options, &error) == 0);
-    board_open(pool->board);
-    rig->link.reader = (struct wire_reader){ .fds = { pool->board_fd, channel_fd } };
-    expect(ring_init(&rig->ring, &rig->link, &error) == 0);
+    pool_status_open(pool->status);
+    rig->connection.reader = (struct wire_reader){ .fds = { pool->status_fd, channel_fd } };
+    expect(ring_init(&rig->ring, &rig->connection, &error) == 0);
 
     /* As after an earlier job. */
     if (model_choose(4)) {
@@ -49,7 +49,7 @@ void rig_start_callers(void)
         pthread_create(&rig->callers[i], NULL, run_caller, ring_take_slot(&rig->ring));
 }
 
-int link_send(struct link *link, Wsd__Request *request, int fd, struct error *error)
+int connection_send(struct connection *link, Wsd__Request *request, int fd, struct error *error)
 {
     (void)link, (void)fd, (void)error;
     const int index = tally_add(&rig->sent) - 1;
@@ -63,7 +63,7 @@ int link_send(struct link *link, Wsd__Request *request, int fd, struct error *er
 void rig_answer_doorbells(void)
 {
     while (atomic_load(&rig->doorbells[rig->answered].is_sent))
-        pool_answer_doorbell(&rig->commons.pool, FLOW, rig->doorbells[rig->answered++].seat);
+        pool_answer_doorbell(&rig->daemon.pool, FLOW, rig->doorbells[rig->answered++].seat);
 }
 
 void rig_serve_callers(void)
@@ -79,21 +79,21 @@ void rig_close(void)
 {
     for (int i = 0; i < CALLERS; i++)
         pthread_join(rig->callers[i], NULL);
-    pool_deinit(&rig->commons.pool);
+    pool_deinit(&rig->daemon.pool);
     for (int i = 0; i < rig->offers; i++)
         expect(rig->owners[i] == 1);
 }
 
-int rig_offer(struct slot *slot, uint32_t spared)
+int rig_offer(struct slot *slot, uint32_t skipped)
 {
     const int number = tally_add(&rig->offers) - 1;
     expect(number < MAX_CALLS);
     const struct job_spec spec = { .rank = RANK_NORMAL, .args_size = sizeof number };
     const struct offer offer = {
-        .spec = &spec, .args = &number, .caller_seat = spared, .waiter_seat = NO_SEAT
+        .spec = &spec, .args = &number, .caller_seat = skipped, .waiter_seat = NO_SEAT
     };
     ring_offer(&rig->ring, slot, &offer);
-    ring_notify(&rig->ring, RANK_NORMAL, spared);
+    ring_notify(&rig->ring, RANK_NORMAL, skipped);
     return number;
 }
 

@@ -13,10 +13,10 @@
 #define MAX_DOORBELLS 32
 
 struct rig {
-    struct commons commons;
+    struct daemon_context daemon;
     struct client client;
     struct user user;
-    struct link link;
+    struct connection connection;
     struct ring ring;
 
     /* Set these before the callers start. */
@@ -46,6 +46,6 @@ void rig_serve_callers(void); /* Until they have all ended. */
 void rig_close(void);
 
 /* For a caller. The first offers a job, notifies, and returns the job's number for the others. */
-int rig_offer(struct slot *slot, uint32_t spared);
+int rig_offer(struct slot *slot, uint32_t skipped);
 bool rig_withdraw(struct slot *slot, int number);
 void rig_await(struct slot *slot, int number);

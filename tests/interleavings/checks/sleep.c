@@ -12,10 +12,10 @@
 #define MAX_TASKS 3
 #define PRODUCERS 2
 
-struct errand {
+struct item {
     struct task task;
     struct world *world;
-    struct errand *parent; /* NULL if it comes from outside. */
+    struct item *parent; /* NULL if it comes from outside. */
     bool leaves_seat;
     int runs;
 };
@@ -23,34 +23,34 @@ struct errand {
 struct world {
     struct scheduler *scheduler;
     int task_count;
-    struct errand errands[MAX_TASKS];
+    struct item items[MAX_TASKS];
     _Atomic(struct task *) inbox[PRODUCERS];
     int begun, ended; /* Tallies. */
 };
 
 static void run(struct task *task, struct worker *worker)
 {
-    struct errand *errand = (struct errand *)task;
-    struct world *world = errand->world;
-    expect(errand->runs++ == 0);
+    struct item *item = (struct item *)task;
+    struct world *world = item->world;
+    expect(item->runs++ == 0);
     for (int i = 0; i < world->task_count; i++)
-        if (world->errands[i].parent == errand)
-            expect(worker_push(worker, &world->errands[i].task, SCHEDULER_ANY_SEAT) == 0);
+        if (world->items[i].parent == item)
+            expect(worker_push(worker, &world->items[i].task, SCHEDULER_ANY_SEAT) == 0);
 
-    if (errand->leaves_seat)
+    if (item->leaves_seat)
         expect(worker_leave_seat(worker, NULL, NULL));
     tally_add(&world->begun);
     tally_await(&world->begun, world->task_count);
-    if (errand->leaves_seat)
+    if (item->leaves_seat)
         worker_return_to_seat(worker);
     tally_add(&world->ended);
 }
 
 static void *produce(void *argument)
 {
-    struct errand *errand = argument;
-    struct world *world = errand->world;
-    atomic_store(&world->inbox[errand - world->errands], &errand->task); /* P1 */
+    struct item *item = argument;
+    struct world *world = item->world;
+    atomic_store(&world->inbox[item - world->items], &item->task); /* P1 */
     scheduler_notify(world->scheduler);
     return NULL;
 }
@@ -77,10 +77,10 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
     (void)context, (void)seat, (void)state;
 }
 
-static uint32_t rest(void *context, const struct worker *worker,
-                     struct bell bells[static SCHEDULER_MAX_BELLS])
+static uint32_t release(void *context, const struct worker *worker,
+                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
 {
-    (void)context, (void)worker, (void)bells;
+    (void)context, (void)worker, (void)wake_words;
     return 0;
 }
 
@@ -89,14 +89,14 @@ static void plan(struct world *world)
     world->task_count = 2 + (int)model_choose(MAX_TASKS - 1);
     for (int i = 0; i < world->task_count; i++) {
         const bool is_child = i >= PRODUCERS || (i > 0 && model_choose(2));
-        world->errands[i] = (struct errand){
+        world->items[i] = (struct item){
             .task.run = run,
             .world = world,
-            .parent = is_child ? &world->errands[model_choose(i)] : NULL,
+            .parent = is_child ? &world->items[model_choose(i)] : NULL,
         };
     }
     /* Only if it is sure to start first, since the pool then has a seat fewer. */
-    world->errands[0].leaves_seat = world->errands[1].parent && model_choose(2);
+    world->items[0].leaves_seat = world->items[1].parent && model_choose(2);
 }
 
 void check(void)
@@ -104,19 +104,19 @@ void check(void)
     struct world *world = model_allocate(sizeof *world);
     plan(world);
     const struct scheduler_options options = {
-        .seat_count = world->task_count - world->errands[0].leaves_seat,
+        .seat_count = world->task_count - world->items[0].leaves_seat,
         .spin_ns = model_choose(3),
         .stack_size = PTHREAD_STACK_MIN,
     };
-    const struct outside outside = { world, take, has_work, announce, rest };
-    expect(scheduler_new(&options, &outside, &world->scheduler) == 0);
+    const struct task_source source = { world, take, has_work, announce, release };
+    expect(scheduler_new(&options, &source, &world->scheduler) == 0);
     for (unsigned delay = model_choose(8); delay; delay--)
         sched_yield();
 
     pthread_t producers[PRODUCERS];
     int count = 0;
-    for (; count < PRODUCERS && !world->errands[count].parent; count++)
-        pthread_create(&producers[count], NULL, produce, &world->errands[count]);
+    for (; count < PRODUCERS && !world->items[count].parent; count++)
+        pthread_create(&producers[count], NULL, produce, &world->items[count]);
     while (count)
         pthread_join(producers[--count], NULL);
     tally_await(&world->ended, world->task_count);

@@ -50,16 +50,16 @@ static bool unwatch(struct flow *flow, void *context)
 }
 
 /* At any time, where the real one waits for a ring to have been idle. */
-void census_take_if_due(struct pool *pool, struct post *post, uint64_t now)
+void load_sample_if_due(struct pool *pool, struct worker_state *state, uint64_t now)
 {
-    (void)post, (void)now;
+    (void)state, (void)now;
     if (model_choose(3) == 0)
         watch_prune(&pool->watch, unwatch, NULL);
 }
 
-void post_rest(struct post *post)
+void worker_state_release(struct worker_state *state)
 {
-    watch_release(&post->pool->watch, &post->view);
+    watch_release(&state->pool->watch, &state->view);
 }
 
 /* A descriptor is the distance of its memory from the rig. */
@@ -86,9 +86,9 @@ bool graph_launch(struct job *job)
     return job;
 }
 
-void post_end_straying(struct post *post)
+void worker_state_end_eviction(struct worker_state *state)
 {
-    (void)post;
+    (void)state;
 }
 
 void fault_claim_thread(void)
