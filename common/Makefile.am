@@ -12,10 +12,12 @@ common_base_libbase_la_SOURCES = \
 	common/base/fp_mode.h \
 	common/base/futex.h \
 	common/base/list.h \
+	common/base/lock.h \
 	common/base/memfd.c common/base/memfd.h \
 	common/base/oom.c common/base/oom.h \
 	common/base/table.c common/base/table.h \
 	common/base/text.c common/base/text.h \
+	common/base/ticker.h \
 	common/base/util.h
 
 common_loader_libloader_la_SOURCES = \
@@ -31,14 +33,29 @@ common_loader_libloader_la_SOURCES = \
 	common/loader/traits.c common/loader/traits.h
 
 common_runtime_libruntime_la_SOURCES = \
-	common/runtime/frame.c common/runtime/frame.h \
+	common/runtime/batch.c common/runtime/batch.h \
+	common/runtime/dependency.c common/runtime/dependency.h \
+	common/runtime/finish.c common/runtime/finish.h \
+	common/runtime/follow_up.c common/runtime/follow_up.h \
+	common/runtime/fork.c common/runtime/fork.h \
+	common/runtime/host.h \
+	common/runtime/job.c common/runtime/job.h \
+	common/runtime/join_tree.c common/runtime/join_tree.h \
+	common/runtime/loop.c common/runtime/loop.h \
+	common/runtime/nested_loop.c common/runtime/nested_loop.h \
+	common/runtime/prefault.h \
+	common/runtime/reduction.c common/runtime/reduction.h \
+	common/runtime/scratch.c common/runtime/scratch.h \
 	common/runtime/spawn_queue.h \
-	common/runtime/work.c common/runtime/work.h
+	common/runtime/start.c common/runtime/start.h \
+	common/runtime/strand.c common/runtime/strand.h
 
 common_sched_libsched_la_SOURCES = \
 	common/sched/deque.c common/sched/deque.h \
 	common/sched/internal.h \
-	common/sched/scheduler.c common/sched/scheduler.h \
+	common/sched/scheduler.h \
 	common/sched/seating.c \
+	common/sched/setup.c \
 	common/sched/sleep.c \
+	common/sched/task_queue.c common/sched/task_queue.h \
 	common/sched/worker.c

@@ -7,21 +7,15 @@ bin_PROGRAMS += daemon/wsd
 daemon_wsd_LDADD = daemon/config/libplacement.la $(COMMON_LIBS) \
 	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
 daemon_wsd_SOURCES = \
-	common/runtime/follow_up.c common/runtime/follow_up.h \
-	common/runtime/fork.c common/runtime/fork.h \
-	common/runtime/join_tree.c common/runtime/join_tree.h \
-	common/runtime/loop.c common/runtime/loop.h \
-	common/runtime/nested_loop.c common/runtime/nested_loop.h \
-	common/runtime/prefault.c common/runtime/prefault.h \
-	common/runtime/start.c common/runtime/start.h \
-	common/runtime/strand.c common/runtime/strand.h \
 	daemon/main.c \
 	daemon/server.c daemon/server.h \
 	daemon/accounts/account.c daemon/accounts/account.h \
+	daemon/accounts/flow.h \
 	daemon/accounts/job_record.c daemon/accounts/job_record.h \
 	daemon/accounts/mappings.c daemon/accounts/mappings.h \
 	daemon/accounts/quota.c daemon/accounts/quota.h \
 	daemon/clients/client.c daemon/clients/client.h \
+	daemon/clients/drain.c daemon/clients/drain.h \
 	daemon/clients/peer.c daemon/clients/peer.h \
 	daemon/clients/unloading.c daemon/clients/unloading.h \
 	daemon/config/configuration.c daemon/config/configuration.h \
@@ -31,17 +25,23 @@ daemon_wsd_SOURCES = \
 	daemon/faults/library_calls.c daemon/faults/library_calls.h \
 	daemon/faults/lock_waiters.c daemon/faults/lock_waiters.h \
 	daemon/faults/module_env.c daemon/faults/module_env.h \
-	daemon/jobs/graph.c daemon/jobs/graph.h \
-	daemon/jobs/job.c daemon/jobs/job.h \
+	daemon/jobs/admission.c daemon/jobs/admission.h \
+	daemon/jobs/cancel.c daemon/jobs/cancel.h \
+	daemon/jobs/completion.c daemon/jobs/completion.h \
+	daemon/jobs/deferral.h \
+	daemon/jobs/names.c daemon/jobs/names.h \
+	daemon/jobs/pool_job.h \
 	daemon/jobs/ring.c daemon/jobs/ring.h \
+	daemon/jobs/streams.c daemon/jobs/streams.h \
+	daemon/lifecycle/context.h \
 	daemon/lifecycle/detach.c daemon/lifecycle/detach.h \
-	daemon/lifecycle/drain.c daemon/lifecycle/drain.h \
 	daemon/lifecycle/listener.c daemon/lifecycle/listener.h \
 	daemon/lifecycle/reexec.c daemon/lifecycle/reexec.h \
 	daemon/lifecycle/reexec_policy.c daemon/lifecycle/reexec_policy.h \
 	daemon/lifecycle/reload.c daemon/lifecycle/reload.h \
 	daemon/lifecycle/supervisor.c daemon/lifecycle/supervisor.h \
 	daemon/loop/background_task.c daemon/loop/background_task.h \
+	daemon/loop/control_loop.h \
 	daemon/loop/events.c daemon/loop/events.h \
 	daemon/loop/log.c daemon/loop/log.h \
 	daemon/loop/mailbox.c daemon/loop/mailbox.h \
@@ -68,12 +68,16 @@ daemon_wsd_SOURCES = \
 	daemon/pool/pool.c daemon/pool/pool.h \
 	daemon/pool/pool_status.c daemon/pool/pool_status.h \
 	daemon/pool/trace.c daemon/pool/trace.h \
+	daemon/requests/dispatch.c daemon/requests/dispatch.h \
+	daemon/requests/handlers.h \
 	daemon/requests/load_module.c \
-	daemon/requests/requests.c daemon/requests/requests.h \
 	daemon/requests/status.c \
 	daemon/requests/submit.c \
 	daemon/requests/trace.c \
-	daemon/share/flow.c daemon/share/flow.h \
 	daemon/share/shares.c daemon/share/shares.h \
 	daemon/share/watch.c daemon/share/watch.h \
+	daemon/workers/dispatch.c daemon/workers/dispatch.h \
+	daemon/workers/meter.c daemon/workers/meter.h \
+	daemon/workers/pool_host.c daemon/workers/pool_host.h \
+	daemon/workers/waiting.c daemon/workers/waiting.h \
 	daemon/workers/worker_state.c daemon/workers/worker_state.h

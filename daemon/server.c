@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/signalfd.h>
 
+#include "daemon/clients/drain.h"
 #include "daemon/faults/fault.h"
 #include "daemon/faults/module_env.h"
-#include "daemon/lifecycle/drain.h"
 #include "daemon/lifecycle/reexec.h"
 #include "daemon/lifecycle/reexec_policy.h"
 #include "daemon/lifecycle/reload.h"
@@ -15,7 +15,8 @@
 #include "daemon/loop/log.h"
 #include "daemon/modules/interpose.h"
 #include "daemon/pool/pool_status.h"
-#include "daemon/requests/requests.h"
+#include "daemon/requests/dispatch.h"
+#include "daemon/workers/dispatch.h"
 
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
 
@@ -41,7 +42,7 @@ static void on_connection(struct source *source)
 {
     struct server *server = CONTAINER_OF(source, struct server, connections);
     const int fd = accept4(source->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    const int r = fd < 0 ? negative_errno() : client_accept(&server->daemon, fd);
+    const int r = fd < 0 ? negative_errno() : client_accept(&server->daemon.clients, fd);
     if (r == 0 || r == -EAGAIN || r == -ECONNABORTED)
         return;
 
@@ -49,7 +50,7 @@ static void on_connection(struct source *source)
     if (!server->warned_of_accept)
         log_warning("new clients must wait: %s", strerror(-r));
     server->warned_of_accept = true;
-    events_watch(server->daemon.events, source, 0);
+    events_watch(server->daemon.loop.events, source, 0);
     server->accept_again_ns = now_ns() + ACCEPT_PAUSE_NS;
 }
 
@@ -71,14 +72,8 @@ static void on_watchdog(struct timer *timer)
     struct daemon_context *daemon = &CONTAINER_OF(timer, struct server, watchdog)->daemon;
     supervisor_feed_watchdog();
     timer->deadline_ns = now_ns() + supervisor_feeding_ns();
-    timers_add(&daemon->timers, timer); /* Into the room that it has just left. */
+    timers_add(&daemon->loop.timers, timer); /* Into the room that it has just left. */
     reload_if_outdated(daemon);
-}
-
-static void log_fault(const struct job *job, const struct error *cause)
-{
-    log_event(LOG_ERR, (struct log_subject){ &job->account->identity, job->routine }, "%s",
-              cause->text);
 }
 
 static uint32_t count_retired(const struct server *server)
@@ -99,12 +94,12 @@ static void on_round(struct source *source)
         return;
     fault_note_handled(count_retired(server));
     reexec_check_locks();
-    clients_drop_faulty(daemon);
+    clients_drop_faulty(&daemon->clients);
 }
 
-static void call_monitor(void *pool)
+static void call_monitor(void *ticker)
 {
-    pool_call_monitor(pool);
+    ticker_fire(ticker);
 }
 
 /* A thread unblocks these signals while it starts a child process, and may then be given one. */
@@ -140,57 +135,46 @@ static int watch_signals(struct server *server, struct error *error)
         else if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
             signal(number, number == SIGCHLD ? SIG_DFL : do_nothing);
     }
-    fault_prepare(call_monitor, &server->daemon.pool);
+    fault_prepare(call_monitor, &server->daemon.pool.monitor_ticker);
     interpose_prepare();
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals.fd < 0)
         return fail_errno(error, "cannot watch for signals: %m");
-    return events_watch(server->daemon.events, &server->signals, POLLIN) < 0 ? fail_memory(error)
-                                                                             : 0;
+    return events_watch(server->daemon.loop.events, &server->signals, POLLIN) < 0
+               ? fail_memory(error)
+               : 0;
 }
 
 static int start(struct server *server, struct error *error)
 {
     struct daemon_context *daemon = &server->daemon;
-    list_init(&daemon->users);
-    list_init(&daemon->clients);
-    list_init(&daemon->unsent);
-    background_tasks_init(&daemon->background, &daemon->mailbox);
-    daemon->monitor = (struct monitor){ .pool = &daemon->pool,
-                                        .faulted = { .pool = &daemon->pool,
-                                                     .report = log_fault,
-                                                     .await_shared_locks = reexec_check_locks } };
-    daemon->tracing.pool = &daemon->pool;
-    int r = events_new(&daemon->events, error);
+    int r = control_loop_init(&daemon->loop, error);
     if (r == 0)
         r = watch_signals(server, error);
     if (r == 0)
-        r = mailbox_init(&daemon->mailbox, daemon->events, error);
-    if (r == 0)
         r = reload_apply(daemon, error);
-    if (r == 0 && supervisor_feeding_ns() && timers_add(&daemon->timers, &server->watchdog) < 0)
+    if (r == 0 && supervisor_feeding_ns() &&
+        timers_add(&daemon->loop.timers, &server->watchdog) < 0)
         r = fail_memory(error);
     if (r < 0)
         return r;
-    reclaim_init(&daemon->reclaim, &daemon->pool, &daemon->timers);
+    reclaim_init(&daemon->reclaim, &daemon->workers, &daemon->loop.timers);
     pool_status_open(daemon->pool.status);
-    server->rounds.fd = daemon->pool.monitor_fd;
-    return events_watch(daemon->events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
+    server->rounds.fd = daemon->pool.monitor_ticker.fd;
+    return events_watch(daemon->loop.events, &server->rounds, POLLIN) < 0 ? fail_memory(error) : 0;
 }
 
 static int turn(struct server *server, uint64_t deadline_ns)
 {
-    struct daemon_context *daemon = &server->daemon;
-    const int r = events_run_once(daemon->events, MIN(timers_next(&daemon->timers), deadline_ns));
-    timers_run(&daemon->timers, now_ns());
-    clients_flush(daemon);
+    const int r = control_loop_run_once(&server->daemon.loop, deadline_ns);
+    clients_flush(&server->daemon.clients);
     return r;
 }
 
 static uint64_t idle_exit_time(struct server *server, uint64_t now)
 {
     const uint64_t idle_exit_ns = server->daemon.settings.idle_exit_s * SECOND;
-    if (!list_is_empty(&server->daemon.clients))
+    if (!list_is_empty(&server->daemon.clients.all))
         server->idle_since_ns = 0;
     else if (!server->idle_since_ns)
         server->idle_since_ns = now;
@@ -211,7 +195,7 @@ static int serve(struct server *server, struct error *error)
             return 1;
         if (now >= server->accept_again_ns) {
             server->accept_again_ns = NO_DEADLINE;
-            r = events_watch(server->daemon.events, &server->connections, POLLIN);
+            r = events_watch(server->daemon.loop.events, &server->connections, POLLIN);
         }
         if (r == 0)
             r = turn(server, MIN(deadline_ns, server->accept_again_ns));
@@ -224,13 +208,13 @@ static void drain(struct server *server)
 {
     struct daemon_context *daemon = &server->daemon;
     const uint64_t deadline = deadline_after(daemon->settings.drain_ms);
-    drain_begin(daemon);
+    drain_begin(&daemon->clients);
     bool is_ready;
-    for (uint64_t now, quiet_look_ns = 0; !(is_ready = drain_is_complete(daemon)) &&
+    for (uint64_t now, quiet_look_ns = 0; !(is_ready = drain_is_complete(&daemon->clients)) &&
                                           server->stop_requests < 2 &&
                                           (now = now_ns()) < deadline;) {
         if (now >= quiet_look_ns) {
-            drain_quiet_streams(daemon);
+            drain_quiet_streams(&daemon->clients);
             quiet_look_ns = now + QUIET_LOOK_NS;
         }
         if (turn(server, now + DRAIN_LOOK_NS) < 0)
@@ -238,20 +222,21 @@ static void drain(struct server *server)
     }
     if (!is_ready)
         log_warning("failing the jobs that have not ended");
-    drain_announce_shutdown(daemon, server->stop_requests);
+    drain_announce_shutdown(&daemon->clients, server->stop_requests);
 }
 
 /* Returns whether every client has gone, and every errand has ended. */
 static bool close_all_clients(struct server *server)
 {
     struct daemon_context *daemon = &server->daemon;
-    list_for_each(node, &daemon->clients)
+    list_for_each(node, &daemon->clients.all)
         client_close(CONTAINER_OF(node, struct client, link));
     const uint64_t deadline = deadline_after(daemon->settings.grace_ms) + LAST_WAIT_NS;
     while (!count_retired(server) && now_ns() < deadline)
-        if (list_is_empty(&daemon->clients) && background_tasks_are_done(&daemon->background))
+        if (list_is_empty(&daemon->clients.all) &&
+            background_tasks_are_done(&daemon->loop.background))
             return true;
-        else if (events_run_once(daemon->events, deadline) < 0)
+        else if (events_run_once(daemon->loop.events, deadline) < 0)
             break;
     return false;
 }
@@ -259,54 +244,55 @@ static bool close_all_clients(struct server *server)
 int server_run(struct listener *listener, const struct configuration *configuration,
                const struct settings *settings, struct error *error)
 {
-    struct server server = {
-        .daemon = { .configuration = configuration,
-                    .settings = *settings,
-                    .sizing.is_users = listener_is_users(listener),
-                    .handle = request_handle,
-                    .redirects = interpose_redirects(),
-                    .started_ns = now_ns() },
-        .connections = { .fd = listener->fd, .ready = on_connection },
-        .signals = { .fd = -1, .ready = on_signal },
-        .rounds.ready = on_round,
-        .watchdog.expire = on_watchdog,
-    };
-    struct daemon_context *daemon = &server.daemon;
-    int r = start(&server, error);
+    struct server *server = map_zeros(sizeof *server); /* It is too large for a stack. */
+    if (!server)
+        return fail_memory(error);
+    struct daemon_context *daemon = &server->daemon;
+    daemon_context_init(daemon);
+    daemon->configuration = configuration;
+    daemon->settings = *settings;
+    daemon->sizing.is_users = listener_is_users(listener);
+    daemon->redirects = interpose_redirects();
+    daemon->clients.handle = request_handle;
+    daemon->monitor.faulted.await_shared_locks = reexec_check_locks;
+    server->connections = (struct source){ .fd = listener->fd, .ready = on_connection };
+    server->signals = (struct source){ .fd = -1, .ready = on_signal };
+    server->rounds.ready = on_round;
+    server->watchdog.expire = on_watchdog;
+    int r = start(server, error);
     if (r == 0) {
         log_info("version " PACKAGE_VERSION " listening at %s; workers: %u",
                  listener->address.sun_path, daemon->pool.seat_count);
         supervisor_say_ready(daemon->pool.seat_count, daemon->sizing.placement.unpinned);
-        r = serve(&server, error);
-        events_watch(daemon->events, &server.connections, 0);
+        r = serve(server, error);
+        events_watch(daemon->loop.events, &server->connections, 0);
         if (r <= 0) {
             supervisor_say_stopping();
             listener_close(listener);
         }
-        drain(&server);
+        drain(server);
     }
-    if (r > 0 && !server.stop_requests) {
+    if (r > 0 && !server->stop_requests) {
         log_info("renewing itself, to shed what modules have left; retired threads: %u, kept "
                  "modules: %" PRIu64,
-                 count_retired(&server), daemon->residue.modules);
+                 count_retired(server), daemon->clients.unloader.residue.modules);
         reexec_now();
     }
     if (r > 0)
         supervisor_say_stopping();
     listener_close(listener);
 
-    const bool have_all_gone = close_all_clients(&server);
-    if (!have_all_gone || daemon->residue.modules) {
-        if (!have_all_gone && !count_retired(&server))
+    const bool have_all_gone = close_all_clients(server);
+    if (!have_all_gone || daemon->clients.unloader.residue.modules) {
+        if (!have_all_gone && !count_retired(server))
             log_warning("exiting with module code still running");
-        background_tasks_abandon(&daemon->background);
+        background_tasks_abandon(&daemon->loop.background);
         _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
-    pool_deinit(&daemon->pool);
+    workers_stop(&daemon->workers);
     placement_deinit(&daemon->sizing.placement);
-    mailbox_deinit(&daemon->mailbox);
-    timers_deinit(&daemon->timers);
-    events_free(daemon->events);
-    closep(&server.signals.fd);
+    control_loop_deinit(&daemon->loop);
+    closep(&server->signals.fd);
+    munmap(server, sizeof *server);
     return MIN(r, 0);
 }

@@ -1,7 +1,5 @@
 lib_LTLIBRARIES = libclient/libwsclient.la
 libclient_libwsclient_la_SOURCES = \
-	libclient/buffers.c \
-	libclient/connect.c \
 	libclient/connection/connection.c libclient/connection/connection.h \
 	libclient/connection/notifications.c libclient/connection/notifications.h \
 	libclient/connection/outbox.c libclient/connection/outbox.h \
@@ -9,20 +7,22 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/connection/session.c libclient/connection/session.h \
 	libclient/handle/atfork.c libclient/handle/atfork.h \
 	libclient/handle/attach.c libclient/handle/attach.h \
+	libclient/handle/buffers.c \
 	libclient/handle/call.c libclient/handle/call.h \
+	libclient/handle/callback.h \
 	libclient/handle/cancellation.h \
-	libclient/handle/forecast.h \
+	libclient/handle/connect.c \
 	libclient/handle/future.c libclient/handle/future.h \
 	libclient/handle/handle.c libclient/handle/handle.h \
 	libclient/handle/registration.c libclient/handle/registration.h \
 	libclient/handle/resolve.c libclient/handle/resolve.h \
-	libclient/jobs/bind.c \
+	libclient/jobs/bind.c libclient/jobs/bind.h \
 	libclient/jobs/caller.c libclient/jobs/caller.h \
 	libclient/jobs/foreach.c \
 	libclient/jobs/future_query.c libclient/jobs/future_query.h \
 	libclient/jobs/inline.c libclient/jobs/inline.h \
 	libclient/jobs/parallel_for.c \
-	libclient/jobs/prepare.c \
+	libclient/jobs/prepare.c libclient/jobs/prepare.h \
 	libclient/jobs/socket_submit.c libclient/jobs/socket_submit.h \
 	libclient/jobs/stream.c libclient/jobs/stream.h \
 	libclient/jobs/stream_io.h \
@@ -30,7 +30,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/jobs/wait.c \
 	libclient/jobs/window.c libclient/jobs/window.h \
 	libclient/local/local_code.c libclient/local/local_code.h \
-	libclient/local/serial.c libclient/local/serial.h \
+	libclient/local/local_job.c libclient/local/local_job.h \
 	libclient/memory/copy.c libclient/memory/copy.h \
 	libclient/memory/extents.c libclient/memory/extents.h \
 	libclient/memory/heap.c libclient/memory/heap.h \

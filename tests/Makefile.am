@@ -1,11 +1,13 @@
 EXTRA_DIST += tests/aarch64 tests/abi tests/debian_sources.sh tests/fuzz tests/installcheck.sh \
-	tests/interleavings tests/run.sh.in tests/systemd
+	tests/interleavings tests/layers.py tests/run.sh.in tests/systemd
 
 if HAVE_TESTS
 # The suites, in the order that they run. Each is in the folder that mirrors what it tests.
 check_PROGRAMS = \
 	tests/common/sched/test_deque \
 	tests/common/sched/test_scheduler \
+	tests/common/sched/test_seating \
+	tests/common/runtime/test_runtime \
 	tests/common/runtime/test_loops \
 	tests/libclient/test_bad_jobs \
 	tests/libclient/test_futures \
@@ -65,6 +67,7 @@ tests_support_libsupport_la_SOURCES = \
 	tests/support/model.c tests/support/model.h \
 	tests/support/process.c tests/support/process.h \
 	tests/support/raw.c tests/support/raw.h \
+	tests/support/small_host.c tests/support/small_host.h \
 	tests/support/test.c tests/support/test.h \
 	tests/support/trials.c tests/support/trials.h \
 	tests/support/visit.c tests/support/visit.h

@@ -1,10 +1,12 @@
 /* Small helpers: scope clean-up, arithmetic, and the clock that both sides read. */
 #pragma once
 
+#include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h> /* MIN and MAX */
 #include <time.h>
 #include <unistd.h>
@@ -50,16 +52,28 @@ static inline bool sets_unknown_fields(const void *object, size_t known, size_t 
     return false;
 }
 
+/* Maps zeroed memory, which costs nothing until it is touched. Returns NULL on failure. */
+static inline void *map_zeros(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 static inline uint64_t divide_up(uint64_t dividend, uint64_t divisor)
 {
     return dividend / divisor + (dividend % divisor != 0);
 }
 
+static inline uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec time = { 0 };
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t now_ns(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 /* Saturates, so that any number of milliseconds will do. */

@@ -2,16 +2,18 @@
 
 #include <sched.h>
 
-/* Finding the end of those to share takes a walk, so it is kept short. */
+/* Sharing follow-ups takes a walk along the queue, so no more than this many go at once. */
 #define MAX_SHARED 1024
 
 /* The clock costs as much as a short follow-up, so it is read less often while they stay short. */
 #define MAX_STRIDE      32
 #define SHORT_STRIDE_NS (10 * MICROSECOND)
 
-/* An atomic for each would cost more than they do, so the quota hears of this many at a time. */
-#define REPORT_STEP 256
+/* Counting each follow-up would cost more than running it, so the host hears of this many at once.
+ */
+#define COUNT_STEP 256
 
+/* A strand that does nothing but run follow-ups. */
 struct runner {
     struct task task;
     struct strand strand;
@@ -19,55 +21,41 @@ struct runner {
 
 static void run_follow_ups(struct task *task, struct worker *worker);
 
+/* Locks the strand's queue. The first time, it lists the strand where the rescue will find it. */
 static void lock_queue(struct strand *strand)
 {
-    if (!strand->is_spawner) {
-        atomic_init(&strand->is_queue_locked, false);
-        strand->runs = 1;
-        strand->seen_runs = 0;
-        strand->is_spawner = true;
-        pthread_mutex_lock(&strand->state->lock);
-        strand->outer_spawner = strand->state->spawners;
-        strand->state->spawners = strand;
-        pthread_mutex_unlock(&strand->state->lock);
+    struct follow_ups *own = &strand->follow_ups;
+    if (!own->is_listed && strand->thread) {
+        atomic_init(&own->is_locked, false);
+        own->runs = 1;
+        own->seen_runs = 0;
+        own->is_listed = true;
+        HOLD_LOCK(&strand->thread->lock);
+        list_append(&strand->thread->spawners, &own->link);
     }
-    while (atomic_exchange(&strand->is_queue_locked, true))
+    while (own->is_listed && atomic_exchange(&own->is_locked, true))
         sched_yield();
 }
 
-/* A monitor that is stopping clears its flag and then tries the lane, so one sees the other. */
+/* A host that stops the ticker then tries the lock, so it sees the queue or this sees the stop. */
 static void unlock_queue(struct strand *strand)
 {
-    struct pool *pool = strand->job->pool;
-    if (strand->frame.follow_ups.count && !atomic_load(&pool->is_monitored))
-        pool_keep_monitored(pool);
-    /* Release: hands the lane to the next exchange. */
-    atomic_store_explicit(&strand->is_queue_locked, false, memory_order_release);
+    if (strand->follow_ups.queue.count && strand->thread)
+        ticker_keep_running(strand->thread->rescue_ticker);
+    /* Release: hands the queue to the next exchange of the lock. */
+    atomic_store_explicit(&strand->follow_ups.is_locked, false, memory_order_release);
 }
 
-void follow_ups_list(struct strand *strand)
-{
-    lock_queue(strand);
-    unlock_queue(strand);
-}
-
-void follow_ups_unlist(struct strand *strand)
-{
-    if (!strand->is_spawner)
-        return;
-    pthread_mutex_lock(&strand->state->lock);
-    strand->state->spawners = strand->outer_spawner;
-    pthread_mutex_unlock(&strand->state->lock);
-    strand->is_spawner = false;
-}
-
-/* The oldest stay, for they may have just spent a slice on the deque with no thief coming. */
+/*
+ * How many of the oldest follow-ups stay when others are shared. The oldest may have just spent a
+ * slice on the deque with no thief coming, and would starve if they were shared again.
+ */
 static size_t count_ahead(const struct spawn_queue *queue, size_t leaving)
 {
     return MIN(queue->count - leaving, MAX_SHARED);
 }
 
-/* Moves `count` to a new runner. NULL: out of memory. */
+/* Moves `count` follow-ups to a new runner, which the job does not count. NULL: out of memory. */
 static struct task *runner_new(struct strand *from, size_t count)
 {
     struct runner *runner = malloc(sizeof *runner);
@@ -75,19 +63,19 @@ static struct task *runner_new(struct strand *from, size_t count)
         return NULL;
     runner->task.run = run_follow_ups;
     strand_init(&runner->strand, from->job);
-    struct spawn_queue *queue = &from->frame.follow_ups;
+    struct spawn_queue *queue = &from->follow_ups.queue;
     if (count == queue->count) {
-        spawn_queue_append(&runner->strand.frame.follow_ups, queue);
+        spawn_queue_append(&runner->strand.follow_ups.queue, queue);
     } else {
         struct spawn_queue kept = spawn_queue_take(queue, count_ahead(queue, count));
-        runner->strand.frame.follow_ups = spawn_queue_take(queue, count);
+        runner->strand.follow_ups.queue = spawn_queue_take(queue, count);
         spawn_queue_append(&kept, queue);
         *queue = kept;
     }
     return &runner->task;
 }
 
-/* The same as a strand more. NULL also at the job's limit. */
+/* Moves `count` follow-ups to a new strand. NULL: there are none, or the job is at max_workers. */
 static struct task *split_off(struct strand *strand, size_t count)
 {
     if (!count || !job_add_strand(strand->job))
@@ -100,113 +88,117 @@ static struct task *split_off(struct strand *strand, size_t count)
 
 static void push(const struct strand *strand, struct task *task)
 {
-    if (task && worker_push(strand->worker, task, NO_SEAT) < 0)
-        strand_queue(strand, task);
+    if (task && worker_push(strand->worker, task, SCHEDULER_ANY_SEAT) < 0)
+        job_queue(strand->job, task);
 }
 
-static void share_if_deque_is_empty(struct strand *strand, size_t count)
+/* Offers `count` follow-ups to thieves, if there are any thieves and they would find nothing. */
+static void share(struct strand *strand, size_t count)
 {
-    if (!count || strand->job->pool->seat_count == 1 || !worker_deque_is_empty(strand->worker))
+    if (!count || !strand->worker || !worker_deque_is_empty(strand->worker) ||
+        scheduler_seat_count(strand->job->scheduler) == 1)
         return;
     count = MIN(count, MAX_SHARED);
-    strand->ahead_of_shared = count_ahead(&strand->frame.follow_ups, count);
+    strand->follow_ups.ahead_of_shared = count_ahead(&strand->follow_ups.queue, count);
     push(strand, split_off(strand, count));
 }
 
 static void queue_all(struct strand *strand)
 {
-    struct task *task = split_off(strand, strand->frame.follow_ups.count);
+    struct task *task = split_off(strand, strand->follow_ups.queue.count);
     if (task)
-        strand_queue(strand, task);
-}
-
-bool follow_ups_rescue(struct worker_state *state)
-{
-    bool has_any = false;
-    for (struct strand *strand = state->spawners; strand; strand = strand->outer_spawner) {
-        if (atomic_exchange(&strand->is_queue_locked, true)) {
-            has_any = true;
-            continue;
-        }
-        if (strand->runs == strand->seen_runs && !work_status(strand->job->work))
-            queue_all(strand);
-        strand->seen_runs = strand->runs;
-        has_any |= strand->frame.follow_ups.count > 0;
-        atomic_store_explicit(&strand->is_queue_locked, false, memory_order_release);
-    }
-    return has_any;
-}
-
-int follow_ups_report(struct strand *strand)
-{
-    const int32_t change = strand->follow_ups;
-    if (!change || job_is_aborted(strand->job))
-        return 0;
-    struct quota *quota = &strand->job->account->quota;
-    strand->follow_ups = 0;
-    atomic_fetch_add_explicit(&strand->job->follow_ups, change, memory_order_relaxed);
-    quota_add(quota, RESOURCE_FOLLOW_UPS, change);
-    const int r = change > 0 ? quota_check(quota, RESOURCE_FOLLOW_UPS, 0, &(struct error){ 0 }) : 0;
-    if (r < 0)
-        work_fail(strand->job->work, r);
-    return r;
+        job_queue(strand->job, task);
 }
 
 int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg, size_t size)
 {
     struct strand *strand = strand_of(task);
-    /* They would only be dropped, and a callback that pays no heed must not fill the memory. */
-    if (work_status(strand->job->work))
-        return work_status(strand->job->work) < 0 ? work_status(strand->job->work) : -ECANCELED;
+    struct follow_ups *own = &strand->follow_ups;
+    /* A failed job would drop them, and a callback that ignores failure must not fill the memory.
+     */
+    if (job_status(strand->job))
+        return job_status(strand->job) < 0 ? job_status(strand->job) : -ECANCELED;
     lock_queue(strand);
-    int r = frame_spawn(task, fn, arg, size);
-    if (r == 0 && ++strand->follow_ups >= REPORT_STEP)
-        r = follow_ups_report(strand);
+    int r = spawn_queue_add(&own->queue, &own->spent, fn, arg, size) ? 0 : -ENOMEM;
+    if (r < 0)
+        job_fail(strand->job, r);
+    else if (++own->uncounted >= COUNT_STEP)
+        r = strand_count_follow_ups(strand);
     if (strand->blocking)
         queue_all(strand);
     else
-        share_if_deque_is_empty(strand, (strand->frame.follow_ups.count + 1) / 2);
+        share(strand, (own->queue.count + 1) / 2);
     unlock_queue(strand);
     return r;
 }
 
 void follow_ups_queue(struct strand *strand)
 {
-    if (!strand->is_spawner)
+    if (!strand->follow_ups.is_listed)
         return;
     lock_queue(strand);
     queue_all(strand);
     unlock_queue(strand);
 }
 
-bool follow_ups_take_over(struct strand *strand)
+void follow_ups_resume(struct strand *strand)
 {
-    struct spawn_queue *queue = &strand->frame.follow_ups;
-    if (!queue->count)
-        return false;
-    struct task *task = runner_new(strand, queue->count);
-    if (!task) {
-        work_fail(strand->job->work, -ENOMEM);
-        spawn_queue_clear(queue);
-    }
-    push(strand, task);
-    return task;
+    if (!strand->follow_ups.queue.count)
+        return;
+    lock_queue(strand);
+    unlock_queue(strand);
 }
 
-/* What was shared and not stolen returns to its place in the order, so that none starves. */
+bool follow_ups_hand_on(struct strand *strand, bool is_counted)
+{
+    struct spawn_queue *queue = &strand->follow_ups.queue;
+    if (!queue->count)
+        return is_counted;
+    usage_charge(&strand->usage, strand->job);
+    struct task *task = runner_new(strand, queue->count);
+    if (!task) {
+        job_fail(strand->job, -ENOMEM);
+        spawn_queue_clear(queue);
+        return is_counted;
+    }
+    if (!is_counted) /* Only a job without a limit leaves strands uncounted, so this succeeds. */
+        job_add_strand(strand->job);
+    push(strand, task);
+    return false;
+}
+
+bool follow_ups_rescue(struct host_thread *thread)
+{
+    bool has_any = false;
+    list_for_each(node, &thread->spawners) {
+        struct strand *strand = CONTAINER_OF(node, struct strand, follow_ups.link);
+        struct follow_ups *theirs = &strand->follow_ups;
+        if (atomic_exchange(&theirs->is_locked, true)) {
+            has_any = true;
+            continue;
+        }
+        if (theirs->runs == theirs->seen_runs && !job_status(strand->job))
+            queue_all(strand);
+        theirs->seen_runs = theirs->runs;
+        has_any |= theirs->queue.count > 0;
+        atomic_store_explicit(&theirs->is_locked, false, memory_order_release);
+    }
+    return has_any;
+}
+
+/* Puts what was shared and not stolen back in its place in the queue, so that none starves. */
 static void take_back(struct strand *strand)
 {
-    struct spawn_queue *queue = &strand->frame.follow_ups;
-    for (struct task *task; (task = worker_pop(strand->worker));) {
+    struct spawn_queue *queue = &strand->follow_ups.queue;
+    for (struct task *task; (task = strand_pop(strand));) {
         if (task->run != run_follow_ups) {
-            strand_queue(strand, task);
+            job_queue(strand->job, task);
             continue;
         }
         struct runner *other = CONTAINER_OF(task, struct runner, task);
-        const size_t ahead = MIN(strand->ahead_of_shared, queue->count);
-        struct spawn_queue merged =
-            ahead ? spawn_queue_take(queue, ahead) : (struct spawn_queue){ 0 };
-        spawn_queue_append(&merged, &other->strand.frame.follow_ups);
+        const size_t ahead = MIN(strand->follow_ups.ahead_of_shared, queue->count);
+        struct spawn_queue merged = spawn_queue_take(queue, ahead);
+        spawn_queue_append(&merged, &other->strand.follow_ups.queue);
         spawn_queue_append(&merged, queue);
         *queue = merged;
         free(other);
@@ -214,67 +206,73 @@ static void take_back(struct strand *strand)
     }
 }
 
-/* A runner holds its lane at all other times. */
-static void run_oldest(struct strand *strand)
+/* Runs the oldest follow-up, or drops them all if the job has failed. The queue must be locked. */
+static inline void run_oldest(struct strand *strand)
 {
-    struct frame *frame = &strand->frame;
-    struct follow_up *oldest = spawn_queue_take(&frame->follow_ups, 1).first;
-    strand->runs++;
+    struct follow_ups *own = &strand->follow_ups;
+    if (!job_goes_on(strand->job)) {
+        spawn_queue_clear(&own->queue);
+        return;
+    }
+    share(strand, own->queue.count / 2);
+    own->uncounted--;
+    own->ahead_of_shared -= own->ahead_of_shared > 0;
+    own->runs++;
+    struct follow_up *oldest = spawn_queue_take(&own->queue, 1).first;
     unlock_queue(strand);
-    strand_returned(strand, follow_up_run(oldest, &frame->spent, &frame->task));
+    strand_returned(strand, follow_up_run(oldest, &own->spent, &strand->task));
     lock_queue(strand);
+    if (!own->queue.count)
+        take_back(strand);
 }
 
-/* Returns the time at its end. */
+void follow_ups_run_all(struct strand *strand)
+{
+    void *accumulator = strand->task.result; /* A reduction's follow-ups do not get this. */
+    strand->task.result = strand->job->owner->view.result;
+    while (strand->follow_ups.queue.count)
+        run_oldest(strand);
+    strand->task.result = accumulator;
+}
+
+/* Runs follow-ups for one time slice, and returns the time at its end. */
 static uint64_t run_slice(struct strand *strand)
 {
-    struct spawn_queue *queue = &strand->frame.follow_ups;
+    const struct spawn_queue *queue = &strand->follow_ups.queue;
     const uint64_t start = now_ns();
     uint64_t now = start, count = 0;
     for (uint64_t stride = 1; queue->count && now - start < SLICE_NS;) {
-        for (uint64_t i = 0; i < stride && queue->count; i++, count++) {
-            if (!job_goes_on(strand->job)) {
-                spawn_queue_clear(queue);
-                break;
-            }
-            share_if_deque_is_empty(strand, queue->count / 2);
-            strand->follow_ups--;
-            strand->ahead_of_shared -= strand->ahead_of_shared > 0;
+        for (uint64_t i = 0; i < stride && queue->count; i++, count++)
             run_oldest(strand);
-            if (!queue->count)
-                take_back(strand);
-        }
         const uint64_t before = now;
         now = now_ns();
         stride = now - before < SHORT_STRIDE_NS ? MIN(2 * stride, MAX_STRIDE) : 1;
-        if (strand_is_outranked(strand))
+        if (strand_is_preempted(strand, now))
             break;
     }
-    strand_charge(strand, count, now);
-    follow_ups_report(strand);
+    strand_meter(strand, count, now);
+    strand_count_follow_ups(strand);
     take_back(strand);
     return now;
 }
 
+/* A runner keeps its queue locked, except while one of its follow-ups is running. */
 static void run_follow_ups(struct task *task, struct worker *worker)
 {
     struct runner *runner = CONTAINER_OF(task, struct runner, task);
     struct strand *strand = &runner->strand;
     strand_enter(strand, worker);
     lock_queue(strand);
-    for (;;) {
-        const uint64_t now = run_slice(strand);
-        if (!strand->frame.follow_ups.count)
-            break;
-        /* So that the flow has something with which to claim another seat. */
-        if (atomic_load_explicit(&strand->job->pool->is_contended, memory_order_relaxed))
-            share_if_deque_is_empty(strand, strand->frame.follow_ups.count / 2);
-        if (strand_must_give_way(strand, now)) {
+    for (uint64_t now; now = run_slice(strand), strand->follow_ups.queue.count;) {
+        /* This comes first, so that the host has a task with which to claim another seat. */
+        share(strand, strand->follow_ups.queue.count / 2);
+        if (strand_yield(strand, now)) {
             take_back(strand);
-            strand_queue(strand, task);
+            job_queue(strand->job, task);
             return;
         }
     }
+    strand_leave(strand);
     strand_end(strand);
     free(runner);
 }

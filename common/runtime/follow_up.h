@@ -1,11 +1,9 @@
 /*
- * ws_spawn() in the pool. Follow-ups wait in their strand's own lane, and
- * run oldest first. Whenever the worker's deque is bare, half of them go on it as a strand of their
- * own.
+ * ws_spawn(). Follow-ups wait in their strand's own queue, and run oldest first. Whenever the
+ * worker's deque is empty, half of them go on it as a new strand, for a thief to take.
  *
- * The rest could wait behind a callback that is slow, or that waits for them. So while a lane has
- * follow-ups the monitor comes round, and queues those of a strand that has started none since the
- * last round. A lock on the lane allows that. Only the monitor ever contends for it.
+ * The other half could be stuck behind a callback that is slow, or that waits for them. So while
+ * any are queued, the host calls follow_ups_rescue() at intervals.
  */
 #pragma once
 
@@ -13,20 +11,33 @@
 
 int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg, size_t size);
 
-/* Brings the quota up to date with the strand's follow-ups, and fails the job if they are over. */
-int follow_ups_report(struct strand *strand);
+/* Runs all of a strand's follow-ups. It is for a strand without a worker. */
+void follow_ups_run_all(struct strand *strand);
 
-/* For a strand that won't get to its follow-ups soon: queues them, if the job's limit allows. */
+/* As strand_returned(). Without a worker, it then runs the follow-ups that the callback spawned. */
+static inline void callback_returned(struct strand *strand, int value)
+{
+    strand_returned(strand, value);
+    if (!strand->worker && strand->follow_ups.queue.count)
+        follow_ups_run_all(strand);
+}
+
+/* Moves the follow-ups to the job's queue, if its limit allows, since the strand will be a while.
+ */
 void follow_ups_queue(struct strand *strand);
 
-/* For a strand that is ending. Returns whether it had follow-ups, which are now that strand. */
-bool follow_ups_take_over(struct strand *strand);
+/* Makes follow-ups from an earlier turn known to the rescue. Call it after strand_enter(). */
+void follow_ups_resume(struct strand *strand);
 
-/* For a strand that has entered its post with follow-ups from an earlier turn. */
-void follow_ups_list(struct strand *strand);
+/*
+ * Makes a new strand of the follow-ups of one that has left for the last time. If the job counts
+ * the old strand, as `is_counted` says, the new one takes its place. Returns whether the job still
+ * counts the old strand. If it does not, the job may be gone.
+ */
+bool follow_ups_hand_on(struct strand *strand, bool is_counted);
 
-/* For a strand that is leaving its post. From then on its lane is its own again. */
-void follow_ups_unlist(struct strand *strand);
-
-/* For the monitor, under the post's lock. Returns whether the post needs another look. */
-bool follow_ups_rescue(struct worker_state *state);
+/*
+ * Queues the follow-ups of each of the thread's strands that has started none since the last call.
+ * It is for another thread, which holds thread->lock. Returns whether it should be called again.
+ */
+bool follow_ups_rescue(struct host_thread *thread);

@@ -1,35 +1,35 @@
 #include "common/runtime/fork.h"
 
+#include <assert.h>
+
 #include "common/base/fp_mode.h"
 #include "common/base/futex.h"
-#include "common/loader/traits.h"
-#include "common/runtime/strand.h"
-#include "daemon/faults/fault.h"
+#include "common/runtime/follow_up.h"
 
 /* How long a joiner looks for something to help with. Handing over the seat costs about as much. */
 #define JOIN_SPIN_NS (50 * MICROSECOND)
 
 enum child_state {
     CHILD_PUSHED,
-    CHILD_KEPT,    /* It was not pushed, and is for the join to call. */
-    CHILD_WAITED,  /* By the joiner, before it sleeps. */
-    CHILD_DONE,    /* By the thief, as its last touch. It hands over the value and all writes. */
-    CHILD_DROPPED, /* By the thief instead, since the job is aborted. */
+    CHILD_KEPT,   /* It could not be pushed, so the join calls it. */
+    CHILD_WAITED, /* Set by the joiner, before it sleeps on the state. */
+    CHILD_DONE,   /* Set by the thief, as its last touch. It hands over the value and all writes. */
+    CHILD_DROPPED, /* Set by the thief instead, if the job was aborted before the child ran. */
 };
 
-/* It lives in a ws_child's reserved space. */
+/* The runtime's record of a fork. It lives in the reserved space of the module's ws_child. */
 struct __attribute__((may_alias)) child {
     struct task task;
     const struct strand *parent;
     _Atomic(struct worker *) thief;
     _Atomic uint32_t state;
     int value;
-    uint64_t ns;            /* The thief's time, for the joiner to bill. */
-    struct fp_mode fp_mode; /* The parent's at the fork, if its module ever changes them. */
+    uint64_t ns;            /* The thief's time, which the joiner charges to the job. */
+    struct fp_mode fp_mode; /* The parent's modes at the fork, if the job saves them. */
 };
 
 static_assert(sizeof(struct child) <= sizeof((ws_child){ 0 }.reserved_), "a child must fit");
-static_assert(FILL_ENOUGH == 1 && FILL_AMPLE == 2, "modules compare the stock with these");
+static_assert(FILL_ENOUGH == 1 && FILL_AMPLE == 2, "modules compare the fill with these");
 
 static struct child *child_in(ws_child *space)
 {
@@ -37,16 +37,17 @@ static struct child *child_in(ws_child *space)
 }
 
 /* Wherever a child runs, it starts in its parent's modes, and what it changes ends with it. */
-static int call(const struct strand *strand, ws_task *task, ws_child *space)
+static int call(ws_task *task, ws_child *space)
 {
-    if (!(strand->traits & TRAIT_SETS_FP_MODE))
+    if (!strand_of(task)->job->owner->saves_fp_mode)
         return space->fn_(task, space->arg_);
     CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_set(child_in(space)->fp_mode);
     return space->fn_(task, space->arg_);
 }
 
 /*
- * Only a job with a limit counts a child, from its fork on. Its parent keeps the job from ending.
+ * Runs a child as a strand of its own. The waiting parent keeps the job from ending, so the job
+ * counts that strand only if it has a limit to keep.
  */
 static void run_stolen(struct task *task, struct worker *worker)
 {
@@ -59,38 +60,47 @@ static void run_stolen(struct task *task, struct worker *worker)
     strand_enter(&strand, worker);
     const bool is_dropped = job_is_aborted(job);
     if (!is_dropped) {
-        strand.frame.task.result = child->parent->frame.task.result;
-        child->value = call(&strand, &strand.frame.task, CONTAINER_OF(child, ws_child, reserved_));
+        strand.task.result = child->parent->task.result;
+        child->value = call(&strand.task, CONTAINER_OF(child, ws_child, reserved_));
         strand_returned(&strand, 0);
-        strand_charge(&strand, 1, now_ns());
+        strand_meter(&strand, 1, now_ns());
     }
-    child->ns = strand_end_child(&strand);
+    strand_leave(&strand);
+    if (follow_ups_hand_on(&strand, job->max_strands))
+        job_drop_strand(job);
+    child->ns = strand.usage.ns;
 
-    /* The child may be gone at once. A wake at a dead address is harmless. */
+    /* The joiner may free the child as soon as it sees this. A wake at a dead address is harmless.
+     */
     if (atomic_exchange(&child->state, is_dropped ? CHILD_DROPPED : CHILD_DONE) == CHILD_WAITED)
         futex_wake(&child->state);
 }
 
-static void offer(const struct strand *strand, struct child *child)
+static void offer(struct strand *strand, ws_child *space)
 {
     struct job *job = strand->job;
+    struct child *child = child_in(space);
     child->task.run = run_stolen;
     child->parent = strand;
-    if (strand->traits & TRAIT_SETS_FP_MODE)
+    if (job->owner->saves_fp_mode)
         child->fp_mode = fp_mode_get();
     atomic_init(&child->thief, NULL);
     atomic_init(&child->state, CHILD_PUSHED);
 
-    if (job->max_strands && !job_add_strand(job)) {
+    if (!strand->worker) { /* There are no thieves, and the parent may wait for what this does. */
+        child->value = call(&strand->task, space);
+        child->ns = 0;
+        atomic_init(&child->state, CHILD_DONE);
+    } else if (job->max_strands && !job_add_strand(job)) {
         atomic_init(&child->state, CHILD_KEPT);
-    } else if (worker_push(strand->worker, &child->task, NO_SEAT) < 0) {
+    } else if (worker_push(strand->worker, &child->task, SCHEDULER_ANY_SEAT) < 0) {
         atomic_init(&child->state, CHILD_KEPT);
         if (job->max_strands)
             job_drop_strand(job);
     }
 }
 
-/* Oldest first, as they would have been pushed. */
+/* The list has the newest child first. It is reversed, so that thieves take the oldest first. */
 void fork_offer_all(ws_task *task)
 {
     ws_child *oldest = NULL;
@@ -99,13 +109,14 @@ void fork_offer_all(ws_task *task)
         child->older_ = oldest;
     }
     for (; oldest; oldest = oldest->older_)
-        offer(strand_of(task), child_in(oldest));
+        offer(strand_of(task), oldest);
 }
 
-static void offer_and_check_in(ws_task *task)
+void fork_offer_and_yield(ws_task *task)
 {
     fork_offer_all(task);
-    strand_check_in(strand_of(task));
+    if (strand_is_asked_to_yield(strand_of(task)))
+        strand_of(task)->job->host->yield(strand_of(task)->thread);
 }
 
 void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)
@@ -114,16 +125,16 @@ void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), vo
     child->arg_ = arg;
     child->older_ = task->unoffered;
     task->unoffered = child;
-    offer_and_check_in(task);
+    fork_offer_and_yield(task);
 }
 
-/* Only children may run on top of a join. Follow-ups, for one, could go on for ever. */
-static void run_or_pass_on(const struct strand *strand, struct task *task)
+/* Only children may run on top of a join. Other tasks, such as follow-ups, could go on for ever. */
+static void run_or_queue(const struct strand *strand, struct task *task)
 {
     if (task->run == run_stolen)
         run_stolen(task, strand->worker);
     else
-        strand_queue(strand, task);
+        job_queue(strand->job, task);
 }
 
 static bool is_over(struct child *child)
@@ -131,17 +142,17 @@ static bool is_over(struct child *child)
     return atomic_load(&child->state) >= CHILD_DONE;
 }
 
-/* A child that was dropped has none, so its parent can go no further. */
+/* Returns the value of a child that is over. A dropped child has none, so its parent must stop. */
 static int value_of(struct strand *strand, struct child *child)
 {
     if (atomic_load(&child->state) == CHILD_DROPPED)
-        fault_retire();
+        strand_stop_if_aborted(strand);
     strand->usage.ns += child->ns;
     usage_charge_if_due(&strand->usage, strand->job);
     return child->value;
 }
 
-/* Returns when the child is done, or there has been nothing to help with for a while. */
+/* Runs the thief's forks until the child is over, or there has been none to take for a while. */
 static void help_thief(const struct strand *strand, struct child *child)
 {
     uint64_t idle_since = now_ns();
@@ -150,7 +161,7 @@ static void help_thief(const struct strand *strand, struct child *child)
         struct task *task =
             thief ? worker_steal_while(strand->worker, thief, &child->state, CHILD_PUSHED) : NULL;
         if (task) {
-            run_or_pass_on(strand, task);
+            run_or_queue(strand, task);
             idle_since = now_ns();
         } else if (now_ns() - idle_since > JOIN_SPIN_NS) {
             return;
@@ -158,33 +169,34 @@ static void help_thief(const struct strand *strand, struct child *child)
     }
 }
 
-/* The monitor's nudge ends the sleep if the job is aborted. */
-static void sleep_until_done(const struct strand *strand, struct child *child)
+/* Sleeps until the child is over. A host that aborts the job must interrupt the sleep. */
+static void sleep_until_over(const struct strand *strand, struct child *child)
 {
-    uint32_t expected = CHILD_PUSHED;
-    if (!atomic_compare_exchange_strong(&child->state, &expected, CHILD_WAITED))
+    if (!atomic_compare_exchange_strong(&child->state, &(uint32_t){ CHILD_PUSHED }, CHILD_WAITED))
         return;
-    wait_begin(strand->state);
+    strand->job->host->set_blocked(strand->thread, true);
     while (!is_over(child)) {
-        if (job_is_aborted(strand->job))
-            fault_retire();
+        strand_stop_if_aborted(strand);
         futex_wait(&child->state, CHILD_WAITED, NO_DEADLINE);
     }
-    wait_end(strand->state);
+    strand->job->host->set_blocked(strand->thread, false);
 }
 
-/* `popped` is what the deque gave in place of the child: nothing, or something pushed after it. */
+/*
+ * Looks further for a child that was not on top of the deque, which gave `popped` in its place.
+ * Returns true if it has taken the child back, or false once a thief has ended the child.
+ */
 static bool find_or_await(struct strand *strand, struct child *child, struct task *popped)
 {
-    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
+    /* Each child that runs here ends with the modes reset. */
+    CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_get();
     for (; popped && popped != &child->task; popped = worker_pop(strand->worker))
-        run_or_pass_on(strand, popped);
-    /* If this thread has shed it, that was into an empty queue. */
-    if (!popped)
-        popped = flow_pop(strand->job->flow, &strand->job->flow->tasks, &child->task);
+        run_or_queue(strand, popped);
+    if (!popped) /* The host may have moved the child to the front of the job's queue. */
+        popped = task_queue_pop(strand->job->queue, &child->task);
     if (!popped) {
         help_thief(strand, child);
-        sleep_until_done(strand, child);
+        sleep_until_over(strand, child);
     }
     return popped;
 }
@@ -193,7 +205,7 @@ int fork_join(ws_task *task, ws_child *space)
 {
     struct child *child = child_in(space);
     struct strand *strand = strand_of(task);
-    offer_and_check_in(task);
+    fork_offer_and_yield(task);
     const uint32_t state = atomic_load(&child->state);
     if (state >= CHILD_DONE)
         return value_of(strand, child);
@@ -205,5 +217,5 @@ int fork_join(ws_task *task, ws_child *space)
         if (strand->job->max_strands)
             job_drop_strand(strand->job);
     }
-    return call(strand, task, space);
+    return call(task, space);
 }

@@ -1,12 +1,11 @@
 /*
- * ws_fork() and ws_join() in the pool. A child goes on its parent's deque, and unless it was stolen
- * the join calls it. Otherwise the joiner runs what the thief has forked since, which are
- * descendants of that child; and with none of those, it hands its seat to a spare thread and
- * sleeps.
+ * ws_fork() and ws_join(). A child goes on the deque of its parent's worker, and the join calls it
+ * unless it was stolen. If it was, the joiner runs what the thief has forked since, all of which
+ * descends from that child. When there is none of that, the joiner gives up its seat and sleeps.
  *
- * A push and a pop cost a fence each. So while the deque has ample for every thief, the module's
- * own inline code keeps children on a private list. It calls these once the deque runs low, and
- * they offer the whole list.
+ * A push and a pop cost a fence each. So while the deque has plenty for every thief, the module's
+ * own inline code keeps children on a private list. It calls these functions once the deque runs
+ * low, and they push the whole list.
  */
 #pragma once
 
@@ -15,5 +14,8 @@
 void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg);
 int fork_join(ws_task *task, ws_child *child);
 
-/* For a callback that is about to block. */
+/* Pushes the children on the private list, so that thieves can take them. */
 void fork_offer_all(ws_task *task);
+
+/* Does that, and then yields to the host if the host has asked for it. */
+void fork_offer_and_yield(ws_task *task);

@@ -1,52 +1,38 @@
 #include "common/runtime/join_tree.h"
 
-#include "common/base/fp_mode.h"
+#include "common/runtime/reduction.h"
 
-/* Shares and progress lag by up to this much work for each piece. */
-#define CHARGE_STEP_NS (500 * MICROSECOND)
-
-/* Long enough for a piece that is not worth splitting to end. */
+/* This is long enough for a piece that is not worth splitting to end. */
 #define LINGER_NS (6 * MICROSECOND)
 
 struct join_node {
-    /* Sides that have not ended. Lowering it hands a side's sums and writes to the other. */
+    /* How many sides have not ended. Lowering it hands a side's writes to the other side. */
     _Atomic uint32_t open;
     struct join_ref above;
-    struct usage sides[2];
+    struct side {
+        struct usage usage;
+        struct accumulator *accumulator;
+    } sides[2];
 };
 
-void usage_charge(struct usage *usage, struct job *job)
-{
-    job_charge(job, usage->ns);
-    if (usage->done)
-        atomic_fetch_add_explicit(&job->done, usage->done, memory_order_relaxed);
-    usage->ns = usage->done = 0;
-}
-
-void usage_charge_if_due(struct usage *usage, struct job *job)
-{
-    if (usage->ns >= CHARGE_STEP_NS)
-        usage_charge(usage, job);
-}
-
-bool join_ref_split(struct join_ref *join, struct join_ref *part)
+bool join_ref_split(struct join_ref *ref, struct join_ref *part)
 {
     struct join_node *node = malloc(sizeof *node);
     if (!node)
         return false;
     atomic_init(&node->open, 2);
-    node->above = *join;
-    *join = (struct join_ref){ node, false };
+    node->above = *ref;
+    *ref = (struct join_ref){ node, false };
     *part = (struct join_ref){ node, true };
     return true;
 }
 
-bool join_ref_merge(struct join_ref *join, const struct join_ref *part)
+bool join_ref_merge(struct join_ref *ref, const struct join_ref *part)
 {
-    struct join_node *node = join->node;
+    struct join_node *node = ref->node;
     if (part->node != node)
         return false;
-    *join = node->above;
+    *ref = node->above;
     free(node);
     return true;
 }
@@ -56,6 +42,7 @@ static uint32_t count_open(const struct join_node *node)
     return atomic_load_explicit(&node->open, memory_order_relaxed);
 }
 
+/* If the node's other side is all that is left of the tree, this waits a moment for it to end. */
 static void linger(const struct join_node *node)
 {
     for (const struct join_node *above = node; (above = above->above.node);)
@@ -69,45 +56,44 @@ static void linger(const struct join_node *node)
     }
 }
 
-/* Combining is the module's code. Returns one segment; or, given no `other`, deposits it. */
-static struct accumulator *combine(struct job *job, struct worker *worker,
-                                   struct accumulator *segment, struct accumulator *other)
+/* Returns the two accumulators as one. Given no `other`, it gives the first to the job instead. */
+static struct accumulator *combine(const struct strand *strand, struct accumulator *one,
+                                   struct accumulator *other)
 {
-    struct worker_state *state = &job->pool->workers[worker->index];
-    worker_state_enter(state, job, worker, now_ns());
-    fp_mode_reset();
+    struct job *job = strand->job;
+    struct host_thread *thread = job->host->enter(job->context, strand->worker, now_ns());
     if (job_is_aborted(job))
-        free(other ? other : segment);
+        free(other ? other : one);
     else if (other)
-        segment = work_merge(job->work, segment, other);
+        one = reduction_merge(job, one, other);
     else
-        work_deposit(job->work, segment);
-    worker_state_leave(state);
-    return other ? segment : NULL;
+        reduction_deposit(job, one);
+    job->host->leave(thread);
+    return other ? one : NULL;
 }
 
-bool join_ref_end(struct join_ref join, struct usage usage, struct job *job, struct worker *worker,
-                  bool lingers)
+bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator *accumulator)
 {
-    for (struct join_node *node; (node = join.node); free(node)) {
-        usage_charge_if_due(&usage, job);
+    /* The worker on the CPU where the waiter sleeps can wake it most cheaply, so it ends last. */
+    const bool lingers = caller_seat(strand->job->caller.waiter_seat) == strand->worker->seat;
+    for (struct join_node *node; (node = ref.node); free(node)) {
+        usage_charge_if_due(&strand->usage, strand->job);
         if (lingers)
             linger(node);
         if (atomic_load(&node->open) > 1) {
-            node->sides[join.side] = usage;
+            node->sides[ref.side] = (struct side){ strand->usage, accumulator };
             if (atomic_fetch_sub(&node->open, 1) > 1)
                 return false;
         }
-        const struct usage *other = &node->sides[!join.side];
-        usage.ns += other->ns;
-        usage.done += other->done;
-        if (other->segment)
-            usage.segment = usage.segment ? combine(job, worker, usage.segment, other->segment)
-                                          : other->segment;
-        join = node->above;
+        const struct side *other = &node->sides[!ref.side];
+        strand->usage.ns += other->usage.ns;
+        strand->usage.done += other->usage.done;
+        if (other->accumulator)
+            accumulator =
+                accumulator ? combine(strand, accumulator, other->accumulator) : other->accumulator;
+        ref = node->above;
     }
-    if (usage.segment)
-        combine(job, worker, usage.segment, NULL);
-    usage_charge(&usage, job);
+    if (accumulator)
+        combine(strand, accumulator, NULL);
     return true;
 }

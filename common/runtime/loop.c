@@ -1,28 +1,29 @@
 #include "common/runtime/loop.h"
 
 #include "common/runtime/follow_up.h"
+#include "common/runtime/join_tree.h"
 #include "common/runtime/prefault.h"
 
-/* In a crowd a thief leaves other work undone, so less is worth splitting. */
+/* In a crowd a thief leaves other work undone, so only this much work is worth splitting. */
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
 
 /* A shorter chunk tells more about the clock and the cache than about the loop. */
 #define TRUSTED_PACE_NS (2 * MICROSECOND)
 
-/* Belongs to the worker that runs it. */
 struct piece {
     struct task task;
     struct job *job;
     struct pace pace;
     /*
-     * Its units: `rest.left` of them from `first`. The root of a loop whose caller helps owns none:
-     * it is the back end of the span, and claims as it goes.
+     * A piece owns `rest.left` units from `first` on. The exception is the first piece of a loop
+     * whose caller helps. That one owns nothing, and `claims` units from the loop's back as it
+     * goes.
      */
     bool claims;
     uint32_t first;
     struct span_end rest;
-    struct join_ref join; /* Until the strand has it. */
-    struct strand strand; /* Set up when it first runs, which most pieces never do. */
+    struct join_ref join;
+    struct strand strand; /* This is set up when the piece first runs, which most never do. */
 };
 
 static void start_piece(struct task *task, struct worker *worker);
@@ -39,18 +40,12 @@ static struct piece *piece_new(struct job *job, struct pace pace)
     return piece;
 }
 
-static uint32_t caller_seat(const struct job *job)
-{
-    return job->slot ? atomic_load_explicit(&job->slot->caller_seat, memory_order_relaxed)
-                     : NO_SEAT;
-}
-
-/* Takes up to `wanted` units: the lowest of its own, or the highest that the caller has not. */
+/* Takes up to `wanted` units: the lowest of its own, or the highest that the caller has left. */
 static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first)
 {
     struct job *job = piece->job;
     if (piece->claims) {
-        wanted = span_claim(&job->span, &job->slot->claims, SPAN_BACK, &piece->rest, wanted);
+        wanted = span_claim(&job->span, job->caller.claims, SPAN_BACK, &piece->rest, wanted);
         *first = job->span.units - piece->rest.taken;
     } else {
         *first = piece->first;
@@ -60,10 +55,13 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
     return wanted;
 }
 
-/* How many other seats could take work from this one. The caller's is in use. */
+/* How many other seats could take work from this one. The caller's seat is in use, so it cannot. */
 static uint32_t count_thieves(const struct piece *piece)
 {
-    const uint32_t seats = piece->job->pool->seat_count, caller = caller_seat(piece->job);
+    if (!piece->strand.worker)
+        return 0;
+    const uint32_t seats = scheduler_seat_count(piece->job->scheduler);
+    const uint32_t caller = caller_seat(piece->job->caller.seat);
     return seats - MIN(seats, 1U + (caller < seats && caller != piece->strand.worker->seat));
 }
 
@@ -75,26 +73,24 @@ static struct pace best_pace(const struct piece *piece)
 
 static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 {
-    const bool crowded =
-        pool_status_is_crowded(piece->job->pool->status, piece->job->flow->rank, now);
+    const bool crowded = piece->job->host->is_crowded(piece->job->context, now);
     return piece->rest.left > 1 &&
            pace_exceeds(best_pace(piece), piece->rest.left, crowded ? CROWDED_SPLIT_NS : SPLIT_NS);
 }
 
 /*
- * Whether to hold back no units during the next chunk, because that may be long and nobody could
- * get at them. The root of a helped loop leaves them to the caller, unless there are few for the
- * seats.
+ * Whether to give away all other units before the next chunk. That chunk may be long, and nobody
+ * could get at them meanwhile. A piece that claims leaves them to the caller, unless they are few.
  */
 static bool should_share_all(const struct piece *piece)
 {
     return pace_exceeds(best_pace(piece), 1, CHUNK_TARGET_NS) &&
-           (!piece->claims || piece->rest.left < 2 * piece->job->pool->seat_count);
+           (!piece->claims || piece->rest.left < 2 * scheduler_seat_count(piece->job->scheduler));
 }
 
 /*
- * Splits off its upper `units`, for the job to count or else under a subtotal. That is optional, so
- * a lack of memory only forgoes it.
+ * Makes a new piece of the upper `units`. The job counts it if `is_counted`, and otherwise it goes
+ * under a join node. Returns NULL at the job's limit, or if out of memory.
  */
 static struct task *split(struct piece *piece, uint32_t units, bool is_counted)
 {
@@ -102,7 +98,7 @@ static struct task *split(struct piece *piece, uint32_t units, bool is_counted)
     if (is_counted && !job_add_strand(job))
         return NULL;
     struct piece *part = piece_new(job, piece->pace);
-    if (!part || (!is_counted && !join_ref_split(&piece->strand.join, &part->join))) {
+    if (!part || (!is_counted && !join_ref_split(&piece->join, &part->join))) {
         if (is_counted)
             job_drop_strand(job);
         free(part);
@@ -119,22 +115,24 @@ static struct task *split(struct piece *piece, uint32_t units, bool is_counted)
     return &part->task;
 }
 
-/* Returns whether thieves have been offered it. */
+/* Puts half of the piece on the deque, and returns whether that worked. */
 static bool split_in_half(struct piece *piece, uint32_t thieves)
 {
-    /* What the root keeps, it shares with a caller that helps. */
-    const bool three_ways = piece->claims && thieves == 1 && caller_seat(piece->job) != NO_SEAT;
+    const uint32_t caller = caller_seat(piece->job->caller.seat);
+    /* A piece that claims shares what it keeps with the caller, so a lone thief gets a third. */
+    const bool three_ways = piece->claims && thieves == 1 && caller != SCHEDULER_ANY_SEAT;
     struct task *part = split(piece, (uint32_t)divide_up(piece->rest.left - 1, three_ways ? 3 : 2),
                               piece->job->max_strands);
-    if (!part || worker_push(piece->strand.worker, part, caller_seat(piece->job)) == 0)
+    if (!part || worker_push(piece->strand.worker, part, caller) == 0)
         return part;
-    strand_queue(&piece->strand, part);
+    job_queue(piece->job, part);
     return false;
 }
 
 /*
- * Takes a task that it has popped, if any. A part that adjoins the piece becomes one with it again,
- * so that a loop has few pieces however often it gives way.
+ * Deals with a task from the worker's own deque, or returns false given NULL. A piece that adjoins
+ * this one is merged with it, so that a loop has few pieces however often it yields. Any other task
+ * goes to the job's queue.
  */
 static bool absorb(struct piece *piece, struct task *task)
 {
@@ -146,8 +144,8 @@ static bool absorb(struct piece *piece, struct task *task)
         piece->first = part->first;
     }
     if (!part || piece->claims || piece->first + piece->rest.left != part->first ||
-        (part->join.node && !join_ref_merge(&piece->strand.join, &part->join))) {
-        strand_queue(&piece->strand, task);
+        (part->join.node && !join_ref_merge(&piece->join, &part->join))) {
+        job_queue(piece->job, task);
         return true;
     }
     piece->rest.left += part->rest.left;
@@ -157,51 +155,52 @@ static bool absorb(struct piece *piece, struct task *task)
     return true;
 }
 
-static bool take_back(struct piece *piece)
-{
-    return absorb(piece, worker_pop(piece->strand.worker));
-}
-
-/* To the flow's queue, since busy workers give way to that and not to a deque. Forks stay. */
-static void let_go(struct strand *strand)
+/*
+ * Moves the rest of the piece to the job's queue, because its callback is about to block. Busy
+ * workers yield to a queue, but would not steal from the deque. Forks stay on the deque.
+ */
+static void queue_rest(struct strand *strand)
 {
     struct piece *piece = CONTAINER_OF(strand, struct piece, strand);
     struct task *task;
     while ((task = worker_pop(strand->worker)) && task->run == start_piece)
         absorb(piece, task);
-    if (task)
-        worker_push(strand->worker, task, NO_SEAT); /* Into the room that it has just left. */
-    piece->pace = (struct pace){ 0 };               /* If this chunk blocks, the next may well. */
+    if (task) /* This cannot fail, since the task goes into the room that it has just left. */
+        worker_push(strand->worker, task, SCHEDULER_ANY_SEAT);
+    piece->pace = (struct pace){ 0 }; /* The next chunk may block too, so it should be small. */
     if (piece->rest.left && (task = split(piece, piece->rest.left, true)))
-        strand_queue(&piece->strand, task);
+        job_queue(piece->job, task);
 }
 
+/* Whether there is another chunk to run. A piece that is used up takes back what was not stolen. */
 static bool has_more(struct piece *piece)
 {
     while (!piece->rest.left)
-        if (!take_back(piece))
+        if (!absorb(piece, strand_pop(&piece->strand)))
             return false;
     return job_goes_on(piece->job);
 }
 
-/* Returns how many units it ran, which is 0 if the caller took the last. */
+/* Runs one chunk, and returns how many units it had. That is 0 if the caller took the last. */
 static uint32_t run_chunk(struct piece *piece, bool shared)
 {
-    const struct span *span = &piece->job->span;
-    struct frame *frame = &piece->strand.frame;
+    const struct job *job = piece->job;
+    struct strand *strand = &piece->strand;
     uint32_t first;
-    const uint32_t units =
-        take_units(piece, span_next_chunk(span, piece->pace, piece->rest.left, shared), &first);
-    if (!units || !frame_cover(frame, first, first + units))
+    const uint32_t units = take_units(
+        piece, span_next_chunk(&job->span, piece->pace, piece->rest.left, shared), &first);
+    if (!units || !strand_cover(strand, first, first + units))
         return 0;
-    const int64_t begin = span_index(span, first), end = span_index(span, first + units);
-    prefault_items(piece->job, begin, end);
-    strand_returned(&piece->strand, piece->job->routine->entry.loop(&frame->task, begin, end));
-    piece->strand.usage.done += (uint64_t)end - (uint64_t)begin;
+    const int64_t begin = span_index(&job->span, first);
+    const int64_t end = span_index(&job->span, first + units);
+    if (job->prefaults)
+        prefault_items(job, begin, end);
+    callback_returned(strand, job->routine->entry.loop(&strand->task, begin, end));
+    strand->usage.done += (uint64_t)end - (uint64_t)begin;
     return units;
 }
 
-/* Returns the time at its end. */
+/* Runs chunks for one time slice, and returns the time at its end. */
 static uint64_t run_slice(struct piece *piece, uint64_t now)
 {
     uint64_t chunks = 0, ns = 0;
@@ -221,43 +220,54 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
         piece->pace = pace_of(units, now - start);
         ns += now - start;
         chunks++;
-        if (strand_is_outranked(&piece->strand))
+        if (strand_is_preempted(&piece->strand, now))
             break;
     }
-    strand_charge(&piece->strand, chunks, now);
-    if (ns >= SLICE_NS) /* Its progress, even if it spent the time blocked. */
+    strand_meter(&piece->strand, chunks, now);
+    if (ns >= SLICE_NS) /* This shows its progress even if it spent the slice blocked. */
         usage_charge(&piece->strand.usage, piece->job);
     return now;
 }
 
-/* The deque holds tasks of one job only: it is emptied before a worker looks for other work. */
+static void end_piece(struct piece *piece)
+{
+    struct strand *strand = &piece->strand;
+    struct accumulator *accumulator = piece->join.node ? strand->accumulator : NULL;
+    if (accumulator) /* It goes up the join tree, and not to the job. */
+        strand->accumulator = NULL;
+    strand_leave(strand);
+    const bool is_counted = follow_ups_hand_on(strand, !piece->join.node);
+    if (piece->join.node ? join_ref_end(piece->join, strand, accumulator) : is_counted)
+        strand_end(strand);
+    free(piece);
+}
+
+/* Runs the piece until it ends or must yield. Either way it leaves the worker's deque empty. */
 static void run_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
-    uint64_t now = run_slice(piece, strand_enter(&piece->strand, worker));
+    uint64_t now = strand_enter(&piece->strand, worker);
+    follow_ups_resume(&piece->strand);
     bool more;
-    while ((more = has_more(piece))) {
+    while (now = run_slice(piece, now), (more = has_more(piece))) {
         follow_ups_queue(&piece->strand);
-        if (strand_must_give_way(&piece->strand, now))
+        if (strand_yield(&piece->strand, now))
             break;
-        now = run_slice(piece, now_ns());
+        now = now_ns();
     }
-    while (take_back(piece))
+    while (absorb(piece, strand_pop(&piece->strand)))
         continue;
-    if (more) {
-        strand_queue(&piece->strand, task);
-    } else {
-        strand_end(&piece->strand);
-        free(piece);
-    }
+    if (more)
+        job_queue(piece->job, task);
+    else
+        end_piece(piece);
 }
 
 static void start_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
     strand_init(&piece->strand, piece->job);
-    piece->strand.join = piece->join;
-    piece->strand.let_go = let_go;
+    piece->strand.before_blocking = queue_rest;
     task->run = run_piece;
     run_piece(task, worker);
 }
@@ -266,14 +276,13 @@ bool loop_run(struct job *job, struct worker *worker)
 {
     struct piece *root = piece_new(job, (struct pace){ 0 });
     if (!root) {
-        work_fail(job->work, -ENOMEM);
+        job_fail(job, -ENOMEM);
         return false;
     }
     root->rest.left = job->span.units;
-    root->claims = job->helped;
-    /* Claiming nothing tells it how much the caller has left. */
-    if (root->claims)
-        span_claim(&job->span, &job->slot->claims, SPAN_BACK, &root->rest, 0);
+    root->claims = job->caller.claims;
+    if (root->claims) /* A claim of no units shows how many the caller has left. */
+        span_claim(&job->span, job->caller.claims, SPAN_BACK, &root->rest, 0);
     start_piece(&root->task, worker);
     return true;
 }

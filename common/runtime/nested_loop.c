@@ -1,6 +1,7 @@
 #include "common/runtime/nested_loop.h"
 
 #include "common/base/fp_mode.h"
+#include "common/runtime/fork.h"
 #include "common/runtime/strand.h"
 
 struct nest {
@@ -57,7 +58,8 @@ static int run_part(ws_task *task, void *argument)
             run_part(task, &part);
             return ws_join(task, &child);
         }
-        strand_check_in(strand_of(task));
+        if (strand_is_asked_to_yield(strand_of(task)))
+            fork_offer_and_yield(task);
         const uint32_t units = span_next_chunk(&nest->span, part.pace, part.units, false);
         const int value = ws_cancelled(task)
                               ? ECANCELED
@@ -79,7 +81,9 @@ static int run_part(ws_task *task, void *argument)
 int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
                 int (*fn)(ws_task *, int64_t, int64_t, void *), void *arg)
 {
-    struct nest nest = { .span = span_between(begin, end, min_grain, SPAN_MAX_UNITS),
+    /* A strand without a worker has nobody to share with, so it runs the loop as one chunk. */
+    const uint64_t most_units = strand_of(task)->worker ? SPAN_MAX_UNITS : 1;
+    struct nest nest = { .span = span_between(begin, end, min_grain, most_units),
                          .fn = fn,
                          .arg = arg,
                          .fp_mode = fp_mode_get() };

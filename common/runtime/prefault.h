@@ -1,10 +1,30 @@
 /*
- * The daemon has yet to map the pages that only the client has used. A write fault maps one, but a
- * read fault maps all that exist around it, and for writing too.
+ * Mapping a loop's pages cheaply, in a process that has not touched them yet. A write fault maps
+ * one page of shared memory. A read fault maps all that exist around it, and for writing too.
  */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "common/runtime/job.h"
 
-/* Before a chunk of a loop, for the writable ranges that have an item for each index. */
-void prefault_items(const struct job *job, int64_t begin, int64_t end);
+#define FAULT_AROUND_SIZE 65536
+
+/* Reads a byte only for its page fault. Another chunk may be writing it, so TSan must not look. */
+__attribute__((no_sanitize("thread"))) static inline void touch(const volatile char *byte)
+{
+    (void)*byte;
+}
+
+/* Maps the items [begin, end) of each writable range that has an item for every index. */
+static inline void prefault_items(const struct job *job, int64_t begin, int64_t end)
+{
+    for (size_t i = 0; i < job->view.range_count; i++) {
+        const ws_range_spec *spec = &job->routine->entry.ranges[i];
+        if (!spec->item_size || spec->readonly)
+            continue;
+        const char *items = job->view.ranges[i].data;
+        size_t at = (size_t)begin * spec->item_size;
+        for (at += -((uintptr_t)items + at) % FAULT_AROUND_SIZE; at < (size_t)end * spec->item_size;
+             at += FAULT_AROUND_SIZE)
+            touch(items + at);
+    }
+}

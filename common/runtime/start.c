@@ -1,62 +1,162 @@
 #include "common/runtime/start.h"
 
+#include "common/runtime/follow_up.h"
+#include "common/runtime/fork.h"
 #include "common/runtime/loop.h"
-#include "common/runtime/strand.h"
+#include "common/runtime/nested_loop.h"
+#include "common/runtime/reduction.h"
 
-static int run_batch(struct strand *strand)
+/* These are the calls of <ws/module.h> that have no file of their own. */
+
+static bool is_cancelled(const ws_task *task)
 {
-    struct job *job = strand->job;
-    struct batch batch;
-    const int value = frame_run_batch(&strand->frame, &batch, job->ranges, job->begin, job->end,
-                                      job->flags & JOB_MAY_END_EARLY);
-    job->output_size = batch.output.used;
-    job->spill = batch.spill;
-    /* The client's quota is charged for all of the allocation. */
-    uint8_t *tight = batch.spill.used ? realloc(batch.spill.data, batch.spill.used) : NULL;
-    if (tight)
-        job->spill = (struct records){ tight, batch.spill.used, batch.spill.used };
-    job->items_left = batch.has_ended_early ? (uint64_t)(job->end - batch.next_index) : 0;
-    atomic_fetch_add(&job->stream->batches.covered,
-                     (uint64_t)job->end - (uint64_t)job->begin - job->items_left);
-    atomic_fetch_add_explicit(&job->stream->done, (uint64_t)batch.next_index - (uint64_t)job->begin,
+    return !job_goes_on(strand_of(task)->job);
+}
+
+static bool next_item(ws_task *task, ws_range *item)
+{
+    struct batch *batch = strand_of(task)->batch;
+    if (!batch || !batch_next(batch, item))
+        return false;
+    task->item_index = batch->next_index - 1;
+    return true;
+}
+
+static int emit(ws_task *task, const void *data, size_t size)
+{
+    struct strand *strand = strand_of(task);
+    const int r = strand->batch ? batch_emit(strand->batch, data, size) : -EOPNOTSUPP;
+    if (r < 0)
+        job_fail(strand->job, r);
+    return r;
+}
+
+static void set_blocking(ws_task *task, bool blocking)
+{
+    struct strand *strand = strand_of(task);
+    if (!strand->worker)
+        return;
+    strand_stop_if_aborted(strand);
+    if (blocking && strand->blocking++ == 0) {
+        fork_offer_all(task);
+        follow_ups_queue(strand);
+        if (strand->before_blocking)
+            strand->before_blocking(strand);
+        strand->job->host->set_blocked(strand->thread, true);
+    } else if (!blocking && strand->blocking && --strand->blocking == 0) {
+        strand->job->host->set_blocked(strand->thread, false);
+    }
+}
+
+static struct scratch_slot *slot_of(ws_task *task)
+{
+    struct strand *strand = strand_of(task);
+    if (!strand->slot && !(strand->slot = scratch_take(&strand->job->owner->scratch)))
+        job_fail(strand->job, -ENOMEM);
+    return strand->slot;
+}
+
+static uint32_t slot_number(ws_task *task)
+{
+    const struct scratch_slot *slot = slot_of(task);
+    return slot ? slot->number : 0;
+}
+
+static void *scratch_space(ws_task *task, size_t size, void (*destroy)(void *space))
+{
+    struct scratch_slot *slot = slot_of(task);
+    if (slot && !slot->space && (slot->space = calloc(1, MAX(size, 1)))) {
+        slot->size = size;
+        slot->destroy = destroy;
+    }
+    return slot && size <= slot->size ? slot->space : NULL;
+}
+
+static bool is_never_cancelled(const ws_task *task)
+{
+    (void)task;
+    return false;
+}
+
+static const struct ws_runtime_ callback_calls = {
+    .struct_size = sizeof callback_calls,
+    .cancelled = is_cancelled,
+    .next = next_item,
+    .emit = emit,
+    .fork = fork_child,
+    .join = fork_join,
+    .loop = nested_loop,
+    .spawn = follow_ups_spawn,
+    .blocking = set_blocking,
+    .slot = slot_number,
+    .scratch = scratch_space,
+};
+
+/* .init and .combine get a task that is const, which rules out the other calls. */
+static const struct ws_runtime_ combiner_calls = { .struct_size = sizeof combiner_calls,
+                                                   .cancelled = is_never_cancelled };
+
+void job_init(struct job *job, const struct routine *routine, const struct job_spec *spec,
+              const void *args, const ws_range *ranges, uint32_t workers)
+{
+    job->start.run = job_start;
+    job->routine = routine;
+    job->calls = &callback_calls;
+    job->view = (ws_task){ .struct_size = sizeof job->view,
+                           .runtime = &combiner_calls,
+                           .args = spec->args_size ? args : NULL,
+                           .args_size = spec->args_size,
+                           .ranges = ranges,
+                           .range_count = spec->range_count,
+                           .result_size = job_spec_result_size(spec, routine) };
+    job->span = span_of(spec, workers);
+    job->begin = spec->begin;
+    job->end = spec->end;
+    job->flags = spec->flags;
+    job->max_strands = spec->max_workers;
+    job->owner = job;
+    atomic_init(&job->strands, 1);
+}
+
+int strand_run_batch(struct strand *strand, struct batch *batch)
+{
+    const int64_t begin = batch->next_index, end = batch->end_index;
+    if (end <= begin || !strand_cover(strand, (uint64_t)begin, (uint64_t)end))
+        return 0;
+    struct job *stream = strand->job->owner;
+    strand->batch = batch;
+    const int value = stream->routine->entry.each(&strand->task);
+    strand->batch = NULL;
+    if (batch->has_ended_early && strand->accumulator)
+        strand->accumulator->end = (uint64_t)batch->next_index;
+    atomic_fetch_add_explicit(&stream->done, (uint64_t)(batch->next_index - begin),
                               memory_order_relaxed);
     return value;
 }
 
-void start_job(struct task *task, struct worker *worker)
+void job_start(struct task *task, struct worker *worker)
 {
     struct job *job = CONTAINER_OF(task, struct job, start);
     const enum routine_kind kind = job->routine->kind;
     if (kind == KIND_LOOP && loop_run(job, worker))
         return;
+    if (kind == KIND_BATCH)
+        batch_init(&job->batch, job->view.ranges, job->begin, job->end,
+                   job->flags & JOB_MAY_END_EARLY);
+    if (kind == KIND_TASK && job->view.result_size &&
+        (job->result = reduction_new_accumulator(job, 0, 0)))
+        job->view.result = job->result->bytes;
 
-    work_open_result(&job->own_work);
     struct strand strand;
     strand_init(&strand, job);
     strand_enter(&strand, worker);
-    /* A stream that has been woken, and a job with no callback, have only to end. */
+    /* A stream starts only after its last batch was sent. It and KIND_JOIN have only to end. */
     if ((kind == KIND_TASK || kind == KIND_BATCH) && job_goes_on(job)) {
-        strand_returned(&strand, kind == KIND_TASK ? job->routine->entry.task(&strand.frame.task)
-                                                   : run_batch(&strand));
-        strand_charge(&strand, 1, now_ns());
+        callback_returned(&strand, kind == KIND_TASK ? job->routine->entry.task(&strand.task)
+                                                     : strand_run_batch(&strand, &job->batch));
+        strand_meter(&strand, 1, now_ns());
     }
-    strand_end(&strand);
-}
-
-/* A stream may have scratch space to destroy, which only a worker can do. */
-static bool has_failed_unstarted(const struct task *task)
-{
-    const struct job *job = CONTAINER_OF(task, struct job, start);
-    return task->run == start_job && !job->stream && job->routine->kind != KIND_EACH &&
-           work_status(job->work);
-}
-
-void start_none_that_failed(struct flow *flow)
-{
-    if (!atomic_load(&flow->has_failed_jobs) || !atomic_exchange(&flow->has_failed_jobs, false))
-        return;
-    for (struct task *task = flow_extract(flow, has_failed_unstarted), *next; task; task = next) {
-        next = task->next;
-        job_end_strand(CONTAINER_OF(task, struct job, start), NULL);
-    }
+    strand_leave(&strand);
+    if (follow_ups_hand_on(&strand, true))
+        strand_end(&strand);
 }

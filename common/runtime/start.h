@@ -1,13 +1,17 @@
-/* A job's first strand, according to its kind. */
+/* The way into the runtime: setting a job up, and running its first strand. */
 #pragma once
 
-#include "daemon/jobs/job.h"
-
-/* As job_request.run. */
-void start_job(struct task *task, struct worker *worker);
+#include "common/runtime/strand.h"
 
 /*
- * For the monitor: ends the flow's jobs that have failed before they began. Their client's other
- * jobs may keep every worker for long, and a time limit must hold all the same.
+ * Sets up a zeroed job from a spec that job_spec_check() has passed. It borrows `args` and
+ * `ranges`. With WS_FIXED_SPLIT, the loop is cut for that many `workers`.
  */
-void start_none_that_failed(struct flow *flow);
+void job_init(struct job *job, const struct routine *routine, const struct job_spec *spec,
+              const void *args, const ws_range *ranges, uint32_t workers);
+
+/* What job->start runs. Given no worker, it runs the whole job on this thread. */
+void job_start(struct task *task, struct worker *worker);
+
+/* Runs the .each callback on the batch, and returns the callback's value. */
+int strand_run_batch(struct strand *strand, struct batch *batch);

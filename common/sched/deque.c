@@ -1,7 +1,6 @@
 #include "common/sched/deque.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #define FIRST_CAPACITY 64
 

@@ -6,14 +6,12 @@
 
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#define SCHED_CACHE_LINE 64
+#include "common/base/util.h"
 
 struct deque {
     /* Advanced by whoever takes the oldest item. */
-    alignas(SCHED_CACHE_LINE) _Atomic int64_t top;
+    alignas(CACHE_LINE) _Atomic int64_t top;
     /* Written by the owner alone. They share the line with `top`: a thief needs all three. */
     _Atomic int64_t bottom;
     _Atomic(struct deque_array *) array;

@@ -1,13 +1,12 @@
 /* What the scheduler's own files share. Step numbers refer to README.md. */
 #pragma once
 
-#include <pthread.h>
 #include <semaphore.h>
 
+#include "common/base/lock.h"
 #include "common/sched/deque.h"
 #include "common/sched/scheduler.h"
 
-#define MAX_WORKERS (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
 #define CPU_UNKNOWN MAX_CPUS
 
 /* A worker in full. */
@@ -47,15 +46,15 @@ enum {
 
 struct seat {
     /* A state, and a futex. By the holder, and by a producer in steps P3 and P4. */
-    alignas(SCHED_CACHE_LINE) _Atomic uint32_t state;
+    alignas(CACHE_LINE) _Atomic uint32_t state;
     /* A hint to stop spinning. Set by anyone, cleared by the holder; relaxed. */
     _Atomic bool stop_spinning;
 
     /* Statistics, by the seat's workers; relaxed. */
-    alignas(SCHED_CACHE_LINE) _Atomic uint64_t steals;
+    alignas(CACHE_LINE) _Atomic uint64_t steals;
     _Atomic uint64_t sleeps;
     /* Changed under the staff lock. The near seats are a hint; relaxed. */
-    alignas(SCHED_CACHE_LINE) _Atomic int cpu;
+    alignas(CACHE_LINE) _Atomic int cpu;
     _Atomic uint32_t near_count;
     _Atomic uint32_t near[SCHEDULER_MAX_NEAR];
     /* The same. Guests have returned from a wait, and run beside the holder. */
@@ -68,18 +67,19 @@ struct scheduler {
     struct seat *seats;
     _Atomic uint32_t seat_count; /* Those above are closed. Changed under the staff lock. */
     size_t stack_size;
+    void *(*thread_main)(void *thread);
     struct task_source source;
     _Atomic uint32_t spin_ns; /* A hint, by anyone; relaxed. */
     _Atomic bool stopping;
 
     /* A bit per seat, set from step S1 to S4 by its holder. */
-    alignas(SCHED_CACHE_LINE) _Atomic uint64_t sleepers[SCHEDULER_MAX_SEATS / 64];
+    alignas(CACHE_LINE) _Atomic uint64_t sleepers[SCHEDULER_MAX_SEATS / 64];
 
     /* Added to under the staff lock, and never taken from. The count publishes the pointers. */
-    alignas(SCHED_CACHE_LINE) _Atomic uint32_t thread_count;
+    alignas(CACHE_LINE) _Atomic uint32_t thread_count;
     /* A bit per thread, set by itself before it pushes, and cleared only with its deque empty. */
-    _Atomic uint64_t victims[MAX_WORKERS / 64];
-    struct thread *threads[MAX_WORKERS];
+    _Atomic uint64_t victims[SCHEDULER_MAX_WORKERS / 64];
+    struct thread *threads[SCHEDULER_MAX_WORKERS];
 
     pthread_mutex_t seating_lock;
     struct thread *spares;
@@ -97,10 +97,30 @@ static inline struct seat *seat_of(const struct thread *thread)
     return &thread->scheduler->seats[thread->worker.seat];
 }
 
-/* Whether the holder should not search, since it is to give up the seat. Read in step S2. */
+static inline bool seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)
+{
+    return atomic_load(&scheduler->seats[seat].guests) ||
+           seat >= atomic_load(&scheduler->seat_count);
+}
+
+/* Whether the holder is to give up its seat, and so should not search. Step S2 reads this. */
 static inline bool must_step_down(const struct thread *thread)
 {
-    return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
+    return seat_has_surplus(thread->scheduler, thread->worker.seat);
+}
+
+static inline bool source_has_work(struct thread *thread)
+{
+    const struct task_source *source = &thread->scheduler->source;
+    return source->has_work(source->context, &thread->worker);
+}
+
+/* Has the task source release what it keeps for a thread that will not look for work for a while.
+ */
+static inline void source_release(struct thread *thread)
+{
+    struct wake_word unused[SCHEDULER_MAX_WAKE_WORDS];
+    thread->scheduler->source.release(thread->scheduler->source.context, &thread->worker, unused);
 }
 
 static inline uint64_t bit_of(uint32_t index)
@@ -145,5 +165,3 @@ bool seating_after_task(struct thread *thread); /* Between tasks, with an empty 
 
 /* worker.c */
 void *worker_main(void *argument); /* The thread. */
-bool source_has_work(const struct thread *thread);
-void source_release(struct thread *thread);

@@ -12,6 +12,7 @@
 
 #define SCHEDULER_MAX_SEATS      4096
 #define SCHEDULER_MAX_SPARES     4096
+#define SCHEDULER_MAX_WORKERS    (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
 #define SCHEDULER_MAX_WAKE_WORDS 31
 #define SCHEDULER_MAX_NEAR       12
 #define SCHEDULER_ANY_SEAT       UINT32_MAX
@@ -33,6 +34,7 @@ struct worker {
     uint32_t seat;  /* The one that it holds or last held. */
     /* An enum deque_fill. A hint, by it and by them; relaxed. */
     _Atomic uint32_t fill;
+    void *context; /* The task source may keep its own state for the worker here. */
 };
 
 /* Embedded in whatever is to be run. The scheduler does not touch it after calling `run`. */
@@ -56,15 +58,15 @@ struct wake_word {
 /* Where all new work comes from. Each call is made by `worker`, or by the holder of `seat`. */
 struct task_source {
     void *context;
-    struct task *(*take)(void *context, const struct worker *worker);
+    struct task *(*take)(void *context, struct worker *worker);
     /* Whether `take` may have something. Must read with sequential consistency. */
-    bool (*has_work)(void *context, const struct worker *worker);
+    bool (*has_work)(void *context, struct worker *worker);
     void (*announce)(void *context, uint32_t seat, enum seat_state state);
     /*
      * The worker is going to sleep, and should let go of what it holds. Returns how many `bells` it
      * has filled in, which may be unmapped at any time after.
      */
-    uint32_t (*release)(void *context, const struct worker *worker,
+    uint32_t (*release)(void *context, struct worker *worker,
                         struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS]);
 };
 
@@ -110,6 +112,7 @@ uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count);
  */
 int scheduler_place(struct scheduler *scheduler, const struct seat_place *places);
 
+uint32_t scheduler_seat_count(const struct scheduler *scheduler);
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out);
 
 /* The rest of these may be called from any thread. */
@@ -124,7 +127,7 @@ void scheduler_stop_spinning(struct scheduler *scheduler, uint32_t seat);
 /* How long a worker with nothing to do searches before it sleeps. */
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 
-/* Whether a worker should leave the seat, since it is closed or has a guest. */
+/* Whether a worker should leave the seat, because the seat is closed or has a guest. */
 bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat);
 
 /* Whether a worker could leave its seat without a new thread. A hint, which never blocks. */

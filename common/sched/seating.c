@@ -57,13 +57,13 @@ static int start_thread(struct thread *thread)
     pthread_attr_setguardsize(&attributes, GUARD_SIZE);
     int r = pthread_attr_setstacksize(&attributes, thread->scheduler->stack_size);
     if (r == 0)
-        r = pthread_create(&thread->id, &attributes, worker_main, thread);
+        r = pthread_create(&thread->id, &attributes, thread->scheduler->thread_main, thread);
     pthread_attr_destroy(&attributes);
     if (r != 0)
         return -r;
 
     char name[16];
-    snprintf(name, sizeof name, "wsd-work-%u", thread->worker.index % MAX_WORKERS);
+    snprintf(name, sizeof name, "wsd-work-%u", thread->worker.index % SCHEDULER_MAX_WORKERS);
     pthread_setname_np(thread->id, name);
     return 0;
 }
@@ -140,8 +140,7 @@ void seating_unlock(struct scheduler *scheduler)
 
 bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)
 {
-    return atomic_load(&scheduler->seats[seat].guests) ||
-           seat >= atomic_load(&scheduler->seat_count);
+    return seat_has_surplus(scheduler, seat);
 }
 
 bool scheduler_has_spare(struct scheduler *scheduler)
@@ -155,13 +154,17 @@ bool scheduler_has_spare(struct scheduler *scheduler)
 
 void scheduler_await_lock(struct scheduler *scheduler)
 {
-    pthread_mutex_lock(&scheduler->seating_lock);
-    pthread_mutex_unlock(&scheduler->seating_lock);
+    await_unlocked(&scheduler->seating_lock);
 }
 
 bool worker_is_seated(const struct worker *worker)
 {
     return atomic_load(&thread_of(worker)->is_seated);
+}
+
+bool worker_is_surplus(const struct worker *worker)
+{
+    return !worker_is_seated(worker) || must_step_down(thread_of(worker));
 }
 
 /* These three need the staff lock. */
@@ -335,14 +338,13 @@ void worker_return_to_seat(struct worker *worker)
         scheduler_wake(scheduler, worker->seat);
 }
 
-/* Its CPU is then taken for unknown, since the task may go on to change it. */
+/* The thread's CPU is then taken for unknown, since its task may go on to change it. */
 void worker_unpin(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
-    pthread_mutex_lock(&thread->scheduler->seating_lock);
+    HOLD_LOCK(&thread->scheduler->seating_lock);
     seating_pin(thread, -1);
     thread->cpu = CPU_UNKNOWN;
-    pthread_mutex_unlock(&thread->scheduler->seating_lock);
 }
 
 void worker_await_seat(struct worker *worker)

@@ -1,7 +1,6 @@
 /* A worker's life: where it looks for its next task, and what a task may ask of it. */
 #include <errno.h>
 #include <sched.h>
-#include <time.h>
 
 #include "common/sched/internal.h"
 
@@ -13,13 +12,6 @@
 /* A yield this long went to a thread that had more to do than ask for the next job. */
 #define LONG_YIELD_NS  500000
 #define YIELD_PAUSE_NS 250000000
-
-static uint64_t clock_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
 
 static void update_fill(struct thread *thread)
 {
@@ -89,14 +81,14 @@ static struct task *find_task(struct thread *thread)
 static struct task *spin(struct thread *thread)
 {
     const struct seat *seat = seat_of(thread);
-    const uint64_t start = clock_ns();
+    const uint64_t start = now_ns();
     do {
         struct task *task = find_task(thread);
         if (task)
             return task;
     } while (!atomic_load_explicit(&seat->stop_spinning, memory_order_relaxed) &&
              !must_step_down(thread) &&
-             clock_ns() - start <
+             now_ns() - start <
                  atomic_load_explicit(&thread->scheduler->spin_ns, memory_order_relaxed));
     return NULL;
 }
@@ -187,29 +179,12 @@ struct task *worker_steal_while(struct worker *worker, struct worker *victim,
 void worker_yield_cpu(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
-    const uint64_t start = clock_ns();
+    const uint64_t start = now_ns();
     if (start < thread->may_yield_ns)
         return;
     sched_yield();
-    const uint64_t took = clock_ns() - start;
+    const uint64_t took = now_ns() - start;
     if (took > LONG_YIELD_NS)
         thread->may_yield_ns =
             start + took + (took < YIELD_PAUSE_NS / 32 ? 32 * took : YIELD_PAUSE_NS);
-}
-
-void source_release(struct thread *thread)
-{
-    struct wake_word unused[SCHEDULER_MAX_WAKE_WORDS];
-    thread->scheduler->source.release(thread->scheduler->source.context, &thread->worker, unused);
-}
-
-bool source_has_work(const struct thread *thread)
-{
-    const struct task_source *source = &thread->scheduler->source;
-    return source->has_work(source->context, &thread->worker);
-}
-
-bool worker_is_surplus(const struct worker *worker)
-{
-    return !worker_is_seated(worker) || must_step_down(thread_of(worker));
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "common/base/memfd.h"
@@ -46,9 +45,7 @@ void account_init(struct account *account, struct user *user, const struct accou
         .records.quota = &account->quota,
     };
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
-        account->flows[rank] =
-            (struct flow){ .account = account, .rank = rank, .lock = PTHREAD_MUTEX_INITIALIZER };
-    pthread_mutex_init(&account->lock, NULL);
+        account->flows[rank].rank = rank;
     list_init(&account->jobs);
     list_init(&account->deferred);
 }
@@ -59,7 +56,6 @@ void account_deinit(struct account *account)
     table_clear(&account->callbacks, NULL);
     if (account->channel)
         munmap(account->channel, sizeof *account->channel);
-    pthread_mutex_destroy(&account->lock);
 }
 
 struct account *account_ref(struct account *account)
@@ -104,8 +100,10 @@ int account_open_channel(struct account *account, struct error *error)
     if (r < 0)
         return r;
     account->channel = channel;
-    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++) {
         account->flows[rank].ring = &account->channel->rings[rank];
+        account->flows[rank].slots = account->channel->slots;
+    }
     return take_fd(&fd);
 }
 
@@ -149,9 +147,8 @@ int account_add_buffer(struct account *account, int fd, uint64_t size, bool read
     if (r < 0) {
         error_prefix(error, "the daemon ");
     } else {
-        pthread_mutex_lock(&account->lock);
+        HOLD_LOCK(&account->lock);
         r = table_add(&account->buffers, buffer, id) < 0 ? fail_memory(error) : 0;
-        pthread_mutex_unlock(&account->lock);
     }
     if (r < 0)
         buffer_unref(buffer);
@@ -191,8 +188,6 @@ void account_keep_addresses(struct account *account)
 
 int account_add_callback(struct account *account, struct routine *routine, uint64_t *id)
 {
-    pthread_mutex_lock(&account->lock);
-    const int r = table_add(&account->callbacks, routine, id);
-    pthread_mutex_unlock(&account->lock);
-    return r;
+    HOLD_LOCK(&account->lock);
+    return table_add(&account->callbacks, routine, id);
 }

@@ -4,11 +4,9 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "common/base/table.h"
+#include "daemon/accounts/flow.h"
 #include "daemon/accounts/job_record.h"
-#include "daemon/share/flow.h"
 
 struct buffer {
     _Atomic uint32_t references;
@@ -35,6 +33,8 @@ struct client_identity {
     uid_t uid;
     char name[64]; /* Printable. */
 };
+
+struct account;
 
 /* Each is called once, in this order, by whichever thread brings it about. */
 struct account_hooks {
@@ -78,6 +78,11 @@ struct account {
     uint64_t last_job_number;
     uint32_t open_streams;
 };
+
+static inline struct account *account_of(const struct flow *flow)
+{
+    return CONTAINER_OF(flow - flow->rank, struct account, flows);
+}
 
 /* The caller gets the first reference. */
 void account_init(struct account *account, struct user *user, const struct account_hooks *hooks);

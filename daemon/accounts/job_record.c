@@ -1,10 +1,5 @@
 #include "daemon/accounts/job_record.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/base/util.h"
-
 struct job_record *job_record_ref(struct job_record *record)
 {
     record->references++;
@@ -98,7 +93,7 @@ int job_records_add(struct job_records *records, uint64_t name, struct job_recor
         return fail_memory(error);
     *record = (struct job_record){ .references = 1, .name = name, .quota = records->quota };
     job_record_recharge(record);
-    list_init(&record->edges);
+    list_init(&record->end.edges);
     job_record_unref(records->places[place]);
     *out = records->places[place] = record;
     return 0;

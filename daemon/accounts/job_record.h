@@ -8,10 +8,8 @@
  */
 #pragma once
 
-#include "common/base/list.h"
-#include "common/runtime/work.h"
+#include "common/runtime/job.h"
 #include "daemon/accounts/quota.h"
-#include "proto/shm/records.h"
 
 struct job_record {
     uint32_t references;
@@ -22,11 +20,10 @@ struct job_record {
         RECORD_ACTIVE,
         RECORD_ENDED
     } state;
-    bool cancelled;    /* While it was awaited. */
-    struct job *job;   /* While it is made. */
-    struct list edges; /* Of the jobs that wait for it. */
+    bool cancelled;  /* While it was awaited. */
+    struct job *job; /* While it is made. */
 
-    int status;
+    struct predecessor end; /* Its outcome borrows the message and the result. */
     char *message;
     struct accumulator *result;
     size_t result_size;

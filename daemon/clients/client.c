@@ -1,10 +1,8 @@
 #include "daemon/clients/client.h"
 
 #include "daemon/accounts/mappings.h"
-#include "daemon/clients/unloading.h"
-#include "daemon/jobs/ring.h"
+#include "daemon/jobs/cancel.h"
 #include "daemon/loop/log.h"
-#include "daemon/modules/module_set.h"
 
 /*
  * A client that is owed this many answers is not read until it takes them, which bounds its memory.
@@ -23,7 +21,7 @@ static bool is_paused(const struct client *client)
 bool client_is_idle(const struct client *client)
 {
     for (enum rank rank = 0; rank < RANK_COUNT && !client->closed; rank++)
-        if (ring_has_backlog(&client->account.flows[rank]))
+        if (flow_has_backlog(&client->account.flows[rank]))
             return false;
     return !atomic_load(&client->account.jobs_active) &&
            (client->closed || (!client->unreported && !wire_unsent(&client->writer)));
@@ -49,8 +47,9 @@ static void hang_up(struct mailbox_item *item)
     if (!client->modules || !module_set_may_outlast_jobs(client->modules))
         account_empty(&client->account);
     if (client->modules)
-        unloading_start(client);
-    pool_forget_drained(&client->daemon->pool);
+        unloading_start(&client->unloading, &client->clients->unloader, &client->account,
+                        client->modules);
+    pool_forget_drained(client->clients->pool);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, -1);
     quota_add(&client->account.quota, RESOURCE_MODULES, -(int64_t)client->module_count);
     client->greeted = false;
@@ -73,14 +72,14 @@ static void free_client(struct mailbox_item *item)
 static void post_drained(struct account *account)
 {
     struct client *client = CONTAINER_OF(account, struct client, account);
-    mailbox_post(&client->daemon->mailbox, &client->drained);
+    mailbox_post(&client->clients->loop->mailbox, &client->drained);
 }
 
 /* The letter follows all others that concern the client. */
 static void post_released(struct account *account)
 {
     struct client *client = CONTAINER_OF(account, struct client, account);
-    mailbox_post(&client->daemon->mailbox, &client->released);
+    mailbox_post(&client->clients->loop->mailbox, &client->released);
 }
 
 void client_close(struct client *client)
@@ -89,10 +88,10 @@ void client_close(struct client *client)
         return;
     client->closed = true;
     list_unlink(&client->unsent_link);
-    events_watch(client->daemon->events, &client->source, 0);
-    tracing_release(&client->daemon->tracing, client->account.identity.id);
-    client->daemon->departures++;
-    pool_close_account(&client->daemon->pool, &client->account);
+    events_watch(client->clients->loop->events, &client->source, 0);
+    tracing_release(client->clients->tracing, client->account.identity.id);
+    client->clients->departures++;
+    cancel_account(client->clients->pool, &client->account);
 }
 
 void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
@@ -112,7 +111,7 @@ void client_send(struct client *client, uint64_t id, Wsd__Reply *reply)
     client->after_answer =
         is_answer ? 0 : client->after_answer + wire_unsent(&client->writer) - unsent;
     if (list_is_empty(&client->unsent_link))
-        list_append(&client->daemon->unsent, &client->unsent_link);
+        list_append(&client->clients->unsent, &client->unsent_link);
 }
 
 void client_send_status(struct client *client, uint64_t id, int status, const struct error *error)
@@ -169,7 +168,7 @@ static void answer(struct client *client, const Wsd__Request *request)
     CLEANUP(closep) int fd = request->fd_count ? wire_take_fd(&client->reader) : -1;
     for (uint32_t i = 1; i < MIN(request->fd_count, WIRE_MAX_FDS); i++)
         closep(&(int){ wire_take_fd(&client->reader) });
-    client->daemon->handle(client, request, &fd);
+    client->clients->handle(client, request, &fd);
 }
 
 static void answer_buffered(struct client *client)
@@ -212,7 +211,7 @@ static void serve(struct client *client)
 
     const uint32_t wanted =
         (is_paused(client) ? 0 : POLLIN) | (wire_unsent(&client->writer) ? POLLOUT : 0);
-    if (!client->closed && events_watch(client->daemon->events, &client->source, wanted) < 0)
+    if (!client->closed && events_watch(client->clients->loop->events, &client->source, wanted) < 0)
         client_close(client);
 }
 
@@ -229,19 +228,31 @@ static void on_ready(struct source *source)
         serve(client);
 }
 
-void clients_flush(struct daemon_context *daemon)
+void clients_flush(struct clients *clients)
 {
-    while (!list_is_empty(&daemon->unsent))
-        serve(CONTAINER_OF(daemon->unsent.next, struct client, unsent_link));
+    while (!list_is_empty(&clients->unsent))
+        serve(CONTAINER_OF(clients->unsent.next, struct client, unsent_link));
 }
 
-static struct client *client_new(struct daemon_context *daemon, int fd, const struct peer *peer)
+void clients_init(struct clients *clients, struct control_loop *loop, struct tracing *tracing,
+                  struct reclaim *reclaim)
+{
+    clients->loop = loop;
+    clients->pool = tracing->workers->pool;
+    clients->tracing = tracing;
+    clients->unloader = (struct unloader){ .background = &loop->background, .reclaim = reclaim };
+    list_init(&clients->users);
+    list_init(&clients->all);
+    list_init(&clients->unsent);
+}
+
+static struct client *client_new(struct clients *clients, int fd, const struct peer *peer)
 {
     struct client *client = aligned_alloc(alignof(struct client), sizeof *client);
     if (!client)
         return NULL;
     *client = (struct client){
-        .daemon = daemon,
+        .clients = clients,
         .peer = *peer,
         .source = { .fd = fd, .ready = on_ready },
         .drained.deliver = hang_up,
@@ -249,11 +260,11 @@ static struct client *client_new(struct daemon_context *daemon, int fd, const st
     };
     static const struct account_hooks hooks = { post_drained, post_released };
     account_init(&client->account, &peer->known->user, &hooks);
-    client->account.identity = (struct client_identity){ .id = ++daemon->last_client_id,
+    client->account.identity = (struct client_identity){ .id = ++clients->last_id,
                                                          .pid = peer->credentials.pid,
                                                          .uid = peer->credentials.uid };
     list_init(&client->unsent_link);
-    list_append(&daemon->clients, &client->link);
+    list_append(&clients->all, &client->link);
     return client;
 }
 
@@ -268,9 +279,9 @@ static int check_crash_limit(const struct peer *peer, struct error *error)
                 MAX_UNTRUSTED_RETIRED);
 }
 
-void clients_drop_faulty(struct daemon_context *daemon)
+void clients_drop_faulty(struct clients *clients)
 {
-    list_for_each(node, &daemon->clients) {
+    list_for_each(node, &clients->all) {
         struct client *client = CONTAINER_OF(node, struct client, link);
         struct error error;
         if (!client->closed && check_crash_limit(&client->peer, &error) < 0)
@@ -288,12 +299,11 @@ static int check_new_client(const struct client *client, struct error *error)
     return r < 0 ? r : quota_check(&client->account.quota, RESOURCE_CONNECTIONS, 1, error);
 }
 
-int client_accept(struct daemon_context *daemon, int fd)
+int client_accept(struct clients *clients, int fd)
 {
     struct peer peer;
-    int r = peer_init(&peer, fd, (gid_t)daemon->settings.trusted_group, &daemon->users,
-                      &daemon->limits);
-    struct client *client = r == 0 ? client_new(daemon, fd, &peer) : NULL;
+    int r = peer_init(&peer, fd, clients->trusted_group, &clients->users, &clients->limits);
+    struct client *client = r == 0 ? client_new(clients, fd, &peer) : NULL;
     if (!client) {
         if (r == 0)
             peer_deinit(&peer);
@@ -308,7 +318,7 @@ int client_accept(struct daemon_context *daemon, int fd)
     if (refusal < 0)
         send_final_reply(client, 0, refusal, &error, false);
     else
-        r = events_watch(daemon->events, &client->source, POLLIN);
+        r = events_watch(clients->loop->events, &client->source, POLLIN);
     if (refusal < 0 || r < 0)
         client_close(client);
     return r;

@@ -6,63 +6,41 @@
 #pragma once
 
 #include "daemon/clients/peer.h"
-#include "daemon/config/configuration.h"
-#include "daemon/config/sizing.h"
-#include "daemon/loop/background_task.h"
-#include "daemon/loop/timers.h"
-#include "daemon/modules/residue.h"
-#include "daemon/monitor/monitor.h"
-#include "daemon/monitor/reclaim.h"
+#include "daemon/clients/unloading.h"
 #include "daemon/monitor/tracing.h"
 #include "proto/wire/wire.h"
 
 struct client;
-struct module_set;
-struct redirect;
 
-/* What all clients share. */
-struct daemon_context {
-    const struct configuration *configuration;
-    struct settings settings;
-    struct limits limits;
-    struct events *events;
-    struct mailbox mailbox;
-    struct background_tasks background;
-    struct timers timers;
-    struct pool pool;
-    struct sizing sizing;
-    struct monitor monitor;
-    struct tracing tracing;
-    struct reclaim reclaim;
-    const struct redirect *redirects; /* For modules' imports. */
+/* All of the daemon's clients, and what they share. */
+struct clients {
+    struct control_loop *loop;
+    struct pool *pool;
+    struct tracing *tracing;
+    struct unloader unloader;
     /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
     void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
+    struct limits limits;
+    gid_t trusted_group;
 
-    bool is_draining; /* Then new jobs are handed back. */
+    bool is_draining; /* Whether new jobs are refused, so that their clients send them elsewhere. */
     struct list users;
-    struct list clients;
-    struct list unsent; /* Those with replies queued since their last flush. */
-    uint64_t last_client_id;
+    struct list all;
+    struct list unsent; /* The clients with replies queued since their last flush. */
+    uint64_t last_id;
     uint64_t departures; /* How many clients have been closed. */
-    struct residue residue;
-    bool must_reexec; /* Something is used up or broken that only a new process has again. */
-    uint64_t started_ns;
 };
 
 struct client {
     struct account account;
-    struct daemon_context *daemon;
+    struct clients *clients;
     struct peer peer;
     bool greeted; /* From its Hello until the daemon hangs up. */
     bool closed;
     bool reattaches;
     struct module_set *modules; /* NULL until it first asks for one. */
     uint64_t module_count;      /* Those that it was given. */
-    struct {
-        struct background_task task;
-        bool has_lost_a_thread;
-        struct residue residue; /* By the errand. */
-    } unloading;
+    struct unloading unloading;
     unsigned loading;    /* Requests that an errand is working on. */
     uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
 
@@ -77,8 +55,12 @@ struct client {
     struct mailbox_item drained, released;
 };
 
+/* Sets up a zeroed set of clients. Its `handle`, limits and trusted group are still to be set. */
+void clients_init(struct clients *clients, struct control_loop *loop, struct tracing *tracing,
+                  struct reclaim *reclaim);
+
 /* Takes `fd`, a non-blocking socket. */
-int client_accept(struct daemon_context *daemon, int fd);
+int client_accept(struct clients *clients, int fd);
 
 /* Stops the client's jobs and ends its connection. Harmless the second time. */
 void client_close(struct client *client);
@@ -107,7 +89,7 @@ bool client_has_state(struct client *client);
 void client_announce_shutdown(struct client *client, bool asked_for);
 
 /* Sends what has been queued, for every client. Once per turn of the loop, to save system calls. */
-void clients_flush(struct daemon_context *daemon);
+void clients_flush(struct clients *clients);
 
 /* After threads were retired: closes the clients of untrusted users that have lost too many. */
-void clients_drop_faulty(struct daemon_context *daemon);
+void clients_drop_faulty(struct clients *clients);

@@ -1,47 +1,43 @@
 #include "daemon/clients/unloading.h"
 
 #include "daemon/loop/log.h"
-#include "daemon/modules/module_set.h"
-
-static struct client *client_of(struct background_task *task)
-{
-    return CONTAINER_OF(task, struct client, unloading.task);
-}
 
 static void close_modules(struct background_task *task)
 {
-    struct client *client = client_of(task);
+    struct unloading *unloading = CONTAINER_OF(task, struct unloading, task);
     struct error trouble;
-    client->unloading.residue =
-        module_set_close(client->modules, client->unloading.has_lost_a_thread, &trouble);
+    unloading->residue =
+        module_set_close(unloading->modules, unloading->has_lost_a_thread, &trouble);
     if (trouble.text[0])
-        log_event(LOG_ERR, (struct log_subject){ .client = &client->account.identity }, "%s",
+        log_event(LOG_ERR, (struct log_subject){ .client = &unloading->account->identity }, "%s",
                   trouble.text);
 }
 
 static void finish(struct background_task *task, int result)
 {
-    struct client *client = client_of(task);
-    struct daemon_context *daemon = client->daemon;
+    struct unloading *unloading = CONTAINER_OF(task, struct unloading, task);
+    struct unloader *unloader = unloading->unloader;
     if (result < 0) { /* With no thread to spare, the destructors cannot be run. */
-        client->unloading.has_lost_a_thread = true;
+        unloading->has_lost_a_thread = true;
         close_modules(task);
     }
-    const struct residue *residue = &client->unloading.residue;
-    daemon->residue.modules += residue->modules;
-    daemon->residue.mappings += residue->mappings;
-    daemon->residue.static_tls += residue->static_tls;
-    if (thread_group_count(&client->modules->threads))
-        account_keep_addresses(&client->account);
-    account_empty(&client->account);
-    account_unref(&client->account);
-    reclaim_if_grown(&daemon->reclaim);
+    unloader->residue.modules += unloading->residue.modules;
+    unloader->residue.mappings += unloading->residue.mappings;
+    unloader->residue.static_tls += unloading->residue.static_tls;
+    if (thread_group_count(&unloading->modules->threads))
+        account_keep_addresses(unloading->account);
+    account_empty(unloading->account);
+    account_unref(unloading->account);
+    reclaim_if_grown(unloader->reclaim);
 }
 
-void unloading_start(struct client *client)
+void unloading_start(struct unloading *unloading, struct unloader *unloader,
+                     struct account *account, struct module_set *modules)
 {
-    client->unloading.task = (struct background_task){ .run = close_modules, .finish = finish };
-    client->unloading.has_lost_a_thread = client->account.has_lost_a_thread;
-    account_ref(&client->account);
-    background_tasks_add(&client->daemon->background, &client->unloading.task);
+    *unloading = (struct unloading){ .task = { .run = close_modules, .finish = finish },
+                                     .unloader = unloader,
+                                     .account = account_ref(account),
+                                     .modules = modules,
+                                     .has_lost_a_thread = account->has_lost_a_thread };
+    background_tasks_add(unloader->background, &unloading->task);
 }

@@ -1,10 +1,30 @@
-/* Ending a departed client's modules. That runs their code and may block, so it is an errand. */
+/* Ending a departed client's modules. That runs their code and may block, so it is in the
+ * background. */
 #pragma once
 
-#include "daemon/clients/client.h"
+#include "daemon/loop/control_loop.h"
+#include "daemon/modules/module_set.h"
+#include "daemon/monitor/reclaim.h"
+
+/* What all unloadings share. */
+struct unloader {
+    struct background_tasks *background;
+    struct reclaim *reclaim;
+    struct residue residue; /* The sum of what they have left. */
+};
+
+struct unloading {
+    struct background_task task;
+    struct unloader *unloader;
+    struct account *account;
+    struct module_set *modules;
+    bool has_lost_a_thread;
+    struct residue residue; /* Written by the background task. */
+};
 
 /*
- * For a client that has modules, and whose callbacks have all ended. Once its modules have ended
- * too, this counts what they have left, and unmaps the client's buffers if that is still to do.
+ * Begins to unload the modules of a client whose callbacks have all ended. Afterwards it counts
+ * what the modules have left, and unmaps the client's buffers if that is still to do.
  */
-void unloading_start(struct client *client);
+void unloading_start(struct unloading *unloading, struct unloader *unloader,
+                     struct account *account, struct module_set *modules);

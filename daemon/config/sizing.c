@@ -5,6 +5,7 @@
 
 #include "common/base/cgroup.h"
 #include "daemon/loop/log.h"
+#include "daemon/workers/dispatch.h"
 #include "proto/wire/paths.h"
 
 static struct cpu_limits read_cpu_limits(void)
@@ -63,27 +64,28 @@ static int make_placement(struct sizing *sizing, const struct settings *settings
 }
 
 /* Halving leaves threads over for errands and spares. */
-static int start_some(struct pool *pool, uint32_t count, const struct settings *settings,
+static int start_some(struct workers *workers, uint32_t count, const struct settings *settings,
                       struct error *error)
 {
     struct scheduler_options options = { count, 0, (size_t)settings->stack_mib << 20 };
     int r;
-    while ((r = pool_init(pool, &options, error)) == -EAGAIN && options.seat_count > 1) {
-        pool_deinit(pool);
+    while ((r = workers_start(workers, &options, error)) == -EAGAIN && options.seat_count > 1) {
+        workers_stop(workers);
         options.seat_count /= 2;
     }
     return r;
 }
 
-int sizing_apply(struct sizing *sizing, struct pool *pool, const struct settings *settings,
+int sizing_apply(struct sizing *sizing, struct workers *workers, const struct settings *settings,
                  struct error *error)
 {
     struct placement *placement = &sizing->placement;
+    struct pool *pool = workers->pool;
     int r = make_placement(sizing, settings, error);
     if (r == 0 && pool->seat_count)
         pool_resize(pool, placement->seat_count);
     else if (r == 0)
-        r = start_some(pool, placement->seat_count, settings, error);
+        r = start_some(workers, placement->seat_count, settings, error);
     if (r < 0)
         return r;
 

@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "daemon/config/placement.h"
-#include "daemon/pool/pool.h"
+#include "daemon/workers/worker_state.h"
 
 /* What the system lets the daemon use. */
 struct cpu_limits {
@@ -19,7 +19,7 @@ struct sizing {
 };
 
 /* Starts `pool`, or else resizes it under its jobs. Call pool_deinit() even on failure. */
-int sizing_apply(struct sizing *sizing, struct pool *pool, const struct settings *settings,
+int sizing_apply(struct sizing *sizing, struct workers *workers, const struct settings *settings,
                  struct error *error);
 
 /* Whether the cpuset or the quota has changed since. Cheap. */

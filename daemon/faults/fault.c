@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "common/base/futex.h"
-#include "common/loader/loader.h"
 #include "daemon/faults/module_env.h"
 
 #define INTERRUPT_SIGNAL  SIGURG

@@ -1,9 +1,5 @@
 #include "daemon/faults/module_env.h"
 
-#include <pthread.h>
-
-#include "common/sched/scheduler.h"
-
 static _Thread_local _Atomic(struct module_env *) current;
 static _Thread_local struct worker *current_worker;
 

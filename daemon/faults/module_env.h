@@ -7,10 +7,9 @@
 
 #include <locale.h>
 #include <signal.h>
-#include <stdatomic.h>
 
-struct loader;
-struct worker;
+#include "common/loader/loader.h"
+#include "common/sched/scheduler.h"
 
 /* One loaded module has one of these. */
 struct module_env {

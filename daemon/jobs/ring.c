@@ -1,10 +1,9 @@
 #include "daemon/jobs/ring.h"
 
-#include <string.h>
-
 #include "common/base/futex.h"
-#include "common/runtime/start.h"
-#include "daemon/jobs/graph.h"
+#include "daemon/jobs/admission.h"
+#include "daemon/jobs/completion.h"
+#include "daemon/jobs/names.h"
 
 static void publish_outcome(void *context, const struct job_outcome *outcome)
 {
@@ -15,7 +14,7 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
         /* Or a caller that helps would run all that is left. */
         atomic_store_explicit(&slot->stop, 1, memory_order_relaxed);
         /* The text alone: the rest of the struct is the worker's old stack. */
-        memcpy(slot->error.text, outcome->error->text, strlen(outcome->error->text) + 1);
+        memcpy(slot->error.text, outcome->message, strlen(outcome->message) + 1);
     } else if (outcome->result.size) {
         memcpy(slot->result, outcome->result.data, outcome->result.size);
     }
@@ -35,7 +34,7 @@ static void copy_spec(struct job_spec *spec, const struct slot *slot)
 }
 
 static int admit(struct pool *pool, struct account *account, const struct job_spec *spec,
-                 struct slot *slot, struct job **out, struct error *error)
+                 struct slot *slot, struct pool_job **out, struct error *error)
 {
     if (spec->args_size > SLOT_ARGS_SIZE)
         return fail(error, -EINVAL, "the job's arguments don't fit in its slot");
@@ -48,13 +47,12 @@ static int admit(struct pool *pool, struct account *account, const struct job_sp
         .slot = slot,
         .spec = spec,
         .args = slot->args,
-        .run = start_job,
-        .ended = publish_outcome,
-        .context = slot,
         .helping = slot->helping,
+        .expected_ns = slot->expected_ns,
+        .reply = { publish_outcome, slot },
     };
     const int r = job_admit(pool, account, &request, out, error);
-    if (r < 0 || (*out)->own_work.view.result_size <= SLOT_RESULT_SIZE)
+    if (r < 0 || (*out)->base.view.result_size <= SLOT_RESULT_SIZE)
         return r;
     job_discard(*out);
     return fail(error, -EINVAL, "the job's result doesn't fit in its slot");
@@ -65,35 +63,28 @@ static struct task *adopt(struct pool *pool, struct account *account, struct slo
     struct job_spec spec;
     copy_spec(&spec, slot);
     struct error error;
-    struct job *job = NULL;
+    struct pool_job *job = NULL;
     const int r = admit(pool, account, &spec, slot, &job, &error);
     if (r < 0) {
-        const struct job_outcome refusal = { .status = r, .error = &error };
-        graph_record_refusal(account, spec.name, &refusal);
+        const struct job_outcome refusal = { .status = r, .message = error.text };
+        names_record_refusal(account, spec.name, &refusal);
         publish_outcome(slot, &refusal);
         return NULL;
     }
 
-    const uint32_t expected_ns = slot->expected_ns;
-    if (expected_ns)
-        job->expected = pace_of(job->span.units, expected_ns);
-    scheduler_stop_spinning(pool->scheduler,
-                            atomic_load_explicit(&slot->caller_seat, memory_order_relaxed));
-    return graph_launch(job) ? &job->start : NULL;
+    scheduler_stop_spinning(pool->scheduler, caller_seat(&slot->caller_seat));
+    return job_launch(job) ? &job->base.start : NULL;
 }
 
 struct task *ring_take(struct pool *pool, struct flow *flow)
 {
-    if (!flow->ring)
-        return NULL;
-    struct account *account = flow->account;
+    struct account *account = account_of(flow);
     uint32_t head = atomic_load(&flow->ring_head);
-    const uint64_t entry = atomic_load(&flow->ring->entries[head % CHANNEL_SLOTS]);
-    if (!ring_entry_is(entry, head))
+    struct slot *slot = flow_slot_at(flow, head);
+    if (!slot)
         return NULL;
 
-    /* The client has just written these, so that fetching them one by one would be slow. */
-    struct slot *slot = &account->channel->slots[ring_entry_slot(entry)];
+    /* The client has just written these lines, and fetching them one by one would be slow. */
     __builtin_prefetch(&slot->state, 1);
     for (size_t at = CACHE_LINE; at <= offsetof(struct slot, spec.ranges[1]); at += CACHE_LINE)
         __builtin_prefetch((const char *)slot + at);
@@ -111,28 +102,4 @@ struct task *ring_take(struct pool *pool, struct flow *flow)
     }
     account_end_job(account);
     return task;
-}
-
-/* The client writes its entry and then reads the flag, so one of the two sees the other. */
-bool ring_unwatch(struct flow *flow)
-{
-    if (!flow->ring)
-        return true;
-    atomic_store(&flow->ring->watched, 0);
-    if (!flow_has_entry(flow))
-        return true;
-    atomic_store(&flow->ring->watched, 1);
-    return false;
-}
-
-bool ring_has_backlog(const struct flow *flow)
-{
-    const uint32_t head = atomic_load(&flow->ring_head);
-    for (uint32_t number = head; flow->ring && number - head < CHANNEL_SLOTS; number++) {
-        const uint64_t entry = atomic_load(&flow->ring->entries[number % CHANNEL_SLOTS]);
-        const struct slot *slot = &flow->account->channel->slots[ring_entry_slot(entry)];
-        if (ring_entry_is(entry, number) && atomic_load(&slot->state) & SLOT_OFFERED)
-            return true;
-    }
-    return false;
 }

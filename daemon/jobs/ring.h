@@ -4,12 +4,7 @@
 #include "daemon/pool/pool.h"
 
 /*
- * Takes one entry. NULL: there is none, another worker was first, or it was withdrawn or refused.
+ * Takes the next entry of the flow's ring, and returns its job's start. It returns NULL if there is
+ * no entry, if another worker was first, or if the job was withdrawn, refused or deferred.
  */
 struct task *ring_take(struct pool *pool, struct flow *flow);
-
-/* Tells the client to use the doorbell for its next job. Fails if a job has come already. */
-bool ring_unwatch(struct flow *flow);
-
-/* Whether it has a job still to be taken, even behind an entry that the client is yet to write. */
-bool ring_has_backlog(const struct flow *flow);

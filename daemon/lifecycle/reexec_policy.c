@@ -1,9 +1,8 @@
 #include "daemon/lifecycle/reexec_policy.h"
 
 #include "daemon/accounts/mappings.h"
-#include "daemon/lifecycle/drain.h"
+#include "daemon/clients/drain.h"
 #include "daemon/loop/log.h"
-#include "daemon/modules/module_set.h"
 #include "daemon/modules/static_tls.h"
 
 /* Each keeps its stack. The second limit is for when a client's modules hold state. */
@@ -16,7 +15,7 @@
 /* A shared library's thread may have been working for any client. Only the place can tell which. */
 static struct client *find_culprit(struct daemon_context *daemon, const struct thread_crash *crash)
 {
-    list_for_each(node, &daemon->clients) {
+    list_for_each(node, &daemon->clients.all) {
         struct client *client = CONTAINER_OF(node, struct client, link);
         if (!client->closed && client->modules &&
             (crash->is_librarys ? loader_contains(&client->modules->loader, crash->place)
@@ -65,7 +64,7 @@ uint32_t reexec_policy_count_retired(const struct reexec_policy *policy,
 
 static bool any_client(struct daemon_context *daemon, bool (*is_such)(struct client *client))
 {
-    list_for_each(node, &daemon->clients)
+    list_for_each(node, &daemon->clients.all)
         if (is_such(CONTAINER_OF(node, struct client, link)))
             return true;
     return false;
@@ -85,7 +84,7 @@ static bool is_overdue(struct daemon_context *daemon, uint32_t retired)
 {
     return daemon->must_reexec || daemon->monitor.faulted.has_empty_seat ||
            (daemon->monitor.faulted.has_lost_a_lock && any_client(daemon, shares_locks)) ||
-           daemon->residue.mappings >= mappings_limit() / 4 ||
+           daemon->clients.unloader.residue.mappings >= mappings_limit() / 4 ||
            retired >= MAX_RETIRED_DESPITE_STATE ||
            (retired >= MAX_RETIRED && !any_client(daemon, client_has_state));
 }
@@ -96,29 +95,30 @@ bool reexec_policy_is_due(struct reexec_policy *policy, struct daemon_context *d
     const uint32_t retired = reexec_policy_count_retired(policy, daemon);
     if (is_overdue(daemon, retired))
         return true;
-    if (daemon->reclaim.has_looked && list_is_empty(&daemon->clients)) {
+    if (daemon->reclaim.has_looked && list_is_empty(&daemon->clients.all)) {
         policy->has_leaks = reclaim_finds_leaks(&daemon->reclaim);
         daemon->reclaim.has_looked = false;
     }
-    if (!retired && !daemon->residue.modules && !policy->has_leaks &&
-        daemon->residue.static_tls < STATIC_TLS_SIZE / 4)
+    if (!retired && !daemon->clients.unloader.residue.modules && !policy->has_leaks &&
+        daemon->clients.unloader.residue.static_tls < STATIC_TLS_SIZE / 4)
         return false;
 
     const uint64_t now = now_ns();
-    if (!policy->look_ns || (policy->is_held_off && policy->departures != daemon->departures)) {
+    if (!policy->look_ns ||
+        (policy->is_held_off && policy->departures != daemon->clients.departures)) {
         policy->is_held_off = false;
         policy->look_ns = now + LOOK_NS;
     }
     if (!policy->is_held_off && now >= policy->look_ns) {
         policy->look_ns = now + LOOK_NS;
-        policy->departures = daemon->departures;
+        policy->departures = daemon->clients.departures;
         policy->is_held_off = any_client(daemon, would_notice);
-        if (!policy->is_held_off && background_tasks_are_done(&daemon->background) &&
-            drain_begin_if_idle(daemon)) {
+        if (!policy->is_held_off && background_tasks_are_done(&daemon->loop.background) &&
+            drain_begin_if_idle(&daemon->clients)) {
             /* A job may have run since the first look. Now none can. */
             if (!any_client(daemon, would_notice))
                 return true;
-            drain_cancel(daemon);
+            drain_cancel(&daemon->clients);
         }
     }
     if (!policy->is_held_off)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/clients/client.h"
+#include "daemon/lifecycle/context.h"
 
 struct reexec_policy {
     uint64_t look_ns;    /* When to look next for a moment that nobody would notice. */

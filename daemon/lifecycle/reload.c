@@ -9,13 +9,14 @@ int reload_apply(struct daemon_context *daemon, struct error *error)
 {
     const struct settings *settings = &daemon->settings;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        daemon->limits.client[resource] = settings->client_limits[resource];
-        daemon->limits.user[resource] = settings->user_limits[resource];
+        daemon->clients.limits.client[resource] = settings->client_limits[resource];
+        daemon->clients.limits.user[resource] = settings->user_limits[resource];
     }
+    daemon->clients.trusted_group = (gid_t)settings->trusted_group;
     daemon->monitor.faulted.grace_ns = settings->grace_ms * MILLISECOND;
     mappings_read_limit();
     reexec_save_settings(settings);
-    return sizing_apply(&daemon->sizing, &daemon->pool, settings, error);
+    return sizing_apply(&daemon->sizing, &daemon->workers, settings, error);
 }
 
 static int read_and_apply(struct daemon_context *daemon, struct error *error)
@@ -48,7 +49,7 @@ static int report(const struct daemon_context *daemon, int r, const char *what,
 
 int reload(struct daemon_context *daemon, struct error *error)
 {
-    if (daemon->is_draining)
+    if (daemon->clients.is_draining)
         return fail(error, -EBUSY, "the daemon is stopping or restarting; try again");
     supervisor_say_reloading();
     return report(daemon, read_and_apply(daemon, error), "reloaded", error);
@@ -57,7 +58,7 @@ int reload(struct daemon_context *daemon, struct error *error)
 void reload_if_outdated(struct daemon_context *daemon)
 {
     struct error error;
-    if (!daemon->is_draining && sizing_is_outdated(&daemon->sizing))
+    if (!daemon->clients.is_draining && sizing_is_outdated(&daemon->sizing))
         report(daemon, reload_apply(daemon, &error), "the allowed CPUs or the quota changed",
                &error);
 }

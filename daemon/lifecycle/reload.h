@@ -1,7 +1,7 @@
 /* Putting settings into force: at the start, and again while jobs run. */
 #pragma once
 
-#include "daemon/clients/client.h"
+#include "daemon/lifecycle/context.h"
 
 /* Starts the pool, or fits it to commons->settings and to the machine as it now is. */
 int reload_apply(struct daemon_context *daemon, struct error *error);

@@ -5,7 +5,6 @@
 
 #include "common/base/list.h"
 #include "common/base/util.h"
-#include "common/loader/loader.h"
 #include "daemon/faults/module_env.h"
 #include "daemon/modules/shared_locks.h"
 

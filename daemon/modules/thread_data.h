@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-struct loader;
+#include "common/loader/loader.h"
 
 /* These stand in for the C library's, in a module. A key belongs to the current module's client. */
 int thread_data_create_key(pthread_key_t *out, void (*destroy)(void *value));

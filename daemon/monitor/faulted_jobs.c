@@ -2,94 +2,93 @@
 
 #include <inttypes.h>
 
-#include "common/base/fp_mode.h"
 #include "common/loader/traits.h"
 #include "daemon/faults/library_calls.h"
 #include "daemon/faults/lock_waiters.h"
 #include "daemon/faults/module_env.h"
-#include "daemon/jobs/graph.h"
+#include "daemon/jobs/cancel.h"
+#include "daemon/jobs/completion.h"
+#include "daemon/loop/log.h"
 
-/* After the grace, a thread has this long to reach a fork or a join, where it holds no lock. */
-#define LAST_CALL_NS (50 * MILLISECOND)
+/* After the grace period, a thread has this long to reach a fork or a join, and retire there. */
+#define LAST_CHANCE_NS (50 * MILLISECOND)
 
-static void describe_crash(int fault, struct error *out)
+static void describe(const struct faulted_jobs *faulted, const struct routine *routine, int fault,
+                     struct error *out)
 {
     struct error crash;
     fault_describe(fault, &crash);
-    error_format(out, "%.100s; debug it with WSD_MODE=inline", crash.text);
-}
-
-static void describe(const struct faulted_jobs *faulted, const struct job *job, int fault,
-                     struct error *out)
-{
     if (fault == FAULT_RETIRED)
         error_format(out, "was stopped by force, %" PRIu64 " ms after its job was cancelled",
                      faulted->grace_ns / MILLISECOND);
     else if (fault == FAULT_EXIT)
         error_format(out, "called exit() or pthread_exit(); return a positive value instead");
     else
-        describe_crash(fault, out);
-    error_prefix(out, "callback '%s' of module %.200s ", job->routine->entry.name,
-                 job->routine->module);
+        error_format(out, "%.100s; debug it with WSD_MODE=inline", crash.text);
+    error_prefix(out, "callback '%s' of module %.200s ", routine->entry.name, routine->module);
 }
 
-static void abort_job(struct job *owner, int status)
+static void abort_job(struct pool_job *owner, int status)
 {
-    work_fail(owner->work, status);
-    atomic_store(&owner->aborted, true);
-    graph_cancel(owner, status); /* In case it is a stream, and deferred. */
+    job_fail(&owner->base, status);
+    atomic_store(&owner->base.is_aborted, true);
+    cancel_job(owner, status); /* A stream may be deferred, and then has to be started. */
 }
 
-static void add_faulted(struct faulted_jobs *faulted, struct job *job)
+/* Lists the job in `entry`, unless it has lost a thread before. */
+static void add_faulted(struct faulted_jobs *faulted, struct faulted_job *entry,
+                        struct pool_job *job, const struct error *cause)
 {
-    if (job->fault.is_listed)
+    if (job->fault)
         return;
-    job->fault.is_listed = true;
-    job->fault.next = faulted->first;
-    faulted->first = job;
+    job->fault = cause;
+    *entry = (struct faulted_job){ .job = job, .next = faulted->first };
+    faulted->first = entry;
 }
 
-/* Blocks while the post's thread holds one of the pool's locks that its job can reach. */
+/* Blocks while the worker holds any of the pool's locks that its job can reach. */
 static void await_pools_locks(const struct worker_state *state)
 {
-    struct pool *pool = state->pool;
-    pthread_mutex_t *const locks[] = { &pool->seats[state->seat].trace.lock, &pool->watch.lock,
-                                       &state->job->flow->lock, &state->job->account->lock };
-    for (size_t i = 0; i < COUNT_OF(locks); i++) {
-        pthread_mutex_lock(locks[i]);
-        pthread_mutex_unlock(locks[i]);
-    }
-    scheduler_await_lock(pool->scheduler);
+    await_unlocked(&state->pool->seats[state->meter.seat].trace.lock);
+    await_unlocked(&state->pool->watch.lock);
+    await_unlocked(&state->job->flow->tasks.lock);
+    await_unlocked(&state->job->flow->paused.lock);
+    await_unlocked(&state->job->account->lock);
+    scheduler_await_lock(state->pool->scheduler);
 }
 
 static bool may_hold_librarys_lock(const struct worker_state *state)
 {
-    return library_call_may_hold_lock(&state->guard, job_owner(state->job)->routine->env->code);
+    const struct module_env *env = state->job->base.owner->routine->env;
+    return library_call_may_hold_lock(&state->guard, env->code);
 }
 
-static void replace_thread(struct faulted_jobs *faulted, struct worker_state *state, int fault)
+/* Takes a thread that has stopped for good out of its job, and gives its seat to another. */
+static void replace_thread(struct faulted_jobs *faulted, struct worker_state *state,
+                           struct fault_state *fault)
 {
     if (atomic_load(&state->guard.stop) == STOP_AT_ONCE)
         lock_waiters_wake();
     faulted->has_lost_a_lock |= may_hold_librarys_lock(state);
-    struct job *job = state->job, *owner = job_owner(job);
-    if (!owner->fault.is_listed) {
-        struct error *cause = &state->cause;
-        describe(faulted, owner, fault, cause);
-        owner->fault.cause = cause;
-        faulted->report(owner, cause);
+    struct pool_job *job = state->job, *owner = pool_job_owner(job);
+    const struct routine *routine = owner->base.routine;
+    if (!owner->fault) {
+        describe(faulted, routine, atomic_load(&state->guard.fault), &fault->cause);
+        log_event(LOG_ERR, (struct log_subject){ &job->account->identity, routine }, "%s",
+                  fault->cause.text);
     }
     abort_job(owner, -EFAULT);
-    add_faulted(faulted, owner);
-    add_faulted(faulted, job);
+    add_faulted(faulted, &fault->stream, owner, &fault->cause);
+    add_faulted(faulted, &fault->job, job, owner->fault);
 
-    await_pools_locks(state); /* If it died holding one, the alarm renews the daemon. */
+    await_pools_locks(
+        state); /* If it stopped with one, SIGALRM has the daemon re-execute itself. */
     /* Threads that the callback started, and would have joined, may go on using its ranges. */
-    for (size_t i = 0; owner->routine->traits & TRAIT_USES_THREADS && i < owner->range_count; i++)
+    for (size_t i = 0; routine->traits & TRAIT_USES_THREADS && i < owner->range_count; i++)
         if (owner->buffers[i])
             owner->buffers[i]->keeps_address = true;
     state->job = NULL;
-    if (state->has_left_seat)
+    if (state->wait.has_left_seat)
         quota_add(&job->account->quota, RESOURCE_THREADS, -1);
     worker_state_release(state);
     faulted->has_empty_seat |= !scheduler_retire(state->worker);
@@ -98,87 +97,84 @@ static void replace_thread(struct faulted_jobs *faulted, struct worker_state *st
     faulted->retired++;
 }
 
+/* Takes the next of the four steps in fault.h. */
 static void stop_by_force(const struct faulted_jobs *faulted, struct worker_state *state,
                           uint64_t overdue_ns)
 {
     if (!guard_is_suspended(&state->guard)) {
         guard_ask_to_stop(&state->guard, overdue_ns);
-        return;
-    }
-    if (may_hold_librarys_lock(state)) {
+    } else if (may_hold_librarys_lock(state)) {
         guard_resume(&state->guard);
-        return;
+    } else {
+        await_pools_locks(state);
+        faulted->await_shared_locks();
+        if (guard_confirm_stop(&state->guard))
+            lock_waiters_wake();
     }
-    await_pools_locks(state);
-    faulted->await_shared_locks();
-    if (guard_confirm_stop(&state->guard))
-        lock_waiters_wake();
 }
 
-bool faulted_jobs_inspect(struct faulted_jobs *faulted, struct worker_state *state, uint64_t now)
+bool faulted_jobs_inspect(struct faulted_jobs *faulted, struct worker_state *state,
+                          struct fault_state *fault, uint64_t now)
 {
-    const int fault = atomic_load(&state->guard.fault);
-    if (fault) {
+    if (atomic_load(&state->guard.fault)) {
         replace_thread(faulted, state, fault);
         return true;
     }
-    struct job *owner = job_owner(state->job);
+    struct pool_job *owner = pool_job_owner(state->job);
     if (!atomic_load(&owner->is_cancelled) && !atomic_load(&owner->account->closed))
         return false;
-    if (!state->cancelled_ns)
-        state->cancelled_ns = now;
-    const uint64_t overdue_ns = now - state->cancelled_ns;
-    if (overdue_ns >= faulted->grace_ns && !job_is_aborted(owner))
+    if (!fault->cancelled_ns)
+        fault->cancelled_ns = now;
+    const uint64_t overdue_ns = now - fault->cancelled_ns;
+    if (overdue_ns >= faulted->grace_ns && !job_is_aborted(&owner->base))
         abort_job(owner, -ECONNRESET);
-    if (overdue_ns >= faulted->grace_ns + LAST_CALL_NS)
-        stop_by_force(faulted, state, overdue_ns - faulted->grace_ns - LAST_CALL_NS);
-    else if (job_is_aborted(owner))
-        guard_interrupt(&state->guard);
+    if (overdue_ns >= faulted->grace_ns + LAST_CHANCE_NS)
+        stop_by_force(faulted, state, overdue_ns - faulted->grace_ns - LAST_CHANCE_NS);
+    else if (job_is_aborted(&owner->base))
+        guard_interrupt(&state->guard); /* The thread may be asleep in a join. */
     return true;
 }
 
 static bool is_in(struct worker_state *state, void *owner)
 {
-    return job_owner(state->job) == owner;
+    return pool_job_owner(state->job) == owner;
 }
 
 static void destroy_scratch(struct task *task, struct worker *worker)
 {
-    struct job *job = CONTAINER_OF(task, struct job, fault.clean_up);
-    struct worker_state *state = &job->pool->workers[worker->index];
-    worker_state_enter(state, job, worker, now_ns());
-    atomic_store(&job->fault.is_in_queue, false);
-    fp_mode_reset();
-    work_destroy_scratch(job->work);
-    worker_state_leave(state);
+    struct faulted_job *entry = CONTAINER_OF(task, struct faulted_job, clean_up);
+    struct host_thread *thread = worker_state_enter(entry->job, worker, now_ns());
+    atomic_store(&entry->is_queued, false);
+    scratch_destroy(&entry->job->base.scratch);
+    worker_state_leave(thread);
 }
 
-/* Returns false if there is nothing to destroy, or a lost thread holds the list. */
-static bool queue_clean_up(struct job *job)
+/* Returns false if there is no scratch space to destroy, or a retired thread holds its lock. */
+static bool queue_clean_up(struct faulted_job *entry)
 {
-    struct work *work = &job->own_work;
-    if (pthread_mutex_trylock(&work->slot_lock) != 0)
+    struct scratch *scratch = &entry->job->base.scratch;
+    if (pthread_mutex_trylock(&scratch->lock) != 0)
         return false;
-    const bool has_scratch = work->idle_slots;
-    pthread_mutex_unlock(&work->slot_lock);
+    const bool has_scratch = scratch->idle;
+    pthread_mutex_unlock(&scratch->lock);
     if (has_scratch) {
-        job->fault.clean_up.run = destroy_scratch;
-        atomic_store(&job->fault.is_in_queue, true);
-        pool_queue(job->pool, job->flow, &job->fault.clean_up);
+        entry->clean_up.run = destroy_scratch;
+        atomic_store(&entry->is_queued, true);
+        job_queue(&entry->job->base, &entry->clean_up);
     }
     return has_scratch;
 }
 
-/* A worker that enters the job after this look will find it aborted. */
-bool faulted_jobs_clear(struct faulted_jobs *faulted)
+/* A worker that enters a job after this has looked for it there will find the job aborted. */
+bool faulted_jobs_clear(struct faulted_jobs *faulted, struct workers *workers)
 {
-    for (struct job **place = &faulted->first, *job; (job = *place);) {
-        if (atomic_load(&job->fault.is_in_queue) ||
-            workers_visit(faulted->pool, is_in, job_owner(job)) || queue_clean_up(job)) {
-            place = &job->fault.next;
+    for (struct faulted_job **place = &faulted->first, *entry; (entry = *place);) {
+        if (atomic_load(&entry->is_queued) ||
+            workers_visit(workers, is_in, pool_job_owner(entry->job)) || queue_clean_up(entry)) {
+            place = &entry->next;
         } else {
-            *place = job->fault.next;
-            job_abandon(job, job_owner(job)->fault.cause);
+            *place = entry->next;
+            job_abandon(entry->job);
         }
     }
     return faulted->first;

@@ -1,41 +1,40 @@
 #include "daemon/monitor/monitor.h"
 
-#include <sys/timerfd.h>
-
 #include "common/runtime/follow_up.h"
-#include "common/runtime/start.h"
-#include "daemon/monitor/yield_request.h"
+#include "daemon/jobs/completion.h"
 
-/* Per seat. With more strays, a user's flows no longer evict one another. */
+/* With this many evicted threads for each seat, a user's flows no longer evict one another. */
 #define EVICTED_PER_USER 4
 
 /* For this long a cancelled job goes first, or its grace might run out as it waited for a turn. */
 #define UNWINDING_NS (50 * MILLISECOND)
 
+/* What one round has found. */
 struct round {
     struct monitor *monitor;
+    struct pool *pool;
     uint64_t now;
-    const struct flow *running; /* Any one. */
-    /* The most deserving of those that wait: with a paused thread, and with no seat. */
+    const struct flow *running; /* Any one of the flows that have a seat. */
+    /* The flows with the best claims: of those that have a paused thread, and that have no seat. */
     const struct flow *paused, *seatless;
-    bool has_jobs, has_forks, has_unresponsive, is_contended, needs_another_round;
+    bool has_jobs, has_forks, has_unresponsive, is_contended, needs_another;
 };
 
-/* A paused thread counts whatever its flow holds, since it may have a lock that this one wants. */
+/* Whether a running flow keeps a seat from one that has a better claim to it. */
 static bool is_in_the_way(const struct round *round, const struct flow *flow)
 {
-    const struct pool *pool = round->monitor->pool;
-    const struct user *user = flow->account->user;
-    const struct flow *seatless = round->seatless;
-    if (queue_has_task(&flow->paused) ||
-        (round->paused && shares_yields_to(&pool->shares, flow, round->paused)))
+    const struct shares *shares = &round->pool->shares;
+    const struct user *user = account_of(flow)->user;
+    /* A paused thread counts even if its flow has seats: it may hold a lock that this one wants. */
+    if (task_queue_has_task(&flow->paused) ||
+        (round->paused && shares_yields_to(shares, flow, round->paused)))
         return true;
-    return seatless && shares_yields_to(&pool->shares, flow, seatless) &&
-           (seatless->account->user != user ||
-            atomic_load(&user->evicted) < EVICTED_PER_USER * pool->seat_count);
+    return round->seatless && shares_yields_to(shares, flow, round->seatless) &&
+           (account_of(round->seatless)->user != user ||
+            atomic_load(&user->evicted) < EVICTED_PER_USER * round->pool->seat_count);
 }
 
-/* It is counted first, so that the worker who takes its seat does not start more of the same. */
+/* The thread is counted first, so that the worker who takes its seat starts no more of the same. */
 static bool evict(struct worker_state *state)
 {
     struct flow *flow = state->job->flow;
@@ -45,119 +44,125 @@ static bool evict(struct worker_state *state)
         scheduler_notify(state->pool->scheduler);
         return false;
     }
-    atomic_fetch_add(&flow->account->user->evicted, 1);
-    account_ref(flow->account);
+    atomic_fetch_add(&account_ref(account_of(flow))->user->evicted, 1);
     atomic_store(&state->evicted_from, flow);
     return true;
 }
 
-/* These need the post's lock, and a job there. */
-
-static bool is_unresponsive(const struct worker_state *state, uint64_t now)
+/* Returns what is kept about the worker, which starts afresh each time that it enters a job. */
+static struct inspection *inspection_of(const struct round *round, const struct worker_state *state)
 {
-    return yield_request_is_unanswered(state, now) && !atomic_load(&state->evicted_from);
+    struct inspection *kept = &round->monitor->inspections[state->worker->index];
+    if (kept->entered_ns != state->entered_ns) {
+        kept->entered_ns = state->entered_ns;
+        kept->request = (struct yield_request){ .requested_ns = state->entered_ns };
+        kept->fault.cancelled_ns = 0;
+    }
+    return kept;
 }
 
-static bool inspect(struct worker_state *state, void *context)
+static bool is_unresponsive(const struct round *round, const struct worker_state *state)
+{
+    return yield_request_is_unanswered(&inspection_of(round, state)->request, state, round->now) &&
+           !atomic_load(&state->evicted_from);
+}
+
+static bool inspect_worker(struct worker_state *state, void *context)
 {
     struct round *round = context;
-    struct monitor *monitor = round->monitor;
+    struct inspection *kept = inspection_of(round, state);
     struct flow *flow = state->job->flow;
-    const struct routine *routine = state->job->routine;
+    const struct routine *routine = state->job->base.routine;
     round->has_jobs = true;
-    round->needs_another_round |= faulted_jobs_inspect(&monitor->faulted, state, round->now);
+    round->needs_another |=
+        faulted_jobs_inspect(&round->monitor->faulted, state, &kept->fault, round->now);
     if (!state->job)
         return false;
-    if (state->cancelled_ns && round->now - state->cancelled_ns < UNWINDING_NS)
+    if (kept->fault.cancelled_ns && round->now - kept->fault.cancelled_ns < UNWINDING_NS)
         flow->unwinding_ns = round->now;
-    round->needs_another_round |= follow_ups_rescue(state);
-    meter_charge(state, round->now);
-    request_yield(state, round->now);
-    const bool is_waiting = atomic_load(&state->is_waiting);
+    round->needs_another |= follow_ups_rescue(&state->thread);
+    meter_charge(&state->meter, state->job, round->now);
+    yield_request_make(&kept->request, state, round->now);
+
+    const bool is_waiting = atomic_load(&state->meter.is_waiting);
     const bool is_seated = worker_is_seated(state->worker);
-    if (is_waiting || is_seated) /* It may have left just as it was evicted. */
+    if (is_waiting || is_seated) /* It may have begun a wait just as it was evicted. */
         worker_state_end_eviction(state);
-    if (is_waiting) {
-        state->requested_ns =
-            round->now; /* Or it would be evicted as soon as it had a seat again. */
+    if (is_waiting) { /* It must not be evicted as soon as it has a seat again. */
+        kept->request.requested_ns = round->now;
         return false;
     }
-    round->has_unresponsive |= is_unresponsive(state, round->now);
-    /* A poke is only a hint, so one thread too many is poked until it stops. */
-    round->needs_another_round |=
-        !is_seated || scheduler_seat_has_surplus(monitor->pool->scheduler, state->seat);
+    round->has_unresponsive |= is_unresponsive(round, state);
+    /* A worker may miss a request, so one that is surplus is asked until it stops. */
+    round->needs_another |=
+        !is_seated || scheduler_seat_has_surplus(round->pool->scheduler, state->meter.seat);
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
     round->is_contended |= round->running && round->running != flow;
     round->running = flow;
     if (!atomic_load(&state->evicted_from))
         flow->seated_ns = round->now;
-    if (monitor->view) /* Which moves the floors along, as the end of a slice would. */
-        shares_is_outranked(&monitor->pool->shares, monitor->view, &monitor->cursor, flow,
-                            RANK_BATCH);
+    /* Asking this moves the shares' floors along, as the end of a slice would. */
+    shares_is_outranked(&round->pool->shares, &round->monitor->cursor, flow, RANK_BATCH);
     return false;
 }
 
 static bool evict_if_in_the_way(struct worker_state *state, void *context)
 {
     const struct round *round = context;
-    return is_unresponsive(state, round->now) && !atomic_load(&state->is_waiting) &&
-           is_in_the_way(round, state->job->flow) && !yield_request_awaits_cpu(state) &&
-           evict(state);
+    return is_unresponsive(round, state) && !atomic_load(&state->meter.is_waiting) &&
+           is_in_the_way(round, state->job->flow) &&
+           !yield_request_awaits_cpu(&inspection_of(round, state)->request, state) && evict(state);
 }
 
 static void inspect_flow(struct flow *flow, struct round *round)
 {
-    const struct shares *shares = &round->monitor->pool->shares;
-    start_none_that_failed(flow);
+    const struct shares *shares = &round->pool->shares;
+    jobs_end_unstarted(flow);
     const bool is_unwinding = flow->unwinding_ns == round->now;
     if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
         atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
     if (!shares_is_runnable(shares, flow))
         return;
     round->is_contended |= round->running && round->running != flow;
-    const struct flow **best = queue_has_task(&flow->paused)   ? &round->paused
-                               : flow->seated_ns != round->now ? &round->seatless
-                                                               : NULL;
+    const struct flow **best = task_queue_has_task(&flow->paused) ? &round->paused
+                               : flow->seated_ns != round->now    ? &round->seatless
+                                                                  : NULL;
     if (best && (!*best || shares_yields_to(shares, *best, flow)))
         *best = flow;
 }
 
-static struct round go_round(struct monitor *monitor)
+static struct round make_round(struct monitor *monitor)
 {
-    struct pool *pool = monitor->pool;
-    struct round round = { .monitor = monitor, .now = now_ns() };
-    watch_refresh(&pool->watch, &monitor->view);
-    workers_visit(pool, inspect, &round);
-    for (uint32_t i = 0; monitor->view && i < monitor->view->count; i++)
-        inspect_flow(monitor->view->flows[i], &round);
-    round.needs_another_round |= round.paused != NULL;
-    /* One in a round: all who wait can share the seat that this frees. */
-    round.needs_another_round |=
-        round.has_unresponsive && workers_visit(pool, evict_if_in_the_way, &round);
-    watch_release(&pool->watch, &monitor->view);
-    round.needs_another_round |= faulted_jobs_clear(&monitor->faulted);
+    struct workers *workers = monitor->workers;
+    struct watch_view **view = &monitor->cursor.view;
+    struct round round = { .monitor = monitor, .pool = workers->pool, .now = now_ns() };
+    watch_refresh(&round.pool->watch, view);
+    workers_visit(workers, inspect_worker, &round);
+    for (uint32_t i = 0; *view && i < (*view)->count; i++)
+        inspect_flow((*view)->flows[i], &round);
+    round.needs_another |= round.paused != NULL;
+    /* One eviction in a round is enough, since all who wait can share the seat that it frees. */
+    round.needs_another |=
+        round.has_unresponsive && workers_visit(workers, evict_if_in_the_way, &round);
+    watch_release(&round.pool->watch, view);
+    round.needs_another |= faulted_jobs_clear(&monitor->faulted, workers);
+    round.needs_another |= pool_is_shared(round.pool) &&
+                           (round.has_jobs || !pool_status_is_asleep(round.pool->status));
     return round;
-}
-
-static bool is_needed(const struct pool *pool, const struct round *round)
-{
-    return round->needs_another_round ||
-           (pool_is_shared(pool) && (round->has_jobs || !pool_status_is_asleep(pool->status)));
 }
 
 void monitor_round(struct monitor *monitor)
 {
-    struct pool *pool = monitor->pool;
-    if (read(pool->monitor_fd, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0)
+    struct pool *pool = monitor->workers->pool;
+    if (read(pool->monitor_ticker.fd, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0)
         return;
-    struct round round = go_round(monitor);
-    /* Whoever calls for it from now on starts the timer again. The second look is for the rest. */
-    if (!is_needed(pool, &round)) {
-        timerfd_settime(pool->monitor_fd, 0, &(struct itimerspec){ 0 }, NULL);
-        atomic_store(&pool->is_monitored, false);
-        round = go_round(monitor);
-        if (is_needed(pool, &round))
-            pool_call_monitor(pool);
+    struct round round = make_round(monitor);
+    if (!round.needs_another) {
+        ticker_stop(&pool->monitor_ticker);
+        round =
+            make_round(monitor); /* This finds what came while the ticker still seemed to run. */
+        if (round.needs_another)
+            ticker_fire(&pool->monitor_ticker);
     }
     atomic_store_explicit(&pool->is_contended, round.is_contended, memory_order_relaxed);
     const bool has_forks = round.has_forks && pool_is_shared(pool);

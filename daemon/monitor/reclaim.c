@@ -48,10 +48,10 @@ static void look(struct timer *timer)
 {
     struct reclaim *reclaim = CONTAINER_OF(timer, struct reclaim, timer);
     const uint64_t start = now_ns();
-    atomic_store(&reclaim->pool->has_worked, false);
-    const bool is_busy = !pool_status_is_asleep(reclaim->pool->status);
+    atomic_store(&reclaim->workers->pool->has_worked, false);
+    const bool is_busy = !pool_status_is_asleep(reclaim->workers->pool->status);
     if ((!is_busy || start >= reclaim->may_trim_ns) && has_grown(reclaim)) {
-        workers_trim_stacks(reclaim->pool);
+        workers_trim_stacks(reclaim->workers);
         malloc_trim(0);
         reclaim->may_trim_ns = start + (now_ns() - start) * PAUSES_PER_TRIM;
     }
@@ -66,10 +66,10 @@ void reclaim_tune_malloc(void)
     mallopt(M_MXFAST, 0);
 }
 
-void reclaim_init(struct reclaim *reclaim, struct pool *pool, struct timers *timers)
+void reclaim_init(struct reclaim *reclaim, struct workers *workers, struct timers *timers)
 {
     *reclaim = (struct reclaim){
-        .pool = pool, .timers = timers, .timer.expire = look, .at_start = measure()
+        .workers = workers, .timers = timers, .timer.expire = look, .at_start = measure()
     };
 }
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/loop/timers.h"
-#include "daemon/pool/pool.h"
+#include "daemon/workers/worker_state.h"
 
 /* What the daemon holds that a module may have leaked. */
 struct footprint {
@@ -14,7 +14,7 @@ struct footprint {
 };
 
 struct reclaim {
-    struct pool *pool;
+    struct workers *workers;
     struct timers *timers;
     struct timer timer;
     uint64_t may_trim_ns; /* While the pool is busy. */
@@ -26,7 +26,7 @@ struct reclaim {
 void reclaim_tune_malloc(void);
 
 /* Once the pool has started. */
-void reclaim_init(struct reclaim *reclaim, struct pool *pool, struct timers *timers);
+void reclaim_init(struct reclaim *reclaim, struct workers *workers, struct timers *timers);
 
 /* Sees to it that there will be a look. Call it while the pool's has_worked is set. */
 void reclaim_schedule(struct reclaim *reclaim);

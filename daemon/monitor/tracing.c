@@ -6,9 +6,9 @@
 
 void tracing_start(struct tracing *tracing, uint64_t reader)
 {
-    struct pool *pool = tracing->pool;
+    struct pool *pool = tracing->workers->pool;
     tracing_release(tracing, tracing->reader);
-    *tracing = (struct tracing){ pool, reader, now_ns(), pool->seat_count, 0, 0 };
+    *tracing = (struct tracing){ tracing->workers, reader, now_ns(), pool->seat_count, 0, 0 };
     const size_t most = MAX(MOST_STRETCHES / tracing->seat_count, LEAST_STRETCHES_IN_SEAT);
     for (uint32_t seat = 0; seat < tracing->seat_count; seat++)
         trace_start(&pool->seats[seat].trace, most);
@@ -16,11 +16,11 @@ void tracing_start(struct tracing *tracing, uint64_t reader)
 
 uint64_t tracing_stop(struct tracing *tracing)
 {
-    workers_meter(tracing->pool);
+    workers_meter(tracing->workers);
     uint64_t dropped = 0;
     for (uint32_t seat = 0; seat < tracing->seat_count; seat++) {
-        trace_stop(&tracing->pool->seats[seat].trace);
-        dropped += tracing->pool->seats[seat].trace.dropped;
+        trace_stop(&tracing->workers->pool->seats[seat].trace);
+        dropped += tracing->workers->pool->seats[seat].trace.dropped;
     }
     return dropped;
 }
@@ -28,7 +28,7 @@ uint64_t tracing_stop(struct tracing *tracing)
 struct stretch *tracing_next(struct tracing *tracing)
 {
     for (; tracing->seat < tracing->seat_count; tracing->seat++, tracing->index = 0) {
-        const struct trace *trace = &tracing->pool->seats[tracing->seat].trace;
+        const struct trace *trace = &tracing->workers->pool->seats[tracing->seat].trace;
         if (tracing->index < trace->count)
             return &trace->stretches[tracing->index++];
     }
@@ -40,6 +40,6 @@ void tracing_release(struct tracing *tracing, uint64_t reader)
     if (tracing->reader != reader)
         return;
     for (uint32_t seat = 0; seat < tracing->seat_count; seat++)
-        trace_clear(&tracing->pool->seats[seat].trace);
-    *tracing = (struct tracing){ .pool = tracing->pool };
+        trace_clear(&tracing->workers->pool->seats[seat].trace);
+    *tracing = (struct tracing){ .workers = tracing->workers };
 }

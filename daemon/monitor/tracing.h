@@ -1,10 +1,10 @@
 /* The one trace that the pool can record at a time, and the client that is to read it. */
 #pragma once
 
-#include "daemon/pool/pool.h"
+#include "daemon/workers/worker_state.h"
 
 struct tracing {
-    struct pool *pool;
+    struct workers *workers;
     uint64_t reader; /* Its id, or 0. */
     uint64_t started_ns;
     uint32_t seat_count; /* When it started. */

@@ -1,7 +1,5 @@
 #include "daemon/pool/load_sample.h"
 
-#include "daemon/jobs/ring.h"
-
 #define SAMPLE_INTERVAL_NS MILLISECOND
 #define CROWDED_SPIN_NS    (5 * MICROSECOND)
 
@@ -26,18 +24,18 @@ static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
 
 static bool stop_watching_if_idle(struct flow *flow, void *now)
 {
-    return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && ring_unwatch(flow);
+    return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && flow_unwatch_ring(flow);
 }
 
-void load_sample_if_due(struct pool *pool, struct worker_state *state, uint64_t now)
+void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t now)
 {
     uint64_t due = atomic_load_explicit(&pool->next_sample_ns, memory_order_relaxed);
     if (now < due ||
         !atomic_compare_exchange_strong(&pool->next_sample_ns, &due, now + SAMPLE_INTERVAL_NS))
         return;
 
-    watch_refresh(&pool->watch, &state->view);
-    const struct watch_view *view = state->view;
+    watch_refresh(&pool->watch, held);
+    const struct watch_view *view = *held;
     const uint32_t count = view ? view->count : 0;
     uint32_t busy = 0, i = 0;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {

@@ -8,4 +8,4 @@
 #include "daemon/pool/pool.h"
 
 /* May replace the worker's view. Cheap unless a census is due. */
-void load_sample_if_due(struct pool *pool, struct worker_state *state, uint64_t now);
+void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t now);

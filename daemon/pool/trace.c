@@ -1,14 +1,9 @@
 #include "daemon/pool/trace.h"
 
-#include <string.h>
-
-#include "daemon/jobs/job.h"
-
 void trace_start(struct trace *trace, size_t most)
 {
-    pthread_mutex_lock(&trace->lock);
+    HOLD_LOCK(&trace->lock);
     atomic_store_explicit(&trace->most, most, memory_order_relaxed);
-    pthread_mutex_unlock(&trace->lock);
 }
 
 void trace_stop(struct trace *trace)
@@ -38,12 +33,14 @@ static bool make_room(struct trace *trace)
     return larger;
 }
 
-static void add_locked(struct trace *trace, const struct job *job, uint64_t start_ns,
-                       uint64_t end_ns)
+void trace_add(struct trace *trace, const struct client_identity *client, uint64_t job,
+               const char *callback, uint64_t start_ns, uint64_t end_ns)
 {
+    HOLD_LOCK(&trace->lock);
+    if (!trace_is_on(trace))
+        return;
     struct stretch *last = trace->count ? &trace->stretches[trace->count - 1] : NULL;
-    const bool is_same_job =
-        trace->count && last->job == job->number && last->client.id == job->account->identity.id;
+    const bool is_same_job = trace->count && last->job == job && last->client.id == client->id;
     if (is_same_job && last->end_ns == start_ns) {
         last->end_ns = end_ns;
     } else if (is_same_job && last->start_ns == end_ns) {
@@ -51,17 +48,9 @@ static void add_locked(struct trace *trace, const struct job *job, uint64_t star
         last->start_ns = start_ns;
     } else if (make_room(trace)) {
         struct stretch *next = &trace->stretches[trace->count++];
-        *next = (struct stretch){ start_ns, end_ns, job->account->identity, job->number, "" };
-        strncat(next->callback, job->routine->entry.name, sizeof next->callback - 1);
+        *next = (struct stretch){ start_ns, end_ns, *client, job, "" };
+        strncat(next->callback, callback, sizeof next->callback - 1);
     } else {
         trace->dropped++;
     }
-}
-
-void trace_add(struct trace *trace, const struct job *job, uint64_t start_ns, uint64_t end_ns)
-{
-    pthread_mutex_lock(&trace->lock);
-    if (trace_is_on(trace))
-        add_locked(trace, job, start_ns, end_ns);
-    pthread_mutex_unlock(&trace->lock);
 }

@@ -6,8 +6,6 @@
 
 #include "daemon/accounts/account.h"
 
-struct job;
-
 /* It copies the names, since the client may be gone when it is read. */
 struct stretch {
     uint64_t start_ns, end_ns;
@@ -35,4 +33,5 @@ static inline bool trace_is_on(const struct trace *trace)
     return atomic_load_explicit(&trace->most, memory_order_relaxed);
 }
 
-void trace_add(struct trace *trace, const struct job *job, uint64_t start_ns, uint64_t end_ns);
+void trace_add(struct trace *trace, const struct client_identity *client, uint64_t job,
+               const char *callback, uint64_t start_ns, uint64_t end_ns);

@@ -3,8 +3,7 @@
 
 #include "common/base/text.h"
 #include "common/loader/dependencies.h"
-#include "daemon/modules/module_set.h"
-#include "daemon/requests/requests.h"
+#include "daemon/requests/handlers.h"
 #include "proto/wire/paths.h"
 
 static_assert((int)KIND_EACH == WSD__CALLBACK_KIND__CALLBACK_KIND_EACH &&
@@ -147,7 +146,7 @@ static void finish(struct background_task *task, int result)
     struct client *client = loading->client;
     int r = result < 0 ? fail(&loading->error, result, "the daemon cannot start a thread")
                        : loading->result;
-    if (r == 0 && client->daemon->monitor.faulted.has_lost_a_lock &&
+    if (r == 0 && daemon_of(client)->monitor.faulted.has_lost_a_lock &&
         client->modules->loader.shares_locks)
         r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to free a library's lock");
     /* If the client has hung up, its other modules have been refunded without this one. */
@@ -158,8 +157,8 @@ static void finish(struct background_task *task, int result)
         loading->module->is_published = true;
         client->module_count++;
         r = publish_callbacks(loading);
-    } else if (r == -ENOSPC && client->daemon->residue.static_tls) {
-        client->daemon->must_reexec = true;
+    } else if (r == -ENOSPC && client->clients->unloader.residue.static_tls) {
+        daemon_of(client)->must_reexec = true;
         r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to regain static TLS");
     } else if (r == -ENOSPC) {
         r = fail(&loading->error, -ENOEXEC,
@@ -169,7 +168,7 @@ static void finish(struct background_task *task, int result)
     if (r < 0)
         client_send_status(client, loading->request_id, r, &loading->error);
     client->loading--;
-    reclaim_if_grown(&client->daemon->reclaim);
+    reclaim_if_grown(&daemon_of(client)->reclaim);
     account_unref(&client->account);
     loading_free(loading);
 }
@@ -204,7 +203,7 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
     if (!request->installed && *fd < 0)
         return fail(error, -EBADF, "LoadModule needs a descriptor, and an fd_count of 1");
 
-    if (!client->modules && !(client->modules = module_set_new(client->daemon->redirects)))
+    if (!client->modules && !(client->modules = module_set_new(daemon_of(client)->redirects)))
         return fail_memory(error);
     struct loading *loading = calloc(1, sizeof *loading);
     if (!loading)
@@ -222,6 +221,6 @@ int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModul
     loading->request_id = id;
     account_ref(&client->account);
     client->loading++;
-    background_tasks_add(&client->daemon->background, &loading->task);
+    background_tasks_add(&client->clients->loop->background, &loading->task);
     return 0;
 }

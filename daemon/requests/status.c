@@ -1,6 +1,6 @@
 /* GetStatus: the workers, and the other clients that the one asking may see. */
-#include "daemon/modules/module_set.h"
-#include "daemon/requests/requests.h"
+#include "daemon/jobs/deferral.h"
+#include "daemon/requests/handlers.h"
 
 /* These keep a reply within its limit, and the control thread's pause short. */
 #define MAX_JOBS           10000
@@ -44,23 +44,23 @@ static void describe_worker(Wsd__WorkerStatus *out, const struct pool *pool, uin
 static bool note_job_on_seat(struct worker_state *state, void *context)
 {
     const struct report *report = context;
-    const struct job *job = job_owner(state->job);
-    const uint32_t seat = READ(state->seat);
-    if (seat >= report->status.n_workers || READ(state->is_waiting) ||
+    const struct pool_job *job = pool_job_owner(state->job);
+    const uint32_t seat = READ(state->meter.seat);
+    if (seat >= report->status.n_workers || READ(state->meter.is_waiting) ||
         !peer_may_see(&report->asker->peer, job->account->identity.uid))
         return false;
     Wsd__WorkerStatus *out = &report->workers[seat];
     WIRE_SET(out, client, job->account->identity.id);
     WIRE_SET(out, job, job->number);
-    out->callback = (char *)job->routine->entry.name;
+    out->callback = (char *)job->base.routine->entry.name;
     return false;
 }
 
-static char *state_of(const struct job *job)
+static char *state_of(const struct pool_job *job)
 {
-    if (work_status(job->work))
+    if (job_status(&job->base))
         return "stopping";
-    if (!list_is_empty(&job->deferred) && job->routine->kind != KIND_EACH)
+    if (deferral_holds(job) && !pool_job_is(job, KIND_EACH))
         return "waiting";
     return READ(job->cpu_ns) ? "running" : "queued";
 }
@@ -68,13 +68,13 @@ static char *state_of(const struct job *job)
 /* A caller that helps has what it has claimed, give or take a chunk. */
 static uint64_t count_done(const struct job *job)
 {
-    const uint32_t claimed = job->helped ? (uint32_t)READ(job->slot->claims) : 0;
+    const uint32_t claimed = job->caller.claims ? (uint32_t)READ(*job->caller.claims) : 0;
     const uint64_t done =
         READ(job->done) + (uint64_t)span_index(&job->span, claimed) - (uint64_t)job->span.begin;
-    return job->helped ? MIN(done, job->span.length) : done;
+    return job->caller.claims ? MIN(done, job->span.length) : done;
 }
 
-static void describe_job(Wsd__JobStatus *out, const struct job *job)
+static void describe_job(Wsd__JobStatus *out, const struct pool_job *job)
 {
     static char *const kinds[] = {
         [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task"
@@ -82,32 +82,31 @@ static void describe_job(Wsd__JobStatus *out, const struct job *job)
     wsd__job_status__init(out);
     WIRE_SET(out, client, job->account->identity.id);
     WIRE_SET(out, number, job->number);
-    out->module = (char *)job->routine->module;
-    out->callback = (char *)job->routine->entry.name;
-    out->kind = kinds[job->routine->kind];
+    out->module = (char *)job->base.routine->module;
+    out->callback = (char *)job->base.routine->entry.name;
+    out->kind = kinds[job->base.routine->kind];
     out->state = state_of(job);
     WIRE_SET(out, priority, priority_of(job->flow->rank));
-    WIRE_SET(out, done, count_done(job));
-    if (job->routine->kind == KIND_LOOP)
-        WIRE_SET(out, total, job->span.length);
+    WIRE_SET(out, done, count_done(&job->base));
+    if (job->base.routine->kind == KIND_LOOP)
+        WIRE_SET(out, total, job->base.span.length);
     WIRE_SET(out, cpu_ns, READ(job->cpu_ns));
 }
 
 static void list_jobs(struct report *report, struct account *account)
 {
     Wsd__Status *status = &report->status;
-    pthread_mutex_lock(&account->lock);
+    HOLD_LOCK(&account->lock);
     list_for_each(node, &account->jobs) {
-        const struct job *job = CONTAINER_OF(node, struct job, link);
+        const struct pool_job *job = CONTAINER_OF(node, struct pool_job, link);
         const size_t i = status->n_jobs;
         if (i == MAX_JOBS) {
             WIRE_SET(status, truncated, true);
             break;
         }
-        if (job_has_callback(job))
+        if (pool_job_has_callback(job))
             describe_job(status->jobs[status->n_jobs++] = &report->jobs[i], job);
     }
-    pthread_mutex_unlock(&account->lock);
 }
 
 static void list_modules(struct report *report, const struct client *client)
@@ -178,9 +177,9 @@ static void report_deinit(struct report *report)
 
 static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
 {
-    const struct daemon_context *daemon = report->asker->daemon;
+    const struct daemon_context *daemon = daemon_of(report->asker);
     size_t clients = 1;
-    list_for_each(node, &daemon->clients)
+    list_for_each(node, &daemon->clients.all)
         clients++;
     return RESERVE(report, workers, daemon->pool.seat_count) && RESERVE(report, clients, clients) &&
            (!request->jobs || RESERVE(report, jobs, MAX_JOBS)) &&
@@ -191,7 +190,7 @@ static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
 int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
                    struct error *error)
 {
-    struct daemon_context *daemon = client->daemon;
+    struct daemon_context *daemon = daemon_of(client);
     CLEANUP(report_deinit) struct report report = { .asker = client, .status = WSD__STATUS__INIT };
     if (!report_reserve(&report, request))
         return fail_memory(error);
@@ -200,18 +199,18 @@ int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *req
     WIRE_SET(status, pid, (uint32_t)getpid());
     WIRE_SET(status, uptime_ns, now_ns() - daemon->started_ns);
     status->software = DAEMON_SOFTWARE;
-    status->event_loop = (char *)events_name(daemon->events);
+    status->event_loop = (char *)events_name(daemon->loop.events);
     status->unpinned =
         daemon->sizing.placement.unpinned[0] ? daemon->sizing.placement.unpinned : NULL;
     for (; status->n_workers < daemon->pool.seat_count; status->n_workers++)
         wsd__worker_status__init(status->workers[status->n_workers] =
                                      &report.workers[status->n_workers]);
-    workers_meter(&daemon->pool);
-    workers_visit(&daemon->pool, note_job_on_seat, &report);
+    workers_meter(&daemon->workers);
+    workers_visit(&daemon->workers, note_job_on_seat, &report);
     for (uint32_t i = 0; i < status->n_workers; i++)
         describe_worker(&report.workers[i], &daemon->pool, i);
 
-    list_for_each(node, &daemon->clients) {
+    list_for_each(node, &daemon->clients.all) {
         struct client *other = CONTAINER_OF(node, struct client, link);
         if (other == client || !other->greeted ||
             !peer_may_see(&client->peer, other->account.identity.uid))

@@ -1,16 +1,17 @@
 /* Submit: jobs that come over the socket, their time limits, and their completions. */
-#include <string.h>
 
-#include "common/runtime/start.h"
-#include "daemon/jobs/graph.h"
-#include "daemon/requests/requests.h"
+#include "daemon/jobs/admission.h"
+#include "daemon/jobs/cancel.h"
+#include "daemon/jobs/completion.h"
+#include "daemon/jobs/streams.h"
+#include "daemon/requests/handlers.h"
 
 /* One job, from its admission until its completion is queued. */
 struct socket_job {
     struct mailbox_item item;
     struct client *client;
     uint64_t job_id;
-    struct job *job; /* Whose memory it holds. */
+    struct pool_job *job; /* Whose memory it holds. */
     struct timer timeout;
     /* By the worker that ends the job. */
     int status;
@@ -22,9 +23,9 @@ struct socket_job {
 static void socket_job_free(struct socket_job *sent)
 {
     sent->client->unreported--;
-    timers_remove(&sent->client->daemon->timers, &sent->timeout);
+    timers_remove(&sent->client->clients->loop->timers, &sent->timeout);
     if (sent->job)
-        job_unref(sent->job);
+        pool_job_unref(sent->job);
     free(sent->message);
     free(sent->result.data);
     free(sent);
@@ -52,17 +53,17 @@ static void post_completion(void *context, const struct job_outcome *outcome)
     const ws_range result = outcome->result;
     sent->status = outcome->status;
     sent->cpu_ns = outcome->cpu_ns;
-    sent->message = outcome->status ? strdup(outcome->error->text) : NULL;
+    sent->message = outcome->status ? strdup(outcome->message) : NULL;
     if (result.size && (sent->result.data = malloc(result.size)))
         memcpy(sent->result.data, result.data, sent->result.len = result.size);
     else if (result.size)
         sent->status = -ENOMEM;
-    mailbox_post(&sent->client->daemon->mailbox, &sent->item);
+    mailbox_post(&sent->client->clients->loop->mailbox, &sent->item);
 }
 
 static void time_out(struct timer *timer)
 {
-    graph_cancel(CONTAINER_OF(timer, struct socket_job, timeout)->job, -ETIME);
+    cancel_job(CONTAINER_OF(timer, struct socket_job, timeout)->job, -ETIME);
 }
 
 static void read_spec(struct job_spec *spec, const Wsd__Job *job)
@@ -107,20 +108,18 @@ static int admit(struct client *client, const Wsd__Job *job, struct socket_job *
         .args = job->args.data,
         .after = job->after,
         .after_count = job->n_after,
-        .run = start_job,
-        .ended = post_completion,
-        .context = sent,
+        .reply = { post_completion, sent },
     };
     const int r =
-        job->timeout_ms && timers_add(&client->daemon->timers, &sent->timeout) < 0
+        job->timeout_ms && timers_add(&client->clients->loop->timers, &sent->timeout) < 0
             ? fail_memory(error)
-            : job_admit(&client->daemon->pool, &client->account, &request, &sent->job, error);
+            : job_admit(&daemon_of(client)->pool, &client->account, &request, &sent->job, error);
     if (r < 0) {
         socket_job_free(sent);
         return r;
     }
-    job_ref(sent->job);
-    sent->job->batches.is_late = client->daemon->is_draining;
+    atomic_fetch_add(&sent->job->references, 1);
+    sent->job->stream.is_late = client->clients->is_draining;
     *out = sent;
     return 0;
 }
@@ -133,13 +132,13 @@ static bool is_new_work(struct client *client, const Wsd__Submit *request)
 {
     for (size_t i = 0; i < request->n_jobs; i++)
         if (request->jobs[i]->callback)
-            return !graph_has_open_stream(&client->account);
+            return !streams_have_early(&client->account);
     return false;
 }
 
 static int check_batch(struct client *client, const Wsd__Submit *request, struct error *error)
 {
-    if (client->daemon->is_draining && is_new_work(client, request))
+    if (client->clients->is_draining && is_new_work(client, request))
         return fail(error, -ESHUTDOWN, "the daemon is stopping or restarting");
     if (request->n_jobs > WIRE_MAX_BATCH)
         return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", request->n_jobs,
@@ -169,9 +168,9 @@ int request_submit(struct client *client, const Wsd__Submit *request, struct err
         return r;
     }
     for (size_t i = 0; i < request->n_jobs; i++) {
-        struct job *job = sent_jobs[i]->job;
-        if (graph_launch(job))
-            pool_queue(job->pool, job->flow, &job->start);
+        struct pool_job *job = sent_jobs[i]->job;
+        if (job_launch(job))
+            job_queue(&job->base, &job->base.start);
     }
     return 0;
 }

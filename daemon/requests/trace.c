@@ -1,5 +1,5 @@
 /* start_trace and read_trace. */
-#include "daemon/requests/requests.h"
+#include "daemon/requests/handlers.h"
 
 #define STRETCHES_PER_REPLY 4096
 
@@ -8,7 +8,7 @@
 
 int request_start_trace(struct client *client, struct error *error)
 {
-    struct tracing *tracing = &client->daemon->tracing;
+    struct tracing *tracing = &daemon_of(client)->tracing;
     if (tracing->reader && !client->peer.is_operator &&
         now_ns() - tracing->started_ns < EXCLUSIVE_NS)
         return fail(error, -EBUSY, "another trace is being recorded; try again in a minute");
@@ -35,7 +35,7 @@ static void describe(Wsd__Stretch *out, struct stretch *stretch, const struct tr
 
 int request_read_trace(struct client *client, uint64_t id, struct error *error)
 {
-    struct tracing *tracing = &client->daemon->tracing;
+    struct tracing *tracing = &daemon_of(client)->tracing;
     if (tracing->reader != client->account.identity.id)
         return fail(error, -EINVAL,
                     "this client has started no trace, or another has displaced it");

@@ -39,7 +39,7 @@ struct standing {
 /* Floors are kept less MOST_CREDIT_NS, so that all of them can start at 0. */
 static struct standing standing_of(const struct shares *shares, const struct flow *flow)
 {
-    const struct user *user = flow->account->user;
+    const struct user *user = account_of(flow)->user;
     const uint64_t flow_ns = MAX(READ(flow->virtual_ns), READ(user->flows_floor_ns)) +
                              (flow->rank == RANK_URGENT ? 0 : scaled(shares, HEAD_START_NS));
     return (struct standing){
@@ -66,7 +66,7 @@ static void note_turn(struct shares *shares, struct flow *flow)
 {
     const struct standing standing = standing_of(shares, flow);
     raise_floor(shares, &shares->users_floor_ns, standing.user_ns, MOST_CREDIT_NS);
-    raise_floor(shares, &flow->account->user->flows_floor_ns, standing.flow_ns,
+    raise_floor(shares, &account_of(flow)->user->flows_floor_ns, standing.flow_ns,
                 MOST_CREDIT_NS + HEAD_START_NS);
 }
 
@@ -82,7 +82,7 @@ static void advance(const struct shares *shares, _Atomic uint64_t *time, uint64_
 
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
 {
-    struct user *user = flow->account->user;
+    struct user *user = account_of(flow)->user;
     const uint64_t spent = atomic_fetch_add_explicit(&flow->spent_ns, ns, memory_order_relaxed);
     const uint64_t steps = divide_up(spent + ns, USER_STEP_NS) - divide_up(spent, USER_STEP_NS);
     if (steps)
@@ -94,21 +94,19 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
 /* With a stray for every seat, it has the CPUs' worth already; and more flows must not help. */
 bool shares_is_runnable(const struct shares *shares, const struct flow *flow)
 {
-    if (queue_has_task(&flow->paused))
+    if (task_queue_has_task(&flow->paused))
         return true;
-    return (queue_has_task(&flow->tasks) ||
-            (flow_has_entry(flow) && !atomic_load(&flow->account->closed))) &&
+    return (task_queue_has_task(&flow->tasks) ||
+            (flow_next_slot(flow) && !atomic_load(&account_of(flow)->closed))) &&
            atomic_load(&flow->evicted) < *shares->seat_count &&
-           atomic_load(&flow->account->user->evicted) < MOST_EVICTED * *shares->seat_count;
+           atomic_load(&account_of(flow)->user->evicted) < MOST_EVICTED * *shares->seat_count;
 }
 
-/* Only a hint: the client may change all that this reads. */
+/* Whether the ring's next job has a waiter on another seat's CPU. The client may be lying. */
 static bool has_distant_waiter(const struct flow *flow, uint32_t seat)
 {
-    if (!flow_has_entry(flow))
-        return false;
-    const uint64_t entry = READ(flow->ring->entries[READ(flow->ring_head) % CHANNEL_SLOTS]);
-    const uint32_t waiter = READ(flow->account->channel->slots[ring_entry_slot(entry)].waiter_seat);
+    const struct slot *slot = flow_next_slot(flow);
+    const uint32_t waiter = slot ? READ(slot->waiter_seat) : NO_SEAT;
     return waiter != seat && waiter != NO_SEAT;
 }
 
@@ -120,10 +118,10 @@ static uint32_t cursor_next(struct flow_cursor *cursor, const struct watch_view 
     return (i == SCAN_TOP ? cursor->best_seen : cursor->next++) % view->count;
 }
 
-bool shares_has_runnable(const struct shares *shares, const struct watch_view *view,
-                         struct flow_cursor *cursor)
+bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor)
 {
-    for (uint32_t i = 0; i < view->count; i++) {
+    const struct watch_view *view = cursor->view;
+    for (uint32_t i = 0; view && i < view->count; i++) {
         if (shares_is_runnable(shares, view->flows[i])) {
             cursor->next = i;
             return true;
@@ -132,11 +130,11 @@ bool shares_has_runnable(const struct shares *shares, const struct watch_view *v
     return false;
 }
 
-struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
-                           struct flow_cursor *cursor, uint32_t seat)
+struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, uint32_t seat)
 {
-    if (view->count == 1)
-        return shares_is_runnable(shares, view->flows[0]) ? view->flows[0] : NULL;
+    const struct watch_view *view = cursor->view;
+    if (!view || view->count == 1)
+        return view && shares_is_runnable(shares, view->flows[0]) ? view->flows[0] : NULL;
     uint32_t best = UINT32_MAX;
     struct standing best_standing = { 0 };
     const bool sees_all = !cursor->has_begun;
@@ -169,9 +167,12 @@ bool shares_yields_to(const struct shares *shares, const struct flow *flow,
     return precedes(standing_of(shares, rival), standing_of(shares, flow));
 }
 
-bool shares_is_outranked(struct shares *shares, const struct watch_view *view,
-                         struct flow_cursor *cursor, struct flow *flow, enum rank least_rank)
+bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, struct flow *flow,
+                         enum rank least_rank)
 {
+    const struct watch_view *view = cursor->view;
+    if (!view)
+        return false;
     for (uint32_t i = 0; i < MIN(view->count, SCAN_SIZE) && view->flows[i]->rank >= least_rank;
          i++) {
         const uint32_t index = cursor_next(cursor, view, i);

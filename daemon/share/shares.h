@@ -20,6 +20,7 @@ struct shares {
  * that it has chosen, and the next of the rest in turn. These are indices into any view.
  */
 struct flow_cursor {
+    struct watch_view *view; /* Its owner refreshes and releases this. */
     uint32_t best_seen, next;
     bool has_begun; /* Its first choice is among all, since it may have been seated for any one. */
 };
@@ -30,17 +31,15 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);
 bool shares_is_runnable(const struct shares *shares, const struct flow *flow);
 
 /* The same for all flows. The survey's next look will include the one that it finds. */
-bool shares_has_runnable(const struct shares *shares, const struct watch_view *view,
-                         struct flow_cursor *cursor);
+bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor);
 
 /* The waiting flow that `seat` should serve; or NULL, if the survey saw none. */
-struct flow *shares_choose(struct shares *shares, const struct watch_view *view,
-                           struct flow_cursor *cursor, uint32_t seat);
+struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, uint32_t seat);
 
 /* Whether `flow` has less claim to a seat than `rival`. */
 bool shares_yields_to(const struct shares *shares, const struct flow *flow,
                       const struct flow *rival);
 
 /* Whether a running flow should make way for another that waits, of `least_rank` or above. */
-bool shares_is_outranked(struct shares *shares, const struct watch_view *view,
-                         struct flow_cursor *cursor, struct flow *flow, enum rank least_rank);
+bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, struct flow *flow,
+                         enum rank least_rank);

@@ -20,7 +20,6 @@ struct watch {
     _Atomic uint32_t count; /* The current view's. */
 };
 
-void watch_init(struct watch *watch);
 void watch_deinit(struct watch *watch);
 
 /* Adding twice is harmless. It counts as step P1 for whatever is in the flow's ring. */

@@ -1,7 +1,6 @@
 #include "libclient/handle/atfork.h"
 
 #include "libclient/handle/cancellation.h"
-#include "libclient/jobs/caller.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Taken before any client's. */
 static struct list clients = { &clients, &clients };
@@ -35,7 +34,7 @@ static void lock_all(void)
     list_for_each(node, &clients) {
         ws_client *client = CONTAINER_OF(node, ws_client, link);
         pthread_mutex_lock(&client->lock);
-        callers_release(client);
+        handle_release_kept_calls(client);
     }
 }
 
@@ -67,7 +66,7 @@ static void inherit_all(void)
         pthread_mutex_init(&client->registration_lock, NULL);
         client->reattach_end_ns = 0;
         client->has_lost_state = false;
-        client->copies_out = NULL; /* They belong to the parent's jobs. */
+        client->heap.copies_out = NULL; /* They belong to the parent's jobs. */
         table_clear(&client->names, NULL);
         list_init(&client->futures);
         list_init(&client->freed_futures);

@@ -5,7 +5,6 @@
 
 #include "common/base/child.h"
 #include "libclient/handle/future.h"
-#include "libclient/jobs/caller.h"
 #include "proto/wire/paths.h"
 
 /* More than one, because the daemon that a start finds in place may be just leaving. */
@@ -72,7 +71,7 @@ static int replace_session(ws_client *client, uint64_t deadline_ns, struct error
         return r;
 
     pthread_mutex_lock(&client->lock);
-    callers_release(client);
+    handle_release_kept_calls(client);
     futures_on_session_end(client);
     r = notifications_watch(&client->notifications, session->connection.socket.number, error);
     client->has_lost_state |= r == 0 && client->session->connection.resets_modules;

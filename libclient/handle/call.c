@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "libclient/memory/copy.h"
-
 /* One worker ends a job this short sooner than two could with a sleep and a wake-up between. */
 #define SHORT_JOB_NS (40 * MICROSECOND)
 
@@ -27,30 +25,30 @@ void call_give_up_slot(struct outgoing_job *outgoing)
     outgoing->ticket = &call->ticket;
 }
 
-void call_release(ws_client *client, struct call *call)
+void call_release(struct heap *heap, struct call *call)
 {
     while (call->held_count) {
         struct allocation *buffer = call->held[--call->held_count];
         buffer->overdue_holders -= call->is_overdue;
-        heap_release(&client->heap, buffer);
+        heap_release(heap, buffer);
     }
     call_leave_session(call);
 }
 
-void call_deliver(ws_client *client, struct call *call, const void *result)
+void call_deliver(struct heap *heap, struct call *call, const void *result)
 {
     if (call->copies) /* These go first, since the result may lie within one. */
-        copies_end(client, &call->copies, true);
+        copies_end(heap, &call->copies, true);
     if (call->result && result)
         memcpy(call->result, result, call->result_size);
     call->result = NULL;
 }
 
-void call_destroy(ws_client *client, struct call *call)
+void call_destroy(struct heap *heap, struct call *call)
 {
-    call_release(client, call);
+    call_release(heap, call);
     if (call->copies)
-        copies_end(client, &call->copies, false);
+        copies_end(heap, &call->copies, false);
 }
 
 bool call_has_ended(const struct call *call)

@@ -4,7 +4,10 @@
  */
 #pragma once
 
-#include "libclient/handle/handle.h"
+#include "common/base/lock.h"
+#include "libclient/connection/session.h"
+#include "libclient/handle/callback.h"
+#include "libclient/memory/copy.h"
 
 struct call {
     struct callback *callback; /* NULL if it has none. */
@@ -50,35 +53,17 @@ static inline uint64_t job_limit_ns(const ws_job *job)
     return job->timeout_ms > 0 ? deadline_after((uint64_t)job->timeout_ms) : NO_DEADLINE;
 }
 
-/* Checks what can be checked of a job by itself. */
-int job_check_struct(const ws_job *job, struct error *error);
-
-/* The next seven need the client's lock. The first three may drop it, to wait for the daemon. */
-
-/* A call gets a slot if one is free and the job fits. */
-int call_prepare(ws_client *client, const ws_job *job, const struct call_options *options,
-                 struct call *call, struct outgoing_job *outgoing, struct error *error);
-
-/*
- * Ties a call that has not started to the client's present session, and makes known there all that
- * it needs. If that session is lost meanwhile, the call has a ticket, and sending it will say so.
- */
-int call_bind(ws_client *client, struct outgoing_job *outgoing, bool wants_slot,
-              struct error *error);
-
-/* Binds again the calls whose session is not the client's any more; or only those with tickets. */
-int calls_rebind(ws_client *client, struct outgoing_job *outgoing, size_t count, bool only_tickets,
-                 struct error *error);
+/* The next five need the client's lock. */
 
 /* For a call whose offer was withdrawn: it is to go by the socket instead. */
 void call_give_up_slot(struct outgoing_job *outgoing);
 
 /* Once the job is over: lets go of all but its copies. */
-void call_release(ws_client *client, struct call *call);
+void call_release(struct heap *heap, struct call *call);
 
 /* Writes the result and the copies to the user's memory, the first time. */
-void call_deliver(ws_client *client, struct call *call, const void *result);
-void call_destroy(ws_client *client, struct call *call);
+void call_deliver(struct heap *heap, struct call *call, const void *result);
+void call_destroy(struct heap *heap, struct call *call);
 
 /* For call_bind() and call_release(). */
 void call_leave_session(struct call *call);

@@ -5,8 +5,6 @@
 #include "common/base/text.h"
 #include "libclient/handle/atfork.h"
 #include "libclient/handle/cancellation.h"
-#include "libclient/jobs/caller.h"
-#include "libclient/memory/copy.h"
 
 #define OVERDUE_WAIT_NS    SECOND
 #define LARGE_RESULT_SIZE  4096
@@ -73,7 +71,7 @@ void future_settle(ws_future *future, int status, const struct error *error)
     if (future->waiters || !is_over(future))
         return;
     forget_proxy(future);
-    (future->status ? call_destroy : call_release)(client, &future->call);
+    (future->status ? call_destroy : call_release)(&client->heap, &future->call);
 }
 
 static void post_about(ws_future *future, Wsd__Request__BodyCase kind)
@@ -94,9 +92,9 @@ void future_give_up(ws_future *future, const struct error *error)
     future->call.is_overdue = true;
     for (uint32_t i = 0; i < future->call.held_count; i++)
         future->call.held[i]->overdue_holders++;
-    callers_release(
+    handle_release_kept_calls(
         future->client); /* Those that are kept would not look at their buffers again. */
-    copies_end(future->client, &future->call.copies, false);
+    copies_end(&future->client->heap, &future->call.copies, false);
     future_settle(future, -ETIME, error);
 }
 
@@ -226,7 +224,7 @@ void future_destroy(ws_future *future)
         post_about(future, WSD__REQUEST__BODY_FORGET);
     if (client) {
         forget_proxy(future);
-        call_destroy(client, &future->call);
+        call_destroy(&client->heap, &future->call);
         withdraw_notification(future);
         table_remove(&client->names, future->name);
     }
@@ -266,7 +264,7 @@ static void abandon(ws_future *future)
     const bool has_lost_copies = future->call.copies;
     future->call.held_count = 0;
     future->call.is_overdue = false;
-    copies_forget(future->client, &future->call.copies);
+    copies_forget(&future->client->heap, &future->call.copies);
     if (!future_settle_if_ended(future) || (has_lost_copies && !future->status)) {
         future->settled = false;
         future_settle(future, -ECANCELED, &(struct error){ "the client disconnected first" });
@@ -320,7 +318,7 @@ void ws_future_free(ws_future *future)
         list_unlink(&future->link);
         withdraw_notification(future);
         future->call.result = NULL;
-        copies_end(client, &future->call.copies, false);
+        copies_end(&client->heap, &future->call.copies, false);
         if (may_be_destroyed(future))
             future_destroy(future);
         else

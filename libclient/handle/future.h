@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "libclient/handle/call.h"
 #include "libclient/handle/registration.h"
 
 /* Under its client's lock, for as long as it has one. */

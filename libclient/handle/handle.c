@@ -37,10 +37,17 @@ void handle_free(ws_client *client)
     pthread_mutex_destroy(&client->setup_lock);
     pthread_mutex_destroy(&client->registration_lock);
     pthread_mutex_destroy(&client->lock);
-    for (size_t i = 0; i < COUNT_OF(client->callers); i++)
-        free(client->callers[i]);
+    for (size_t i = 0; i < COUNT_OF(client->kept_calls); i++)
+        free(client->kept_calls[i]);
     free(client->socket_path);
     free(client);
+}
+
+void handle_release_kept_calls(ws_client *client)
+{
+    for (size_t i = 0; i < COUNT_OF(client->kept_calls); i++)
+        if (client->kept_calls[i])
+            call_destroy(&client->heap, client->kept_calls[i]);
 }
 
 int handle_check(const ws_client *client, struct error *error)

@@ -1,24 +1,9 @@
 /* What a ws_client is made of. */
 #pragma once
 
-#include <ws/client.h>
-
 #include "common/loader/loader.h"
 #include "libclient/connection/notifications.h"
-#include "libclient/connection/session.h"
-#include "libclient/handle/forecast.h"
-#include "libclient/memory/heap.h"
-
-/* Kept until the client disconnects. */
-struct callback {
-    ws_callback_id id;
-    struct known_module *module;
-    struct routine routine;
-    struct forecast forecast;
-    /* Under the client's lock, and good for the session that its module is loaded in. */
-    uint64_t daemon_id;
-    bool may_help;
-};
+#include "libclient/handle/call.h"
 
 struct ws_client {
     uint32_t serial;  /* In its callback ids, so that another client's are refused. */
@@ -44,8 +29,8 @@ struct ws_client {
     struct table names;  /* Of futures. */
     bool has_lost_state; /* A daemon has reset its modules, and no job has said so yet. */
     struct heap heap;
-    void *copies_out;          /* A tsearch() tree of those that are still to be copied back. */
-    struct caller *callers[8]; /* By callback. See caller.h. */
+    /* Calls that have ended and are kept for reuse, by their callback. See jobs/caller.h. */
+    struct call *kept_calls[8];
     struct list futures;       /* Those that the user holds. */
     struct list freed_futures; /* Those that the user has freed, whose jobs were not seen to end. */
 };
@@ -57,6 +42,9 @@ struct error *thread_error(void);
 ws_client *handle_new(void);
 void handle_free(ws_client *client);
 int handle_check(const ws_client *client, struct error *error);
+
+/* Releases the slots and buffers that finished loops keep for reuse. Needs the client's lock. */
+void handle_release_kept_calls(ws_client *client);
 
 /* For using the current session without the client's lock. */
 struct session *handle_hold_session(ws_client *client);

@@ -17,19 +17,6 @@
 #define MAX_DEATHS   3
 #define MAX_RESTARTS 30
 
-struct known_module {
-    struct known_module *next;
-    char *name;       /* As the user gave it. */
-    uint64_t session; /* The serial of the last that it was loaded in. Under the client's lock. */
-    /* NULL unless it is what the daemon loaded. Once listed, only a registration changes it. */
-    Wsd__Bundle *bundle;
-    ProtobufCBinaryData library_identities;
-    struct module code; /* Empty unless the caller may help. */
-    Wsd__Reply *description;
-    struct callback *callbacks;
-    size_t callback_count;
-};
-
 static void known_module_freep(struct known_module **pointer)
 {
     struct known_module *module = *pointer;

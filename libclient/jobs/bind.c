@@ -1,4 +1,5 @@
-/* Naming a call's callback, buffers and inputs as the present daemon knows them. */
+#include "libclient/jobs/bind.h"
+
 #include "libclient/handle/future.h"
 #include "libclient/handle/resolve.h"
 

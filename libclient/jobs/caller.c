@@ -1,6 +1,6 @@
 #include "libclient/jobs/caller.h"
 
-#include <string.h>
+#include "libclient/jobs/prepare.h"
 
 /* The client's lock makes this the only writer, and an atomic addition costs more. */
 static void add_to(_Atomic uint64_t *count, uint64_t amount)
@@ -27,16 +27,9 @@ static void end_counting(struct caller *caller)
     caller->counts = NULL;
 }
 
-static struct caller **place_for(ws_client *client, ws_callback_id callback)
+static struct call **place_for(ws_client *client, ws_callback_id callback)
 {
-    return &client->callers[callback % COUNT_OF(client->callers)];
-}
-
-static void release(struct caller *caller)
-{
-    if (caller->is_held)
-        call_destroy(caller->client, &caller->call);
-    caller->is_held = false;
+    return &client->kept_calls[callback % COUNT_OF(client->kept_calls)];
 }
 
 /* Before it has been checked: whether it is there, and of this version. */
@@ -47,7 +40,7 @@ static bool is_plain(const ws_job *job)
 
 static bool is_ready_for(const struct caller *caller, const ws_job *job)
 {
-    if (!caller->is_held || !is_plain(job) || memcmp(&caller->job, job, sizeof *job) != 0)
+    if (!caller->call.session || !is_plain(job) || memcmp(&caller->job, job, sizeof *job) != 0)
         return false;
     for (size_t i = 0; i < job->range_count; i++) {
         const ws_range *wanted = &job->ranges[i], *held = &caller->outgoing.ranges[i];
@@ -59,21 +52,21 @@ static bool is_ready_for(const struct caller *caller, const ws_job *job)
 
 static int prepare(struct caller *caller, const ws_job *job, struct error *error)
 {
-    release(caller);
+    call_destroy(&caller->client->heap, &caller->call);
     const int r = call_prepare(caller->client, job, &(struct call_options){ 0 }, &caller->call,
                                &caller->outgoing, error);
     if (r < 0)
         return r;
-    caller->is_held = true;
     caller->job = *job;
     caller->ring = &caller->call.session->ring;
-    caller->has_work = false;
+    caller->can_help = false;
     return 0;
 }
 
 int caller_begin(ws_client *client, const ws_job *job, struct caller **out, struct error *error)
 {
-    struct caller **place = place_for(client, is_plain(job) ? job->callback : 0), *caller = *place;
+    struct call **place = place_for(client, is_plain(job) ? job->callback : 0);
+    struct caller *caller = (struct caller *)(void *)*place;
     *place = NULL;
     if (!caller && !(caller = calloc(1, sizeof *caller)))
         return fail_memory(error);
@@ -116,21 +109,14 @@ static bool may_go_on_holding(const struct caller *caller)
 
 void caller_end(struct caller *caller, bool has_succeeded)
 {
-    struct caller **place = place_for(caller->client, caller->job.callback);
+    struct call **place = place_for(caller->client, caller->job.callback);
     end_counting(caller);
     if (has_succeeded)
-        call_deliver(caller->client, &caller->call, caller->result);
+        call_deliver(&caller->client->heap, &caller->call, caller->result);
     if (*place || !has_succeeded || !may_go_on_holding(caller))
-        release(caller);
+        call_destroy(&caller->client->heap, &caller->call);
     if (*place)
         free(caller);
     else
-        *place = caller;
-}
-
-void callers_release(ws_client *client)
-{
-    for (size_t i = 0; i < COUNT_OF(client->callers); i++)
-        if (client->callers[i])
-            release(client->callers[i]);
+        *place = &caller->call;
 }

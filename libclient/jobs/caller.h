@@ -5,10 +5,9 @@
  */
 #pragma once
 
-#include "libclient/handle/call.h"
+#include "libclient/handle/handle.h"
 #include "libclient/local/local_code.h"
-#include "libclient/local/serial.h"
-#include "proto/shm/span.h"
+#include "libclient/local/local_job.h"
 
 /*
  * Reading the clock is the next largest cost. While cheap loops of one callback follow each other
@@ -21,19 +20,18 @@ struct streak {
 };
 
 struct caller {
-    /* What lasts while it is kept. */
+    /* These last while it is kept. */
+    struct call call; /* This comes first, because the client frees a kept caller by its call. */
     ws_client *client;
     struct streak streak;
-    bool is_held; /* Whether the following are a checked job's, and hold what it needs. */
+    /* These three are a checked job's, for as long as the call has a session. */
     ws_job job;
     struct outgoing_job outgoing;
-    struct call call;
     struct ring *ring;
-    bool has_work;    /* Whether the following have been set up, for it to help. */
-    uint32_t workers; /* What the span was cut for. */
-    struct span span;
-    struct work work;
-    struct serial serial;
+    bool can_help;    /* Whether the next three have been set up. */
+    uint32_t workers; /* How many workers the loop's span was cut for. */
+    struct local_job local;
+    struct strand strand;
 
     /* What each call starts afresh. */
     struct channel_ring *counts; /* NULL unless it is being counted. */
@@ -61,6 +59,3 @@ void caller_give_up_slot(struct caller *caller);
 
 /* Takes the caller, and delivers its result if it `has_succeeded`. */
 void caller_end(struct caller *caller, bool has_succeeded);
-
-/* Has those that are kept let go. Call it before a buffer is freed, or the session changes. */
-void callers_release(ws_client *client);

@@ -1,6 +1,7 @@
 /* A foreach is a stream, and a window of batches that the caller fills from its iterator. */
 #include "libclient/handle/cancellation.h"
 #include "libclient/jobs/inline.h"
+#include "libclient/jobs/prepare.h"
 #include "libclient/jobs/window.h"
 
 struct feed {

@@ -1,7 +1,6 @@
 #include "libclient/jobs/future_query.h"
 
 #include "libclient/handle/cancellation.h"
-#include "libclient/memory/copy.h"
 
 int future_call(ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
                 Wsd__Reply **out, bool is_brief, struct error *error)
@@ -61,7 +60,7 @@ int ws_cancel(ws_future *future)
     int r = future_has_ended(future, error);
     if (r >= 0 && future->client) {
         pthread_mutex_lock(&future->client->lock);
-        copies_disregard(future->client, future->call.copies);
+        copies_disregard(&future->client->heap, future->call.copies);
         pthread_mutex_unlock(&future->client->lock);
     }
     if (r == 0)

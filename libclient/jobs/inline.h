@@ -1,7 +1,7 @@
 /* WSD_MODE=inline: whole jobs on the calling thread, as they are submitted, with no daemon. */
 #pragma once
 
-#include "libclient/handle/call.h"
+#include "libclient/handle/handle.h"
 #include "libclient/jobs/stream_io.h"
 
 /* Runs a prepared job, which needs the iterator only if it is a foreach. *result is for free(). */

@@ -3,9 +3,10 @@
  * its CPU, and offers it to the pool, which runs it from the back. A loop that is cheaper than the
  * hand-off is never offered; and when no CPU is spare, one that is not is left to the pool.
  */
-#include <string.h>
 
 #include "common/loader/traits.h"
+#include "common/runtime/follow_up.h"
+#include "common/runtime/reduction.h"
 #include "libclient/handle/cancellation.h"
 #include "libclient/jobs/caller.h"
 #include "libclient/jobs/inline.h"
@@ -71,18 +72,20 @@ static inline void begin_helping(struct caller *caller)
     caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
     if (spec->args_size)
         caller->outgoing.args = memcpy(caller->args, caller->outgoing.args, spec->args_size);
-    if (!caller->has_work || caller->span.fixed) { /* Which depends on the pool's size. */
-        work_init(&caller->work, caller->call.routine, spec, caller->args, caller->outgoing.ranges);
-        serial_init(&caller->serial, &caller->work);
-        caller->span = span_of(spec, caller->workers = session_workers(caller->call.session));
+    if (!caller->can_help ||
+        caller->local.base.span.fixed) { /* A fixed span depends on the pool's size. */
+        caller->workers = session_workers(caller->call.session);
+        local_job_init(&caller->local, caller->call.routine, spec, caller->args,
+                       caller->outgoing.ranges, caller->workers);
+        strand_init(&caller->strand, &caller->local.base);
     }
-    caller->has_work = true;
-    caller->serial.stop = NULL;
+    caller->can_help = true;
+    caller->local.base.caller.stop = NULL;
     if (caller->call.result_size) {
-        caller->serial.frame.task.result = memset(caller->accumulator, 0, caller->call.result_size);
-        work_init_accumulator(&caller->work, caller->accumulator);
+        caller->strand.task.result = memset(caller->accumulator, 0, caller->call.result_size);
+        reduction_init_bytes(&caller->local.base, caller->accumulator);
     }
-    caller->front.left = caller->span.units;
+    caller->front.left = caller->local.base.span.units;
 }
 
 static uint32_t take_alone(struct caller *caller, uint32_t units)
@@ -94,20 +97,21 @@ static uint32_t take_alone(struct caller *caller, uint32_t units)
 /* Returns how many units it took, which is 0 if the pool took the last. */
 static uint32_t take_chunk(struct caller *caller)
 {
-    const uint32_t units =
-        span_next_chunk(&caller->span, caller->pace, caller->front.left, caller->offered);
-    return caller->offered ? span_claim(&caller->span, &caller->call.slot->claims, SPAN_FRONT,
-                                        &caller->front, units)
+    const uint32_t units = span_next_chunk(&caller->local.base.span, caller->pace,
+                                           caller->front.left, caller->offered);
+    return caller->offered ? span_claim(&caller->local.base.span, &caller->call.slot->claims,
+                                        SPAN_FRONT, &caller->front, units)
                            : take_alone(caller, units);
 }
 
-/* Runs the `units` that it took last, and returns whether the loop may go on. */
+/* Runs the `units` that the caller took last, and returns whether the loop may go on. */
 static inline bool run_chunk(struct caller *caller, uint32_t units)
 {
-    serial_returned(&caller->serial,
-                    span_run(&caller->span, &caller->call.routine->entry,
-                             &caller->serial.frame.task, caller->front.taken - units, units));
-    return serial_goes_on(&caller->serial);
+    const struct job *job = &caller->local.base;
+    const int64_t begin = span_index(&job->span, caller->front.taken - units);
+    const int64_t end = span_index(&job->span, caller->front.taken);
+    callback_returned(&caller->strand, job->routine->entry.loop(&caller->strand.task, begin, end));
+    return !job_has_failed(job);
 }
 
 static void read_clock(struct caller *caller)
@@ -154,7 +158,7 @@ static void run_chunks(struct caller *caller, uint64_t alone_ns)
     for (uint32_t units; caller->front.left && (units = take_chunk(caller));) {
         if (!caller->offered && caller->front.left && caller->cpu_ns >= alone_ns) {
             offer(caller, true, true);
-            caller->serial.stop = &caller->call.slot->stop;
+            caller->local.base.caller.stop = &caller->call.slot->stop;
             caller->now = now_ns();
         }
         const bool goes_on = run_chunk(caller, units);
@@ -210,18 +214,18 @@ static int await_pools_part(struct caller *caller, bool failed, struct error *er
 
 static int end_helping(struct caller *caller, struct error *error)
 {
-    struct work *work = &caller->work;
-    frame_leave(&caller->serial.frame);
-    int r = await_pools_part(caller, work_status(work), error);
-    if (work_status(work) && r != -ECONNRESET)
-        r = work_describe(work, error);
+    struct job *job = &caller->local.base;
+    strand_leave(&caller->strand);
+    int r = await_pools_part(caller, job_status(job), error);
+    if (job_status(job) && r != -ECONNRESET)
+        r = job_describe(job, error);
 
     if (r == 0 && caller->call.result_size && caller->result)
-        work->routine->entry.combine(&work->view, caller->accumulator, caller->result);
+        job->routine->entry.combine(&job->view, caller->accumulator, caller->result);
     caller->result = caller->accumulator;
-    if (work->slot_count) { /* All else is as it was set up. */
-        work_deinit(work);
-        caller->has_work = false;
+    if (job->scratch.count) { /* In all else the job is as it was set up, and can be reused. */
+        scratch_destroy(&job->scratch);
+        caller->can_help = false;
     }
     thread_state_restore(&caller->thread_state);
     return r;

@@ -1,9 +1,10 @@
-/* From a user's ws_job to a call: the library's checks, and the holding of its ranges. */
+#include "libclient/jobs/prepare.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "libclient/handle/future.h"
-#include "libclient/memory/copy.h"
+#include "libclient/jobs/bind.h"
 
 /* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point. */
 static_assert(WS_OFFLOAD == JOB_OFFLOAD && WS_FIXED_SPLIT == JOB_FIXED_SPLIT &&
@@ -82,9 +83,10 @@ static int check_copies(const ws_job *job, const struct routine *routine, struct
     return 0;
 }
 
-static int hold_range(ws_client *client, struct outgoing_job *outgoing, size_t index,
-                      const ws_range *range, struct error *error)
+static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws_job *job,
+                      size_t index, struct error *error)
 {
+    const ws_range *range = &job->ranges[index];
     struct call *call = outgoing->call;
     struct range_ref *ref = &outgoing->spec.ranges[index];
     *ref = (struct range_ref){ .size = range->size };
@@ -96,7 +98,10 @@ static int hold_range(ws_client *client, struct outgoing_job *outgoing, size_t i
 
     void *data = range->data;
     struct allocation *buffer = NULL;
-    const int r = range->flags ? copy_begin(client, outgoing, index, range, &buffer, error) : 0;
+    const uint32_t align = MAX(call->routine->entry.ranges[index].align, 1);
+    const int r = range->flags
+                      ? copy_begin(&client->heap, &call->copies, job, range, align, &buffer, error)
+                      : 0;
     if (r < 0)
         return r;
     if (buffer)
@@ -180,7 +185,7 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
     if (r == 0)
         r = check_copies(job, call->routine, error);
     for (size_t i = 0; r == 0 && i < job->range_count; i++)
-        r = hold_range(client, outgoing, i, &job->ranges[i], error);
+        r = hold_range(client, outgoing, job, i, error);
     if (r == 0)
         r = futures_await_overdue(client, call, error);
     if (r == 0) {
@@ -188,6 +193,6 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
         r = call_bind(client, outgoing, fits_in_slot(job, call), error);
     }
     if (r < 0)
-        call_destroy(client, call);
+        call_destroy(&client->heap, call);
     return r;
 }

@@ -4,6 +4,7 @@
 
 #include "libclient/handle/attach.h"
 #include "libclient/handle/future.h"
+#include "libclient/jobs/bind.h"
 
 /* Bounds on what protobuf makes of a job without its arguments, of a range and of a name. */
 #define JOB_WIRE_SIZE   160

@@ -1,7 +1,7 @@
 /* Starting jobs over the socket: those of a client without a ring, and those that got no slot. */
 #pragma once
 
-#include "libclient/handle/call.h"
+#include "libclient/handle/handle.h"
 
 /*
  * Sends orders that fit in one frame, whose tickets are registered. *post is as from

@@ -4,8 +4,10 @@
 
 #include "libclient/handle/cancellation.h"
 #include "libclient/handle/future.h"
+#include "libclient/jobs/bind.h"
 #include "libclient/jobs/future_query.h"
 #include "libclient/jobs/inline.h"
+#include "libclient/jobs/prepare.h"
 #include "libclient/jobs/socket_submit.h"
 
 struct submission {

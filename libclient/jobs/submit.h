@@ -1,7 +1,7 @@
 /* Starting jobs without waiting: all are checked before any starts. */
 #pragma once
 
-#include "libclient/handle/call.h"
+#include "libclient/handle/handle.h"
 
 /* As ws_submit(), for the parts of a foreach. It waits for room in a full queue. */
 int submit_part(ws_client *client, const ws_job *job, const struct call_options *options,

@@ -8,8 +8,8 @@ struct copy {
     ws_range original;
     struct allocation *buffer;
     int64_t begin, end; /* Its job's. */
-    const struct call *call;
-    bool is_listed; /* It is in the client's tree. */
+    struct copy **list; /* Its job's, which tells that job from others. */
+    bool is_listed;     /* It is in the client's tree. */
 };
 
 /* Copies that overlap are equal. */
@@ -22,24 +22,22 @@ static int compare_copies(const void *left, const void *right)
 
 static bool replaces(const struct copy *a, const struct copy *b)
 {
-    return a->call != b->call && a->original.data == b->original.data &&
+    return a->list != b->list && a->original.data == b->original.data &&
            a->original.size == b->original.size && a->begin == b->begin && a->end == b->end &&
            !((a->original.flags | b->original.flags) & WS_COPY_IN);
 }
 
-static int add_copy_out(ws_client *client, const struct outgoing_job *outgoing,
+static int add_copy_out(struct heap *heap, struct copy **copies, const ws_job *job,
                         const ws_range *range, struct allocation *buffer, struct error *error)
 {
-    struct call *call = outgoing->call;
     struct copy *copy = malloc(sizeof *copy);
     if (copy)
-        *copy = (struct copy){ call->copies,       *range, buffer, outgoing->spec.begin,
-                               outgoing->spec.end, call,   false };
-    struct copy **place = copy ? tsearch(copy, &client->copies_out, compare_copies) : NULL;
+        *copy = (struct copy){ *copies, *range, buffer, job->begin, job->end, copies, false };
+    struct copy **place = copy ? tsearch(copy, &heap->copies_out, compare_copies) : NULL;
     if (place && (*place == copy || replaces(copy, *place))) {
         copy->is_listed = *place == copy;
         buffer->holders++;
-        call->copies = copy;
+        *copies = copy;
         return 0;
     }
     free(copy);
@@ -51,49 +49,48 @@ static int add_copy_out(ws_client *client, const struct outgoing_job *outgoing,
                          range->data);
 }
 
-int copy_begin(ws_client *client, const struct outgoing_job *outgoing, size_t index,
-               const ws_range *range, struct allocation **out, struct error *error)
+int copy_begin(struct heap *heap, struct copy **copies, const ws_job *job, const ws_range *range,
+               uint32_t align, struct allocation **out, struct error *error)
 {
     if (!range->data || range->size > PTRDIFF_MAX)
         return fail(error, -EINVAL, "a range to be copied is NULL, or impossibly large");
     /* A buffer is aligned to as much as its size is a multiple of. */
     struct allocation *buffer;
-    const uint32_t align = MAX(outgoing->call->routine->entry.ranges[index].align, 1);
-    int r = heap_alloc(&client->heap, divide_up(range->size, align) * align, false, &buffer, error);
+    int r = heap_alloc(heap, divide_up(range->size, align) * align, false, &buffer, error);
     if (r < 0)
         return r;
     if (range->flags & WS_COPY_OUT)
-        r = add_copy_out(client, outgoing, range, buffer, error);
+        r = add_copy_out(heap, copies, job, range, buffer, error);
     if (r == 0 && range->flags & WS_COPY_IN)
         memcpy(allocation_data(buffer), range->data, range->size);
     if (r == 0)
         (*out = buffer)->holders++;
-    heap_free(&client->heap, allocation_data(buffer));
+    heap_free(heap, allocation_data(buffer));
     return r;
 }
 
-void copies_end(ws_client *client, struct copy **copies, bool succeeded)
+void copies_end(struct heap *heap, struct copy **copies, bool succeeded)
 {
     for (const struct copy *copy = *copies; copy; copy = copy->next) {
         if (succeeded)
             memcpy(copy->original.data, allocation_data(copy->buffer), copy->original.size);
-        heap_release(&client->heap, copy->buffer);
+        heap_release(heap, copy->buffer);
     }
-    copies_forget(client, copies);
+    copies_forget(heap, copies);
 }
 
-void copies_disregard(ws_client *client, struct copy *copies)
+void copies_disregard(struct heap *heap, struct copy *copies)
 {
     for (struct copy *copy = copies; copy; copy = copy->next) {
         if (copy->is_listed)
-            tdelete(copy, &client->copies_out, compare_copies);
+            tdelete(copy, &heap->copies_out, compare_copies);
         copy->is_listed = false;
     }
 }
 
-void copies_forget(ws_client *client, struct copy **copies)
+void copies_forget(struct heap *heap, struct copy **copies)
 {
-    copies_disregard(client, *copies);
+    copies_disregard(heap, *copies);
     for (struct copy *copy; (copy = *copies); free(copy))
         *copies = copy->next;
 }

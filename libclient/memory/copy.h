@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "libclient/handle/call.h"
+#include <ws/client.h>
+
+#include "libclient/memory/heap.h"
 
 struct copy;
 
@@ -14,17 +16,17 @@ struct copy;
 /*
  * Returns the buffer, held once and freed already. If it is to be copied back, it joins the call's.
  */
-int copy_begin(ws_client *client, const struct outgoing_job *outgoing, size_t index,
-               const ws_range *range, struct allocation **out, struct error *error);
+int copy_begin(struct heap *heap, struct copy **copies, const ws_job *job, const ws_range *range,
+               uint32_t align, struct allocation **out, struct error *error);
 
 /* For a job that is being cancelled: from now on, other copies may overlap these. */
-void copies_disregard(ws_client *client, struct copy *copies);
+void copies_disregard(struct heap *heap, struct copy *copies);
 
 /* Empties the list, after copying each back if the job succeeded. */
-void copies_end(ws_client *client, struct copy **copies, bool succeeded);
+void copies_end(struct heap *heap, struct copy **copies, bool succeeded);
 
 /* The same for a heap that is about to be unmapped, while jobs may still be using it. */
-void copies_forget(ws_client *client, struct copy **copies);
+void copies_forget(struct heap *heap, struct copy **copies);
 
 /* Neither range may be empty. */
 static inline bool ranges_overlap(const ws_range *a, const ws_range *b)

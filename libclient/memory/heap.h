@@ -44,6 +44,7 @@ struct heap {
     struct allocation *recent[HEAP_RECENT]; /* By a hash of their start. None has been freed. */
     struct connection *connection;          /* NULL if there is no daemon. */
     void *regions;                          /* A tsearch() tree, by address. */
+    void *copies_out; /* A tsearch() tree of the copies that are still to be copied back. */
     struct extents extents;
     size_t arena_bytes, inherited_bytes;
     struct region *spare; /* The arena that was last found empty and kept, or NULL. */

@@ -49,7 +49,7 @@ struct routine {
     uint32_t traits; /* Those of its module, as in traits.h. */
     /* These two are set only in the daemon. The name is what the client called the module. */
     const char *module;
-    struct module_env *env;
+    void *env;
 };
 
 struct range_ref {

@@ -126,9 +126,3 @@ static inline uint32_t span_claim(const struct span *span, _Atomic uint64_t *cla
     end->left = unclaimed - units;
     return units;
 }
-
-static inline int span_run(const struct span *span, const ws_entry *entry, ws_task *task,
-                           uint32_t first, uint32_t units)
-{
-    return entry->loop(task, span_index(span, first), span_index(span, first + units));
-}

@@ -30,4 +30,4 @@ export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/u
 make -s -j"$(nproc)" LIBTOOLFLAGS=--quiet check-programs >/dev/null
 # On one CPU, since QEMU 7.2 on x86 lets a load-acquire pass a store-release, as aarch64 does not.
 cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
-WSD_TEST_LAUNCHER="taskset -c $cpu qemu-aarch64 -L $sysroot" tests/run.sh deque scheduler
+WSD_TEST_LAUNCHER="taskset -c $cpu qemu-aarch64 -L $sysroot" tests/run.sh deque scheduler seating runtime

@@ -149,7 +149,7 @@ TEST(a_crash_with_a_lock_of_the_pools_is_noticed_like_any_other)
     test_needs_signals_in_waits();
     compile_c("a.so", "-I" SOURCE(""),
               "#include \"common/runtime/strand.h\"\n" RESULT_IS(
-                  "pthread_mutex_lock(&strand_of(t)->job->flow->lock), abort(), 0"));
+                  "pthread_mutex_lock(&strand_of(t)->job->queue->lock), abort(), 0"));
     struct model m = model_open(2);
     CHECK_EQ(result_of(m.client, "./a.so", "f"), -ECONNRESET);
     CHECK_SOON(daemon_count_renewals(&m.fixture.daemon) == 1);

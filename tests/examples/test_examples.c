@@ -86,7 +86,7 @@ TEST(wsfreq_agrees_with_sort_and_uniq)
 {
     const struct daemon daemon = start();
     CHECK_SHELL(0, "cat " SOURCE("docs") "/*.md " SOURCE(
-                       "tests") "/*.c >a; : >empty; head -c 400000 /dev/urandom >b;"
+                       "tests") "/daemon/*.c >a; : >empty; head -c 400000 /dev/urandom >b;"
                                 "{ head -c 700000 /dev/zero | tr '\\0' x; printf ' no\\tnewline'; "
                                 "} >c; export LC_ALL=C;"
                                 "model() { for f; do cat $f; echo; done | tr -s ' \\t-\\r' '\\n' | "

@@ -1,6 +1,7 @@
 #include "tests/fuzz/routines.h"
 
 #include "common/runtime/strand.h"
+#include "daemon/jobs/pool_job.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The indices that an accumulator has seen lie in [begin, end). Zeroed, it has seen none. */
@@ -23,21 +24,22 @@ static void read_ends(const volatile uint8_t *data, size_t size)
 /* Returns the job. ASan knows the bounds of all that is read here, except those of ranges. */
 static const struct job *check_task(ws_task *task)
 {
-    const struct job *job = job_owner(strand_of(task)->job);
+    const struct pool_job *job = pool_job_of(strand_of(task)->job->owner);
     CHECK(!atomic_load(&job->account->drained));
-    CHECK(!job->max_strands || job->routine->kind != KIND_LOOP || job->helped ||
-          ws_slot(task) < job->max_strands);
+    CHECK(!job->base.max_strands || job->base.routine->kind != KIND_LOOP ||
+          job->base.caller.claims || ws_slot(task) < job->base.max_strands);
     for (size_t i = 0; i < ws_task_range_count(task); i++) {
         const ws_range range = ws_task_range(task, i);
         CHECK(!range.size || is_inside(range, job->buffers[i]->data, job->buffers[i]->size));
-        CHECK(!range.size || !job->buffers[i]->readonly || job->routine->entry.ranges[i].readonly);
+        CHECK(!range.size || !job->buffers[i]->readonly ||
+              job->base.routine->entry.ranges[i].readonly);
         read_ends(range.data, range.size);
     }
     for (size_t i = 0; i < ws_input_count(task); i++)
         read_ends(ws_input(task, i).data, ws_input(task, i).size);
     read_ends(ws_args(task), ws_args_size(task));
     read_ends(ws_result(task), ws_result_size(task));
-    return job;
+    return &job->base;
 }
 
 static void check_chunk(ws_task *task, int64_t begin, int64_t end)

@@ -67,7 +67,7 @@ static void offer(struct caller *caller, uint32_t slot, struct input *step)
 static void settle(struct caller *caller)
 {
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
-        if (flow_has_entry(&caller->visit.client->account.flows[rank]))
+        if (flow_next_slot(&caller->visit.client->account.flows[rank]))
             ring_doorbell(caller, rank, NO_SEAT);
     visit_settle(&caller->visit);
 }

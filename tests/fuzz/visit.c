@@ -65,7 +65,7 @@ void visit_end(struct visit *visit)
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         CHECK(other->account.user->quota.used[resource] == other->account.quota.used[resource]);
     CHECK(!other->account.user->evicted);
-    CHECK(!other->daemon->timers.count && !other->daemon->pool.watch.count);
+    CHECK(!other->clients->loop->timers.count && !other->clients->pool->watch.count);
     CHECK(count_fds() == visit->fds_before);
 }
 
@@ -114,7 +114,7 @@ static bool is_settled(const struct client *client)
     const struct account *account = &client->account;
     uint64_t deferred = 0;
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
-        if (flow_has_entry(flow))
+        if (flow_next_slot(flow))
             return false;
         deferred += flow->jobs_deferred;
     }

@@ -10,23 +10,27 @@ ROOT = Path(__file__).resolve().parents[2]
 
 DEQUE = ["common/sched/deque.c", f"{HERE}/model/kernel.c", f"{HERE}/model/pthread.c"]
 SCHEDULER = DEQUE + [
-    f"common/sched/{name}.c" for name in ("scheduler", "seating", "sleep", "worker")]
+    f"common/sched/{name}.c" for name in ("seating", "setup", "sleep", "task_queue", "worker")]
+HOSTED = SCHEDULER + ["tests/support/small_host.c"]
+RUNTIME = HOSTED + sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("common/runtime/*.c"))
 POOL = SCHEDULER + [
-    *(f"daemon/{name}.c" for name in ("accounts/account", "jobs/ring", "pool/pool", "pool/pool_status",
-                                     "share/flow", "share/shares", "share/watch")),
+    *(f"daemon/{name}.c" for name in ("accounts/account", "jobs/ring", "pool/pool", "share/shares",
+                                      "pool/pool_status", "share/watch", "workers/dispatch")),
     "libclient/connection/ring.c", f"{HERE}/checks/rig.c", f"{HERE}/checks/stand_ins.c"]
-LEAVING = POOL + ["daemon/clients/client.c", "daemon/lifecycle/drain.c"]
-SOURCES = {"deque": DEQUE, "sleep": SCHEDULER, "wake": POOL, "offer": POOL, "overtake": POOL,
-           "leave": LEAVING}
+DRAINING = POOL + ["daemon/clients/client.c", "daemon/clients/drain.c"]
+SOURCES = {"deque": DEQUE, "sleep": SCHEDULER, "handover": HOSTED, "evict": HOSTED,
+           "resize": HOSTED, "fork": RUNTIME, "wake": POOL, "offer": POOL, "overtake": POOL,
+           "drain": DRAINING}
 
 # Reached only by refusals and time-outs, which no check has. A call would crash.
-UNREACHED = ["error_format", "graph_record_refusal", "job_discard", "connection_check"]
+UNREACHED = ["error_format", "names_record_refusal", "job_discard", "connection_check"]
 
 # So that deques grow and rings wrap within a few steps, and an execution clears little memory.
 SHRINKS = [
     Edit("common/sched/deque.c", "", "FIRST_CAPACITY 64", "FIRST_CAPACITY 2"),
     Edit("common/sched/scheduler.h", "", "SCHEDULER_MAX_SEATS 4096", "SCHEDULER_MAX_SEATS 64"),
     Edit("common/sched/scheduler.h", "", "SCHEDULER_MAX_SPARES 4096", "SCHEDULER_MAX_SPARES 2"),
+    Edit("common/runtime/fork.c", "", "JOIN_SPIN_NS (50 * MICROSECOND)", "JOIN_SPIN_NS 3"),
     Edit("proto/shm/layout.h", "", "MAX_SEATS 4096", "MAX_SEATS 64"),
     Edit("proto/shm/layout.h", "", "CHANNEL_SLOTS 1024", "CHANNEL_SLOTS 2"),
     Edit("proto/shm/layout.h", "", "seat_of_cpu[8192]", "seat_of_cpu[2]"),
@@ -46,7 +50,7 @@ class Build:
     def __init__(self, folder: Path) -> None:
         self.tree = folder.resolve() / "interleavings-tree"
         shutil.rmtree(self.tree, ignore_errors=True)
-        for part in ("common", "daemon", "libclient", "proto", str(HERE)):
+        for part in ("common", "daemon", "libclient", "proto", "tests/support", str(HERE)):
             for path in (ROOT / part).rglob("*.[ch]*"):
                 if path.suffix in (".c", ".h", ".cpp"):
                     copy = self.tree / path.relative_to(ROOT)
@@ -57,7 +61,7 @@ class Build:
             self.edit(edit)
         # The rest of this file needs protobuf.
         client = self.tree / "daemon/clients/client.c"
-        client.write_text('#include "daemon/clients/client.h"\n#include "daemon/jobs/ring.h"\n'
+        client.write_text('#include "daemon/clients/client.h"\n'
                           + find_function(client.read_text(), "client_is_idle")[0])
 
         self.compiled: set[str] = set()

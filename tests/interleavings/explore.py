@@ -8,8 +8,9 @@ from pathlib import Path
 from build import Build
 from mutations import MUTATIONS
 
-EXECUTIONS = {"deque": 50_000, "sleep": 20_000, "wake": 20_000, "offer": 20_000,
-              "overtake": 10_000, "leave": 25_000}
+EXECUTIONS = {"deque": 50_000, "sleep": 20_000, "handover": 20_000, "evict": 10_000,
+              "resize": 20_000, "fork": 20_000, "wake": 20_000, "offer": 20_000,
+              "overtake": 10_000, "drain": 25_000}
 EXIT_VIOLATION = 3
 
 SEED = int(os.environ.get("WSD_MODEL_SEED", "0"))

@@ -5,9 +5,11 @@ DEQUE = "common/sched/deque.c"
 SLEEP = "common/sched/sleep.c"
 CLIENT = "libclient/connection/ring.c"
 DAEMON = "daemon/jobs/ring.c"
-POOL_STATUS = "daemon/pool/pool_status.c"
-POOL = "daemon/pool/pool.c"
-LEAVE = "daemon/lifecycle/drain.c"
+STATUS = "daemon/pool/pool_status.c"
+FLOW = "daemon/accounts/flow.h"
+SEATING = "common/sched/seating.c"
+FORK = "common/runtime/fork.c"
+DRAIN = "daemon/clients/drain.c"
 
 
 def weaken(path: str, function: str, call: str, order: str) -> Edit:
@@ -70,7 +72,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "S2 reads a deque with acquire":
             weaken("common/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
                    "acquire"),
-        "S2 skips the outside":
+        "S2 skips the task source":
             remove(SLEEP, "has_reason_to_wake", "source_has_work(thread)"),
         "S2 skips stopping":
             remove(SLEEP, "has_reason_to_wake", "atomic_load(&scheduler->stopping)"),
@@ -83,8 +85,77 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
                    "acq_rel"),
         "H2 skips the deques":
             remove(SLEEP, "sleep_end_search", "!deque_is_empty(&victim->deque)"),
-        "H2 skips the outside":
+        "H2 skips the task source":
             remove(SLEEP, "sleep_end_search", "source_has_work(thread)"),
+    },
+    "handover": {
+        "no spare takes the seat":
+            Edit(SEATING, "unseat", "seating_assign_spare(thread->scheduler, thread->worker.seat)",
+                 "0"),
+        "the spare is not woken":
+            remove(SEATING, "worker_leave_seat", "wake_all(to_wake)"),
+        "a worker that has left still counts as seated":
+            remove(SEATING, "unseat", "atomic_store(&thread->is_seated, false)"),
+        "a guest does not wake an idle holder":
+            remove(SEATING, "worker_return_to_seat", "scheduler_wake(scheduler, worker->seat)"),
+        "a guest lists itself with release":
+            weaken(SEATING, "seat_as_guest", "atomic_store(&seat->guests, thread)", "release"),
+        "S2 skips the guests":
+            remove(SLEEP, "has_reason_to_wake", "must_step_down(thread)"),
+        "a guest stays after its task":
+            remove(SEATING, "seating_after_task", "step_down(thread)"),
+        "a paused worker is not woken":
+            remove(SEATING, "worker_hand_seat_to", "sem_post(&thread->wake_up)"),
+    },
+    "evict": {
+        "the seat is not given away":
+            Edit(SEATING, "scheduler_evict", "unseat(thread)", "true"),
+        "the new holder is not woken":
+            Edit(SEATING, "scheduler_evict", "seating_unlock(", "unlock("),
+        "an evicted worker goes on as a holder":
+            remove(SEATING, "seating_after_task", "!atomic_load(&thread->is_seated)"),
+        "an evicted worker's deque is hidden from thieves":
+            Edit(SEATING, "scheduler_evict", "seating_pin(thread, -1)",
+                 "thread->scheduler->victims[0] &= ~bit_of(worker->index)"),
+        "a retired worker keeps its seat":
+            Edit(SEATING, "scheduler_retire", "unseat(thread)", "true"),
+    },
+    "resize": {
+        "a closed seat is not woken":
+            remove("common/sched/setup.c", "fill_seats", "scheduler_wake(scheduler, i)"),
+        "S2 skips the number of seats":
+            remove(SLEEP, "has_reason_to_wake", "must_step_down(thread)"),
+        "S2 reads the number with acquire":
+            weaken("common/sched/internal.h", "seat_has_surplus",
+                   "atomic_load(&scheduler->seat_count)", "acquire"),
+        "a seat that reopens gets a second holder":
+            Edit("common/sched/setup.c", "fill_seats", "!scheduler->seats[i].holder", "true"),
+        "a closed seat remembers its holder":
+            remove(SEATING, "step_down", "seat->holder = NULL"),
+        "a closing seat drops the work that counted on it":
+            Edit(SLEEP, "sleep_end_search", "source_has_work(thread)",
+                 "!must_step_down(thread) && source_has_work(thread)"),
+    },
+    "fork": {
+        "the thief ends the child relaxed":
+            weaken(FORK, "run_stolen",
+                   "atomic_exchange(&child->state, is_dropped ? CHILD_DROPPED : CHILD_DONE)",
+                   "relaxed"),
+        "the thief does not wake the joiner":
+            remove(FORK, "run_stolen", "futex_wake(&child->state)"),
+        "the joiner overwrites the child's end":
+            Edit(FORK, "sleep_until_over",
+                 "!atomic_compare_exchange_strong(&child->state, &(uint32_t){ CHILD_PUSHED },"
+                 "CHILD_WAITED)", "is_over(child) || (child->state = CHILD_WAITED, false)"),
+        "the thief touches the child after its end":
+            Edit(FORK, "run_stolen", "futex_wake(&child->state);",
+                 "futex_wake(&child->state); child->ns = 0;"),
+        "the joiner does not wait for the thief":
+            remove(FORK, "find_or_await", "sleep_until_over(strand, child)"),
+        "a child that was taken back still counts":
+            remove(FORK, "fork_join", "job_drop_strand(strand->job)"),
+        "a stolen child still counts after its end":
+            remove(FORK, "run_stolen", "job_drop_strand(job)"),
     },
     "wake": {
         "the entry is written with release":
@@ -92,17 +163,19 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
                    "atomic_store(&ring->channel->rings[rank].entries[number % CHANNEL_SLOTS],"
                    "ring_entry(number, (uint32_t)(slot - ring->channel->slots)))", "release"),
         "S2 reads the entry with acquire":
-            weaken("daemon/share/flow.h", "flow_has_entry",
-                   "atomic_load(&flow->ring->entries[head % CHANNEL_SLOTS])", "acquire"),
-        "the pool_status's state is written with release":
-            weaken(POOL_STATUS, "pool_status_announce",
+            weaken(FLOW, "flow_slot_at",
+                   "atomic_load(&flow->ring->entries[number % CHANNEL_SLOTS])", "acquire"),
+        "the status's state is written with release":
+            weaken(STATUS, "pool_status_announce",
                    "atomic_store(word, ((before | ACTIVITY_MASK) + 1) | shown[state])",
                    "release"),
         "a sleeper's bit is set with acq_rel":
-            weaken(POOL_STATUS, "pool_status_announce", "atomic_fetch_or(&pool_status->sleepers[seat / 64], bit)",
+            weaken(STATUS, "pool_status_announce",
+                   "atomic_fetch_or(&status->sleepers[seat / 64], bit)",
                    "acq_rel"),
         "the client reads the bits with acquire":
-            weaken(CLIENT, "find_sleeper", "atomic_load(&pool_status->sleepers[first / 64])", "acquire"),
+            weaken(CLIENT, "find_sleeper", "atomic_load(&pool_status->sleepers[first / 64])",
+                   "acquire"),
         "no doorbell when the wake_word wakes nobody":
             remove(CLIENT, "ring_wake", "ring_doorbell(ring, rank, seat)"),
         "H2 skips the rings":
@@ -127,16 +200,16 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
                  "~(uint32_t)SLOT_OFFERED) | 1"),
         "taking leaves SLOT_OFFERED":
             Edit(DAEMON, "ring_take", "flow->rank | offered", "flow->rank"),
-        "the pool_status does not count changes":
-            Edit(POOL_STATUS, "pool_status_announce", "((before | ACTIVITY_MASK) + 1)", "0"),
+        "the status does not count changes":
+            Edit(STATUS, "pool_status_announce", "((before | ACTIVITY_MASK) + 1)", "0"),
         "the client ignores watched":
             remove(CLIENT, "ring_notify", "!atomic_load(watched)"),
         "the client reads watched with acquire":
             weaken(CLIENT, "ring_notify", "atomic_load(watched)", "acquire"),
         "watched is cleared with release":
-            weaken(DAEMON, "ring_unwatch", "atomic_store(&flow->ring->watched, 0)", "release"),
+            weaken(FLOW, "flow_unwatch_ring", "atomic_store(&flow->ring->watched, 0)", "release"),
         "no look at the ring after clearing watched":
-            remove(DAEMON, "ring_unwatch", "flow_has_entry(flow)"),
+            remove(FLOW, "flow_unwatch_ring", "flow_next_slot(flow)"),
     },
     "overtake": {
         "no second look at the tail":
@@ -144,22 +217,23 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "the tail is read with acquire":
             weaken(CLIENT, "ring_offer", "atomic_load(&ring->tails[rank])", "acquire"),
     },
-    "leave": {
-        "the pool_status is closed with release":
-            weaken(POOL_STATUS, "pool_status_close", "atomic_store(&pool_status->control_tid, 0)", "release"),
-        "the client reads the pool_status with acquire":
-            weaken("proto/shm/layout.h", "pool_status_is_open", "atomic_load(&pool_status->control_tid)", "acquire"),
+    "drain": {
+        "the status is closed with release":
+            weaken(STATUS, "pool_status_close", "atomic_store(&status->control_tid, 0)", "release"),
+        "the client reads the status with acquire":
+            weaken("proto/shm/layout.h", "pool_status_is_open",
+                   "atomic_load(&status->control_tid)", "acquire"),
         "workers ignore the seal":
             remove(DAEMON, "ring_take", "atomic_load(&pool->is_sealed)"),
         "the seal is set with release":
-            weaken(LEAVE, "drain_is_complete", "atomic_store(&daemon->pool.is_sealed, true)",
+            weaken(DRAIN, "drain_is_complete", "atomic_store(&clients->pool->is_sealed, true)",
                    "release"),
         "no look before sealing":
-            remove(LEAVE, "drain_is_complete", "!are_all_idle(daemon)"),
+            remove(DRAIN, "drain_is_complete", "!are_all_idle(clients)"),
         "no look after sealing":
-            Edit(LEAVE, "drain_is_complete", "return are_all_idle(daemon)", "return true"),
+            Edit(DRAIN, "drain_is_complete", "return are_all_idle(clients)", "return true"),
         "the backlog ends at an unwritten entry":
-            Edit(DAEMON, "ring_has_backlog", "number - head < CHANNEL_SLOTS", "number == head"),
+            Edit(FLOW, "flow_has_backlog", "number - head < CHANNEL_SLOTS", "number == head"),
         "a job is not counted while it is taken":
             Edit(DAEMON, "ring_take", "account_begin_job(account);",
                  "\n#define account_end_job(account)\n"),

@@ -165,9 +165,10 @@ TEST(top_and_trace_show_what_runs_where)
                        " all(.workers[0].busy > 0.5 and .clients[0].pool_cpus > 0.5)'");
     CHECK_SHELL(0, CTL "top --count 1 --interval 0.01");
     CHECK_HAS(shell_output(), "test_wsctl: hog_unresponsive");
-    CHECK_SHELL(0, CTL "trace --seconds 0.1 | jq -e '[.traceEvents[] | select(.ph == \"X\")] |"
-                       " length == 1 and (.[0] | .name == \"hog_unresponsive\" and .args.job == \"1.1\" and"
-                       " .ts == 0 and .dur >= 100000)'");
+    CHECK_SHELL(
+        0, CTL "trace --seconds 0.1 | jq -e '[.traceEvents[] | select(.ph == \"X\")] |"
+               " length == 1 and (.[0] | .name == \"hog_unresponsive\" and .args.job == \"1.1\" and"
+               " .ts == 0 and .dur >= 100000)'");
     m.probe->gate = 1;
     CHECK_EQ(model_finish(task), 0);
     model_close(&m);

@@ -45,7 +45,7 @@ TEST(a_relative_path_is_the_clients_and_origin_is_the_programs)
     CHECK_EQ(value_of(&f, resolve(&f, "./a.so")), 1);
 
     ws_callback_id id;
-    CHECK_EQ(ws_resolve(f.client, "$ORIGIN/modules/.libs/callbacks.so", "tally", &id), 0);
+    CHECK_EQ(ws_resolve(f.client, "$ORIGIN/../../modules/.libs/callbacks.so", "tally", &id), 0);
     CHECK_EQ(id, f.tally_id); /* The same bytes are not loaded twice. */
     CHECK_EQ(daemon_status(f.daemon.socket)->clients[0]->modules, 2);
     fixture_close(&f);

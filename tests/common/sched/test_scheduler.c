@@ -16,13 +16,13 @@ static sem_t done;
 static pthread_barrier_t all_seats;
 static _Atomic uint64_t leaves;
 
-static struct task *take(void *context, const struct worker *worker)
+static struct task *take(void *context, struct worker *worker)
 {
     (void)context, (void)worker;
     return offered ? atomic_exchange(&offered, NULL) : NULL;
 }
 
-static bool has_work(void *context, const struct worker *worker)
+static bool has_work(void *context, struct worker *worker)
 {
     (void)context, (void)worker;
     return offered;
@@ -34,7 +34,7 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
     announced[seat] = state;
 }
 
-static uint32_t release(void *context, const struct worker *worker,
+static uint32_t release(void *context, struct worker *worker,
                         struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
 {
     (void)context, (void)worker, (void)wake_words;
@@ -164,12 +164,12 @@ TEST(spinning_ends_in_sleep)
     scheduler_free(scheduler);
 }
 
-static struct task *take_own(void *context, const struct worker *worker)
+static struct task *take_own(void *context, struct worker *worker)
 {
     return atomic_exchange((_Atomic(struct task *) *)context + worker->seat, NULL);
 }
 
-static bool has_own(void *context, const struct worker *worker)
+static bool has_own(void *context, struct worker *worker)
 {
     return ((_Atomic(struct task *) *)context)[worker->seat];
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/pool/pool_status.h"
+#include "daemon/workers/dispatch.h"
 
 #define FLOW (&rig->client.account.flows[RANK_NORMAL])
 
@@ -12,16 +13,16 @@ struct rig *rig;
 void rig_open(uint32_t seat_count)
 {
     rig = model_allocate(sizeof *rig);
-    struct pool *pool = &rig->daemon.pool;
+    struct pool *pool = rig->workers.pool = rig->clients.pool = &rig->pool;
     struct account *account = &rig->client.account;
     struct error error;
     account_init(account, &rig->user, NULL);
     const int channel_fd = account_open_channel(account, &error);
-    list_init(&rig->daemon.clients);
-    list_append(&rig->daemon.clients, &rig->client.link);
+    list_init(&rig->clients.all);
+    list_append(&rig->clients.all, &rig->client.link);
 
     const struct scheduler_options options = { seat_count, model_choose(3), PTHREAD_STACK_MIN };
-    expect(pool_init(pool, &options, &error) == 0);
+    expect(workers_start(&rig->workers, &options, &error) == 0);
     pool_status_open(pool->status);
     rig->connection.reader = (struct wire_reader){ .fds = { pool->status_fd, channel_fd } };
     expect(ring_init(&rig->ring, &rig->connection, &error) == 0);
@@ -49,9 +50,10 @@ void rig_start_callers(void)
         pthread_create(&rig->callers[i], NULL, run_caller, ring_take_slot(&rig->ring));
 }
 
-int connection_send(struct connection *link, Wsd__Request *request, int fd, struct error *error)
+int connection_send(struct connection *connection, Wsd__Request *request, int fd,
+                    struct error *error)
 {
-    (void)link, (void)fd, (void)error;
+    (void)connection, (void)fd, (void)error;
     const int index = tally_add(&rig->sent) - 1;
     expect(index < MAX_DOORBELLS - 1);
     rig->doorbells[index].seat = request->doorbell->has_seat ? request->doorbell->seat : NO_SEAT;
@@ -63,7 +65,7 @@ int connection_send(struct connection *link, Wsd__Request *request, int fd, stru
 void rig_answer_doorbells(void)
 {
     while (atomic_load(&rig->doorbells[rig->answered].is_sent))
-        pool_answer_doorbell(&rig->daemon.pool, FLOW, rig->doorbells[rig->answered++].seat);
+        pool_answer_doorbell(&rig->pool, FLOW, rig->doorbells[rig->answered++].seat);
 }
 
 void rig_serve_callers(void)
@@ -79,7 +81,7 @@ void rig_close(void)
 {
     for (int i = 0; i < CALLERS; i++)
         pthread_join(rig->callers[i], NULL);
-    pool_deinit(&rig->daemon.pool);
+    workers_stop(&rig->workers);
     for (int i = 0; i < rig->offers; i++)
         expect(rig->owners[i] == 1);
 }

@@ -13,7 +13,9 @@
 #define MAX_DOORBELLS 32
 
 struct rig {
-    struct daemon_context daemon;
+    struct pool pool;
+    struct workers workers;
+    struct clients clients;
     struct client client;
     struct user user;
     struct connection connection;

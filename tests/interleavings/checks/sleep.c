@@ -55,7 +55,7 @@ static void *produce(void *argument)
     return NULL;
 }
 
-static struct task *take(void *context, const struct worker *worker)
+static struct task *take(void *context, struct worker *worker)
 {
     (void)worker;
     struct world *world = context;
@@ -65,7 +65,7 @@ static struct task *take(void *context, const struct worker *worker)
     return NULL;
 }
 
-static bool has_work(void *context, const struct worker *worker)
+static bool has_work(void *context, struct worker *worker)
 {
     (void)worker;
     struct world *world = context;
@@ -77,7 +77,7 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
     (void)context, (void)seat, (void)state;
 }
 
-static uint32_t release(void *context, const struct worker *worker,
+static uint32_t release(void *context, struct worker *worker,
                         struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
 {
     (void)context, (void)worker, (void)wake_words;

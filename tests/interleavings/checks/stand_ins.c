@@ -3,23 +3,36 @@
 
 #include "common/base/memfd.h"
 #include "common/runtime/start.h"
-#include "daemon/faults/fault.h"
-#include "daemon/jobs/graph.h"
-#include "daemon/jobs/ring.h"
+#include "daemon/jobs/admission.h"
 #include "daemon/pool/load_sample.h"
+#include "daemon/workers/pool_host.h"
 #include "tests/interleavings/checks/rig.h"
 
-/* This and start_job() count a job in the same order as daemon/jobs/job.c. */
+/* This and job_admit() count a job in the same order as the daemon's own code. */
+static void run_job(struct task *task, struct worker *worker)
+{
+    (void)worker;
+    struct pool_job *job = CONTAINER_OF(task, struct pool_job, base.start);
+    tally_add(&rig->begun);
+    tally_await(&rig->begun, rig->quorum);
+
+    int result = ~*(int *)job->args;
+    atomic_fetch_sub(&job->flow->jobs_active, 1);
+    job->reply.ended(job->reply.context,
+                     &(struct job_outcome){ .result = { .data = &result, .size = sizeof result } });
+    expect(!tally_read(&rig->has_left));
+    account_end_job(job->account);
+}
+
 int job_admit(struct pool *pool, struct account *account, const struct job_request *request,
-              struct job **out, struct error *error)
+              struct pool_job **out, struct error *error)
 {
     (void)error;
-    struct job *job = *out = model_allocate(sizeof *job);
-    job->start.run = request->run;
+    struct pool_job *job = *out = model_allocate(sizeof *job);
+    job->base.start.run = run_job;
     job->account = account;
     job->flow = &account->flows[request->spec->rank];
-    job->ended = request->ended;
-    job->context = request->context;
+    job->reply = request->reply;
     job->args = memcpy(model_allocate(sizeof(int)), request->args, sizeof(int));
     expect(tally_add(&rig->owners[*(int *)job->args]) == 1);
 
@@ -28,38 +41,28 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
     return pool_watch(pool, job->flow);
 }
 
-void start_job(struct task *task, struct worker *worker)
-{
-    (void)worker;
-    struct job *job = CONTAINER_OF(task, struct job, start);
-    tally_add(&rig->begun);
-    tally_await(&rig->begun, rig->quorum);
-
-    int result = ~*(int *)job->args;
-    atomic_fetch_sub(&job->flow->jobs_active, 1);
-    job->ended(job->context,
-               &(struct job_outcome){ .result = { .data = &result, .size = sizeof result } });
-    expect(!tally_read(&rig->has_left));
-    account_end_job(job->account);
-}
-
 static bool unwatch(struct flow *flow, void *context)
 {
     (void)context;
-    return ring_unwatch(flow);
+    return flow_unwatch_ring(flow);
 }
 
-/* At any time, where the real one waits for a ring to have been idle. */
-void load_sample_if_due(struct pool *pool, struct worker_state *state, uint64_t now)
+/* This unwatches a ring at any time, where the real one waits for the ring to have been idle. */
+void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t now)
 {
-    (void)state, (void)now;
+    (void)held, (void)now;
     if (model_choose(3) == 0)
         watch_prune(&pool->watch, unwatch, NULL);
 }
 
 void worker_state_release(struct worker_state *state)
 {
-    watch_release(&state->pool->watch, &state->view);
+    watch_release(&state->pool->watch, &state->cursor.view);
+}
+
+const struct host *pool_host(void)
+{
+    return NULL;
 }
 
 /* A descriptor is the distance of its memory from the rig. */
@@ -81,7 +84,7 @@ int wire_take_fd(struct wire_reader *reader)
     return reader->fds[reader->fd_count++];
 }
 
-bool graph_launch(struct job *job)
+bool job_launch(struct pool_job *job)
 {
     return job;
 }

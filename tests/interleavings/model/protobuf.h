@@ -22,6 +22,9 @@ typedef struct {
 #define PROTOBUF_C_MESSAGE_INIT(descriptor) 0
 
 typedef struct ProtobufCMessage ProtobufCMessage;
+typedef struct ProtobufCBinaryData ProtobufCBinaryData;
+typedef struct Wsd__Bundle Wsd__Bundle;
+typedef struct Wsd__SharedObject Wsd__SharedObject;
 typedef struct Wsd__Reply Wsd__Reply;
 typedef int Wsd__Reply__BodyCase;
 

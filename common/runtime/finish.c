@@ -1,0 +1,50 @@
+#include "common/runtime/finish.h"
+
+#include "common/runtime/reduction.h"
+
+/* Runs the last of the module's code for this job: its combiner and its scratch destructors. */
+static void run_last_callbacks(struct job *job, struct worker *worker)
+{
+    struct host_thread *thread = worker ? job->host->enter(job->context, worker, now_ns()) : NULL;
+    if (job->routine->reduces && !job_status(job))
+        reduction_finish(job);
+    if (job->scratch.idle) {
+        scratch_destroy(&job->scratch);
+        job->host->reset_thread(job->context);
+    }
+    if (thread)
+        job->host->leave(thread);
+}
+
+static void finish(struct job *job, struct worker *worker)
+{
+    /* A job with a result has succeeded by now, however long its combiner and destructors take. */
+    const bool had_failed = job_status(job);
+    if (job->routine->reduces || job->scratch.idle)
+        run_last_callbacks(job, worker);
+
+    const struct batch *batch = &job->batch;
+    uint64_t sizes[] = { batch->output.used, batch->spill.used, batch_items_left(batch) };
+    struct error error;
+    struct job_outcome outcome = { .message = error.text };
+    if (job->result && !had_failed)
+        outcome.result = (ws_range){ job->result->bytes, job->view.result_size, 0 };
+    else if (job->owner == job)
+        outcome.status = job_describe(job, &error);
+    else if (job_status(job)) /* The stream is still running, and will say what went wrong. */
+        outcome.status = fail(&error, -ECANCELED, "the foreach has failed");
+    else
+        outcome.result = (ws_range){ sizes, (job->flags & JOB_MAY_END_EARLY ? 3 : 2) * 8, 0 };
+    job->host->finish(job->context, &outcome);
+}
+
+bool job_end_strand(struct job *job, struct worker *worker)
+{
+    if (atomic_fetch_sub(&job->strands, 1) > 1)
+        return false;
+    struct job *stream = job->owner == job ? NULL : job->owner;
+    finish(job, worker);
+    if (stream && atomic_fetch_sub(&stream->strands, 1) == 1)
+        finish(stream, worker);
+    return true;
+}

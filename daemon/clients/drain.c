@@ -1,0 +1,72 @@
+#include "daemon/clients/drain.h"
+
+#include "daemon/jobs/streams.h"
+#include "daemon/pool/pool_status.h"
+
+/* A client offers and then looks at the board, so either it takes its job back or this sees it. */
+void drain_begin(struct clients *clients)
+{
+    clients->is_draining = true;
+    pool_status_close(clients->pool->status);
+}
+
+static bool are_all_idle(const struct clients *clients)
+{
+    list_for_each(node, &clients->all)
+        if (!client_is_idle(CONTAINER_OF(node, struct client, link)))
+            return false;
+    return true;
+}
+
+/*
+ * Until the rings are sealed, a worker may take a late offer before its client has taken it back.
+ */
+bool drain_is_complete(struct clients *clients)
+{
+    if (!are_all_idle(clients)) {
+        scheduler_notify(clients->pool->scheduler); /* A stopped client may have skipped a seat. */
+        return false;
+    }
+    atomic_store(&clients->pool->is_sealed, true);
+    return are_all_idle(clients);
+}
+
+/* No request is read meanwhile. A client that finds the board closed only uses the socket. */
+bool drain_begin_if_idle(struct clients *clients)
+{
+    if (!are_all_idle(clients))
+        return false;
+    drain_begin(clients);
+    if (!are_all_idle(clients))
+        drain_cancel(clients);
+    return clients->is_draining;
+}
+
+void drain_cancel(struct clients *clients)
+{
+    clients->is_draining = false;
+    pool_status_open(clients->pool->status);
+}
+
+static bool has_backlog(const struct account *account)
+{
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        if (flow_has_backlog(&account->flows[rank]))
+            return true;
+    return false;
+}
+
+void drain_quiet_streams(struct clients *clients)
+{
+    list_for_each(node, &clients->all) {
+        struct client *client = CONTAINER_OF(node, struct client, link);
+        if (!client->closed && !has_backlog(&client->account) && !client_is_idle(client))
+            streams_end_quiet(&client->account, !client_has_state(client), now_ns());
+    }
+}
+
+void drain_announce_shutdown(struct clients *clients, bool asked_for)
+{
+    list_for_each(node, &clients->all)
+        client_announce_shutdown(CONTAINER_OF(node, struct client, link), asked_for);
+}

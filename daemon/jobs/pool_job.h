@@ -1,0 +1,80 @@
+/*
+ * A job in the pool: the runtime's job, with what the daemon needs to know of it. admission.h makes
+ * one, and completion.h ends it.
+ */
+#pragma once
+
+#include "daemon/pool/pool.h"
+
+/* Where a job's outcome goes. `ended` is called once, on any thread. */
+struct job_reply {
+    void (*ended)(void *context, const struct job_outcome *outcome);
+    void *context;
+};
+
+/* What the daemon tracks of a foreach's stream. See streams_end_quiet(). */
+struct stream_state {
+    _Atomic uint64_t covered; /* The indices that batches have dealt with, or that precede them. */
+    uint64_t end;             /* The highest end of any batch. Under the account's lock. */
+    /* The rest is the control thread's. */
+    uint64_t seen_covered, quiet_since_ns;
+    bool is_late; /* Whether it was admitted while the daemon was draining. */
+};
+
+struct pool_job {
+    struct job base;
+    struct pool *pool;
+    struct account *account;
+    struct flow *flow;
+    uint64_t number; /* Its number among its account's jobs, for reports. */
+    struct job_reply reply;
+    _Atomic uint32_t references; /* These keep only its memory. */
+
+    /* Set once. From then on its callbacks have only the grace period left. */
+    _Atomic bool is_cancelled;
+    const struct error *fault; /* Set by the monitor, if the job has lost a thread. */
+
+    /* These are under the account's lock. */
+    struct list link;          /* In the account's jobs. */
+    struct list deferred;      /* In the account's deferred jobs, while its start is held back. */
+    struct job_record *record; /* NULL if it has no name. */
+    struct stream_state stream;
+
+    /* What it has used, and holds until it ends. Any worker adds to the first two, relaxed. */
+    _Atomic uint64_t cpu_ns;
+    _Atomic int64_t follow_ups;
+    uint64_t charged_bytes; /* 0 if it is not charged to the quota at all. */
+    void *args;
+    size_t range_count;
+    ws_range ranges[WS_MAX_RANGES];
+    struct buffer *buffers[WS_MAX_RANGES];
+};
+
+static inline struct pool_job *pool_job_of(const struct job *base)
+{
+    return CONTAINER_OF(base, struct pool_job, base);
+}
+
+/* Returns a batch's stream, and for any other job the job itself. */
+static inline struct pool_job *pool_job_owner(const struct pool_job *job)
+{
+    return pool_job_of(job->base.owner);
+}
+
+static inline bool pool_job_is(const struct pool_job *job, enum routine_kind kind)
+{
+    return job->base.routine->kind == kind;
+}
+
+/* Whether operators see the job. Batches, and jobs that only wait, are the library's own means. */
+static inline bool pool_job_has_callback(const struct pool_job *job)
+{
+    return !pool_job_is(job, KIND_BATCH) && !pool_job_is(job, KIND_JOIN);
+}
+
+/* A reference that outlasts the job's end is good only for cancel_job(). */
+static inline void pool_job_unref(struct pool_job *job)
+{
+    if (atomic_fetch_sub(&job->references, 1) == 1)
+        free(job);
+}

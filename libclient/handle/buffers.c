@@ -1,0 +1,106 @@
+/* The public face of the heap. */
+#include <sys/stat.h>
+
+#include "libclient/handle/cancellation.h"
+#include "libclient/handle/future.h"
+#include "libclient/handle/registration.h"
+
+/* How many freed futures to look at, in case one's job was the last to use the buffer. */
+#define REAPED_PER_FREE 64
+
+/*
+ * Makes a new buffer known to the daemon at once, so that it is this call that fails at the
+ * daemon's limits. Needs the client's lock. On failure, the buffer is freed.
+ */
+static int register_new(ws_client *client, const struct allocation *buffer, struct error *error)
+{
+    if (client->is_inline || buffer->region->id ||
+        connection_has_ended(&client->session->connection))
+        return 0;
+    const struct registration registration = { client, session_ref(client->session), NO_DEADLINE };
+    int r = registration_begin(&registration, error);
+    if (r == 0) {
+        r = region_register(&registration, buffer->region, error);
+        registration_end(&registration);
+    }
+    session_unref(registration.session);
+    if (r == 0 || connection_was_lost(r))
+        return 0;
+    heap_free(&client->heap, allocation_data(buffer));
+    return r;
+}
+
+void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    struct allocation *buffer;
+    void *data = NULL;
+    int r = handle_check(client, error);
+    if (r == 0 && flags & ~WS_INHERIT)
+        r = fail(error, -EINVAL, "the buffer has unknown flags: %#x", flags);
+    if (r == 0) {
+        pthread_mutex_lock(&client->lock);
+        r = heap_alloc(&client->heap, size, flags & WS_INHERIT, &buffer, error);
+        if (r == 0 && (r = register_new(client, buffer, error)) == 0)
+            data = allocation_data(buffer);
+        pthread_mutex_unlock(&client->lock);
+    }
+    if (r < 0)
+        errno = -r;
+    return data;
+}
+
+void *ws_alloc(ws_client *client, size_t size)
+{
+    return ws_alloc_flags(client, size, 0);
+}
+
+int ws_map_file(ws_client *client, int fd, ws_range *out)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    int r = handle_check(client, error);
+    if (r < 0)
+        return r;
+    if (!out)
+        return fail(error, -EINVAL, "`out` is NULL");
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return fail_errno(error, "cannot map descriptor %d: %m", fd);
+    if (!S_ISREG(status.st_mode))
+        return fail(error, -EINVAL, "only a regular file can be mapped");
+    if (status.st_size > PTRDIFF_MAX)
+        return fail(error, -ENOMEM, "the file is too large to map");
+    /* Files in /proc claim to be empty, and would silently read as such. */
+    if (status.st_size == 0 && pread(fd, &(char){ 0 }, 1, 0) > 0)
+        return fail(error, -EINVAL, "the file does not know its own size, and cannot be mapped");
+
+    ws_range range = { .size = (size_t)status.st_size };
+    if (range.size) {
+        struct allocation *buffer;
+        pthread_mutex_lock(&client->lock);
+        r = heap_map_file(&client->heap, fd, range.size, &buffer, error);
+        if (r == 0 && (r = register_new(client, buffer, error)) == 0)
+            range.data = allocation_data(buffer);
+        pthread_mutex_unlock(&client->lock);
+    }
+    if (r == 0)
+        *out = range;
+    return r;
+}
+
+void ws_free(ws_client *client, void *data)
+{
+    struct error ignored;
+    if (!data || handle_check(client, &ignored) < 0)
+        return;
+    DISABLE_CANCELLATION;
+    const int saved_errno = errno;
+    pthread_mutex_lock(&client->lock);
+    handle_release_kept_calls(client);
+    futures_reap(client, REAPED_PER_FREE);
+    heap_free(&client->heap, data);
+    pthread_mutex_unlock(&client->lock);
+    errno = saved_errno;
+}

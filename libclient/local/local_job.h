@@ -1,0 +1,18 @@
+/*
+ * The library as the runtime's host. It has no workers, so a job's callbacks all run on the calling
+ * thread: a fork runs at once, a nested loop is one chunk, and follow-ups run as soon as their
+ * callback has returned. A caller that helps with a loop uses it, and so does WSD_MODE=inline.
+ */
+#pragma once
+
+#include "common/runtime/start.h"
+
+struct local_job {
+    struct job base;
+    uint64_t deadline_ns; /* When the job fails with -ETIME, or NO_DEADLINE. */
+};
+
+/* Takes the same as job_init(). The job outlasts its end, and has its status and result in it. */
+void local_job_init(struct local_job *job, const struct routine *routine,
+                    const struct job_spec *spec, const void *args, const ws_range *ranges,
+                    uint32_t workers);
