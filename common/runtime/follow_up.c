@@ -21,24 +21,30 @@ struct runner {
 
 static void run_follow_ups(struct task *task, struct worker *worker);
 
-/* Locks the strand's queue. The first time, it lists the strand where the rescue will find it. */
-static void lock_queue(struct strand *strand)
+/* Lists the strand where the rescue will find it. */
+static void list_strand(struct strand *strand)
 {
     struct follow_ups *own = &strand->follow_ups;
-    if (!own->is_listed && strand->thread) {
-        atomic_init(&own->is_locked, false);
-        own->runs = 1;
-        own->seen_runs = 0;
-        own->is_listed = true;
-        HOLD_LOCK(&strand->thread->lock);
-        list_append(&strand->thread->spawners, &own->link);
-    }
-    while (own->is_listed && atomic_exchange(&own->is_locked, true))
+    atomic_init(&own->is_locked, false);
+    own->runs = 1;
+    own->seen_runs = 0;
+    own->is_listed = true;
+    HOLD_LOCK(&strand->thread->lock);
+    list_append(&strand->thread->spawners, &own->link);
+}
+
+static inline void lock_queue(struct strand *strand)
+{
+    if (!strand->thread) /* No rescue looks at a strand without a worker. */
+        return;
+    if (!strand->follow_ups.is_listed)
+        list_strand(strand);
+    while (atomic_exchange(&strand->follow_ups.is_locked, true))
         sched_yield();
 }
 
 /* A host that stops the ticker then tries the lock, so it sees the queue or this sees the stop. */
-static void unlock_queue(struct strand *strand)
+static inline void unlock_queue(struct strand *strand)
 {
     if (strand->follow_ups.queue.count && strand->thread)
         ticker_keep_running(strand->thread->rescue_ticker);
@@ -93,10 +99,10 @@ static void push(const struct strand *strand, struct task *task)
 }
 
 /* Offers `count` follow-ups to thieves, if there are any thieves and they would find nothing. */
-static void share(struct strand *strand, size_t count)
+static inline void share(struct strand *strand, size_t count)
 {
-    if (!count || !strand->worker || !worker_deque_is_empty(strand->worker) ||
-        scheduler_seat_count(strand->job->scheduler) == 1)
+    if (!count || !strand->worker || *strand->worker->seat_count == 1 ||
+        !worker_deque_is_empty(strand->worker))
         return;
     count = MIN(count, MAX_SHARED);
     strand->follow_ups.ahead_of_shared = count_ahead(&strand->follow_ups.queue, count);
@@ -197,7 +203,8 @@ static void take_back(struct strand *strand)
         }
         struct runner *other = CONTAINER_OF(task, struct runner, task);
         const size_t ahead = MIN(strand->follow_ups.ahead_of_shared, queue->count);
-        struct spawn_queue merged = spawn_queue_take(queue, ahead);
+        struct spawn_queue merged =
+            ahead ? spawn_queue_take(queue, ahead) : (struct spawn_queue){ 0 };
         spawn_queue_append(&merged, &other->strand.follow_ups.queue);
         spawn_queue_append(&merged, queue);
         *queue = merged;

@@ -60,7 +60,7 @@ static uint32_t count_thieves(const struct piece *piece)
 {
     if (!piece->strand.worker)
         return 0;
-    const uint32_t seats = scheduler_seat_count(piece->job->scheduler);
+    const uint32_t seats = *piece->strand.worker->seat_count;
     const uint32_t caller = caller_seat(piece->job->caller.seat);
     return seats - MIN(seats, 1U + (caller < seats && caller != piece->strand.worker->seat));
 }
@@ -85,7 +85,7 @@ static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 static bool should_share_all(const struct piece *piece)
 {
     return pace_exceeds(best_pace(piece), 1, CHUNK_TARGET_NS) &&
-           (!piece->claims || piece->rest.left < 2 * scheduler_seat_count(piece->job->scheduler));
+           (!piece->claims || piece->rest.left < 2 * *piece->strand.worker->seat_count);
 }
 
 /*

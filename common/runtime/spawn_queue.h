@@ -50,14 +50,14 @@ static inline bool spawn_queue_add(struct spawn_queue *queue, struct follow_up *
     return true;
 }
 
-/* Removes the oldest `count` follow-ups, which may be none or all of them. */
+/* Removes the oldest `count` follow-ups. The count is at least 1, and at most all of them. */
 static inline struct spawn_queue spawn_queue_take(struct spawn_queue *queue, size_t count)
 {
-    struct spawn_queue taken = { queue->first, NULL, count };
-    for (queue->count -= count; count; count--) {
-        taken.last = queue->first;
-        queue->first = count > 1 || queue->count ? taken.last->next : NULL;
-    }
+    struct spawn_queue taken = { queue->first, queue->first, count };
+    while (--count)
+        taken.last = taken.last->next;
+    queue->count -= taken.count;
+    queue->first = queue->count ? taken.last->next : NULL;
     return taken;
 }
 

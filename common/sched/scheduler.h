@@ -34,6 +34,7 @@ struct worker {
     uint32_t seat;  /* The one that it holds or last held. */
     /* An enum deque_fill. A hint, by it and by them; relaxed. */
     _Atomic uint32_t fill;
+    const _Atomic uint32_t *seat_count; /* How many of the scheduler's seats are open. */
     void *context; /* The task source may keep its own state for the worker here. */
 };
 
@@ -112,7 +113,6 @@ uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count);
  */
 int scheduler_place(struct scheduler *scheduler, const struct seat_place *places);
 
-uint32_t scheduler_seat_count(const struct scheduler *scheduler);
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out);
 
 /* The rest of these may be called from any thread. */

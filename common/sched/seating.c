@@ -78,7 +78,7 @@ static int add_spare(struct scheduler *scheduler)
         return -ENOMEM;
     /* It inherits this thread's affinity, so it must not seem to be where it is wanted already. */
     *thread = (struct thread){
-        .worker.index = index,
+        .worker = { .index = index, .seat_count = &scheduler->seat_count },
         .scheduler = scheduler,
         .random = index * 2654435761U,
         .cpu = CPU_UNKNOWN,

@@ -75,11 +75,6 @@ uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count)
     return scheduler->seat_count;
 }
 
-uint32_t scheduler_seat_count(const struct scheduler *scheduler)
-{
-    return atomic_load(&scheduler->seat_count);
-}
-
 static void set_near(struct seat *seat, const struct seat_place *place)
 {
     for (uint32_t i = 0; i < place->near_count; i++)

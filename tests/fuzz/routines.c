@@ -102,7 +102,7 @@ static int echo(ws_task *task)
     check_task(task);
     const struct job *batch = strand_of(task)->job;
     for (ws_range item; ws_next(task, &item);) {
-        CHECK(is_inside(item, batch->ranges[0].data, batch->ranges[0].size));
+        CHECK(is_inside(item, batch->view.ranges[0].data, batch->view.ranges[0].size));
         CHECK(batch->begin <= ws_item_index(task) && ws_item_index(task) < batch->end);
         ws_emit(task, item.data, item.size);
     }

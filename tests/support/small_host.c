@@ -60,7 +60,7 @@ void small_host_rescue(struct small_host *host)
     }
 }
 
-static struct small_thread *thread_of(struct host_thread *shared)
+static struct small_thread *small_thread_of(struct host_thread *shared)
 {
     return CONTAINER_OF(shared, struct small_thread, shared);
 }
@@ -140,7 +140,7 @@ static bool is_crowded(void *job, uint64_t now)
 static bool should_yield(struct host_thread *shared, bool is_slice_over, uint64_t now)
 {
     (void)now;
-    struct small_host *host = thread_of(shared)->host;
+    struct small_host *host = small_thread_of(shared)->host;
     const bool yields = host->always_yields || (is_slice_over && task_queue_has_task(&host->queue));
     atomic_fetch_add_explicit(&host->yields, yields && is_slice_over, memory_order_relaxed);
     return yields;
@@ -148,7 +148,7 @@ static bool should_yield(struct host_thread *shared, bool is_slice_over, uint64_
 
 static void set_blocked(struct host_thread *shared, bool is_blocked)
 {
-    struct small_thread *thread = thread_of(shared);
+    struct small_thread *thread = small_thread_of(shared);
     if (is_blocked && thread->blocked_depth++ == 0) {
         atomic_fetch_add_explicit(&thread->host->blocks, 1, memory_order_relaxed);
         worker_leave_seat(thread->worker, NULL, NULL);
@@ -174,7 +174,7 @@ void small_job_init(struct small_job *job, struct small_host *host, const struct
         .should_yield = should_yield,
         .set_blocked = set_blocked,
     };
-    job_init(&job->base, routine, spec, args, NULL, scheduler_seat_count(host->scheduler));
+    job_init(&job->base, routine, spec, args, NULL, SMALL_HOST_MAX_SEATS);
     job->base.host = &calls;
     job->base.context = job;
     job->base.scheduler = host->scheduler;

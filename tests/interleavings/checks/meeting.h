@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "common/sched/internal.h"
 #include "tests/interleavings/model/model.h"
 #include "tests/support/small_host.h"
 
@@ -26,7 +27,7 @@ static void attend(struct task *task, struct worker *worker)
 static inline void meet_and_stop(struct small_host *host)
 {
     struct meeting *meeting = model_allocate(sizeof *meeting);
-    meeting->size = (int)scheduler_seat_count(host->scheduler);
+    meeting->size = (int)host->scheduler->seat_count;
     for (int i = 0; i < meeting->size; i++) {
         meeting->attendees[i] = (struct attendee){ .task.run = attend, .meeting = meeting };
         small_host_submit(host, &meeting->attendees[i].task);

@@ -2,7 +2,6 @@
  * Seats are closed and opened while a producer submits a task. The task must run, the workers of
  * closed seats must leave them, and afterwards every open seat must have exactly one holder.
  */
-#include "common/sched/internal.h"
 #include "tests/interleavings/checks/meeting.h"
 
 #define MOST_SEATS 3
