@@ -6,17 +6,28 @@
 #define WORKERS pool_size(2)
 #define STEP_NS (WORKERS * 25 * MICROSECOND)
 
+/*
+ * A step that outlasts a time slice. Rivals whose turns were equally long would get equal time even
+ * from a pool that only counted turns, so one side of a comparison takes these.
+ */
+#define LONG_STEP_NS (4 * MILLISECOND)
+
 static const char *const hogs[] = { "hog_loop", "hog_tree", "hog_follow_ups", "hog_unresponsive" };
 
 /* Keeps every worker busy until it is stopped. */
-static void start_hog(struct model *m, const char *name, int64_t priority)
+static void start_hog_with_steps(struct model *m, const char *name, int64_t priority, uint64_t ns)
 {
-    ws_job job = MODEL_JOB(m, name, .count = INT32_MAX, .ns = STEP_NS);
+    ws_job job = MODEL_JOB(m, name, .count = INT32_MAX, .ns = ns);
     job.priority = priority;
     const unsigned copies = strcmp(name, "hog_unresponsive") == 0 ? WORKERS : 1;
     for (unsigned i = 0; i < copies; i++)
         CHECK_EQ(ws_submit(m->client, &job, NULL), 0);
     CHECK_SOON(m->probe->total > (int64_t)(WORKERS * 5 * MILLISECOND));
+}
+
+static void start_hog(struct model *m, const char *name, int64_t priority)
+{
+    start_hog_with_steps(m, name, priority, STEP_NS);
 }
 
 static void stop_hog(struct model *m)
@@ -40,7 +51,7 @@ static void check_share(const char *whose, int64_t share, int64_t least, int64_t
 {
     /* A sanitizer slows the daemon's own work, which is charged but which no callback counts. */
     if (test_has_sanitizer())
-        least = least * 3 / 4, most = most * 5 / 4;
+        least = least * 9 / 10, most = most * 11 / 10;
     if (share < least || share > most)
         test_fail(__FILE__, __LINE__, "%s had %d thousandths", whose, (int)share);
 }
@@ -105,7 +116,7 @@ TEST(no_follow_up_is_passed_over_for_good)
 TEST(a_hundred_times_as_many_jobs_get_no_more_time)
 {
     struct model few = model_open(WORKERS), many = model_join(&few.fixture.daemon);
-    const ws_job large = MODEL_JOB(&few, "hog_loop", .count = 2000, .ns = STEP_NS),
+    const ws_job large = MODEL_JOB(&few, "hog_loop", .count = 400, .ns = LONG_STEP_NS),
                  small = MODEL_JOB(&many, "hog_loop", .count = 20, .ns = STEP_NS);
     for (int i = 0; i < 10000; i++)
         CHECK_EQ(ws_submit(many.client, &small, NULL), 0);
@@ -136,7 +147,8 @@ TEST(more_clients_than_a_worker_looks_at_all_get_their_share)
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         crowd[i] = model_join(&daemon);
     for (size_t i = 0; i < COUNT_OF(crowd); i++) {
-        const ws_job job = MODEL_JOB(&crowd[i], "hog_loop", .count = INT32_MAX, .ns = STEP_NS);
+        const ws_job job = MODEL_JOB(&crowd[i], "hog_loop", .count = INT32_MAX,
+                                     .ns = i % 2 ? LONG_STEP_NS : STEP_NS);
         CHECK_EQ(ws_submit(crowd[i].client, &job, NULL), 0);
     }
     int64_t before[COUNT_OF(crowd)];
@@ -147,12 +159,12 @@ TEST(more_clients_than_a_worker_looks_at_all_get_their_share)
     const int64_t all_before = sum_totals(crowd, COUNT_OF(crowd)), count = COUNT_OF(crowd);
     int64_t mean;
     CHECK_SOON((mean = (sum_totals(crowd, COUNT_OF(crowd)) - all_before) / count) >
-               (int64_t)(WORKERS * 30 * MILLISECOND));
+               (int64_t)(WORKERS * 50 * MILLISECOND));
     for (size_t i = 0; i < COUNT_OF(crowd); i++) {
         int64_t had = crowd[i].probe->total - before[i];
         const int64_t stalled = crowd[i].probe->stalled_ns;
         had = had < mean ? MIN(had + stalled, mean) : MAX(had - stalled, mean);
-        check_share("a client, beside the mean,", 1000 * had / (had + mean), 350, 650);
+        check_share("a client, beside the mean,", 1000 * had / (had + mean), 420, 580);
     }
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         stop_hog(&crowd[i]);
@@ -218,7 +230,7 @@ TEST(more_connections_and_urgency_gain_nothing_against_another_user)
         r |= ws_connect(daemon.socket, &strangers[i]);
     CHECK_EQ(seteuid(0) | r, 0);
 
-    start_hog(&alone, "hog_loop", WS_BATCH);
+    start_hog_with_steps(&alone, "hog_loop", WS_BATCH, LONG_STEP_NS);
     for (size_t i = 0; i < COUNT_OF(crowd); i++) {
         crowd[i] = (struct model){ .client = strangers[i],
                                    .probe = ws_alloc(strangers[i], sizeof(struct probe)) };

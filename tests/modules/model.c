@@ -265,6 +265,8 @@ static int relay(ws_task *task)
         for (int64_t i = 0; i < probe->inner; i++)
             ws_emit(task, item.data, item.size);
     }
+    if (probe->ns)
+        usleep((useconds_t)(probe->ns / MICROSECOND));
     raise_to(&probe->most_running, count);
     probe->total += count + (ws_input_count(task) ? *(const int64_t *)ws_input(task, 0).data : 0);
     return 0;

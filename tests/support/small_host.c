@@ -78,7 +78,8 @@ static void reset_thread(void *job)
 static void start_job(struct dependencies *after)
 {
     struct job *job = CONTAINER_OF(after, struct job, after);
-    job_take_inputs(job);
+    if (after->count)
+        job_take_inputs(job);
     job_queue(job, &job->start);
 }
 

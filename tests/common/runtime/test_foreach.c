@@ -44,7 +44,7 @@ static int next(void *state, ws_range *item)
         return WS_FLUSH;
     if (source->given == source->count)
         return source->last_word;
-    if (source->given % 1024 == 0)
+    if (source->given < 4096 || source->given % 1024 == 0)
         source->most_ahead = MAX(source->most_ahead, source->given - source->model->probe->total);
     *item = item_at(source, source->given++);
     return 1;
@@ -119,10 +119,27 @@ TEST(ten_million_items_are_not_read_far_ahead)
 {
     struct model m = model_open(2);
     struct source source = { &m, test_is_quick() ? 500000 : 10000000, .small = 8 };
-    check_relayed(&source, 0, 0);
-    /* The window has four batches for each worker, of 256 KiB each. */
-    CHECK(source.most_ahead <= (int64_t)pool_size(2) * 4 * 16384);
+    /*
+     * The window has four batches for each worker, of at most 256 KiB each. A wide pool's batches
+     * are made smaller, or its window would hold all the items.
+     */
+    check_relayed(&source, 0, daemon_is_wide() ? 2 * 16384 / WIDE_WORKERS : 0);
+    CHECK(source.most_ahead <= 2 * 4 * 16384);
     CHECK(mode_is_inline() || m.probe->most_running > 100);
+    model_close(&m);
+}
+
+TEST(the_iterator_waits_for_slow_callbacks)
+{
+    NOT_INLINE();
+    struct model m = model_open(2);
+    const int64_t window = 4 * (int64_t)pool_size(2);
+    struct source source = { &m, 8 * window, .small = 8 };
+    ws_job job = MODEL_JOB(&m, "relay", .ns = 20 * MILLISECOND);
+    job.max_prefetch = 1;
+    CHECK_EQ(run(&source, job), 0);
+    CHECK_EQ(m.probe->total, source.count);
+    CHECK(source.most_ahead <= window);
     model_close(&m);
 }
 
