@@ -229,8 +229,8 @@ static void drain(struct server *server)
 static bool close_all_clients(struct server *server)
 {
     struct daemon_context *daemon = &server->daemon;
-    list_for_each(node, &daemon->clients.all)
-        client_close(CONTAINER_OF(node, struct client, link));
+    list_for_each(struct client, client, &daemon->clients.all, link)
+        client_close(client);
     const uint64_t deadline = deadline_after(daemon->settings.grace_ms) + LAST_WAIT_NS;
     while (!count_retired(server) && now_ns() < deadline)
         if (list_is_empty(&daemon->clients.all) &&

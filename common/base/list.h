@@ -1,16 +1,24 @@
 /* An intrusive circular list. The head is a node that stands for no item. */
 #pragma once
 
-#include <stdbool.h>
+#include "common/base/util.h"
 
 struct list {
     struct list *prev, *next;
 };
 
-/* Visits every node; the body may unlink or free the one it is given. */
-#define list_for_each(node, head)                                                                  \
-    for (struct list * (node) = (head)->next, *after_ = (node)->next; (node) != (head);            \
-         (node) = after_, after_ = (node)->next)
+/* Returns the item that has `node` at that offset, or NULL if the node is the list's head. */
+static inline void *list_item(const struct list *head, struct list *node, size_t offset)
+{
+    return node == head ? NULL : (char *)node - offset;
+}
+
+/* Visits each item, a `type` that is linked by its `member`. The body may unlink or free the item.
+ */
+#define list_for_each(type, item, head, member)                                                    \
+    for (type * item, *next_ = list_item(head, (head)->next, offsetof(type, member));              \
+         ((item) = next_) &&                                                                       \
+         (next_ = list_item(head, (item)->member.next, offsetof(type, member)), true);)
 
 static inline void list_init(struct list *head)
 {

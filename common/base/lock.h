@@ -1,4 +1,4 @@
-/* Short ways to use a mutex. */
+/* Short ways to use a mutex. On Linux a zeroed mutex is ready for use, and needs no destroying. */
 #pragma once
 
 #include <pthread.h>

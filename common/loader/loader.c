@@ -1,13 +1,11 @@
 #include "common/loader/loader.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/base/fp_mode.h"
 #include "common/base/memfd.h"
-#include "common/base/util.h"
 #include "common/loader/shared_library.h"
 #include "common/loader/traits.h"
 
@@ -66,8 +64,8 @@ void loaders_before_fork(void)
 void loaders_after_fork(bool is_child)
 {
     if (is_child) {
-        list_for_each(node, &loaders)
-            reset_lock(&CONTAINER_OF(node, struct loader, link)->lock);
+        list_for_each(struct loader, listed, &loaders, link)
+            reset_lock(&listed->lock);
         pthread_cond_init(&loads_have_ended, NULL);
         loads = own_loads;
     }
@@ -76,7 +74,7 @@ void loaders_after_fork(bool is_child)
 
 static void set_listed(struct loader *loader, bool is_listed)
 {
-    pthread_mutex_lock(&list_lock);
+    HOLD_LOCK(&list_lock);
     if (is_listed && !loader->is_listed) {
         reset_lock(&loader->lock);
         list_append(&loaders, &loader->link);
@@ -84,7 +82,6 @@ static void set_listed(struct loader *loader, bool is_listed)
         list_unlink(&loader->link);
     }
     loader->is_listed = is_listed;
-    pthread_mutex_unlock(&list_lock);
 }
 
 bool loader_lock(struct loader *loader)
@@ -103,12 +100,11 @@ static void hold_forks(const struct loader *loader, bool holds)
 {
     if (!loader->is_guest)
         return;
-    pthread_mutex_lock(&list_lock);
+    HOLD_LOCK(&list_lock);
     own_loads += holds ? 1 : -1;
     loads += holds ? 1 : -1;
     if (!loads)
         pthread_cond_broadcast(&loads_have_ended);
-    pthread_mutex_unlock(&list_lock);
 }
 
 /*
@@ -523,10 +519,9 @@ bool loader_contains(const struct loader *loader, uintptr_t address)
 struct loaded_object *loaders_find(uintptr_t address)
 {
     struct loaded_object *object = NULL;
-    pthread_mutex_lock(&list_lock);
-    list_for_each(node, &loaders)
-        object = object ? object : find(CONTAINER_OF(node, struct loader, link), address);
-    pthread_mutex_unlock(&list_lock);
+    HOLD_LOCK(&list_lock);
+    list_for_each(struct loader, listed, &loaders, link)
+        object = object ? object : find(listed, address);
     return object;
 }
 

@@ -7,11 +7,11 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "common/base/descriptor.h"
 #include "common/base/list.h"
+#include "common/base/lock.h"
 #include "common/loader/bundle.h"
 #include "common/loader/library_search.h"
 #include "common/loader/relink.h"

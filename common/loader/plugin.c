@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "common/base/util.h"
 #include "common/loader/dependencies.h"
 
 /* Returns false if there is no such file, or if it is one of the system's libraries. */

@@ -176,8 +176,7 @@ bool follow_ups_hand_on(struct strand *strand, bool is_counted)
 bool follow_ups_rescue(struct host_thread *thread)
 {
     bool has_any = false;
-    list_for_each(node, &thread->spawners) {
-        struct strand *strand = CONTAINER_OF(node, struct strand, follow_ups.link);
+    list_for_each(struct strand, strand, &thread->spawners, follow_ups.link) {
         struct follow_ups *theirs = &strand->follow_ups;
         if (atomic_exchange(&theirs->is_locked, true)) {
             has_any = true;

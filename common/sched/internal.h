@@ -97,16 +97,10 @@ static inline struct seat *seat_of(const struct thread *thread)
     return &thread->scheduler->seats[thread->worker.seat];
 }
 
-static inline bool seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)
-{
-    return atomic_load(&scheduler->seats[seat].guests) ||
-           seat >= atomic_load(&scheduler->seat_count);
-}
-
 /* Whether the holder is to give up its seat, and so should not search. Step S2 reads this. */
 static inline bool must_step_down(const struct thread *thread)
 {
-    return seat_has_surplus(thread->scheduler, thread->worker.seat);
+    return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
 }
 
 static inline bool source_has_work(struct thread *thread)

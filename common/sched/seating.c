@@ -138,11 +138,6 @@ void seating_unlock(struct scheduler *scheduler)
     wake_all(unlock(scheduler));
 }
 
-bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)
-{
-    return seat_has_surplus(scheduler, seat);
-}
-
 bool scheduler_has_spare(struct scheduler *scheduler)
 {
     if (pthread_mutex_trylock(&scheduler->seating_lock) != 0)

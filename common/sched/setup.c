@@ -42,7 +42,6 @@ int scheduler_new(const struct scheduler_options *options, const struct task_sou
     scheduler->thread_main = worker_main;
     scheduler->stack_size = options->stack_size;
     atomic_init(&scheduler->spin_ns, options->spin_ns);
-    pthread_mutex_init(&scheduler->seating_lock, NULL);
     sched_getaffinity(0, sizeof scheduler->allowed_cpus, scheduler->allowed_cpus);
 
     const int r = fill_seats(scheduler, options->seat_count);
@@ -63,7 +62,6 @@ void scheduler_free(struct scheduler *scheduler)
     for (uint32_t i = 0; i < scheduler->seat_count; i++)
         scheduler_wake(scheduler, i);
     seating_stop_all(scheduler);
-    pthread_mutex_destroy(&scheduler->seating_lock);
     munmap(scheduler->seats, SEATS_SIZE);
     free(scheduler);
 }

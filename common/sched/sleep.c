@@ -125,6 +125,12 @@ void sleep_end_search(struct thread *thread)
             sleep_notify(thread, atomic_load_explicit(&victim->skipped, memory_order_relaxed));
 }
 
+bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)
+{
+    return atomic_load(&scheduler->seats[seat].guests) ||
+           seat >= atomic_load(&scheduler->seat_count);
+}
+
 static bool has_reason_to_wake(struct thread *thread)
 {
     const struct scheduler *scheduler = thread->scheduler;

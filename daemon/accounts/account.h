@@ -84,6 +84,15 @@ static inline struct account *account_of(const struct flow *flow)
     return CONTAINER_OF(flow - flow->rank, struct account, flows);
 }
 
+/* Whether any of its rings has a job that no worker has taken. */
+static inline bool account_has_backlog(const struct account *account)
+{
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        if (flow_has_backlog(&account->flows[rank]))
+            return true;
+    return false;
+}
+
 /* The caller gets the first reference. */
 void account_init(struct account *account, struct user *user, const struct account_hooks *hooks);
 void account_deinit(struct account *account);

@@ -20,10 +20,8 @@ static bool is_paused(const struct client *client)
 /* In this order, since a job is counted before its entry is gone. */
 bool client_is_idle(const struct client *client)
 {
-    for (enum rank rank = 0; rank < RANK_COUNT && !client->closed; rank++)
-        if (flow_has_backlog(&client->account.flows[rank]))
-            return false;
-    return !atomic_load(&client->account.jobs_active) &&
+    return (client->closed || !account_has_backlog(&client->account)) &&
+           !atomic_load(&client->account.jobs_active) &&
            (client->closed || (!client->unreported && !wire_unsent(&client->writer)));
 }
 
@@ -281,8 +279,7 @@ static int check_crash_limit(const struct peer *peer, struct error *error)
 
 void clients_drop_faulty(struct clients *clients)
 {
-    list_for_each(node, &clients->all) {
-        struct client *client = CONTAINER_OF(node, struct client, link);
+    list_for_each(struct client, client, &clients->all, link) {
         struct error error;
         if (!client->closed && check_crash_limit(&client->peer, &error) < 0)
             client_drop(client, 0, -EDQUOT, &error);

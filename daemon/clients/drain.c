@@ -12,8 +12,8 @@ void drain_begin(struct clients *clients)
 
 static bool are_all_idle(const struct clients *clients)
 {
-    list_for_each(node, &clients->all)
-        if (!client_is_idle(CONTAINER_OF(node, struct client, link)))
+    list_for_each(struct client, client, &clients->all, link)
+        if (!client_is_idle(client))
             return false;
     return true;
 }
@@ -48,25 +48,15 @@ void drain_cancel(struct clients *clients)
     pool_status_open(clients->pool->status);
 }
 
-static bool has_backlog(const struct account *account)
-{
-    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
-        if (flow_has_backlog(&account->flows[rank]))
-            return true;
-    return false;
-}
-
 void drain_quiet_streams(struct clients *clients)
 {
-    list_for_each(node, &clients->all) {
-        struct client *client = CONTAINER_OF(node, struct client, link);
-        if (!client->closed && !has_backlog(&client->account) && !client_is_idle(client))
+    list_for_each(struct client, client, &clients->all, link)
+        if (!client->closed && !account_has_backlog(&client->account) && !client_is_idle(client))
             streams_end_quiet(&client->account, !client_has_state(client), now_ns());
-    }
 }
 
 void drain_announce_shutdown(struct clients *clients, bool asked_for)
 {
-    list_for_each(node, &clients->all)
-        client_announce_shutdown(CONTAINER_OF(node, struct client, link), asked_for);
+    list_for_each(struct client, client, &clients->all, link)
+        client_announce_shutdown(client, asked_for);
 }

@@ -16,9 +16,9 @@ static bool has_supplementary_group(int socket, gid_t group)
 
 static struct known_user *find_or_add(struct list *users, uid_t uid, const struct limits *limits)
 {
-    list_for_each(node, users)
-        if (CONTAINER_OF(node, struct known_user, link)->uid == uid)
-            return CONTAINER_OF(node, struct known_user, link);
+    list_for_each(struct known_user, known, users, link)
+        if (known->uid == uid)
+            return known;
     struct known_user *known = malloc(sizeof *known);
     if (known) {
         *known = (struct known_user){ .user.quota.limits = limits, .uid = uid };

@@ -1,7 +1,6 @@
 #include "daemon/config/sizing.h"
 
 #include <hwloc/glibc-sched.h>
-#include <string.h>
 
 #include "common/base/cgroup.h"
 #include "daemon/loop/log.h"

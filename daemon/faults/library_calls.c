@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "common/base/util.h"
 #include "common/loader/shared_library.h"
 
 /* The stack is read through the kernel, because a suspended thread may go on at any moment. */

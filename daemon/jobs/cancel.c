@@ -38,8 +38,7 @@ uint64_t cancel_numbered(struct account *account, uint64_t number)
 {
     uint64_t count = 0;
     HOLD_LOCK(&account->lock);
-    list_for_each(node, &account->jobs) {
-        struct pool_job *job = CONTAINER_OF(node, struct pool_job, link);
+    list_for_each(struct pool_job, job, &account->jobs, link) {
         if (pool_job_has_callback(job) && (!number || job->number == number)) {
             cancel_job_locked(job, -ECANCELED);
             count++;
@@ -53,8 +52,8 @@ void cancel_account(struct pool *pool, struct account *account)
 {
     account_close(account);
     HOLD_LOCK(&account->lock);
-    list_for_each(node, &account->deferred)
-        cancel_job_locked(CONTAINER_OF(node, struct pool_job, deferred), -ECONNRESET);
+    list_for_each(struct pool_job, job, &account->deferred, deferred)
+        cancel_job_locked(job, -ECONNRESET);
     if (atomic_load(&account->jobs_active))
         ticker_fire(&pool->monitor_ticker);
 }

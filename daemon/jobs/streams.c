@@ -57,11 +57,9 @@ bool streams_have_early(struct account *account)
     HOLD_LOCK(&account->lock);
     if (!account->open_streams)
         return false;
-    list_for_each(node, &account->deferred) {
-        const struct pool_job *job = CONTAINER_OF(node, struct pool_job, deferred);
+    list_for_each(struct pool_job, job, &account->deferred, deferred)
         if (pool_job_is(job, KIND_EACH) && !job->stream.is_late)
             return true;
-    }
     return false;
 }
 
@@ -81,8 +79,7 @@ static bool has_been_quiet(struct pool_job *job, uint64_t now)
 void streams_end_quiet(struct account *account, bool may_resume, uint64_t now)
 {
     HOLD_LOCK(&account->lock);
-    list_for_each(node, &account->deferred) {
-        struct pool_job *job = CONTAINER_OF(node, struct pool_job, deferred);
+    list_for_each(struct pool_job, job, &account->deferred, deferred) {
         if (!pool_job_is(job, KIND_EACH) || !has_been_quiet(job, now))
             continue;
         /* Scratch slots cannot be taken to another daemon. */

@@ -15,13 +15,11 @@
 /* A shared library's thread may have been working for any client. Only the place can tell which. */
 static struct client *find_culprit(struct daemon_context *daemon, const struct thread_crash *crash)
 {
-    list_for_each(node, &daemon->clients.all) {
-        struct client *client = CONTAINER_OF(node, struct client, link);
+    list_for_each(struct client, client, &daemon->clients.all, link)
         if (!client->closed && client->modules &&
             (crash->is_librarys ? loader_contains(&client->modules->loader, crash->place)
                                 : client->modules == loaded_module_of(crash->module)->set))
             return client;
-    }
     return NULL;
 }
 
@@ -64,8 +62,8 @@ uint32_t reexec_policy_count_retired(const struct reexec_policy *policy,
 
 static bool any_client(struct daemon_context *daemon, bool (*is_such)(struct client *client))
 {
-    list_for_each(node, &daemon->clients.all)
-        if (is_such(CONTAINER_OF(node, struct client, link)))
+    list_for_each(struct client, client, &daemon->clients.all, link)
+        if (is_such(client))
             return true;
     return false;
 }

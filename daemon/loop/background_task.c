@@ -1,6 +1,5 @@
 #include "daemon/loop/background_task.h"
 
-#include "common/base/util.h"
 #include "daemon/faults/fault.h"
 
 /* So many that a few modules with slow constructors or destructors hold up no other. */
@@ -58,9 +57,7 @@ void background_tasks_add(struct background_tasks *background, struct background
 
 void background_tasks_abandon(struct background_tasks *background)
 {
-    list_for_each(node, &background->under_way) {
-        const struct background_task *task = CONTAINER_OF(node, struct background_task, link);
+    list_for_each(struct background_task, task, &background->under_way, link)
         if (task->result == 0)
             pthread_detach(task->thread);
-    }
 }

@@ -1,9 +1,6 @@
 #include "daemon/loop/mailbox.h"
 
-#include <stdbool.h>
 #include <sys/eventfd.h>
-
-#include "common/base/util.h"
 
 static void deliver_all(struct source *source)
 {
@@ -30,7 +27,6 @@ int mailbox_init(struct mailbox *mailbox, struct events *events, struct error *e
         .source = { .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .ready = deliver_all },
         .end = &mailbox->first,
     };
-    pthread_mutex_init(&mailbox->lock, NULL);
     if (mailbox->source.fd < 0)
         return fail_errno(error, "cannot create an eventfd: %m");
     return events_watch(events, &mailbox->source, POLLIN) < 0 ? fail_memory(error) : 0;
@@ -41,7 +37,6 @@ void mailbox_deinit(struct mailbox *mailbox)
     if (!mailbox->end)
         return;
     closep(&mailbox->source.fd);
-    pthread_mutex_destroy(&mailbox->lock);
 }
 
 void mailbox_post(struct mailbox *mailbox, struct mailbox_item *item)

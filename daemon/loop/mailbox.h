@@ -1,8 +1,7 @@
 /* How other threads get the control thread to do something. Letters arrive in the order posted. */
 #pragma once
 
-#include <pthread.h>
-
+#include "common/base/lock.h"
 #include "daemon/loop/events.h"
 
 struct mailbox_item {

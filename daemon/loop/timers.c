@@ -60,12 +60,11 @@ uint64_t timers_next(const struct timers *timers)
     return timers->count ? timers->heap[1]->deadline_ns : NO_DEADLINE;
 }
 
-uint64_t timers_run(struct timers *timers, uint64_t now)
+void timers_run(struct timers *timers, uint64_t now)
 {
     while (timers->count && timers->heap[1]->deadline_ns <= now) {
         struct timer *timer = timers->heap[1];
         timers_remove(timers, timer);
         timer->expire(timer);
     }
-    return timers_next(timers);
 }

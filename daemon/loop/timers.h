@@ -24,5 +24,5 @@ void timers_remove(struct timers *timers, struct timer *timer);
 /* The earliest deadline, or NO_DEADLINE. */
 uint64_t timers_next(const struct timers *timers);
 
-/* Expires those that are due, and returns the next deadline. */
-uint64_t timers_run(struct timers *timers, uint64_t now);
+/* Calls `expire` on each timer that is due. */
+void timers_run(struct timers *timers, uint64_t now);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/base/util.h"
 #include "daemon/modules/shared_locks.h"
 
 #define CATEGORY(name) [name] = #name
@@ -82,12 +81,12 @@ char *locale_choose(struct chosen_locale **chosen, int category, const char *nam
     if (category < 0 || category >= (int)COUNT_OF(category_names))
         return NULL;
     struct module_env *module = module_env_current();
-    modules_lock();
+    pthread_mutex_lock(modules_mutex());
     locale_t locale = derive(module->locale, category, name);
     const struct chosen_locale *entry = locale ? remember(chosen, locale) : NULL;
     if (entry && name)
         module->locale = entry->locale;
-    modules_unlock();
+    pthread_mutex_unlock(modules_mutex());
     if (!entry)
         return NULL;
     if (name)

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "common/base/util.h"
 #include "common/loader/traits.h"
 #include "daemon/accounts/mappings.h"
 #include "daemon/modules/probe.h"
@@ -18,7 +17,6 @@ struct module_set *module_set_new(const struct redirect *redirects)
     if (set) {
         set->loader.redirects = redirects;
         thread_group_init(&set->threads);
-        pthread_mutex_init(&set->lock, NULL);
     }
     return set;
 }
@@ -34,7 +32,6 @@ void module_set_free(struct module_set *set)
         locale_free_all(module->locales);
         free(module);
     }
-    pthread_mutex_destroy(&set->lock);
     free(set);
 }
 
@@ -125,10 +122,8 @@ int module_set_load(struct module_set *set, const Wsd__Bundle *bundle,
     module->size = bundle->objects[0]->contents.len;
     memcpy(module->name, name, sizeof module->name);
 
-    pthread_mutex_lock(&set->lock);
-    const int r = load(set, bundle, module, error);
-    pthread_mutex_unlock(&set->lock);
-    return r;
+    HOLD_LOCK(&set->lock);
+    return load(set, bundle, module, error);
 }
 
 /* A thread's data goes before the globals, as it does for the main thread of a program. */
@@ -164,7 +159,7 @@ static bool shut_down(struct module_set *set, bool has_lost_a_thread, struct err
 struct residue module_set_close(struct module_set *set, bool has_lost_a_thread,
                                 struct error *trouble)
 {
-    pthread_mutex_lock(&set->lock);
+    HOLD_LOCK(&set->lock);
     struct residue residue = { .static_tls = measure_static_tls(&set->loader) };
     trouble->text[0] = '\0';
     set->is_closed = true;
@@ -180,7 +175,6 @@ struct residue module_set_close(struct module_set *set, bool has_lost_a_thread,
         loader_deinit(&set->loader, false);
         mappings_refund(set->mappings);
     }
-    pthread_mutex_unlock(&set->lock);
     return residue;
 }
 

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "common/base/util.h"
-
 /* More writable memory than this is taken for state, and not copied. */
 #define MAX_SNAPSHOT_SIZE (256 << 10)
 

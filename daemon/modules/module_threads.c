@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "common/base/fp_mode.h"
-#include "common/base/util.h"
-#include "common/loader/loader.h"
 #include "daemon/accounts/mappings.h"
 #include "daemon/faults/library_calls.h"
 #include "daemon/faults/lock_waiters.h"
@@ -39,7 +37,7 @@ struct module_thread {
     bool was_suspended; /* For confirm_all(). */
     ucontext_t exit;
 
-    /* These are under modules_lock(). */
+    /* These are under modules_mutex(). */
     struct list link;
     bool has_started, has_ended;
 
@@ -88,14 +86,13 @@ bool thread_groups_next_crash(struct thread_crash *out)
 static void unlist(struct module_thread *thread)
 {
     mappings_refund(MAPPINGS_PER_THREAD);
-    modules_lock();
+    HOLD_LOCK(modules_mutex());
     thread->has_ended = true;
     thread->group->count--;
     if (!thread->group->is_closed) {
         list_unlink(&thread->link);
         free(thread);
     }
-    modules_unlock();
 }
 
 static void end_thread(void *argument)
@@ -125,9 +122,8 @@ static void begin_thread(struct module_thread *thread)
     } else { /* It may go on to run other clients' code. */
         fp_mode_reset();
     }
-    modules_lock();
+    HOLD_LOCK(modules_mutex());
     thread->has_started = true;
-    modules_unlock();
 }
 
 /* A call's thread has run the module's last destructors already. */
@@ -175,7 +171,7 @@ static void *thread_main(void *argument)
 static bool enlist(struct module_thread *thread)
 {
     struct thread_group *group = thread->group;
-    modules_lock();
+    HOLD_LOCK(modules_mutex());
     const bool has_room = !group->is_closed && group->count < MAX_THREADS_PER_CLIENT &&
                           mappings_charge((uint64_t)group->count * MAPPINGS_PER_THREAD,
                                           MAPPINGS_PER_THREAD, &(struct error){ 0 }) == 0;
@@ -183,7 +179,6 @@ static bool enlist(struct module_thread *thread)
         list_append(&group->threads, &thread->link);
         group->count++;
     }
-    modules_unlock();
     return has_room;
 }
 
@@ -295,7 +290,7 @@ static bool is_stopped(const struct module_thread *thread)
 static bool ask_all_to_stop(struct thread_group *group, uint64_t overdue_ns)
 {
     bool is_any_left = false;
-    modules_lock();
+    HOLD_LOCK(modules_mutex());
     for_each_thread(thread, group) {
         if (!thread->may_be_stopped || thread->has_ended || thread->guard.fault ||
             is_stopped(thread))
@@ -304,7 +299,6 @@ static bool ask_all_to_stop(struct thread_group *group, uint64_t overdue_ns)
         if (thread->has_started)
             guard_ask_to_stop(&thread->guard, overdue_ns);
     }
-    modules_unlock();
     return is_any_left;
 }
 
@@ -333,17 +327,15 @@ static void confirm_all(struct thread_group *group)
 
 uint32_t thread_group_count(struct thread_group *group)
 {
-    modules_lock();
-    const uint32_t count = group->count;
-    modules_unlock();
-    return count;
+    HOLD_LOCK(modules_mutex());
+    return group->count;
 }
 
 bool thread_group_close(struct thread_group *group)
 {
-    modules_lock();
+    pthread_mutex_lock(modules_mutex());
     group->is_closed = true;
-    modules_unlock();
+    pthread_mutex_unlock(modules_mutex());
 
     const struct timespec round = timespec_of(STOP_ROUND_NS);
     const uint64_t start_ns = now_ns();
@@ -373,8 +365,8 @@ bool thread_group_close(struct thread_group *group)
         nanosleep(&round, NULL);
     if (thread_group_count(group))
         return false;
-    list_for_each(node, &group->threads)
-        free(CONTAINER_OF(node, struct module_thread, link));
+    list_for_each(struct module_thread, thread, &group->threads, link)
+        free(thread);
     list_init(&group->threads);
     return true;
 }

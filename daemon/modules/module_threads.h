@@ -14,7 +14,7 @@
 
 #define MAX_THREADS_PER_CLIENT 1024
 
-/* All of it is under modules_lock(). */
+/* All of it is under modules_mutex(). */
 struct thread_group {
     struct list threads;
     uint32_t count;

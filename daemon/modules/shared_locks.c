@@ -13,14 +13,9 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-void modules_lock(void)
+pthread_mutex_t *modules_mutex(void)
 {
-    pthread_mutex_lock(&lock);
-}
-
-void modules_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
+    return &lock;
 }
 
 static int stop_at_once(struct dl_phdr_info *info, size_t size, void *data)
@@ -40,8 +35,7 @@ static void *end_at_once(void *unused)
 /* Each call is there for the lock that it takes. */
 void shared_locks_await(void)
 {
-    modules_lock();
-    modules_unlock();
+    await_unlocked(&lock);
     loaders_find(0);
     mallinfo2(); /* Every arena's. */
     fflush(stdout);

@@ -1,10 +1,7 @@
 #include "daemon/modules/thread_data.h"
 
-#include <limits.h>
 #include <string.h>
 
-#include "common/base/list.h"
-#include "common/base/util.h"
 #include "daemon/faults/module_env.h"
 #include "daemon/modules/shared_locks.h"
 
@@ -23,7 +20,7 @@ struct destructor {
     uintptr_t in_module;
 };
 
-/* Everything is under modules_lock(), but a thread uses its own values without it. */
+/* Everything is under modules_mutex(), but a thread uses its own values without it. */
 struct thread_data {
     struct list link;
     bool is_dedicated;
@@ -81,21 +78,17 @@ int thread_data_create_key(pthread_key_t *out, void (*destroy)(void *value))
     const struct module_env *module = module_env_current();
     if (!module) /* This is a shared library's thread, which is calling back. */
         return pthread_key_create(out, destroy);
-    modules_lock();
-    const int r = add_key((struct key){ module->code, destroy }, out);
-    modules_unlock();
-    return r;
+    HOLD_LOCK(modules_mutex());
+    return add_key((struct key){ module->code, destroy }, out);
 }
 
 /* Needs the lock. */
 static void remove_key(size_t index)
 {
     keys[index] = (struct key){ 0 };
-    list_for_each(node, &threads) {
-        struct thread_data *thread = CONTAINER_OF(node, struct thread_data, link);
+    list_for_each(struct thread_data, thread, &threads, link)
         if (index < thread->value_count)
             thread->values[index] = NULL;
-    }
 }
 
 int thread_data_delete_key(pthread_key_t key)
@@ -104,12 +97,12 @@ int thread_data_delete_key(pthread_key_t key)
         return pthread_key_delete(key);
     const size_t index = key - FIRST_KEY;
     const struct module_env *module = module_env_current();
-    modules_lock();
+    pthread_mutex_lock(modules_mutex());
     const bool is_own =
         index < key_count && keys[index].client && (!module || keys[index].client == module->code);
     if (is_own)
         remove_key(index);
-    modules_unlock();
+    pthread_mutex_unlock(modules_mutex());
     return is_own ? 0 : EINVAL;
 }
 
@@ -140,9 +133,9 @@ int thread_data_set(pthread_key_t key, const void *value)
         return pthread_setspecific(key, value);
     const size_t index = key - FIRST_KEY;
     if (!own || index >= own->value_count) {
-        modules_lock();
+        pthread_mutex_lock(modules_mutex());
         const int r = make_room(index);
-        modules_unlock();
+        pthread_mutex_unlock(modules_mutex());
         if (r != 0)
             return r;
     }
@@ -152,14 +145,14 @@ int thread_data_set(pthread_key_t key, const void *value)
 
 int thread_data_at_exit(void (*destroy)(void *object), void *object, void *in_module)
 {
-    modules_lock();
+    pthread_mutex_lock(modules_mutex());
     struct destructor *destructor = find_or_add_own() ? malloc(sizeof *destructor) : NULL;
     if (destructor) {
         *destructor =
             (struct destructor){ own->destructors, destroy, object, (uintptr_t)in_module };
         own->destructors = destructor;
     }
-    modules_unlock();
+    pthread_mutex_unlock(modules_mutex());
     return destructor ? 0 : -1;
 }
 
@@ -207,9 +200,9 @@ void thread_data_destroy_own(void)
 {
     for (int round = 0; own && round < PTHREAD_DESTRUCTOR_ITERATIONS; round++) {
         struct destructor *taken = NULL;
-        modules_lock();
+        pthread_mutex_lock(modules_mutex());
         take_destructors(own, NULL, &taken);
-        modules_unlock();
+        pthread_mutex_unlock(modules_mutex());
         free_destructors(taken, true);
     }
 }
@@ -218,9 +211,9 @@ void thread_data_forget_thread(void)
 {
     if (!own)
         return;
-    modules_lock();
+    pthread_mutex_lock(modules_mutex());
     list_unlink(&own->link);
-    modules_unlock();
+    pthread_mutex_unlock(modules_mutex());
     free_destructors(own->destructors, false);
     free(own->values);
     free(own);
@@ -231,13 +224,10 @@ static struct destructor *take_clients_destructors(const struct loader *client,
                                                    bool takes_dedicated)
 {
     struct destructor *taken = NULL, **end = &taken;
-    modules_lock();
-    list_for_each(node, &threads) {
-        struct thread_data *thread = CONTAINER_OF(node, struct thread_data, link);
+    HOLD_LOCK(modules_mutex());
+    list_for_each(struct thread_data, thread, &threads, link)
         if (takes_dedicated || !thread->is_dedicated)
             end = take_destructors(thread, client, end);
-    }
-    modules_unlock();
     return taken;
 }
 
@@ -250,9 +240,8 @@ void thread_data_destroy_client(const struct loader *client)
 void thread_data_forget_client(const struct loader *client)
 {
     free_destructors(take_clients_destructors(client, true), false);
-    modules_lock();
+    HOLD_LOCK(modules_mutex());
     for (size_t i = 0; i < key_count; i++)
         if (keys[i].client == client)
             remove_key(i);
-    modules_unlock();
 }

@@ -11,7 +11,7 @@ void tracing_start(struct tracing *tracing, uint64_t reader)
     *tracing = (struct tracing){ tracing->workers, reader, now_ns(), pool->seat_count, 0, 0 };
     const size_t most = MAX(MOST_STRETCHES / tracing->seat_count, LEAST_STRETCHES_IN_SEAT);
     for (uint32_t seat = 0; seat < tracing->seat_count; seat++)
-        trace_start(&pool->seats[seat].trace, most);
+        trace_set_limit(&pool->seats[seat].trace, most);
 }
 
 uint64_t tracing_stop(struct tracing *tracing)
@@ -19,7 +19,7 @@ uint64_t tracing_stop(struct tracing *tracing)
     workers_meter(tracing->workers);
     uint64_t dropped = 0;
     for (uint32_t seat = 0; seat < tracing->seat_count; seat++) {
-        trace_stop(&tracing->workers->pool->seats[seat].trace);
+        trace_set_limit(&tracing->workers->pool->seats[seat].trace, 0);
         dropped += tracing->workers->pool->seats[seat].trace.dropped;
     }
     return dropped;

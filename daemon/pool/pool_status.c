@@ -1,7 +1,6 @@
 #include "daemon/pool/pool_status.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "common/base/memfd.h"

@@ -1,19 +1,14 @@
 #include "daemon/pool/trace.h"
 
-void trace_start(struct trace *trace, size_t most)
+void trace_set_limit(struct trace *trace, size_t most)
 {
     HOLD_LOCK(&trace->lock);
     atomic_store_explicit(&trace->most, most, memory_order_relaxed);
 }
 
-void trace_stop(struct trace *trace)
-{
-    trace_start(trace, 0);
-}
-
 void trace_clear(struct trace *trace)
 {
-    trace_stop(trace);
+    trace_set_limit(trace, 0);
     free(trace->stretches);
     trace->stretches = NULL;
     trace->count = trace->room = trace->dropped = 0;

@@ -24,8 +24,8 @@ struct trace {
     uint64_t dropped;
 };
 
-void trace_start(struct trace *trace, size_t most);
-void trace_stop(struct trace *trace);
+/* Turns the trace on, with room for `most` stretches; or turns it off, given 0. */
+void trace_set_limit(struct trace *trace, size_t most);
 void trace_clear(struct trace *trace); /* Stops it too. */
 
 static inline bool trace_is_on(const struct trace *trace)

@@ -140,8 +140,7 @@ static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs
     if (!request->client && !request->pid)
         return fail(error, -EINVAL, "CancelJobs needs a client or a pid");
     Wsd__Cancelled cancelled = WSD__CANCELLED__INIT;
-    list_for_each(node, &client->clients->all) {
-        struct client *other = CONTAINER_OF(node, struct client, link);
+    list_for_each(struct client, other, &client->clients->all, link) {
         const struct client_identity *identity = &other->account.identity;
         if (peer_may_see(&client->peer, identity->uid) &&
             (!request->client || request->client == identity->id) &&

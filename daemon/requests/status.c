@@ -97,8 +97,7 @@ static void list_jobs(struct report *report, struct account *account)
 {
     Wsd__Status *status = &report->status;
     HOLD_LOCK(&account->lock);
-    list_for_each(node, &account->jobs) {
-        const struct pool_job *job = CONTAINER_OF(node, struct pool_job, link);
+    list_for_each(struct pool_job, job, &account->jobs, link) {
         const size_t i = status->n_jobs;
         if (i == MAX_JOBS) {
             WIRE_SET(status, truncated, true);
@@ -179,7 +178,7 @@ static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
 {
     const struct daemon_context *daemon = daemon_of(report->asker);
     size_t clients = 1;
-    list_for_each(node, &daemon->clients.all)
+    list_for_each(struct client, client, &daemon->clients.all, link)
         clients++;
     return RESERVE(report, workers, daemon->pool.seat_count) && RESERVE(report, clients, clients) &&
            (!request->jobs || RESERVE(report, jobs, MAX_JOBS)) &&
@@ -210,8 +209,7 @@ int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *req
     for (uint32_t i = 0; i < status->n_workers; i++)
         describe_worker(&report.workers[i], &daemon->pool, i);
 
-    list_for_each(node, &daemon->clients.all) {
-        struct client *other = CONTAINER_OF(node, struct client, link);
+    list_for_each(struct client, other, &daemon->clients.all, link) {
         if (other == client || !other->greeted ||
             !peer_may_see(&client->peer, other->account.identity.uid))
             continue;

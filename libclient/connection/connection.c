@@ -26,7 +26,6 @@ void connection_init(struct connection *connection, struct dial *dial)
         dial->reader = (struct wire_reader){ 0 };
     }
     outbox_init(&connection->outbox);
-    pthread_mutex_init(&connection->lock, NULL);
 }
 
 void connection_deinit(struct connection *connection)
@@ -36,17 +35,13 @@ void connection_deinit(struct connection *connection)
     outbox_clear(&connection->outbox);
     wire_reader_deinit(&connection->reader);
     table_clear(&connection->tickets, NULL);
-    pthread_mutex_destroy(&connection->lock);
 }
 
 int connection_expect(struct connection *connection, struct ticket *ticket, uint64_t most)
 {
-    pthread_mutex_lock(&connection->lock);
-    const int r = connection->tickets.count < most
-                      ? table_add(&connection->tickets, ticket, &ticket->id)
-                      : -EAGAIN;
-    pthread_mutex_unlock(&connection->lock);
-    return r;
+    HOLD_LOCK(&connection->lock);
+    return connection->tickets.count < most ? table_add(&connection->tickets, ticket, &ticket->id)
+                                            : -EAGAIN;
 }
 
 void connection_forget(struct connection *connection, struct ticket *ticket)
@@ -209,7 +204,7 @@ int connection_await(struct connection *connection, bool (*is_over)(const void *
 {
     int r = 0;
     bool over;
-    pthread_mutex_lock(&connection->lock);
+    HOLD_LOCK(&connection->lock);
     while (!(over = is_over(context)) && r == 0 && !connection->ended) {
         r = connection->has_reader ? follow(connection, deadline_ns)
                                    : lead(connection, deadline_ns);
@@ -221,7 +216,6 @@ int connection_await(struct connection *connection, bool (*is_over)(const void *
         r = fail(error, -ECONNRESET, "%s", connection->why_ended.text);
     else if (r != -ETIMEDOUT)
         r = -EINTR; /* Or ppoll() was short of memory, which is as well tried again. */
-    pthread_mutex_unlock(&connection->lock);
     return r;
 }
 
@@ -250,10 +244,8 @@ int connection_await_end(struct connection *connection, uint64_t limit_ns, struc
 int connection_send(struct connection *connection, Wsd__Request *request, int fd,
                     struct error *error)
 {
-    pthread_mutex_lock(&connection->lock);
-    const int r = send_request(connection, request, fd, &(uint64_t){ 0 }, error);
-    pthread_mutex_unlock(&connection->lock);
-    return r;
+    HOLD_LOCK(&connection->lock);
+    return send_request(connection, request, fd, &(uint64_t){ 0 }, error);
 }
 
 uint64_t connection_post(struct connection *connection, Wsd__Request *request)
@@ -261,12 +253,10 @@ uint64_t connection_post(struct connection *connection, Wsd__Request *request)
     connection_drain(connection,
                      0); /* The daemon stops reading from a client that leaves replies unread. */
     WIRE_SET(request, id, POST_ID);
-    pthread_mutex_lock(&connection->lock);
+    HOLD_LOCK(&connection->lock);
     connection->posts_sent +=
         send_request(connection, request, -1, &(uint64_t){ 0 }, &(struct error){ 0 }) == 0;
-    const uint64_t number = connection->posts_sent;
-    pthread_mutex_unlock(&connection->lock);
-    return number;
+    return connection->posts_sent;
 }
 
 /* No job has the name 0. */
@@ -278,10 +268,8 @@ uint64_t connection_ping(struct connection *connection)
 
 bool connection_has_answered(struct connection *connection, uint64_t post)
 {
-    pthread_mutex_lock(&connection->lock);
-    const bool has_answered = connection->posts_answered >= post || connection->ended;
-    pthread_mutex_unlock(&connection->lock);
-    return has_answered;
+    HOLD_LOCK(&connection->lock);
+    return connection->posts_answered >= post || connection->ended;
 }
 
 int connection_check_answers(struct connection *connection, struct error *error)

@@ -4,12 +4,11 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "common/base/descriptor.h"
+#include "common/base/lock.h"
 #include "common/base/table.h"
-#include "common/base/util.h"
 #include "libclient/connection/outbox.h"
 #include "proto/wire/dial.h"
 

@@ -3,8 +3,6 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "common/base/util.h"
-
 void notifications_init(struct notifications *notifications)
 {
     *notifications = (struct notifications){ .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -63,17 +61,16 @@ static int open_descriptors(struct notifications *notifications, struct error *e
 
 int notifications_fd(struct notifications *notifications, struct error *error)
 {
-    pthread_mutex_lock(&notifications->lock);
+    HOLD_LOCK(&notifications->lock);
     int fd = own_poll_fd(notifications);
     if (fd < 0)
         fd = open_descriptors(notifications, error);
-    pthread_mutex_unlock(&notifications->lock);
     return fd;
 }
 
 int notifications_watch(struct notifications *notifications, int socket, struct error *error)
 {
-    pthread_mutex_lock(&notifications->lock);
+    HOLD_LOCK(&notifications->lock);
     const int poll_fd = own_poll_fd(notifications);
     if (poll_fd >= 0 && notifications->socket.number >= 0)
         epoll_ctl(poll_fd, EPOLL_CTL_DEL, notifications->socket.number, NULL);
@@ -82,14 +79,13 @@ int notifications_watch(struct notifications *notifications, int socket, struct 
         epoll_ctl(poll_fd, EPOLL_CTL_ADD, socket, &(struct epoll_event){ .events = EPOLLIN }) < 0)
         r = fail_errno(error, "cannot update the completion descriptor: %m");
     notifications->socket = kept_fd_take(r < 0 ? -1 : socket);
-    pthread_mutex_unlock(&notifications->lock);
     return r;
 }
 
 static void set_and_list(struct notifications *notifications, struct notification *notification,
                          bool *condition)
 {
-    pthread_mutex_lock(&notifications->lock);
+    HOLD_LOCK(&notifications->lock);
     *condition = true;
     if (notification->armed && notification->due && !notification->spent) {
         if (list_is_empty(&notifications->posted))
@@ -97,7 +93,6 @@ static void set_and_list(struct notifications *notifications, struct notificatio
         list_append(&notifications->posted, &notification->link);
         notification->spent = true;
     }
-    pthread_mutex_unlock(&notifications->lock);
 }
 
 void notifications_arm(struct notifications *notifications, struct notification *notification)
@@ -121,19 +116,17 @@ static void unlist(struct notifications *notifications, struct notification *not
 
 void notifications_withdraw(struct notifications *notifications, struct notification *notification)
 {
-    pthread_mutex_lock(&notifications->lock);
+    HOLD_LOCK(&notifications->lock);
     notification->spent = true;
     unlist(notifications, notification);
-    pthread_mutex_unlock(&notifications->lock);
 }
 
 struct notification *notifications_take(struct notifications *notifications)
 {
     struct notification *notification = NULL;
-    pthread_mutex_lock(&notifications->lock);
+    HOLD_LOCK(&notifications->lock);
     if (!list_is_empty(&notifications->posted))
         unlist(notifications,
                notification = CONTAINER_OF(notifications->posted.next, struct notification, link));
-    pthread_mutex_unlock(&notifications->lock);
     return notification;
 }

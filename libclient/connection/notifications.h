@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdbool.h>
 
 #include "common/base/descriptor.h"
 #include "common/base/error.h"
 #include "common/base/list.h"
+#include "common/base/lock.h"
 
 struct notification {
     struct list link;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "common/base/descriptor.h"
-#include "common/base/util.h"
 
 struct frame {
     struct list link;
@@ -27,8 +26,8 @@ void outbox_init(struct outbox *outbox)
 
 void outbox_clear(struct outbox *outbox)
 {
-    list_for_each(node, &outbox->frames)
-        frame_free(CONTAINER_OF(node, struct frame, link));
+    list_for_each(struct frame, frame, &outbox->frames, link)
+        frame_free(frame);
 }
 
 int outbox_add(struct outbox *outbox, Wsd__Request *request, int fd)
@@ -52,8 +51,7 @@ int outbox_add(struct outbox *outbox, Wsd__Request *request, int fd)
 
 int outbox_flush(struct outbox *outbox, int socket)
 {
-    list_for_each(node, &outbox->frames) {
-        struct frame *frame = CONTAINER_OF(node, struct frame, link);
+    list_for_each(struct frame, frame, &outbox->frames, link) {
         const bool has_fd = frame->attachment.number >= 0 && !frame->writer.bytes.start;
         const int r =
             wire_flush(&frame->writer, socket, &(int){ kept_fd_get(&frame->attachment) }, has_fd);

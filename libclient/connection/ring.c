@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "common/base/futex.h"
 #include "common/base/memfd.h"

@@ -8,16 +8,14 @@ static uint32_t generation; /* Changed only while the process has one thread. */
 
 void atfork_add_client(ws_client *client)
 {
-    pthread_mutex_lock(&lock);
+    HOLD_LOCK(&lock);
     list_append(&clients, &client->link);
-    pthread_mutex_unlock(&lock);
 }
 
 void atfork_remove_client(ws_client *client)
 {
-    pthread_mutex_lock(&lock);
+    HOLD_LOCK(&lock);
     list_unlink(&client->link);
-    pthread_mutex_unlock(&lock);
 }
 
 uint32_t atfork_generation(void)
@@ -31,8 +29,7 @@ static void lock_all(void)
     DISABLE_CANCELLATION;
     loaders_before_fork();
     pthread_mutex_lock(&lock);
-    list_for_each(node, &clients) {
-        ws_client *client = CONTAINER_OF(node, ws_client, link);
+    list_for_each(ws_client, client, &clients, link) {
         pthread_mutex_lock(&client->lock);
         handle_release_kept_calls(client);
     }
@@ -40,8 +37,8 @@ static void lock_all(void)
 
 static void unlock_clients(void)
 {
-    list_for_each(node, &clients)
-        pthread_mutex_unlock(&CONTAINER_OF(node, ws_client, link)->lock);
+    list_for_each(ws_client, client, &clients, link)
+        pthread_mutex_unlock(&client->lock);
     pthread_mutex_unlock(&lock);
 }
 
@@ -56,8 +53,7 @@ static void inherit_all(void)
 {
     DISABLE_CANCELLATION;
     generation++;
-    list_for_each(node, &clients) {
-        ws_client *client = CONTAINER_OF(node, ws_client, link);
+    list_for_each(ws_client, client, &clients, link) {
         session_disown(client->session);
         heap_disown(&client->heap);
         notifications_deinit(&client->notifications);

@@ -70,7 +70,7 @@ static int replace_session(ws_client *client, uint64_t deadline_ns, struct error
     if (r != 0)
         return r;
 
-    pthread_mutex_lock(&client->lock);
+    HOLD_LOCK(&client->lock);
     handle_release_kept_calls(client);
     futures_on_session_end(client);
     r = notifications_watch(&client->notifications, session->connection.socket.number, error);
@@ -81,16 +81,13 @@ static int replace_session(ws_client *client, uint64_t deadline_ns, struct error
         client->reattach_end_ns = 0;
         heap_move(&client->heap, &session->connection);
     }
-    pthread_mutex_unlock(&client->lock);
     return r;
 }
 
 int attach(ws_client *client, struct error *error)
 {
-    pthread_mutex_lock(&client->setup_lock);
-    const int r = replace_session(client, NO_DEADLINE, error);
-    pthread_mutex_unlock(&client->setup_lock);
-    return r;
+    HOLD_LOCK(&client->setup_lock);
+    return replace_session(client, NO_DEADLINE, error);
 }
 
 static int fail_out_of_time(struct error *error)

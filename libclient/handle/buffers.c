@@ -40,11 +40,10 @@ void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags)
     if (r == 0 && flags & ~WS_INHERIT)
         r = fail(error, -EINVAL, "the buffer has unknown flags: %#x", flags);
     if (r == 0) {
-        pthread_mutex_lock(&client->lock);
+        HOLD_LOCK(&client->lock);
         r = heap_alloc(&client->heap, size, flags & WS_INHERIT, &buffer, error);
         if (r == 0 && (r = register_new(client, buffer, error)) == 0)
             data = allocation_data(buffer);
-        pthread_mutex_unlock(&client->lock);
     }
     if (r < 0)
         errno = -r;
@@ -79,11 +78,10 @@ int ws_map_file(ws_client *client, int fd, ws_range *out)
     ws_range range = { .size = (size_t)status.st_size };
     if (range.size) {
         struct allocation *buffer;
-        pthread_mutex_lock(&client->lock);
+        HOLD_LOCK(&client->lock);
         r = heap_map_file(&client->heap, fd, range.size, &buffer, error);
         if (r == 0 && (r = register_new(client, buffer, error)) == 0)
             range.data = allocation_data(buffer);
-        pthread_mutex_unlock(&client->lock);
     }
     if (r == 0)
         *out = range;

@@ -108,9 +108,9 @@ static bool shares_with_overdue(const struct call *call)
 
 static void release_overdue(const struct list *futures)
 {
-    list_for_each(node, futures)
-        if (future_at(node)->call.is_overdue)
-            future_settle(future_at(node), 0, NULL);
+    list_for_each(ws_future, future, futures, link)
+        if (future->call.is_overdue)
+            future_settle(future, 0, NULL);
 }
 
 int futures_await_overdue(ws_client *client, const struct call *call, struct error *error)
@@ -198,9 +198,9 @@ int future_register(const struct registration *registration, ws_future *future, 
 /* One that is not armed yet belongs to the thread that is submitting it, and may yet be moved. */
 void futures_on_session_end(ws_client *client)
 {
-    list_for_each(node, &client->futures)
-        if (future_at(node)->notification.armed)
-            future_settle_if_ended(future_at(node));
+    list_for_each(ws_future, future, &client->futures, link)
+        if (future->notification.armed)
+            future_settle_if_ended(future);
 }
 
 static void withdraw_notification(ws_future *future)
@@ -278,11 +278,11 @@ void futures_abandon(ws_client *client)
 {
     if (!list_is_empty(&client->futures))
         connection_drain(&client->session->connection, 0);
-    list_for_each(node, &client->futures)
-        abandon(future_at(node));
-    list_for_each(node, &client->freed_futures) {
-        abandon(future_at(node));
-        future_destroy(future_at(node));
+    list_for_each(ws_future, future, &client->futures, link)
+        abandon(future);
+    list_for_each(ws_future, future, &client->freed_futures, link) {
+        abandon(future);
+        future_destroy(future);
     }
 }
 
@@ -314,7 +314,7 @@ void ws_future_free(ws_future *future)
     if (!client || future->generation != atfork_generation()) {
         future_free(future);
     } else {
-        pthread_mutex_lock(&client->lock);
+        HOLD_LOCK(&client->lock);
         list_unlink(&future->link);
         withdraw_notification(future);
         future->call.result = NULL;
@@ -323,6 +323,5 @@ void ws_future_free(ws_future *future)
             future_destroy(future);
         else
             list_append(&client->freed_futures, &future->link);
-        pthread_mutex_unlock(&client->lock);
     }
 }

@@ -39,10 +39,8 @@ int future_has_ended(ws_future *future, struct error *error)
     int r = future_check(future, error);
     if (r < 0 || !future->client)
         return r < 0 ? r : 1;
-    pthread_mutex_lock(&future->client->lock);
-    r = future_settle_if_ended(future);
-    pthread_mutex_unlock(&future->client->lock);
-    return r;
+    HOLD_LOCK(&future->client->lock);
+    return future_settle_if_ended(future);
 }
 
 int future_wait_uninterrupted(ws_future *future, int timeout_ms)
@@ -59,9 +57,8 @@ int ws_cancel(ws_future *future)
     struct error *error = thread_error();
     int r = future_has_ended(future, error);
     if (r >= 0 && future->client) {
-        pthread_mutex_lock(&future->client->lock);
+        HOLD_LOCK(&future->client->lock);
         copies_disregard(&future->client->heap, future->call.copies);
-        pthread_mutex_unlock(&future->client->lock);
     }
     if (r == 0)
         r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, true,

@@ -227,7 +227,7 @@ static int end_helping(struct caller *caller, struct error *error)
         scratch_destroy(&job->scratch);
         caller->can_help = false;
     }
-    thread_state_restore(&caller->thread_state);
+    thread_state_set(caller->thread_state);
     return r;
 }
 
@@ -288,9 +288,8 @@ static int run_in_ring(struct caller *caller, struct error *error)
 static int run_over_socket(struct caller *caller, struct error *error)
 {
     if (caller->call.slot) {
-        pthread_mutex_lock(&caller->client->lock);
+        HOLD_LOCK(&caller->client->lock);
         caller_give_up_slot(caller);
-        pthread_mutex_unlock(&caller->client->lock);
     }
     size_t started;
     const int r = socket_submit(caller->client, &caller->outgoing, 1, true, &started, error);
@@ -319,8 +318,7 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     if (r == -ESHUTDOWN)
         r = run_over_socket(caller, error);
 
-    pthread_mutex_lock(&client->lock);
+    HOLD_LOCK(&client->lock);
     caller_end(caller, r == 0);
-    pthread_mutex_unlock(&client->lock);
     return r;
 }

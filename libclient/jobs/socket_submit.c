@@ -152,12 +152,9 @@ static int move_to_new_daemon(ws_client *client, struct outgoing_job *outgoing, 
 {
     if (outgoing->spec.stream)
         return fail(error, -ECONNRESET, "the daemon went away in the middle of the foreach");
-    int r = reattach(client, outgoing->call->session, limit_ns, error);
-    pthread_mutex_lock(&client->lock);
-    if (r == 0)
-        r = calls_rebind(client, outgoing, count, true, error);
-    pthread_mutex_unlock(&client->lock);
-    return r;
+    const int r = reattach(client, outgoing->call->session, limit_ns, error);
+    HOLD_LOCK(&client->lock);
+    return r < 0 ? r : calls_rebind(client, outgoing, count, true, error);
 }
 
 /* The call that starts them has a limit only if each of them has. */

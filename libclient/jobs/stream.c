@@ -70,11 +70,10 @@ static int submit_stream(struct stream *stream, ws_job job, uint64_t flags, stru
     ws_future_free(stream->future);
     stream->future = future;
 
-    pthread_mutex_lock(&stream->client->lock);
+    HOLD_LOCK(&stream->client->lock);
     stream->session = future->known_to;
     stream->may_end_batches_early =
         session_is_able(stream->client->session, WSD__ABILITY__ABILITY_PARTIAL_FOREACH);
-    pthread_mutex_unlock(&stream->client->lock);
     return 0;
 }
 
@@ -92,11 +91,10 @@ void stream_deinit(struct stream *stream)
 {
     ws_future_free(stream->future);
     free(stream->args);
-    pthread_mutex_lock(&stream->client->lock);
+    HOLD_LOCK(&stream->client->lock);
     for (size_t i = 0; i < COUNT_OF(stream->held); i++)
         if (stream->held[i])
             heap_release(&stream->client->heap, stream->held[i]);
-    pthread_mutex_unlock(&stream->client->lock);
 }
 
 struct call_options stream_batch_options(const struct stream *stream)

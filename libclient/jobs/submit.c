@@ -91,9 +91,8 @@ static void run_inline(const struct submission *submission)
         struct error error;
         const int status = inline_run(job_at(submission, i), &submission->outgoing[i], NULL,
                                       &future->result, &error);
-        pthread_mutex_lock(&submission->client->lock);
+        HOLD_LOCK(&submission->client->lock);
         future_settle(future, status, &error);
-        pthread_mutex_unlock(&submission->client->lock);
     }
 }
 
@@ -108,24 +107,21 @@ static int start_over_socket(const struct submission *submission, bool may_refus
                                 &started, error);
     const bool refuses = r < 0 && may_refuse && !started;
     if (refuses) {
-        pthread_mutex_lock(&client->lock);
+        HOLD_LOCK(&client->lock);
         discard(outgoing, submission->count);
-        pthread_mutex_unlock(&client->lock);
         return r;
     }
     for (size_t i = 0; i < submission->count; i++) {
         ws_future *future = future_of(&outgoing[i]);
         if (outgoing[i].ticket && r < 0 && i >= started) {
-            pthread_mutex_lock(&client->lock);
+            HOLD_LOCK(&client->lock);
             future_settle(future, r, error);
-            pthread_mutex_unlock(&client->lock);
         } else if (outgoing[i].ticket) {
             future->known_to = future->call.session->serial;
         }
         if (outgoing[i].ticket && r == -ETIME && i < started) {
-            pthread_mutex_lock(&client->lock);
+            HOLD_LOCK(&client->lock);
             future_give_up(future, error);
-            pthread_mutex_unlock(&client->lock);
         }
         outgoing[i].ticket = NULL;
     }

@@ -81,12 +81,10 @@ static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
 {
     ws_future *future = what;
     ws_client *client = future->client;
-    pthread_mutex_lock(&client->lock);
+    HOLD_LOCK(&client->lock);
     int r = future_settle_if_ended(future) ? 0 : await(future, deadline_ns, error);
     enforce_limit(future);
-    r = future->settled ? 0 : r;
-    pthread_mutex_unlock(&client->lock);
-    return r;
+    return future->settled ? 0 : r;
 }
 
 int ws_wait(ws_future *future, int timeout_ms)
@@ -102,10 +100,8 @@ int ws_wait(ws_future *future, int timeout_ms)
         return r;
 
     DISABLE_CANCELLATION;
-    pthread_mutex_lock(&client->lock);
-    r = report_and_deliver(future, error);
-    pthread_mutex_unlock(&client->lock);
-    return r;
+    HOLD_LOCK(&client->lock);
+    return report_and_deliver(future, error);
 }
 
 /* The static functions that follow need the client's lock, but for this one. */
@@ -199,10 +195,8 @@ static int await_any(ws_client *client, struct any *any, uint64_t deadline, stru
 static int wait_for_any(void *what, uint64_t deadline_ns, struct error *error)
 {
     struct any *any = what;
-    pthread_mutex_lock(&any->client->lock);
-    const int r = has_one_settled(any) ? 0 : await_any(any->client, any, deadline_ns, error);
-    pthread_mutex_unlock(&any->client->lock);
-    return r;
+    HOLD_LOCK(&any->client->lock);
+    return has_one_settled(any) ? 0 : await_any(any->client, any, deadline_ns, error);
 }
 
 int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index)
@@ -241,13 +235,12 @@ static void read_completions(ws_client *client)
 {
     struct session *session = handle_hold_session(client);
     connection_drain(&session->connection, 0);
-    pthread_mutex_lock(&client->lock);
+    HOLD_LOCK(&client->lock);
     if (session == client->session && connection_has_ended(&session->connection)) {
         futures_on_session_end(client);
         notifications_watch(&client->notifications, -1, NULL);
     }
     session_unref(session);
-    pthread_mutex_unlock(&client->lock);
 }
 
 int ws_next_completed(ws_client *client, ws_future **out)

@@ -1,9 +1,7 @@
 #include "libclient/local/local_code.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 
-#include "common/base/util.h"
 #include "common/loader/dependencies.h"
 #include "common/loader/plugin.h"
 #include "common/loader/traits.h"

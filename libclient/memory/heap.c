@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <search.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "common/base/memfd.h"
-#include "common/base/util.h"
 #include "libclient/memory/oom_score.h"
 
 #define MAX_SIZE ((size_t)PTRDIFF_MAX / 2)

@@ -1,10 +1,8 @@
 #include "libclient/memory/oom_score.h"
 
-#include <pthread.h>
-
 #include "common/base/cgroup.h"
+#include "common/base/lock.h"
 #include "common/base/oom.h"
-#include "common/base/util.h"
 
 /* Smaller buffers cannot be what fills the memory. */
 #define LEAST_BYTES (INT64_C(128) << 20)
@@ -32,7 +30,7 @@ static int wanted_raise(void)
 
 void oom_score_add_buffers(int64_t bytes)
 {
-    pthread_mutex_lock(&lock);
+    HOLD_LOCK(&lock);
     buffer_bytes += bytes;
     const int wanted = wanted_raise();
     const int own = wanted == raised_by ? -1 : oom_adjustment() - raised_by;
@@ -40,5 +38,4 @@ void oom_score_add_buffers(int64_t bytes)
         raised_by = MIN(wanted, OOM_MOST_ADJUSTMENT - own);
         oom_adjust(own + raised_by);
     }
-    pthread_mutex_unlock(&lock);
 }

@@ -64,15 +64,14 @@ int host_connect(struct client **out)
 
 void host_turn(uint64_t deadline_ns)
 {
-    const uint64_t timer_ns = timers_run(&context.loop.timers, now_ns());
-    CHECK(events_run_once(context.loop.events, MIN(timer_ns, deadline_ns)) == 0);
+    CHECK(control_loop_run_once(&context.loop, deadline_ns) == 0);
     clients_flush(&context.clients);
 }
 
 size_t host_client_count(void)
 {
     size_t count = 0;
-    list_for_each(node, &context.clients.all)
+    list_for_each(struct client, client, &context.clients.all, link)
         count++;
     return count;
 }

@@ -126,7 +126,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "S2 skips the number of seats":
             remove(SLEEP, "has_reason_to_wake", "must_step_down(thread)"),
         "S2 reads the number with acquire":
-            weaken("common/sched/internal.h", "seat_has_surplus",
+            weaken(SLEEP, "scheduler_seat_has_surplus",
                    "atomic_load(&scheduler->seat_count)", "acquire"),
         "a seat that reopens gets a second holder":
             Edit("common/sched/setup.c", "fill_seats", "!scheduler->seats[i].holder", "true"),
