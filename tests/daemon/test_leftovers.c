@@ -229,7 +229,7 @@ TEST(slow_constructors_and_destructors_hold_up_no_other_client)
         for (size_t n = 0; n < COUNT_OF(slow); n++)
             if ((slow[n] = process_fork()) == 0)
                 _exit(visit(daemon.socket, "./slow.so", "f") != 1);
-        /* Each has an errand, and a thread for its module's code. */
+        /* Each has a background task, and a thread for its module's code. */
         CHECK_SOON(access("in", F_OK) == 0 &&
                    count_threads(&daemon) >= threads + 2 * (int64_t)COUNT_OF(slow));
         CHECK(sum_is_right(daemon.socket));

@@ -194,7 +194,7 @@ TEST(a_callback_is_not_stopped_while_it_is_in_a_system_library)
     fixture_close(&f);
 }
 
-/* The bystander's state puts the renewal off until another client needs the library. */
+/* The bystander's state puts the re-execution off until another client needs the library. */
 TEST(a_system_librarys_lock_that_is_lost_with_a_thread_holds_up_no_other_client)
 {
     test_needs_own_malloc();

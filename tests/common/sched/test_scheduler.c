@@ -8,7 +8,7 @@
 #define SEATS      4
 #define MANY_SEATS 130 /* More than a producer looks at, in three words of sleepers. */
 
-/* An outside that has room for one task. */
+/* A task source that has room for one task. */
 static _Atomic(struct task *) offered;
 static _Atomic uint32_t announced[MANY_SEATS];
 

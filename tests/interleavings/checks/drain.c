@@ -1,5 +1,5 @@
 /*
- * The daemon leaves while two callers offer jobs. Each job must be taken back, or else end before
+ * The daemon drains while two callers offer jobs. Each job must be taken back, or else end before
  * the daemon finds itself ready to go.
  */
 #include "daemon/clients/drain.h"

@@ -1,5 +1,5 @@
 /*
- * Two callers use their slots again and again. Some calls spare a seat, and may take the job back.
+ * Two callers use their slots again and again. Some calls skip a seat, and may take the job back.
  */
 #include "tests/interleavings/checks/rig.h"
 

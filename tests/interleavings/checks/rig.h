@@ -1,5 +1,5 @@
 /*
- * A pool and one client, joined by a real channel and board. The socket, and what becomes of a job
+ * A pool and one client, joined by a real channel and pool status. The socket, and what becomes of a job
  * between its admission and its end, are stand-ins. The thread that opens it is the control thread.
  */
 #pragma once
