@@ -54,7 +54,7 @@ static const char usage[] =
     "                        follow-ups or threads\n";
 
 struct options {
-    char **config_word; /* The argument that has the path in it. */
+    char **config_word; /* The element of argv that contains the path of --config. */
     const char *socket_path, *config_path;
     bool autostart, is_system, only_checks;
     struct configuration configuration;
@@ -80,7 +80,7 @@ static void parse_options(int argc, char **argv, struct options *options)
     size_t count = 0;
     while (known[count].name)
         count++;
-    /* Each has a value of its own, or getopt would let an ambiguous abbreviation pass. */
+    /* Each setting gets a distinct `val`, or getopt would accept an ambiguous abbreviation. */
     for (size_t i = 0; settings_name(i); i++)
         known[count++] = (struct option){ settings_name(i), required_argument, NULL, -2 - (int)i };
 
@@ -128,13 +128,13 @@ static int find_configuration(struct options *options, struct error *error)
     settings_init(defaults);
     if (options->autostart)
         defaults->idle_exit_s = AUTOSTART_IDLE_EXIT_S;
-    if (options->is_system) /* With no such group, nobody is in it. */
+    if (options->is_system) /* If the group does not exist, this fails, and no group is trusted. */
         settings_set(defaults, "trusted-group", SYSTEM_GROUP, error);
     return configuration_find(&options->configuration, options->config_path, options->is_system,
                               error);
 }
 
-/* A library that a callback calls would otherwise start a pool inside the pool. */
+/* Keeps libraries that callbacks use from starting thread pools of their own inside the pool. */
 static void keep_libraries_serial(void)
 {
     static const char *const names[] = {
@@ -154,14 +154,14 @@ static void raise_limit(int resource)
 
 static void prepare_descriptors(void)
 {
-    /* Were a standard stream closed, output meant for it would go to a client's socket. */
+    /* Fill any closed standard stream, or output meant for it could go to a client's socket. */
     int fd;
     while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
         continue;
     closep(&fd);
-    setlinebuf(stdout); /* For callbacks that print. */
+    setlinebuf(stdout); /* This is for callbacks that print. */
 
-    raise_limit(RLIMIT_NOFILE); /* Each client takes one, and so does each module. */
+    raise_limit(RLIMIT_NOFILE); /* Each client and each module takes a descriptor. */
 }
 
 static int open_listener(struct listener *listener, const struct options *options,
@@ -169,7 +169,8 @@ static int open_listener(struct listener *listener, const struct options *option
 {
     if (options->autostart) {
         detach_from_inheritance();
-        raise_limit(RLIMIT_AS); /* The daemon maps all clients' buffers, and not only that one's. */
+        /* The limit came from one client, but the daemon maps the buffers of all clients. */
+        raise_limit(RLIMIT_AS);
     }
     prepare_descriptors();
     const char *path = dial_named_socket(options->socket_path);
@@ -193,7 +194,7 @@ static int run(struct options *options, char **argv, struct error *error)
     if (r < 0 || options->only_checks)
         return r == -EADDRINUSE && options->autostart ? 0 : r;
     char word[PATH_MAX + sizeof "--config="];
-    /* A successor starts in the folder that this one has moved to. */
+    /* Make the path of --config absolute, since a re-execution may start in another directory. */
     if (options->config_word) {
         const bool is_joined = *options->config_word != options->config_path;
         snprintf(word, sizeof word, "%s%s", is_joined ? "--config=" : "",
@@ -223,6 +224,6 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     log_error("%s", error.text);
     supervisor_say_failed(error.text);
-    /* The units tell systemd not to restart after this status, but to wait for the next client. */
+    /* wsd's units tell systemd not to restart after EX_CONFIG, but to wait for the next client. */
     return !options.only_checks && listener_turn_away(&error) ? EX_CONFIG : EXIT_FAILURE;
 }

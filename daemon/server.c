@@ -20,11 +20,14 @@
 
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
 
-/* A job in a ring ends without the control thread, which has to look to know that all have. */
-#define DRAIN_LOOK_NS (2 * MILLISECOND)
-#define QUIET_LOOK_NS (50 * MILLISECOND)
+/*
+ * How often a drain checks for idle clients, and for quiet streams. It has to poll, because jobs
+ * from a ring end without telling the control thread.
+ */
+#define DRAIN_CHECK_NS (2 * MILLISECOND)
+#define QUIET_CHECK_NS (50 * MILLISECOND)
 
-/* Beyond the grace, for modules' destructors. */
+/* How much longer than the grace period to wait at exit, for modules' destructors. */
 #define LAST_WAIT_NS (3 * SECOND)
 
 struct server {
@@ -46,7 +49,10 @@ static void on_connection(struct source *source)
     if (r == 0 || r == -EAGAIN || r == -ECONNABORTED)
         return;
 
-    /* Out of descriptors or memory. The socket stays ready, so watching it would spin. */
+    /*
+     * The daemon is out of descriptors or memory. The socket stays ready, so the loop would spin
+     * unless it stopped watching the socket for a while.
+     */
     if (!server->warned_of_accept)
         log_warning("new clients must wait: %s", strerror(-r));
     server->warned_of_accept = true;
@@ -66,13 +72,17 @@ static void on_signal(struct source *source)
         server->stop_requests++;
 }
 
-/* It is awake anyway, so this is also when it looks for a new cpuset or quota. */
+/*
+ * Feeds systemd's watchdog. Since the daemon is awake anyway, it also checks for a new cpuset or
+ * quota.
+ */
 static void on_watchdog(struct timer *timer)
 {
     struct daemon_context *daemon = &CONTAINER_OF(timer, struct server, watchdog)->daemon;
     supervisor_feed_watchdog();
     timer->deadline_ns = now_ns() + supervisor_feeding_ns();
-    timers_add(&daemon->loop.timers, timer); /* Into the room that it has just left. */
+    /* This cannot fail, since the timer has just left its place in the heap. */
+    timers_add(&daemon->loop.timers, timer);
     reload_if_outdated(daemon);
 }
 
@@ -102,10 +112,13 @@ static void call_monitor(void *ticker)
     ticker_fire(ticker);
 }
 
-/* A thread unblocks these signals while it starts a child process, and may then be given one. */
+/*
+ * Sends a control signal on to the control thread. Another thread can get one, because it unblocks
+ * those signals while it starts a child process.
+ */
 static void pass_to_control_thread(int number)
 {
-    /* NOLINTBEGIN(bugprone-signal-handler): both are safe, but the check's list lacks them. */
+    /* NOLINTBEGIN(bugprone-signal-handler): errno and tgkill() are safe, but not on its list. */
     const int saved_errno = errno;
     tgkill(getpid(), getpid(), number);
     errno = saved_errno;
@@ -118,8 +131,9 @@ static void do_nothing(int number)
 }
 
 /*
- * Before any thread is started, so that all inherit the mask. No signal is ignored, because a
- * callback's child would inherit that. If SIGCHLD were, no probe's verdict could be read either.
+ * Sets up signal handling. It must come before any thread is started, so that all inherit the mask.
+ * No signal is left ignored, because a callback's child process would inherit that. With SIGCHLD
+ * ignored, the daemon could not read a probe's exit status either.
  */
 static int watch_signals(struct server *server, struct error *error)
 {
@@ -182,7 +196,7 @@ static uint64_t idle_exit_time(struct server *server, uint64_t now)
                                                  : NO_DEADLINE;
 }
 
-/* Returns 1 if it is time to renew, 0 to stop, or a failure. */
+/* Serves clients. Returns 1 when it is time to re-execute, 0 when it is time to stop, or -errno. */
 static int serve(struct server *server, struct error *error)
 {
     int r = 0;
@@ -203,21 +217,24 @@ static int serve(struct server *server, struct error *error)
     return r < 0 ? fail(error, r, "the event loop failed: %s", strerror(-r)) : 0;
 }
 
-/* A second signal cuts it short. */
+/*
+ * Waits up to drain-ms for the jobs to end, and then tells the clients that the daemon is stopping.
+ * A second request to stop cuts the wait short.
+ */
 static void drain(struct server *server)
 {
     struct daemon_context *daemon = &server->daemon;
     const uint64_t deadline = deadline_after(daemon->settings.drain_ms);
     drain_begin(&daemon->clients);
     bool is_ready;
-    for (uint64_t now, quiet_look_ns = 0; !(is_ready = drain_is_complete(&daemon->clients)) &&
-                                          server->stop_requests < 2 &&
-                                          (now = now_ns()) < deadline;) {
-        if (now >= quiet_look_ns) {
+    for (uint64_t now, quiet_check_ns = 0; !(is_ready = drain_is_complete(&daemon->clients)) &&
+                                           server->stop_requests < 2 &&
+                                           (now = now_ns()) < deadline;) {
+        if (now >= quiet_check_ns) {
             drain_quiet_streams(&daemon->clients);
-            quiet_look_ns = now + QUIET_LOOK_NS;
+            quiet_check_ns = now + QUIET_CHECK_NS;
         }
-        if (turn(server, now + DRAIN_LOOK_NS) < 0)
+        if (turn(server, now + DRAIN_CHECK_NS) < 0)
             break;
     }
     if (!is_ready)
@@ -225,7 +242,7 @@ static void drain(struct server *server)
     drain_announce_shutdown(&daemon->clients, server->stop_requests);
 }
 
-/* Returns whether every client has gone, and every errand has ended. */
+/* Closes every client, and waits. Returns whether all have gone, and all background tasks ended. */
 static bool close_all_clients(struct server *server)
 {
     struct daemon_context *daemon = &server->daemon;

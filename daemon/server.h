@@ -1,6 +1,6 @@
 /*
- * The daemon's life: it starts the pool, accepts clients, renews itself after a fault, and stops
- * when told to or left idle.
+ * The daemon's main loop. It starts the pool, accepts clients, re-executes the daemon when that is
+ * due, and stops when it is told to or is left idle.
  */
 #pragma once
 
@@ -8,7 +8,8 @@
 #include "daemon/lifecycle/listener.h"
 
 /*
- * Closes `listener` as it stops. If modules have left threads or code, it ends the process instead.
+ * Runs the daemon until it stops, and closes `listener`. If modules have left threads or code
+ * behind, it ends the process instead of returning.
  */
 int server_run(struct listener *listener, const struct configuration *configuration,
                const struct settings *settings, struct error *error);

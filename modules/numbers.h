@@ -1,9 +1,12 @@
-/* The stock module's types, and what its files give one another. */
+/* The number types of the stock module, and the functions that its files share. */
 #pragma once
 
 #include <ws/module.h>
 
-/* X(name, type, the type to add in, the name and the type that results are widened to) */
+/*
+ * Calls X(name, type, addend, wide_name, wide) for each number type. Prefix sums add in the type
+ * `addend`, and reductions widen their results to the type `wide`.
+ */
 #define FOR_EACH_NUMBER(X)                                                                         \
     X(i32, int32_t, uint32_t, i64, int64_t)                                                        \
     X(u32, uint32_t, uint32_t, u64, uint64_t)                                                      \

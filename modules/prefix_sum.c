@@ -1,6 +1,7 @@
 /*
- * Inclusive prefix sums, in place: each block's total, then each block from its offset. The blocks
- * depend on the count alone, so floating-point results are the same on every pool.
+ * Inclusive prefix sums, in place. One pass totals each block, and a second writes each block's
+ * sums, starting from the total of the blocks before it. The blocks depend only on the count, so
+ * floating-point results are the same on every pool.
  */
 #include <errno.h>
 #include <sys/param.h>

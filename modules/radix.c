@@ -6,11 +6,12 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define FEW_KEYS    32     /* For insertion. */
-#define SERIAL_KEYS 131072 /* They fit in a core's cache. */
+#define FEW_KEYS 32 /* Up to this many keys are left to insertion sort. */
+/* Up to this many keys fit in a core's cache, and are sorted serially. */
+#define SERIAL_KEYS 131072
 #define SERIAL_BITS 11
 
-/* Few enough buckets for a scatter to memory to stay in the cache and the TLB. */
+/* A parallel pass has few enough buckets that its scatter stays in the cache and the TLB. */
 #define PARALLEL_BITS 8
 #define BUCKETS       (1 << PARALLEL_BITS)
 #define MAX_BLOCKS    512
@@ -19,6 +20,7 @@
 struct pass {
     const struct radix_part *part;
     size_t block_size;
+    /* The bits in which the keys differ. Workers OR into it, and it is read after their loop. */
     _Atomic uint64_t differences;
     unsigned shift;
     bool scatters;
@@ -84,7 +86,7 @@ static int find_differences(ws_task *task, int64_t begin, int64_t end, void *arg
     return 0;
 }
 
-/* Counts the blocks' keys by bucket or, the second time, moves them there. */
+/* Counts the blocks' keys by bucket or, if pass->scatters is set, moves them into their buckets. */
 static int deal_blocks(ws_task *task, int64_t begin, int64_t end, void *arg)
 {
     struct pass *pass = arg;
@@ -117,13 +119,16 @@ static void turn_counts_into_places(struct pass *pass, size_t blocks)
     }
 }
 
-/* A fork per bucket, not a loop: their sizes may differ too wildly for one to time the next. */
+/*
+ * A range of buckets to sort. They are forked instead of looped over, because a loop sizes each
+ * chunk by the time that the last one took, and buckets can differ wildly in size.
+ */
 struct buckets {
     const struct pass *pass;
     size_t first, count;
 };
 
-/* NOLINTNEXTLINE(misc-no-recursion): as above. */
+/* NOLINTNEXTLINE(misc-no-recursion): each pass uses up several of the 64 bits. */
 static int sort_buckets(ws_task *task, void *arg)
 {
     const struct buckets *all = arg;
@@ -141,7 +146,7 @@ static int sort_buckets(ws_task *task, void *arg)
                                                   whole->store, whole->arg });
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as above. */
+/* NOLINTNEXTLINE(misc-no-recursion): each pass uses up several of the 64 bits. */
 static int run_pass(ws_task *task, struct pass *pass, size_t blocks)
 {
     const struct radix_part *part = pass->part;
@@ -160,7 +165,7 @@ static int run_pass(ws_task *task, struct pass *pass, size_t blocks)
     return r ? r : sort_buckets(task, &(struct buckets){ pass, 0, BUCKETS });
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as above. */
+/* NOLINTNEXTLINE(misc-no-recursion): each pass uses up several of the 64 bits. */
 int radix_sort(ws_task *task, const struct radix_part *part)
 {
     if (ws_cancelled(task))

@@ -1,5 +1,5 @@
 /*
- * Sorting numbers of any type: each becomes a 64-bit key that orders as it does, the keys are
+ * Sorts numbers of any type. Each number becomes a 64-bit key with the same order, the keys are
  * sorted in private memory, and the numbers are written back. So the range is read once and written
  * once.
  */
@@ -20,7 +20,11 @@ struct sorting {
     unsigned mantissa_bits; /* 0 for an integer. */
 };
 
-/* Negative floats order backwards, with their NaNs first. Subtracting turns those to last. */
+/*
+ * Maps a number's bits to a key with the same order. The bits of negative floats order backwards,
+ * so they are inverted. That puts negative NaNs first, and the subtraction wraps them round to the
+ * end.
+ */
 static uint64_t key_of(const struct sorting *s, uint64_t number)
 {
     if (!s->mantissa_bits)

@@ -1,6 +1,6 @@
 /*
- * The stock module: its list of callbacks, and its reductions. Any user may run it, and may rewrite
- * the ranges meanwhile, so nothing in it takes an address or a count from what a range holds.
+ * The stock module's list of callbacks, and its reductions. Any user may run the module, and may
+ * rewrite the ranges while it runs. So it never takes an address or a count from a range's data.
  */
 #include "modules/numbers.h"
 

@@ -7,7 +7,7 @@ struct options {
     const char *socket_path, *output_path;
     bool json;
     uint64_t interval_ns, duration_ns, count, pid;
-    char **words; /* Those after the command, up to a NULL. */
+    char **words; /* The arguments after the command, ending with NULL. */
 };
 
 typedef int command(struct dial *dial, const struct options *options, struct error *error);
@@ -15,5 +15,5 @@ typedef int command(struct dial *dial, const struct options *options, struct err
 command command_status, command_top, command_jobs, command_cancel, command_modules, command_trace,
     command_reload;
 
-/* Reads CLIENT.NUMBER, as `jobs` prints it. */
+/* Parses a job's id, CLIENT.NUMBER, as `wsctl jobs` prints it. Returns whether it is valid. */
 bool parse_job(const char *word, uint64_t *client, uint64_t *number);

@@ -72,7 +72,9 @@ bool parse_job(const char *word, uint64_t *client, uint64_t *number)
     return rest && !*rest && *client && *number;
 }
 
-/* Adds to *count. -ESRCH: nothing matched. */
+/*
+ * Sends one CancelJobs, and adds the jobs cancelled to *count. Fails with -ESRCH if none matched.
+ */
 static int cancel(struct dial *dial, Wsd__CancelJobs *jobs, uint64_t *count, struct error *error)
 {
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
@@ -89,7 +91,7 @@ static int cancel(struct dial *dial, Wsd__CancelJobs *jobs, uint64_t *count, str
                 JOB_ID(jobs->client, jobs->number));
 }
 
-/* One that has ended already does not keep the rest from being cancelled. */
+/* A job that has already ended does not keep the others from being cancelled. */
 int command_cancel(struct dial *dial, const struct options *options, struct error *error)
 {
     Wsd__CancelJobs jobs = WSD__CANCEL_JOBS__INIT;

@@ -39,7 +39,7 @@ static const struct option known[] = {
 static const struct {
     const char *name;
     command *run;
-    const char *takes; /* The letters of its options. */
+    const char *takes; /* The options that it accepts, by their letters in `known`. */
 } commands[] = {
     { "status", command_status, "sj" },   { "top", command_top, "sjin" },
     { "jobs", command_jobs, "sj" },       { "cancel", command_cancel, "sjp" },
@@ -76,7 +76,7 @@ static uint64_t parse_count(const struct option *option)
     return value;
 }
 
-/* Notes in `given` which of the known options came. */
+/* Parses the options, and sets given[i] if known[i] was among them. */
 static void parse_options(int argc, char **argv, struct options *options, bool *given)
 {
     opterr = 0;
@@ -149,7 +149,7 @@ int main(int argc, char **argv)
     options.words = argv + optind + 1;
     command *run = choose_command(argv[optind], &options, given);
 
-    /* Since `top` connects again by itself, it need not hold off the daemon's renewal. */
+    /* `top` reconnects by itself, so it need not hold off the daemon's re-execution. */
     const uint64_t features = run == command_top ? WSD__FEATURE__FEATURE_REATTACH : 0;
     struct error error;
     CLEANUP(dial_close) struct dial dial;

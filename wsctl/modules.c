@@ -1,4 +1,4 @@
-/* wsctl modules. */
+/* wsctl modules: lists the modules that clients have loaded. */
 #include "wsctl/ask.h"
 #include "wsctl/commands.h"
 #include "wsctl/output.h"

@@ -1,4 +1,4 @@
-/* What the commands share in writing for people and for programs. */
+/* Helpers that the commands share for printing tables and JSON. */
 #pragma once
 
 #include <inttypes.h>
@@ -11,7 +11,7 @@
 
 #define TEXT_SIZE 1024
 
-/* These last until the end of the enclosing block. */
+/* The strings that these two macros give last until the end of the enclosing block. */
 #define PRINTABLE(field)       text_printable((char[TEXT_SIZE]){ 0 }, TEXT_SIZE, wire_string(field))
 #define JOB_ID(client, number) format_job((char[48]){ 0 }, (client), (number))
 
@@ -22,17 +22,22 @@ static inline double seconds(uint64_t ns)
     return (double)ns / (double)SECOND;
 }
 
-/* A client can report any number as its own, and jansson's integers are signed. */
+/*
+ * Clamps a value to jansson's signed integers. A client can report any value for its own counters.
+ */
 static inline json_int_t number(uint64_t value)
 {
     return (json_int_t)MIN(value, INT64_MAX);
 }
 
-/* Takes `item`. If that fails, or it is NULL, *root is freed and becomes NULL. */
+/*
+ * Appends `item` to the named array in *root, and takes ownership of it. If that fails, or `item`
+ * is NULL, *root is freed and set to NULL.
+ */
 void append_json(json_t **root, const char *array, json_t *item);
 
-/* Takes `root`, which is NULL for lack of memory, and prints it to the end of a line. */
+/* Prints `root` and a newline, and releases `root`. A NULL root is reported as a lack of memory. */
 int print_json(json_t *root, size_t flags, struct error *error);
 
-/* Fails if anything written to standard output was lost. */
+/* Flushes standard output, and fails if anything that was written to it was lost. */
 int finish_output(struct error *error);

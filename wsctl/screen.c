@@ -98,7 +98,8 @@ bool screen_wait(const struct screen *screen, uint64_t deadline_ns)
     for (uint64_t now; (now = now_ns()) < deadline_ns;) {
         timeout((int)divide_up(deadline_ns - now, MILLISECOND));
         const int key = getch();
-        if (key == 'q' || key == 'Q' || !isatty(STDIN_FILENO)) /* Or it has hung up. */
+        /* A terminal that has hung up counts as quitting. */
+        if (key == 'q' || key == 'Q' || !isatty(STDIN_FILENO))
             return false;
         if (key == KEY_RESIZE)
             break;

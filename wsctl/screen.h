@@ -21,10 +21,12 @@ void screen_close(struct screen *screen);
 void screen_begin_frame(struct screen *screen);
 void screen_end_frame(const struct screen *screen);
 
-/* Writes UTF-8, cut or padded to `width` columns; or, given 0, cut at the edge. */
+/* Writes UTF-8, cut or padded to `width` columns. With a width of 0, it is only cut at the edge. */
 void screen_put(const struct screen *screen, enum style style, int width, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 void screen_end_line(const struct screen *screen);
 
-/* Returns at the deadline, or sooner if the terminal is resized. False: the user has quit. */
+/*
+ * Waits until the deadline, or until the terminal is resized. Returns false if the user has quit.
+ */
 bool screen_wait(const struct screen *screen, uint64_t deadline_ns);

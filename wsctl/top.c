@@ -9,7 +9,7 @@
 #define LEAST_CELL_WIDTH  20
 #define LONGEST_BAR       20
 
-/* Per second. A CPU's time is 1. */
+/* A client's use of the pool and of its own threads, in CPUs, and its jobs per second. */
 struct client_rates {
     const Wsd__ClientStatus *client;
     double pool, caller, jobs;
@@ -81,7 +81,10 @@ static void draw_worker(const struct screen *screen, const struct frame *frame, 
     screen_put(screen, STYLE_PLAIN, 0, " ");
 }
 
-/* For more than have room for bars: a digit each, for the tenths of its time. */
+/*
+ * Draws one digit for each worker, the tenths of its time that it was busy. It is used when there
+ * is no room for bars. Returns how many rows it drew.
+ */
 static int draw_digits(const struct screen *screen, const struct frame *frame, size_t most_rows)
 {
     const size_t count = frame->now->n_workers;
@@ -99,7 +102,7 @@ static int draw_digits(const struct screen *screen, const struct frame *frame, s
     return (int)row;
 }
 
-/* In as many columns as keep them to half the screen. Returns how many rows they took. */
+/* Draws the workers, in enough columns to fit half the screen. Returns how many rows it drew. */
 static int draw_workers(const struct screen *screen, const struct frame *frame)
 {
     const size_t count = frame->now->n_workers, most_rows = (size_t)MAX(screen->rows / 2, 1);
@@ -189,7 +192,10 @@ static int show(struct screen *screen, const Wsd__Status *before, const Wsd__Sta
     return finish_output(error);
 }
 
-/* It follows the daemon through a restart, after which there is nothing to compare with. */
+/*
+ * Gets the daemon's status. If the daemon has restarted, it reconnects, and discards *before, which
+ * can no longer be compared with.
+ */
 static int sample(struct dial *dial, const struct options *options, Wsd__Reply **before,
                   Wsd__Reply **now, struct error *error)
 {

@@ -1,18 +1,20 @@
-/* wsctl trace: a thread for each worker, in the JSON of Chrome's trace viewer. */
+/*
+ * wsctl trace: writes a trace in the JSON of Chrome's trace viewer, with a thread for each worker.
+ */
 #include <signal.h>
 
 #include "wsctl/ask.h"
 #include "wsctl/commands.h"
 #include "wsctl/output.h"
 
-/* Event by event, since there may be a million. */
+/* Writes the JSON one event at a time, since there may be a million events. */
 struct writer {
     uint32_t pid;
     uint64_t events;
     bool lacks_memory;
 };
 
-/* Takes `event`. */
+/* Writes `event`, and releases it. */
 static void write_event(struct writer *writer, json_t *event)
 {
     fputs(writer->events++ ? ",\n" : "{\"traceEvents\": [\n", stdout);
@@ -63,7 +65,9 @@ static json_t *stretch_json(const Wsd__Stretch *stretch, uint32_t pid)
 }
 /* clang-format on */
 
-/* Ctrl-C ends the recording early, and it is still written. */
+/*
+ * Starts a trace, and waits for `ns`. Ctrl-C ends the wait early, and the trace is still written.
+ */
 static int record(struct dial *dial, uint64_t ns, struct error *error)
 {
     sigset_t interrupt, before;

@@ -5,8 +5,9 @@
 #include "daemon/loop/log.h"
 
 /*
- * A client that is owed this many answers is not read until it takes them, which bounds its memory.
- * Completions don't count: it may send a large batch before it reads those of the last.
+ * The daemon stops reading from a client that is owed this many answers, which bounds the memory
+ * that they take. Completions don't count, because a client may send many jobs before it reads the
+ * completions of earlier ones.
  */
 #define MAX_UNANSWERED 64
 
@@ -17,7 +18,10 @@ static bool is_paused(const struct client *client)
     return client->unflushed + client->loading >= MAX_UNANSWERED;
 }
 
-/* In this order, since a job is counted before its entry is gone. */
+/*
+ * The rings must be read before jobs_active, because ring_take() counts a job as active before it
+ * removes the job's entry from the ring.
+ */
 bool client_is_idle(const struct client *client)
 {
     return (client->closed || !account_has_backlog(&client->account)) &&
@@ -32,16 +36,24 @@ bool client_has_state(struct client *client)
            module_set_has_state(client->modules);
 }
 
-/* To the client, the end of the stream means that none of its callbacks is running. */
+/*
+ * Ends the connection once the account has drained. It must not end sooner, because the client
+ * takes the end of the stream to mean that none of its callbacks is running.
+ */
 static void hang_up(struct mailbox_item *item)
 {
     struct client *client = CONTAINER_OF(item, struct client, drained);
-    /* Shut down as well, because io_uring or a child being spawned may still hold the socket. */
+    /*
+     * close() is not enough, because io_uring or a child being spawned may still hold the socket.
+     */
     shutdown(client->source.fd, SHUT_RDWR);
     close(take_fd(&client->source.fd));
     wire_reader_deinit(&client->reader);
     wire_writer_deinit(&client->writer);
-    /* Its modules' threads may still use its buffers, whose addresses others must not get. */
+    /*
+     * If the modules' threads may still use the buffers, those stay mapped for now, so that no
+     * other client gets their addresses.
+     */
     if (!client->modules || !module_set_may_outlast_jobs(client->modules))
         account_empty(&client->account);
     if (client->modules)
@@ -65,7 +77,7 @@ static void free_client(struct mailbox_item *item)
     free(client);
 }
 
-/* These two are called on any thread. */
+/* The next two functions are the account's hooks, which any thread may call. */
 
 static void post_drained(struct account *account)
 {
@@ -73,7 +85,7 @@ static void post_drained(struct account *account)
     mailbox_post(&client->clients->loop->mailbox, &client->drained);
 }
 
-/* The letter follows all others that concern the client. */
+/* This item frees the client, so it is the last one about the client that is posted. */
 static void post_released(struct account *account)
 {
     struct client *client = CONTAINER_OF(account, struct client, account);
@@ -196,7 +208,10 @@ static void flush(struct client *client)
         client_close(client);
 }
 
-/* Does all that can be done without waiting, and says what to wait for. */
+/*
+ * Answers requests and sends replies as far as it can without blocking, and then sets what the
+ * event loop waits for.
+ */
 static void serve(struct client *client)
 {
     bool was_paused;
@@ -266,7 +281,11 @@ static struct client *client_new(struct clients *clients, int fd, const struct p
     return client;
 }
 
-/* A mapped file that shrinks crashes any module, and must not be a way to force renewals. */
+/*
+ * Fails if an untrusted user's jobs have crashed too many threads. Any user can crash even an
+ * installed module by shrinking a mapped file, and must not be able to force re-executions that
+ * way.
+ */
 static int check_crash_limit(const struct peer *peer, struct error *error)
 {
     if (peer->is_trusted || peer->known->user.retired < MAX_UNTRUSTED_RETIRED)
@@ -308,7 +327,7 @@ int client_accept(struct clients *clients, int fd)
         return r < 0 ? r : -ENOMEM;
     }
 
-    /* These are not logged, since there may be any number. */
+    /* Refusals are not logged, since there may be any number of them. */
     struct error error;
     const int refusal = check_new_client(client, &error);
     quota_add(&client->account.quota, RESOURCE_CONNECTIONS, 1);

@@ -1,7 +1,7 @@
 /*
  * One client's connection: reading its requests, sending its replies, and taking it down. A client
- * is closed when its connection ends, and freed when the pool and every errand have let go of its
- * account. All of this is for the control thread.
+ * is closed when its connection ends, and freed when the pool and every background task have
+ * released its account. All of this is for the control thread.
  */
 #pragma once
 
@@ -35,22 +35,22 @@ struct client {
     struct account account;
     struct clients *clients;
     struct peer peer;
-    bool greeted; /* From its Hello until the daemon hangs up. */
+    bool greeted; /* True from the client's Hello until the daemon hangs up. */
     bool closed;
     bool reattaches;
-    struct module_set *modules; /* NULL until it first asks for one. */
-    uint64_t module_count;      /* Those that it was given. */
+    struct module_set *modules; /* NULL until the client first asks to load a module. */
+    uint64_t module_count;      /* How many modules have been loaded for the client. */
     struct unloading unloading;
-    unsigned loading;    /* Requests that an errand is working on. */
+    unsigned loading;    /* LoadModule requests that are still in background tasks. */
     uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
 
-    /* The rest is client.c's. */
+    /* The remaining fields are private to client.c. */
     struct error why_dropped;
     struct source source;
     struct wire_reader reader;
     struct wire_writer writer;
-    unsigned unflushed;  /* Answers queued since all answers were last sent. */
-    size_t after_answer; /* Bytes queued since the last of them. */
+    unsigned unflushed;  /* Answers queued since the last time that all had been sent. */
+    size_t after_answer; /* Bytes of completions queued behind the last answer. */
     struct list link, unsent_link;
     struct mailbox_item drained, released;
 };
@@ -59,16 +59,24 @@ struct client {
 void clients_init(struct clients *clients, struct control_loop *loop, struct tracing *tracing,
                   struct reclaim *reclaim);
 
-/* Takes `fd`, a non-blocking socket. */
+/* Makes a client of a new connection. It takes ownership of `fd`, a non-blocking socket. */
 int client_accept(struct clients *clients, int fd);
 
-/* Stops the client's jobs and ends its connection. Harmless the second time. */
+/*
+ * Stops the client's jobs, and ends its connection once they have ended. A second call does
+ * nothing.
+ */
 void client_close(struct client *client);
 
-/* Logs why, tells the client as the answer to request `id` if it is listening, and closes it. */
+/*
+ * Closes the client because of an error. It logs the error, and tries to send it as the reply to
+ * request `id`.
+ */
 void client_drop(struct client *client, uint64_t id, int status, const struct error *error);
 
-/* Queue a reply. One to a closed client is dropped. `error` is read only if `status` is not 0. */
+/*
+ * These two queue a reply, unless the client is closed. `error` is read only if `status` is not 0.
+ */
 void client_send(struct client *client, uint64_t id, Wsd__Reply *reply);
 void client_send_status(struct client *client, uint64_t id, int status, const struct error *error);
 
@@ -76,20 +84,24 @@ void client_send_status(struct client *client, uint64_t id, int status, const st
 void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, const int *fds,
                      unsigned fd_count);
 
-/* Whether it has no job anywhere, and is owed nothing. */
+/* Whether the client has no job in its rings or in the pool, and is owed no reply. */
 bool client_is_idle(const struct client *client);
 
-/* Whether it is open, and its modules hold state that its jobs may have left there. */
+/* Whether the client is open, and its modules hold state that its jobs may have left there. */
 bool client_has_state(struct client *client);
 
 /*
- * Says that the requests which it has had no answer to will have no effect. Unless an operator has
- * `asked_for` the stop, a client whose modules hold state is told that they lose it.
+ * Tells the client that the daemon is stopping, and that its unanswered requests will have no
+ * effect. Unless an operator has `asked_for` the stop, a client whose modules hold state is also
+ * told that they will lose it.
  */
 void client_announce_shutdown(struct client *client, bool asked_for);
 
-/* Sends what has been queued, for every client. Once per turn of the loop, to save system calls. */
+/* Sends every client's queued replies. The main loop calls it once a turn, to save system calls. */
 void clients_flush(struct clients *clients);
 
-/* After threads were retired: closes the clients of untrusted users that have lost too many. */
+/*
+ * Drops the clients of untrusted users who have lost too many threads. Call it after threads have
+ * been retired.
+ */
 void clients_drop_faulty(struct clients *clients);

@@ -3,7 +3,10 @@
 #include "daemon/jobs/streams.h"
 #include "daemon/pool/pool_status.h"
 
-/* A client offers and then looks at the board, so either it takes its job back or this sees it. */
+/*
+ * A client offers a job and then reads the pool status. The daemon closes the pool status and then
+ * reads the rings. So either the client takes its job back, or the daemon sees the job.
+ */
 void drain_begin(struct clients *clients)
 {
     clients->is_draining = true;
@@ -19,19 +22,26 @@ static bool are_all_idle(const struct clients *clients)
 }
 
 /*
- * Until the rings are sealed, a worker may take a late offer before its client has taken it back.
+ * The clients are checked again after the rings are sealed. Until then, a worker may take a late
+ * offer before its client has taken it back.
  */
 bool drain_is_complete(struct clients *clients)
 {
     if (!are_all_idle(clients)) {
-        scheduler_notify(clients->pool->scheduler); /* A stopped client may have skipped a seat. */
+        /*
+         * A client may have offered a job without waking its skipped seat, and then been stopped.
+         */
+        scheduler_notify(clients->pool->scheduler);
         return false;
     }
     atomic_store(&clients->pool->is_sealed, true);
     return are_all_idle(clients);
 }
 
-/* No request is read meanwhile. A client that finds the board closed only uses the socket. */
+/*
+ * Beginning and then cancelling a drain is harmless. A client that finds the pool status closed
+ * only turns to the socket, and no request is read in between.
+ */
 bool drain_begin_if_idle(struct clients *clients)
 {
     if (!are_all_idle(clients))

@@ -1,20 +1,26 @@
-/* How the daemon leaves its clients, to stop or to renew itself, without losing a job. */
+/*
+ * Draining lets the clients' jobs end and takes no new ones, so that the daemon can stop or
+ * re-execute itself without losing a job. All of this is for the control thread.
+ */
 #pragma once
 
 #include "daemon/clients/client.h"
 
-/* From now on new jobs are handed back. Those that were offered before are still run. */
+/*
+ * Begins a drain. New jobs are handed back to their clients, but those already offered still run.
+ */
 void drain_begin(struct clients *clients);
 
-/* Once it has begun: whether every client is idle, and will stay so. */
+/* Whether every client is idle, and will stay idle. Call it only during a drain. */
 bool drain_is_complete(struct clients *clients);
 
-/* Begins only if all are idle, and returns whether it did. The second undoes that at once. */
+/* Begins a drain only if every client is idle, and returns whether it did. */
 bool drain_begin_if_idle(struct clients *clients);
+/* Undoes drain_begin_if_idle(). It must come before any further request is read. */
 void drain_cancel(struct clients *clients);
 
-/* Now and then while it leaves: ends the foreaches that only wait for input. */
+/* Ends the streams that are only waiting for input. Call it now and then during a drain. */
 void drain_quiet_streams(struct clients *clients);
 
-/* As client_announce_shutdown(), for every client. */
+/* Calls client_announce_shutdown() for every client. */
 void drain_announce_shutdown(struct clients *clients, bool asked_for);

@@ -1,6 +1,6 @@
 #include "daemon/clients/peer.h"
 
-/* As they were when it connected. */
+/* Whether `group` was among the peer's supplementary groups when it connected. */
 static bool has_supplementary_group(int socket, gid_t group)
 {
     socklen_t size = 0;

@@ -17,10 +17,14 @@ struct peer {
     struct ucred credentials;
     struct known_user *known;
     bool is_operator; /* Root or the daemon's user, who may see and cancel others' work. */
-    bool is_trusted;  /* That or a member of the trusted group, who may load code of their own. */
+    /* An operator or a member of the trusted group, who may load their own code. */
+    bool is_trusted;
 };
 
-/* Finds the peer's user in `users`, or adds it there. */
+/*
+ * Identifies the peer of `socket`, and takes a reference to its user, adding that to `users` if it
+ * is new.
+ */
 int peer_init(struct peer *peer, int socket, gid_t trusted_group, struct list *users,
               const struct limits *limits);
 void peer_deinit(struct peer *peer);

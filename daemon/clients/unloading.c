@@ -17,7 +17,8 @@ static void finish(struct background_task *task, int result)
 {
     struct unloading *unloading = CONTAINER_OF(task, struct unloading, task);
     struct unloader *unloader = unloading->unloader;
-    if (result < 0) { /* With no thread to spare, the destructors cannot be run. */
+    /* No thread could be started, so the modules are closed here, without their destructors. */
+    if (result < 0) {
         unloading->has_lost_a_thread = true;
         close_modules(task);
     }

@@ -1,5 +1,7 @@
-/* Ending a departed client's modules. That runs their code and may block, so it is in the
- * background. */
+/*
+ * Unloads the modules of a client that has gone. Unloading runs the modules' code and may block, so
+ * it is done in a background task.
+ */
 #pragma once
 
 #include "daemon/loop/control_loop.h"
@@ -10,7 +12,8 @@
 struct unloader {
     struct background_tasks *background;
     struct reclaim *reclaim;
-    struct residue residue; /* The sum of what they have left. */
+    /* What all unloaded clients have left. Written by the control thread. */
+    struct residue residue;
 };
 
 struct unloading {

@@ -12,7 +12,7 @@
 #define MAX_FILE_SIZE (1 << 20)
 
 struct reading {
-    char *rest; /* Of the text; NULL at its end. */
+    char *rest; /* The text that is still to be read, or NULL at its end. */
     int line, failed_line;
     struct settings *settings;
     struct error *error;
@@ -22,7 +22,8 @@ int configuration_find(struct configuration *configuration, const char *named, b
                        struct error *error)
 {
     char *path = configuration->path;
-    CLEANUP(freep) char *here = getcwd(NULL, 0); /* A daemon that detaches leaves it. */
+    /* The path is made absolute, because a daemon that detaches changes its working directory. */
+    CLEANUP(freep) char *here = getcwd(NULL, 0);
     const char *folder = paths_getenv("XDG_CONFIG_HOME"), *home = paths_getenv("HOME");
     int length = 0;
     configuration->is_required = named;
@@ -54,7 +55,8 @@ int configuration_override(struct configuration *configuration, const char *name
 }
 
 /*
- * inih would take an indented line for more of the last value, and a # after a value for its end.
+ * Gives inih the next line, without its indentation or its comment. inih would take an indented
+ * line to continue the previous value, and a # comment after a value to be part of that value.
  */
 static char *next_line(char *out, int size, void *context)
 {
@@ -79,19 +81,19 @@ static int take_setting(void *context, const char *section, const char *name, co
     struct reading *reading = context;
     const size_t length = strlen(value);
     const bool is_quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
-    CLEANUP(freep) char *bare = strndup(value + is_quoted, length - (is_quoted ? 2 : 0));
+    CLEANUP(freep) char *unquoted = strndup(value + is_quoted, length - (is_quoted ? 2 : 0));
     int r;
     if (*section && strcasecmp(section, "wsd") != 0)
         r = fail(reading->error, -EINVAL, "'%s' is in [%s], but the only section is [wsd]", name,
                  section);
     else
-        r = bare ? settings_set(reading->settings, name, bare, reading->error)
-                 : fail_memory(reading->error);
+        r = unquoted ? settings_set(reading->settings, name, unquoted, reading->error)
+                     : fail_memory(reading->error);
     reading->failed_line = r < 0 ? reading->line : 0;
     return r == 0;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): next_line() cuts it up. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): next_line() cuts the text into lines. */
 static int parse(const char *path, char *text, struct settings *settings, struct error *error)
 {
     struct reading reading = { .rest = text, .settings = settings, .error = error };
@@ -123,7 +125,10 @@ int configuration_read(const struct configuration *configuration, struct setting
                        struct error *error)
 {
     struct settings settings = configuration->defaults;
-    /* su and sudo can leave $HOME pointing where this user may not look. */
+    /*
+     * An optional file that is out of reach counts as absent, because su and sudo can leave $HOME
+     * pointing at another user's folder.
+     */
     const bool has_file = configuration->is_required || access(configuration->path, F_OK) == 0;
     int r = has_file ? read_file(configuration->path, &settings, error) : 0;
     for (size_t i = 0; r == 0 && i < configuration->override_count; i++)

@@ -5,13 +5,16 @@
 
 #include "common/base/util.h"
 
-/* So that a large cache leaves room in the list for the node. */
+/*
+ * The most near seats that one level of the topology may add. Otherwise the seats that share a
+ * large cache would fill the list, and leave no room for the rest of the NUMA node.
+ */
 #define NEAR_PER_LEVEL 4
 
 struct candidate {
     hwloc_obj_t cpu;
     unsigned sibling; /* How many allowed threads of its core come before it. */
-    int kind;         /* Higher is faster. */
+    int kind;         /* hwloc's kind of CPU. A higher kind is faster. */
 };
 
 static int compare_candidates(const void *left, const void *right)
@@ -44,7 +47,8 @@ static uint32_t list_candidates(hwloc_topology_t topology, hwloc_const_cpuset_t 
 }
 
 /*
- * Adds seats that are in `outer` and not in `inner`, from the next on. Returns how many there are.
+ * Adds some of the seats that are in `outer` but not in `inner` to the near list of `seat`,
+ * starting from the next seat. Returns how many such seats exist, including those not added.
  */
 static uint32_t add_near(struct placement *placement, uint32_t seat, hwloc_obj_t inner,
                          hwloc_obj_t outer)
@@ -61,7 +65,10 @@ static uint32_t add_near(struct placement *placement, uint32_t seat, hwloc_obj_t
     return found;
 }
 
-/* Outwards through core, caches, node and package. What all seats share makes none nearer. */
+/*
+ * Fills a seat's near list, going outwards through its core, caches, node and package. A level that
+ * all seats share adds none, since it makes no seat nearer than another.
+ */
 static void find_near(struct placement *placement, uint32_t seat, hwloc_obj_t cpu)
 {
     struct seat_place *place = &placement->places[seat];
@@ -94,9 +101,11 @@ int placement_make(struct placement *placement, hwloc_topology_t topology,
         placement_unpin(placement, "the setting 'pin' is off");
     else if (placement->seat_count > cpus)
         placement_unpin(placement, "there are %u of them for %u CPUs", placement->seat_count, cpus);
-    else if (quota < cpus) /* Every group with such a quota would choose the same CPUs. */
+    /* If they pinned, all cgroups with such a quota would choose the same CPUs. */
+    else if (quota < cpus)
         placement_unpin(placement, "the CPU quota is for %u of the %u CPUs", quota, cpus);
-    else if (placement->seat_count < cpus) /* So would every pool of that size. */
+    /* If they pinned, all pools of this size would choose the same CPUs. */
+    else if (placement->seat_count < cpus)
         placement_unpin(
             placement,
             "there are %u of them for %u CPUs; to pin them, allow the daemon only as many",

@@ -52,7 +52,7 @@ static int parse_switch(const struct setting *setting, const char *text, uint64_
     return fail(error, -EINVAL, "takes yes or no, not '%s'", text);
 }
 
-/* K, KB and KiB all mean 1024, as they do for memory. */
+/* Parses a size in bytes. Prefixes are binary, so K, KB and KiB all mean 1024. */
 static int parse_size(const struct setting *setting, const char *text, uint64_t *out,
                       struct error *error)
 {

@@ -1,4 +1,4 @@
-/* The daemon's settings. Each has one name, as an option and as a key, and a default. */
+/* The daemon's settings. Each has a default, and one name that is both an option and a key. */
 #pragma once
 
 #include <stddef.h>
@@ -8,13 +8,13 @@
 
 #define NO_GROUP ((gid_t)-1)
 
-/* Nothing but 64-bit numbers. */
+/* Every field must be a uint64_t, because settings.c and reexec.c treat them all alike. */
 struct settings {
-    uint64_t workers; /* 0: one per allowed CPU. */
+    uint64_t workers; /* 0 means one for each allowed CPU. */
     uint64_t smt, pin;
     uint64_t spin_us;
     uint64_t stack_mib;
-    uint64_t idle_exit_s; /* 0: never. */
+    uint64_t idle_exit_s; /* 0 means never. */
     uint64_t grace_ms;
     uint64_t drain_ms;
     uint64_t trusted_group;
@@ -24,9 +24,12 @@ struct settings {
 
 void settings_init(struct settings *settings);
 
-/* The name of each in turn, and then NULL. */
+/* Returns the name of the setting with that index, or NULL past the last one. */
 const char *settings_name(size_t index);
 
-/* Letter case does not matter, and a name may have _ for -. The error begins with the name. */
+/*
+ * Parses `value` into the named setting. The name's letter case does not matter, and it may have _
+ * for -. An error's text begins with the name.
+ */
 int settings_set(struct settings *settings, const char *name, const char *value,
                  struct error *error);

@@ -44,7 +44,10 @@ static int placement_for(struct sizing *sizing, hwloc_topology_t topology, hwloc
     return r;
 }
 
-/* hwloc must not try each CPU in turn: the kernel would then ignore a cpuset that grows. */
+/*
+ * Reads the topology and makes the placement. hwloc must not bind this thread to each CPU in turn,
+ * because the kernel would then keep the daemon to its old CPUs if the cpuset grew.
+ */
 static int make_placement(struct sizing *sizing, const struct settings *settings,
                           struct error *error)
 {
@@ -62,7 +65,10 @@ static int make_placement(struct sizing *sizing, const struct settings *settings
     return r;
 }
 
-/* Halving leaves threads over for errands and spares. */
+/*
+ * Starts `count` workers, or fewer if the system refuses that many threads. It halves the count
+ * each time, which leaves some threads for background tasks and spares.
+ */
 static int start_some(struct workers *workers, uint32_t count, const struct settings *settings,
                       struct error *error)
 {

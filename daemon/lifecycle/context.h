@@ -1,6 +1,6 @@
 /*
- * The parts of a running daemon, in one place. Only the requests and the daemon's life cycle see
- * all of them. Each part has pointers to the few others that it needs.
+ * The parts of a running daemon, in one place. Only the request handlers and the life cycle code
+ * see all of them. Each part has pointers to the few others that it needs.
  */
 #pragma once
 

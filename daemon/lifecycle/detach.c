@@ -29,7 +29,10 @@ static void add_slurm_masks(cpu_set_t *cpus, size_t size, const char *list)
     hwloc_bitmap_free(bits);
 }
 
-/* With no cpusets, affinity is all that holds a job to its allocation. */
+/*
+ * Lets the daemon run on every CPU, except inside a batch system's job. Where the batch system uses
+ * no cpusets, affinity is all that keeps its job on the CPUs that it was allocated.
+ */
 static void widen_affinity(void)
 {
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
@@ -52,7 +55,7 @@ int detach_from_parent(const char *socket_path, struct error *error)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.log", socket_path);
-    /* The last daemon's words may say why it died, so they are kept unless there are too many. */
+    /* The old log may say why the last daemon died, so it is kept unless it is too long. */
     struct stat status;
     const bool is_long = stat(path, &status) == 0 && status.st_size > MAX_OLD_LOG_SIZE;
     const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | (is_long ? O_TRUNC : 0);

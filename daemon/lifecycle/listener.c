@@ -20,7 +20,10 @@ static bool is_file_at(const char *path, const struct stat *file)
            status.st_ino == file->st_ino;
 }
 
-/* Keeps daemons that start together from replacing one another's sockets. Returns a descriptor. */
+/*
+ * Locks the file at `path`, and returns its descriptor. The lock keeps daemons that start together
+ * from replacing one another's sockets.
+ */
 static int lock_file(const char *path, struct error *error)
 {
     for (;;) {
@@ -30,14 +33,16 @@ static int lock_file(const char *path, struct error *error)
             return fail_errno(error, "cannot create files there: %m; %s",
                               errno == ENOENT ? "make the folder first"
                                               : "choose another --socket");
-        if (is_file_at(path, &file)) /* Otherwise its last holder has removed it. */
+        /* The lock's last holder may have removed the file, in which case this tries again. */
+        if (is_file_at(path, &file))
             return take_fd(&fd);
     }
 }
 
 /*
- * Connecting is not proof: io_uring keeps a killed daemon's socket open for some milliseconds. A
- * daemon accepts and hangs up, or is stopped and times out; a dying socket resets the connection.
+ * Whether a live daemon listens at the address. Connecting is not proof, because io_uring keeps a
+ * killed daemon's socket open for some milliseconds. A live daemon accepts and hangs up, or times
+ * out if it is stopped, whereas a dying socket resets the connection.
  */
 static bool is_listening(const struct sockaddr_un *address)
 {
@@ -154,7 +159,9 @@ void listener_close(struct listener *listener)
 {
     if (listener->fd < 0)
         return;
-    /* Removed while it still listens, when no other daemon would replace it. */
+    /*
+     * The file is removed while the socket still listens, so no other daemon can be replacing it.
+     */
     if (is_file_at(listener->address.sun_path, &listener->file))
         unlink(listener->address.sun_path);
     close(take_fd(&listener->fd));

@@ -15,13 +15,17 @@
 #include "daemon/modules/static_tls.h"
 
 /*
- * Numbers: the listener's descriptor, negated if its file is not the daemon's to remove; and then
- * the settings, whose layout is the same, since it is the same program.
+ * The environment variable that passes state to the new process, as a list of numbers. The first is
+ * the listener's descriptor, negated if the daemon must not remove its file. The rest are the
+ * settings, whose layout is the same on both sides, since both are the same program.
  */
 #define VARIABLE      "WSD_RENEWAL"
 #define SETTING_COUNT (sizeof(struct settings) / sizeof(uint64_t))
 
-/* Made ready beforehand, for a process that may not be able to allocate. */
+/*
+ * What execve() needs. It is prepared in advance, since a damaged process may be unable to
+ * allocate. The control thread writes it, and whichever thread gets SIGALRM reads it.
+ */
 static struct {
     char **argv, **envp;
     const struct listener *listener;
@@ -50,7 +54,7 @@ bool reexec_inherit(struct listener *listener, struct settings *settings)
     if (!value || listener_adopt(listener, abs(value), value > 0) < 0)
         return false;
     memcpy(settings, numbers, sizeof numbers);
-    /* Modules may have left some open. */
+    /* Modules may have left descriptors open. */
     close_range(STDERR_FILENO + 1, (unsigned)listener->fd - 1, 0);
     closefrom(listener->fd + 1);
     prctl(PR_SET_NAME, "wsd");
@@ -62,7 +66,8 @@ void reexec_now(void)
     alarm(0);
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
     if (gettid() != getpid() && sched_getaffinity(getpid(), sizeof cpus, cpus) == 0)
-        sched_setaffinity(0, sizeof cpus, cpus); /* This may be a pinned thread. */
+        /* This may be a pinned worker, whose affinity the new process must not inherit. */
+        sched_setaffinity(0, sizeof cpus, cpus);
     if (successor.envp && fcntl(successor.listener->fd, F_SETFD, 0) == 0)
         execve("/proc/self/exe", successor.argv, successor.envp);
     _exit(EXIT_FAILURE);

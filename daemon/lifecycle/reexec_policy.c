@@ -5,14 +5,20 @@
 #include "daemon/loop/log.h"
 #include "daemon/modules/static_tls.h"
 
-/* Each keeps its stack. The second limit is for when a client's modules hold state. */
+/*
+ * How many retired threads force a re-execution, since each keeps its stack. The higher limit
+ * applies while any client's modules hold state.
+ */
 #define MAX_RETIRED               256
 #define MAX_RETIRED_DESPITE_STATE 1024
 
-/* A job in a ring ends without the control thread, which has to look to know that all have. */
-#define LOOK_NS (100 * MILLISECOND)
+/* How often to check for idle clients. Jobs from a ring end without telling the control thread. */
+#define CHECK_NS (100 * MILLISECOND)
 
-/* A shared library's thread may have been working for any client. Only the place can tell which. */
+/*
+ * Returns the client to blame for a crash, or NULL. A shared library's thread may have been working
+ * for any client, so only the address of the crash can tell which.
+ */
 static struct client *find_culprit(struct daemon_context *daemon, const struct thread_crash *crash)
 {
     list_for_each(struct client, client, &daemon->clients.all, link)
@@ -23,7 +29,10 @@ static struct client *find_culprit(struct daemon_context *daemon, const struct t
     return NULL;
 }
 
-/* The client's jobs may wait for the thread or count on its work, so they cannot go on. */
+/*
+ * Logs a crash, and drops the client to blame, whose jobs may be waiting for the thread or counting
+ * on its work.
+ */
 static void report_crash(struct daemon_context *daemon, const struct thread_crash *crash)
 {
     struct error cause;
@@ -51,7 +60,8 @@ void reexec_policy_note_crashes(struct reexec_policy *policy, struct daemon_cont
         return;
     policy->unguarded_crashes = fault_count_unguarded();
     log_error("a thread that a shared library started has crashed");
-    daemon->must_reexec = true; /* The library may be waiting for it, for every client. */
+    /* The library may be waiting for that thread, which would hold up every client. */
+    daemon->must_reexec = true;
 }
 
 uint32_t reexec_policy_count_retired(const struct reexec_policy *policy,
@@ -93,33 +103,36 @@ bool reexec_policy_is_due(struct reexec_policy *policy, struct daemon_context *d
     const uint32_t retired = reexec_policy_count_retired(policy, daemon);
     if (is_overdue(daemon, retired))
         return true;
-    if (daemon->reclaim.has_looked && list_is_empty(&daemon->clients.all)) {
+    if (daemon->reclaim.has_checked && list_is_empty(&daemon->clients.all)) {
         policy->has_leaks = reclaim_finds_leaks(&daemon->reclaim);
-        daemon->reclaim.has_looked = false;
+        daemon->reclaim.has_checked = false;
     }
     if (!retired && !daemon->clients.unloader.residue.modules && !policy->has_leaks &&
         daemon->clients.unloader.residue.static_tls < STATIC_TLS_SIZE / 4)
         return false;
 
     const uint64_t now = now_ns();
-    if (!policy->look_ns ||
+    if (!policy->check_ns ||
         (policy->is_held_off && policy->departures != daemon->clients.departures)) {
         policy->is_held_off = false;
-        policy->look_ns = now + LOOK_NS;
+        policy->check_ns = now + CHECK_NS;
     }
-    if (!policy->is_held_off && now >= policy->look_ns) {
-        policy->look_ns = now + LOOK_NS;
+    if (!policy->is_held_off && now >= policy->check_ns) {
+        policy->check_ns = now + CHECK_NS;
         policy->departures = daemon->clients.departures;
         policy->is_held_off = any_client(daemon, would_notice);
         if (!policy->is_held_off && background_tasks_are_done(&daemon->loop.background) &&
             drain_begin_if_idle(&daemon->clients)) {
-            /* A job may have run since the first look. Now none can. */
+            /*
+             * A job may have left state since the check above. Now that the drain has begun, none
+             * can.
+             */
             if (!any_client(daemon, would_notice))
                 return true;
             drain_cancel(&daemon->clients);
         }
     }
     if (!policy->is_held_off)
-        *deadline_ns = MIN(*deadline_ns, policy->look_ns);
+        *deadline_ns = MIN(*deadline_ns, policy->check_ns);
     return false;
 }

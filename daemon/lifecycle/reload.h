@@ -1,13 +1,19 @@
-/* Putting settings into force: at the start, and again while jobs run. */
+/* Puts the settings into force, at the start and again while jobs run. */
 #pragma once
 
 #include "daemon/lifecycle/context.h"
 
-/* Starts the pool, or fits it to commons->settings and to the machine as it now is. */
+/*
+ * Puts daemon->settings into force. It starts the pool, or resizes it for the settings and for the
+ * machine as it now is.
+ */
 int reload_apply(struct daemon_context *daemon, struct error *error);
 
-/* Reads the configuration first. If that fails, the old settings stay. It logs what came of it. */
+/*
+ * Reads the configuration again, applies it, and logs the result. If the configuration cannot be
+ * read, the old settings stay.
+ */
 int reload(struct daemon_context *daemon, struct error *error);
 
-/* Follows a change of the cpuset or the quota. Cheap if there is none. */
+/* Resizes the pool if the cpuset or the quota has changed. It is cheap if neither has. */
 void reload_if_outdated(struct daemon_context *daemon);

@@ -8,6 +8,6 @@ void supervisor_say_reloading(void);
 void supervisor_say_stopping(void);
 void supervisor_say_failed(const char *cause);
 
-/* How often the watchdog must be fed; or 0 if there is none. */
+/* Returns how often the watchdog must be fed, or 0 if there is no watchdog. */
 uint64_t supervisor_feeding_ns(void);
 void supervisor_feed_watchdog(void);

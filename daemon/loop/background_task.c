@@ -2,7 +2,9 @@
 
 #include "daemon/faults/fault.h"
 
-/* So many that a few modules with slow constructors or destructors hold up no other. */
+/*
+ * The limit is high, so that a few modules with slow constructors or destructors hold up no others.
+ */
 #define MAX_RUNNING 128
 
 static void *background_task_main(void *argument)

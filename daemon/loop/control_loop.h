@@ -1,4 +1,4 @@
-/* All that the control thread waits for: descriptors, deadlines, and news from other threads. */
+/* Everything that the control thread waits for: descriptors, timers and mailbox items. */
 #pragma once
 
 #include "common/base/util.h"

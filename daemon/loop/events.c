@@ -10,7 +10,7 @@
 
 struct events {
     struct poller *poller;
-    /* Each watch has a new id in the kernel, so that a stale report finds no source. */
+    /* The watched sources, by id. Each watch gets a new id, so a stale report finds no source. */
     struct table sources;
 };
 
@@ -93,7 +93,7 @@ int events_run_once(struct events *events, uint64_t deadline_ns)
         if (source)
             source->ready(source);
         source = table_find(&events->sources, ids[i]);
-        const int r = source ? poller->kind->renew(poller, source->fd, source->wanted, ids[i]) : 0;
+        const int r = source ? poller->kind->rearm(poller, source->fd, source->wanted, ids[i]) : 0;
         if (r < 0)
             return r;
     }

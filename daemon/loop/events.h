@@ -1,6 +1,7 @@
 /*
- * The control thread's event loop: io_uring, or epoll where that is refused. It reports readiness,
- * level-triggered, and leaves the reading and writing to its sources, so both behave alike.
+ * The control thread's event loop, on io_uring, or on epoll where io_uring is refused. It only
+ * reports readiness, level-triggered. Sources do their own reading and writing, so they behave the
+ * same on both.
  */
 #pragma once
 
@@ -13,9 +14,12 @@ struct events;
 
 struct source {
     int fd;
-    /* May be called with nothing to do. It may change or free any source, this one too. */
+    /*
+     * Called when `fd` is ready, and sometimes spuriously. It may change or free any source,
+     * including this one.
+     */
     void (*ready)(struct source *source);
-    /* The loop's own. */
+    /* These two are written only by the event loop. */
     uint32_t wanted;
     uint64_t id;
 };

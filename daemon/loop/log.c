@@ -81,7 +81,7 @@ void log_event(int priority, struct log_subject subject, const char *format, ...
     text_printable(line, sizeof line, raw);
     if (is_journal && send_to_journal(priority, subject, line) >= 0)
         return;
-    /* Not through stderr, whose lock a crashed callback may hold. */
+    /* This bypasses stdio, because a crashed callback may hold the lock of stderr. */
     const struct iovec parts[] = { { "wsd: ", 5 }, { line, strlen(line) }, { "\n", 1 } };
     TEMP_FAILURE_RETRY(writev(STDERR_FILENO, parts, COUNT_OF(parts)));
 }

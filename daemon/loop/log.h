@@ -1,6 +1,6 @@
 /*
- * The daemon's log: one line per event, whatever bytes a client supplied. It goes to standard
- * error or, if that is the journal, there with its fields.
+ * The daemon's log. Each event is one line, whatever bytes a client supplied. It goes to standard
+ * error, unless that is the journal, which gets an entry with structured fields instead.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #include "daemon/accounts/account.h"
 
-/* What an event is about. Either may be NULL. */
+/* What an event is about. Either field may be NULL. */
 struct log_subject {
     const struct client_identity *client;
     const struct routine *routine;

@@ -5,7 +5,7 @@
 static void deliver_all(struct source *source)
 {
     struct mailbox *mailbox = CONTAINER_OF(source, struct mailbox, source);
-    /* Reset first, so that a letter posted after the box is emptied signals again. */
+    /* Reset the eventfd first, so that an item posted after the list is emptied signals again. */
     eventfd_read(source->fd, &(eventfd_t){ 0 });
 
     pthread_mutex_lock(&mailbox->lock);

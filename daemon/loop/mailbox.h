@@ -1,4 +1,7 @@
-/* How other threads get the control thread to do something. Letters arrive in the order posted. */
+/*
+ * The mailbox lets other threads have a function called on the control thread. Items are delivered
+ * in the order in which they were posted.
+ */
 #pragma once
 
 #include "common/base/lock.h"
@@ -12,12 +15,12 @@ struct mailbox_item {
 struct mailbox {
     struct source source;
     pthread_mutex_t lock;
-    struct mailbox_item *first, **end;
+    struct mailbox_item *first, **end; /* The undelivered items. Under the lock. */
 };
 
-/* Call mailbox_deinit() even on failure. */
+/* Sets up the mailbox and watches it in `events`. Call mailbox_deinit() even on failure. */
 int mailbox_init(struct mailbox *mailbox, struct events *events, struct error *error);
 void mailbox_deinit(struct mailbox *mailbox);
 
-/* From any thread. The letter may be delivered, and freed, before this returns. */
+/* Queues an item, from any thread. The item may be delivered, and freed, before this returns. */
 void mailbox_post(struct mailbox *mailbox, struct mailbox_item *item);

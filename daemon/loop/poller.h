@@ -1,4 +1,7 @@
-/* What the event loop needs of the kernel. Calls return 0 or -errno, unless they say otherwise. */
+/*
+ * The event loop's interface to io_uring or epoll. Calls return 0 or -errno, unless they say
+ * otherwise.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -13,11 +16,16 @@ struct poller_kind {
     const char *name;
     void (*free)(struct poller *poller);
     int (*add)(struct poller *poller, int fd, uint32_t wanted, uint64_t id);
-    /* Follows each report of `id`, unless it was removed meanwhile. */
-    int (*renew)(struct poller *poller, int fd, uint32_t wanted, uint64_t id);
-    /* The id may still be reported once. */
+    /*
+     * Keeps the watch in force. It must be called after each report of an id that is still watched.
+     */
+    int (*rearm)(struct poller *poller, int fd, uint32_t wanted, uint64_t id);
+    /* Ends the watch. Its id may still be reported once more. */
     int (*remove)(struct poller *poller, int fd, uint64_t id);
-    /* Returns how many ids it reports, which may include 0. A negative timeout is none. */
+    /*
+     * Fills `ids` with the watches that are ready, and returns how many, or -errno. An id of 0
+     * stands for no watch. A negative timeout means no limit.
+     */
     int (*wait)(struct poller *poller, int timeout_ms, uint64_t ids[static POLLER_BATCH]);
 };
 

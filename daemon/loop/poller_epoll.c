@@ -1,4 +1,4 @@
-/* Readiness through epoll. */
+/* The poller that uses epoll. */
 #include <assert.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -31,8 +31,8 @@ static int epoll_add(struct poller *poller, int fd, uint32_t wanted, uint64_t id
     return epoll_ctl(fd_of(poller), EPOLL_CTL_ADD, fd, &event) < 0 ? negative_errno() : 0;
 }
 
-/* A level-triggered watch stays in force. */
-static int epoll_renew(struct poller *poller, int fd, uint32_t wanted, uint64_t id)
+/* There is nothing to do, since a level-triggered watch stays in force. */
+static int epoll_rearm(struct poller *poller, int fd, uint32_t wanted, uint64_t id)
 {
     (void)poller, (void)fd, (void)wanted, (void)id;
     return 0;
@@ -58,7 +58,7 @@ static int epoll_collect(struct poller *poller, int timeout_ms, uint64_t ids[sta
 int poller_new_epoll(struct poller **out)
 {
     static const struct poller_kind kind = {
-        "epoll", epoll_free, epoll_add, epoll_renew, epoll_remove, epoll_collect,
+        "epoll", epoll_free, epoll_add, epoll_rearm, epoll_remove, epoll_collect,
     };
     CLEANUP(closep) int fd = epoll_create1(EPOLL_CLOEXEC);
     struct epoll *epoll = fd < 0 ? NULL : malloc(sizeof *epoll);

@@ -1,6 +1,7 @@
 /*
- * Readiness through io_uring. Polls are one-shot and renewed with the next wait, in the same system
- * call. Multishot requests would save nothing here, and have missed the end of Unix streams.
+ * The poller that uses io_uring. Polls are one-shot, and are rearmed by the same system call that
+ * makes the next wait. Multishot polls would save nothing here, and can miss the end of a Unix
+ * stream.
  */
 #include <liburing.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 struct uring {
     struct poller poller;
     struct io_uring ring;
-    /* Reports that were taken early, to make room in the kernel, and are still to be given. */
+    /* Ids that were reaped early to make room in the kernel, for uring_wait() to return. */
     uint64_t *reaped;
     size_t reaped_count;
 };
@@ -38,7 +39,7 @@ static void uring_free(struct poller *poller)
     free(poller);
 }
 
-/* With either of these, the kernel asks for its completions to be taken, and for another try. */
+/* Whether the kernel wants its completions reaped, and the call to be tried again. */
 static bool is_shortage(int result)
 {
     return result == -EAGAIN || result == -EBUSY;
@@ -100,7 +101,7 @@ static int uring_remove(struct poller *poller, int fd, uint64_t id)
     struct io_uring_sqe *request = next_request(poller);
     if (!request)
         return -EBUSY;
-    /* Spelt out, because the helper for it takes a pointer in some versions of liburing. */
+    /* The request is built by hand, because liburing's helper takes a pointer in some versions. */
     io_uring_prep_rw(IORING_OP_POLL_REMOVE, request, -1, NULL, 0, 0);
     request->addr = id;
     request->user_data = 0;
@@ -144,7 +145,10 @@ int poller_new_uring(struct poller **out)
         free(uring);
         return r;
     }
-    /* Without these, as before Linux 5.11, reports are dropped or time-outs pose as reports. */
+    /*
+     * Without these features (before Linux 5.11), completions can be dropped, and time-outs show up
+     * as completions.
+     */
     const unsigned needed = IORING_FEAT_NODROP | IORING_FEAT_EXT_ARG;
     if ((uring->ring.features & needed) != needed) {
         uring_free(&uring->poller);

@@ -7,7 +7,7 @@
 struct timer {
     uint64_t deadline_ns;
     void (*expire)(struct timer *timer);
-    size_t place; /* In the heap, which starts at 1; or 0. */
+    size_t place; /* Its index in the heap, counted from 1; or 0 if it is not in the heap. */
 };
 
 struct timers {
@@ -18,11 +18,11 @@ struct timers {
 void timers_deinit(struct timers *timers);
 int timers_add(struct timers *timers, struct timer *timer);
 
-/* Harmless for one that has expired, or is zeroed. */
+/* Cancels a timer. It does nothing if the timer has expired or is zeroed. */
 void timers_remove(struct timers *timers, struct timer *timer);
 
-/* The earliest deadline, or NO_DEADLINE. */
+/* Returns the earliest deadline, or NO_DEADLINE. */
 uint64_t timers_next(const struct timers *timers);
 
-/* Calls `expire` on each timer that is due. */
+/* Removes each timer that is due, and calls its `expire`. */
 void timers_run(struct timers *timers, uint64_t now);

@@ -8,7 +8,10 @@
 
 #define INTERVAL_NS SECOND
 
-/* A large heap takes long to trim. A busy pool then gets this many times as long without that. */
+/*
+ * A large heap takes long to trim. So a busy pool is not trimmed again for this many times as long
+ * as the last trim took.
+ */
 #define PAUSES_PER_TRIM 20
 
 /* How much the daemon may grow before it is trimmed, and before it is taken to have leaks. */
@@ -16,7 +19,10 @@
 #define LEAKED_BYTES       (48 << 20)
 #define LEAKED_DESCRIPTORS 256
 
-/* The file begins with the numbers of pages that are mapped, resident, and resident and shared. */
+/*
+ * Returns the size of the daemon's resident memory that is not shared. /proc/self/statm begins with
+ * the numbers of pages that are mapped, resident, and both resident and shared.
+ */
 static uint64_t measure_private_bytes(void)
 {
     char text[128] = "";
@@ -44,7 +50,7 @@ static bool has_grown(const struct reclaim *reclaim)
     return measure_private_bytes() > reclaim->at_start.private_bytes + TRIM_BYTES;
 }
 
-static void look(struct timer *timer)
+static void check_size(struct timer *timer)
 {
     struct reclaim *reclaim = CONTAINER_OF(timer, struct reclaim, timer);
     const uint64_t start = now_ns();
@@ -55,12 +61,15 @@ static void look(struct timer *timer)
         malloc_trim(0);
         reclaim->may_trim_ns = start + (now_ns() - start) * PAUSES_PER_TRIM;
     }
-    reclaim->has_looked = true;
+    reclaim->has_checked = true;
     if (is_busy)
         reclaim_schedule(reclaim);
 }
 
-/* free() never merges small blocks in a fast bin, and malloc_trim() only shrinks one heap. */
+/*
+ * Turns off malloc's fast bins. free() never merges the blocks in those, so they keep a heap from
+ * shrinking, and malloc_trim() shrinks only the main heap.
+ */
 void reclaim_tune_malloc(void)
 {
     mallopt(M_MXFAST, 0);
@@ -69,7 +78,7 @@ void reclaim_tune_malloc(void)
 void reclaim_init(struct reclaim *reclaim, struct workers *workers, struct timers *timers)
 {
     *reclaim = (struct reclaim){
-        .workers = workers, .timers = timers, .timer.expire = look, .at_start = measure()
+        .workers = workers, .timers = timers, .timer.expire = check_size, .at_start = measure()
     };
 }
 
@@ -83,8 +92,8 @@ void reclaim_schedule(struct reclaim *reclaim)
 
 void reclaim_if_grown(struct reclaim *reclaim)
 {
-    reclaim->has_looked = !has_grown(reclaim);
-    if (!reclaim->has_looked)
+    reclaim->has_checked = !has_grown(reclaim);
+    if (!reclaim->has_checked)
         reclaim_schedule(reclaim);
 }
 

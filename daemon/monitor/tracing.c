@@ -1,6 +1,9 @@
 #include "daemon/monitor/tracing.h"
 
-/* 128 MiB; but in a pool of over 64, the second for each seat. */
+/*
+ * The seats share MOST_STRETCHES, which take about 136 MiB. In a pool of more than 64 seats, each
+ * gets LEAST_STRETCHES_IN_SEAT instead.
+ */
 #define MOST_STRETCHES          (1 << 20)
 #define LEAST_STRETCHES_IN_SEAT (1 << 14)
 

@@ -1,25 +1,32 @@
-/* The one trace that the pool can record at a time, and the client that is to read it. */
+/*
+ * Starts, stops and reads the pool's trace. The pool records one trace at a time, for one client.
+ * All of this is for the control thread.
+ */
 #pragma once
 
 #include "daemon/workers/worker_state.h"
 
 struct tracing {
     struct workers *workers;
-    uint64_t reader; /* Its id, or 0. */
+    /* The id of the client that is to read the trace, or 0 if there is no trace. */
+    uint64_t reader;
     uint64_t started_ns;
-    uint32_t seat_count; /* When it started. */
-    /* How far it has been read. */
+    uint32_t seat_count; /* The size of the pool when the trace started. */
+    /* The position of the next stretch to be read. */
     uint32_t seat;
     size_t index;
 };
 
-/* Discards any earlier trace. */
+/* Starts a trace for the client with that id, and discards any earlier trace. */
 void tracing_start(struct tracing *tracing, uint64_t reader);
 
-/* Returns how many stretches were dropped. Harmless the second time. */
+/* Stops recording, and returns how many stretches were dropped. It may be called again. */
 uint64_t tracing_stop(struct tracing *tracing);
 
-/* Once it has stopped: borrows the next stretch, which is of tracing->seat; or gives NULL. */
+/*
+ * Borrows the next stretch of a stopped trace, or returns NULL at its end. The stretch belongs to
+ * the seat tracing->seat.
+ */
 struct stretch *tracing_next(struct tracing *tracing);
 
 /* Discards the trace, if it is this reader's. */

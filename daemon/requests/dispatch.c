@@ -76,7 +76,7 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
     return 0;
 }
 
-/* For a request whose reply has no body. */
+/* Sends a reply with no body if `result` is 0. Returns `result`. */
 static int acknowledge(struct client *client, uint64_t id, int result)
 {
     if (result == 0)
@@ -112,7 +112,7 @@ static int read_spill(struct client *client, uint64_t id, const Wsd__ReadSpill *
 
 static int restore(struct client *client, const Wsd__Restore *request, struct error *error)
 {
-    struct error cause; /* This cuts a long message short. */
+    struct error cause; /* Copying the message into this cuts it short if it is too long. */
     error_format(&cause, "%s", wire_string(request->message));
     const struct job_outcome outcome = {
         request->status, cause.text, { request->result.data, request->result.len, 0 }, 0
@@ -126,14 +126,16 @@ static int answer_doorbell(struct client *client, const Wsd__Doorbell *request, 
     const uint64_t rank = rank_of(request->priority);
     if (!client->account.channel || rank >= RANK_COUNT)
         return fail(error, -EINVAL, "this client has no ring of that priority");
-    /* Nobody waits for a reply to this, so a failure has to end the connection. */
+    /* Nobody waits for a reply to a Doorbell, so a failure has to end the connection. */
     if (pool_answer_doorbell(&daemon_of(client)->pool, &client->account.flows[rank],
                              request->has_seat ? request->seat : NO_SEAT) < 0)
         client_drop(client, 0, fail_memory(error), error);
     return 0;
 }
 
-/* Another user's jobs seem not to exist. */
+/*
+ * Cancels the jobs that match. Jobs that the peer may not see are treated as if they did not exist.
+ */
 static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs *request,
                        struct error *error)
 {

@@ -1,4 +1,4 @@
-/* What the daemon does for each request of wsd.proto. */
+/* Passes each request of wsd.proto to the code that answers it. */
 #pragma once
 
 #include "daemon/clients/client.h"

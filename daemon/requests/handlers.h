@@ -1,17 +1,20 @@
-/* What the daemon does for each request of wsd.proto. */
+/*
+ * The handlers that are long enough to have files of their own. dispatch.c calls them, and sends
+ * the error as the reply if one fails.
+ */
 #pragma once
 
 #include "daemon/lifecycle/context.h"
 
 #define DAEMON_SOFTWARE "wsd " PACKAGE_VERSION
 
-/* The larger ones, each in a file of its own. They reply unless they fail. */
+/* These three send their own reply if they succeed. */
 int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModule *request, int *fd,
                         struct error *error);
 int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
                    struct error *error);
 int request_read_trace(struct client *client, uint64_t id, struct error *error);
 
-/* These leave the reply, which has no body, to their caller. */
+/* These two leave it to their caller to send the reply, which has no body. */
 int request_submit(struct client *client, const Wsd__Submit *request, struct error *error);
 int request_start_trace(struct client *client, struct error *error);

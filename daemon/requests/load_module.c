@@ -1,4 +1,7 @@
-/* LoadModule: an errand reads, tries and loads the module, and then its callbacks get ids. */
+/*
+ * The LoadModule request. A background task reads the module, tries it in a child process and loads
+ * it. The control thread then gives its callbacks ids, and replies.
+ */
 #include <string.h>
 
 #include "common/base/text.h"
@@ -12,15 +15,15 @@ static_assert((int)KIND_EACH == WSD__CALLBACK_KIND__CALLBACK_KIND_EACH &&
 
 struct loading {
     struct background_task task;
-    struct client *client; /* Whose account it holds. */
+    struct client *client; /* The loading holds a reference to this client's account. */
     uint64_t request_id;
     int fd; /* The client's copy of the module, or -1. */
     bool is_bundle;
     char name[MODULE_NAME_SIZE];
-    char installed_path[PATH_MAX];          /* Empty if that copy is the one to load. */
+    char installed_path[PATH_MAX];          /* Empty if the client's copy is the one to load. */
     ProtobufCBinaryData library_identities; /* The data is NULL if the client sent none. */
 
-    /* By the errand. */
+    /* The remaining fields are written by the background task, and read once it has ended. */
     int result;
     struct error error;
     struct loaded_module *module;
@@ -34,7 +37,10 @@ struct description {
     Wsd__RangeSpec *range_pointers[WS_MAX_RANGES];
 };
 
-/* What the client sent may be anything, so it is only compared. */
+/*
+ * Whether the client's copy is the same code as the installed module. The copy is not trusted, so
+ * it is only compared, and never parsed.
+ */
 static bool is_clients_code(const struct loading *loading, const Wsd__Bundle *installed)
 {
     const ProtobufCBinaryData own = installed->objects[0]->contents;
@@ -66,7 +72,10 @@ static int read_and_load(struct loading *loading, struct error *error)
                                        : bundle_from_fd(loading->fd, &bundle, error);
     if (r < 0)
         return r;
-    /* Only the client can copy the files that it named, since its paths may mean others here. */
+    /*
+     * Only the client can copy the files that it named, since its paths may lead to other files in
+     * the daemon.
+     */
     const bool may_copy_files = !names_files(bundle);
     if ((r = dependencies_complete(bundle, error)) < 0)
         return r;
@@ -149,7 +158,10 @@ static void finish(struct background_task *task, int result)
     if (r == 0 && daemon_of(client)->monitor.faulted.has_lost_a_lock &&
         client->modules->loader.shares_locks)
         r = fail(&loading->error, -ESHUTDOWN, "the daemon is restarting, to free a library's lock");
-    /* If the client has hung up, its other modules have been refunded without this one. */
+    /*
+     * Refund the quota if the load failed, or if the daemon has already hung up on the client. The
+     * refund at the hang-up did not include this module.
+     */
     if (r < 0 || !client->greeted)
         quota_add(&client->account.quota, RESOURCE_MODULES, -1);
     if (r == 0) {

@@ -1,13 +1,13 @@
-/* GetStatus: the workers, and the other clients that the one asking may see. */
+/* The GetStatus request. It reports the workers, and the other clients that the asker may see. */
 #include "daemon/jobs/deferral.h"
 #include "daemon/requests/handlers.h"
 
-/* These keep a reply within its limit, and the control thread's pause short. */
+/* These limits keep a reply within the largest message, and the control thread's pause short. */
 #define MAX_JOBS           10000
 #define MAX_MODULES        10000
 #define MAX_CALLBACK_NAMES 50000
 
-/* Statistics are read one by one, and need no order. */
+/* Statistics are read one by one and need no ordering, so the loads are relaxed. */
 #define READ(counter) atomic_load_explicit(&(counter), memory_order_relaxed)
 
 /* A reply, with all that it points to. */
@@ -40,7 +40,10 @@ static void describe_worker(Wsd__WorkerStatus *out, const struct pool *pool, uin
     WIRE_SET(out, cpu_ns, READ(pool->seats[seat].cpu_ns));
 }
 
-/* The names are a module's, which only the control thread lets go of. */
+/*
+ * Notes which job a worker is running. The reply can borrow the callback's name from its module,
+ * because only the control thread releases modules.
+ */
 static bool note_job_on_seat(struct worker_state *state, void *context)
 {
     const struct report *report = context;
@@ -65,7 +68,10 @@ static char *state_of(const struct pool_job *job)
     return READ(job->cpu_ns) ? "running" : "queued";
 }
 
-/* A caller that helps has what it has claimed, give or take a chunk. */
+/*
+ * Returns how many of the job's indices are done. All that a helping caller has claimed counts as
+ * done, which may be too high by a chunk.
+ */
 static uint64_t count_done(const struct job *job)
 {
     const uint32_t claimed = job->caller.claims ? (uint32_t)READ(*job->caller.claims) : 0;
@@ -169,7 +175,7 @@ static void report_deinit(struct report *report)
         free(parts[i]);
 }
 
-/* Room for `count` messages, and for the pointers that protobuf-c wants to them. */
+/* Allocates `count` messages, and the array of pointers to them that protobuf-c needs. */
 #define RESERVE(report, field, count)                                                              \
     (((report)->field = calloc(count, sizeof *(report)->field)) &&                                 \
      ((report)->status.field = calloc(count, sizeof(void *))))

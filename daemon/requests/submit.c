@@ -1,4 +1,4 @@
-/* Submit: jobs that come over the socket, their time limits, and their completions. */
+/* The Submit request: jobs that come over the socket, their time limits and their completions. */
 
 #include "daemon/jobs/admission.h"
 #include "daemon/jobs/cancel.h"
@@ -6,14 +6,14 @@
 #include "daemon/jobs/streams.h"
 #include "daemon/requests/handlers.h"
 
-/* One job, from its admission until its completion is queued. */
+/* A job from the socket, from its admission until its completion is queued. */
 struct socket_job {
     struct mailbox_item item;
     struct client *client;
     uint64_t job_id;
-    struct pool_job *job; /* Whose memory it holds. */
+    struct pool_job *job; /* The socket job holds a reference to it. */
     struct timer timeout;
-    /* By the worker that ends the job. */
+    /* The remaining fields are written by the thread that ends the job, before it posts `item`. */
     int status;
     uint64_t cpu_ns;
     char *message;
@@ -125,8 +125,9 @@ static int admit(struct client *client, const Wsd__Job *job, struct socket_job *
 }
 
 /*
- * A foreach from before the daemon began to leave is one job to its caller, who may need others to
- * finish it. And a job with no callback is only a way to wait.
+ * Whether a draining daemon should refuse these jobs. It takes jobs with no callback, which are
+ * only a way to wait. It also takes any job from a client with a foreach from before the drain,
+ * since that client may need other jobs in order to finish the foreach.
  */
 static bool is_new_work(struct client *client, const Wsd__Submit *request)
 {
@@ -143,7 +144,7 @@ static int check_batch(struct client *client, const Wsd__Submit *request, struct
     if (request->n_jobs > WIRE_MAX_BATCH)
         return fail(error, -E2BIG, "a batch of %zu jobs is over the limit of %d", request->n_jobs,
                     WIRE_MAX_BATCH);
-    /* Completions that it leaves unread take memory too. */
+    /* Completions that the client leaves unread take memory too. */
     return quota_check(&client->account.quota, RESOURCE_JOB_BYTES, wire_unsent(&client->writer),
                        error);
 }

@@ -1,9 +1,9 @@
-/* start_trace and read_trace. */
+/* The StartTrace and ReadTrace requests. */
 #include "daemon/requests/handlers.h"
 
 #define STRETCHES_PER_REPLY 4096
 
-/* After this long, anyone may displace a trace. */
+/* After this long, any client may replace a trace with its own. An operator may do so at once. */
 #define EXCLUSIVE_NS (60 * SECOND)
 
 int request_start_trace(struct client *client, struct error *error)
