@@ -9,5 +9,5 @@ TEMPLATES += $(systemunit_DATA) $(userunit_DATA)
 sysusersdir = $(prefix)/lib/sysusers.d
 dist_sysusers_DATA = systemd/sysusers/wsd.conf
 
-# Only as a sample, so that installing never replaces an operator's own.
+# wsd.conf is installed only as a sample, so that installing never replaces an operator's own file.
 dist_pkgdata_DATA += systemd/wsd.conf
