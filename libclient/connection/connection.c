@@ -12,7 +12,10 @@
 /* A daemon that leaves a request unanswered for this long is taken to be stopped. */
 #define ANSWER_NS SECOND
 
-/* No ticket has this id. Nor is it 0, which marks the daemon's last word. */
+/*
+ * The id of every request from connection_post(). No ticket has it. It is not 0, which marks the
+ * daemon's last reply before it closes the connection.
+ */
 #define POST_ID UINT64_MAX
 
 void connection_init(struct connection *connection, struct dial *dial)
@@ -55,9 +58,12 @@ void connection_forget(struct connection *connection, struct ticket *ticket)
     wire_reply_freep(&(Wsd__Reply *){ atomic_exchange(&ticket->reply, NULL) });
 }
 
-/* The static functions that follow need the lock. */
+/* The static functions from here to connection_await() need the connection's lock. */
 
-/* Returns -1, and ends the link, if the program has closed the socket. */
+/*
+ * Returns the socket, or -1 if the connection has ended. It ends the connection if the program has
+ * closed the socket.
+ */
 static int socket_of(struct connection *connection)
 {
     const int socket = connection->ended ? -1 : kept_fd_get(&connection->socket);
@@ -70,8 +76,9 @@ static int socket_of(struct connection *connection)
 }
 
 /*
- * A stream that cannot be used has not ended until the daemon closes it, because only that says
- * that no callback is running. So the daemon is asked to.
+ * Stops using a broken socket, and shuts down its sending side so that the daemon closes it. The
+ * connection has not ended until the daemon does, because only that shows that no callback is
+ * running.
  */
 static void stop_sending(struct connection *connection, int socket)
 {
@@ -93,7 +100,10 @@ static void flush(struct connection *connection)
     stop_sending(connection, socket);
 }
 
-/* Sets *number to the frame's, which has been sent once the outbox has counted that many. */
+/*
+ * Queues a request, and sends what the socket takes. The request has been sent once outbox.sent
+ * reaches *number.
+ */
 static int send_request(struct connection *connection, Wsd__Request *request, int fd,
                         uint64_t *number, struct error *error)
 {
@@ -109,7 +119,10 @@ static int send_request(struct connection *connection, Wsd__Request *request, in
                : 0;
 }
 
-/* A failure that belongs to no request is the daemon's last word. */
+/*
+ * Gives a reply to its ticket, or frees it. A failure with the id 0 is the daemon's last reply, and
+ * says why it is closing the connection.
+ */
 static void hand_out(struct connection *connection, Wsd__Reply *reply)
 {
     connection->ping_ns = 0;
@@ -130,7 +143,7 @@ static void hand_out(struct connection *connection, Wsd__Reply *reply)
     wire_reply_freep(&reply);
 }
 
-/* It does not block. */
+/* Reads what has arrived, and hands out the replies. It does not block. */
 static void receive(struct connection *connection, int socket)
 {
     if (connection->spoilt) {
@@ -154,7 +167,7 @@ static void receive(struct connection *connection, int socket)
     }
 }
 
-/* These three drop the lock while they wait. */
+/* poll_socket(), lead() and follow() drop the lock while they wait. */
 
 static int poll_socket(struct connection *connection, int socket, short events,
                        uint64_t deadline_ns)
@@ -166,6 +179,7 @@ static int poll_socket(struct connection *connection, int socket, short events,
     return r;
 }
 
+/* Waits for the socket and reads it once, as the reader. Then it wakes the followers. */
 static int lead(struct connection *connection, uint64_t deadline_ns)
 {
     const int socket = socket_of(connection);
@@ -180,15 +194,18 @@ static int lead(struct connection *connection, uint64_t deadline_ns)
     return r;
 }
 
-/* The reader may have begun to wait before these frames were queued, so a follower sends them. */
+/*
+ * Waits while another thread is the reader. If frames are queued, it waits for room to send them
+ * instead, since the reader may have begun its wait before they were queued.
+ */
 static int follow(struct connection *connection, uint64_t deadline_ns)
 {
     if (!outbox_is_empty(&connection->outbox)) {
-        const uint64_t look_ns =
-            now_ns() + CONNECTION_CHECK_NS; /* At what the reader has handed out. */
+        /* The reader cannot wake this poll, so it ends now and then to check for a reply. */
+        const uint64_t check_ns = now_ns() + CONNECTION_CHECK_NS;
         const int r =
-            poll_socket(connection, connection->socket.number, 0, MIN(deadline_ns, look_ns));
-        return r == -ETIMEDOUT && look_ns < deadline_ns ? 0 : r;
+            poll_socket(connection, connection->socket.number, 0, MIN(deadline_ns, check_ns));
+        return r == -ETIMEDOUT && check_ns < deadline_ns ? 0 : r;
     }
     const uint32_t turn = atomic_load(&connection->turn);
     connection->followers++;
@@ -215,7 +232,7 @@ int connection_await(struct connection *connection, bool (*is_over)(const void *
     else if (connection->ended)
         r = fail(error, -ECONNRESET, "%s", connection->why_ended.text);
     else if (r != -ETIMEDOUT)
-        r = -EINTR; /* Or ppoll() was short of memory, which is as well tried again. */
+        r = -EINTR; /* A signal came, or ppoll() was short of memory. Either is worth a retry. */
     return r;
 }
 
@@ -250,8 +267,8 @@ int connection_send(struct connection *connection, Wsd__Request *request, int fd
 
 uint64_t connection_post(struct connection *connection, Wsd__Request *request)
 {
-    connection_drain(connection,
-                     0); /* The daemon stops reading from a client that leaves replies unread. */
+    /* The daemon stops reading from a client that leaves replies unread. */
+    connection_drain(connection, 0);
     WIRE_SET(request, id, POST_ID);
     HOLD_LOCK(&connection->lock);
     connection->posts_sent +=
@@ -259,7 +276,7 @@ uint64_t connection_post(struct connection *connection, Wsd__Request *request)
     return connection->posts_sent;
 }
 
-/* No job has the name 0. */
+/* No job has the name 0, so forgetting it does nothing. */
 uint64_t connection_ping(struct connection *connection)
 {
     Wsd__JobName nothing = WSD__JOB_NAME__INIT;

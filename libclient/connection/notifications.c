@@ -13,7 +13,10 @@ void notifications_init(struct notifications *notifications)
     list_init(&notifications->posted);
 }
 
-/* Returns -1 if the program has closed it. Only the library's own epoll watches the reading end. */
+/*
+ * Returns the epoll's descriptor, or -1 if there is none or the program has closed it. Only the
+ * library's own epoll watches the reading end, so modifying that watch tests whose epoll it is.
+ */
 static int own_poll_fd(const struct notifications *notifications)
 {
     return notifications->poll_fd >= 0 && epoll_ctl(notifications->poll_fd, EPOLL_CTL_MOD,

@@ -7,7 +7,7 @@
 struct frame {
     struct list link;
     struct wire_writer writer;
-    struct kept_fd attachment; /* It goes with the first byte. */
+    struct kept_fd attachment; /* A descriptor to send with the frame's first byte. */
 };
 
 static void frame_free(struct frame *frame)

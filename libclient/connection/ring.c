@@ -6,7 +6,7 @@
 #include "common/base/futex.h"
 #include "common/base/memfd.h"
 
-/* No futex wakes when the other process dies, so a sleeper looks at the socket this often. */
+/* The daemon's death wakes no futex, so a thread that sleeps checks the socket this often. */
 #define LIVENESS_INTERVAL_NS (100 * MILLISECOND)
 
 #define SEATS_LOOKED_AT 8
@@ -68,7 +68,7 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
         memcpy(slot->args, offer->args, spec->args_size);
     slot->helping = offer->helping;
     slot->expected_ns = (uint32_t)MIN(offer->expected_ns, UINT32_MAX);
-    /* Relaxed: the exchange below publishes them with the rest. */
+    /* These stores are relaxed, since the exchange below publishes them with the rest. */
     atomic_store_explicit(&slot->stop, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->caller_seat, offer->caller_seat, memory_order_relaxed);
     atomic_store_explicit(&slot->waiter_seat, offer->waiter_seat, memory_order_relaxed);
@@ -81,18 +81,21 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
                                          (state & ~spent) | listed | SLOT_OFFERED))
         continue;
     if (state & listed)
-        return; /* A withdrawn job's entry is still to be read, and will serve. */
+        return; /* A withdrawn job's entry is still in the ring, and serves for this job too. */
 
     const uint32_t number = atomic_fetch_add(&ring->tails[rank], 1);
     atomic_store(&ring->channel->rings[rank].entries[number % CHANNEL_SLOTS],
                  ring_entry(number, (uint32_t)(slot - ring->channel->slots)));
 
-    /* Later entries were out of reach until now, and their threads' wake-ups may be spent. */
+    /*
+     * Workers could not reach later entries until this one was written. The workers that were woken
+     * for those entries may have gone back to sleep.
+     */
     if (atomic_load(&ring->tails[rank]) != number + 1)
         ring_notify(ring, rank, NO_SEAT);
 }
 
-/* If the daemon is gone, whoever waits for the job finds that out. */
+/* Sends a Doorbell. It ignores a daemon that is gone, since the job's waiter will notice that. */
 static void ring_doorbell(struct ring *ring, enum rank rank, uint32_t seat)
 {
     Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
@@ -102,7 +105,7 @@ static void ring_doorbell(struct ring *ring, enum rank rank, uint32_t seat)
     Wsd__Request *request = REQUEST(DOORBELL, doorbell, &doorbell);
     struct error ignored;
     int r;
-    /* Nothing else would start the job, so a passing lack of memory must not lose this. */
+    /* Nothing else would start the job, so the send is repeated while memory is short. */
     while ((r = connection_send(ring->connection, request, -1, &ignored)) == -ENOMEM ||
            r == -ENOBUFS)
         sched_yield();
@@ -146,7 +149,10 @@ static bool will_look(const struct ring *ring, uint32_t seat)
            ((state & ACTIVITY_MASK) == ACTIVITY_ASLEEP && was_woken(ring, seat, state));
 }
 
-/* As the scheduler does, it looks only at the few seats below the lowest sleeper. */
+/*
+ * Whether some seat is about to check the ring. Like the scheduler, it tests only the few seats
+ * below `sleeper`.
+ */
 static bool has_searcher(const struct ring *ring, uint32_t sleeper, uint32_t skipped)
 {
     const uint32_t count = ring->pool_status->seat_count;
@@ -174,7 +180,7 @@ void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped)
             ring_doorbell(ring, rank, NO_SEAT);
         return;
     }
-    /* The lowest, but for the one that would have to take this thread's CPU. */
+    /* Wake the lowest sleeper, but prefer another if that one would take this thread's CPU. */
     if (sleeper == ring_home_seat(ring) && !will_look(ring, sleeper)) {
         const uint32_t other = find_sleeper(ring->pool_status, skipped, sleeper);
         sleeper = other == NO_SEAT ? sleeper : other;
@@ -185,7 +191,7 @@ void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped)
 
 bool slot_withdraw(struct slot *slot)
 {
-    /* Read first, to leave the line with a worker that is about to write it. */
+    /* The load comes first, so as not to take the cache line from a worker about to write it. */
     return atomic_load(&slot->state) & SLOT_OFFERED &&
            atomic_fetch_and(&slot->state, ~(uint32_t)SLOT_OFFERED) & SLOT_OFFERED;
 }
@@ -204,15 +210,15 @@ int ring_await(struct ring *ring, struct slot *slot, uint64_t deadline_ns, struc
     int r = 0;
     while (r == 0 && !slot_is_done(slot)) {
         atomic_store_explicit(&slot->waiter_seat, ring_home_seat(ring), memory_order_relaxed);
-        /* The worker sets its bit in the same word, so one of the two sees the other's. */
+        /* The worker sets SLOT_DONE in the same word, so one side always sees the other's bit. */
         const uint32_t state = atomic_fetch_or(&slot->state, SLOT_WAITED) | SLOT_WAITED;
         if (state & SLOT_DONE)
             break;
-        const uint64_t look_ns = now_ns() + LIVENESS_INTERVAL_NS;
-        r = futex_wait(&slot->state, state, MIN(deadline_ns, look_ns));
+        const uint64_t check_ns = now_ns() + LIVENESS_INTERVAL_NS;
+        r = futex_wait(&slot->state, state, MIN(deadline_ns, check_ns));
         if (r < 0 && connection_check(ring->connection, error) < 0)
             r = -ECONNRESET;
-        else if (r == -ETIMEDOUT && look_ns < deadline_ns)
+        else if (r == -ETIMEDOUT && check_ns < deadline_ns)
             r = 0;
     }
     return slot_is_done(slot) ? 0 : r;

@@ -44,7 +44,7 @@ void session_unref(struct session *session)
     free(session);
 }
 
-/* What it had allocated is lost, since threads that are gone may have been changing it. */
+/* The session's memory is leaked, since the parent's other threads may have been changing it. */
 void session_disown(struct session *session)
 {
     kept_fd_close(&session->connection.socket);

@@ -1,6 +1,7 @@
 /*
- * One connection to one daemon. A client outlives its sessions. Each call holds the one that it was
- * started on, so that its slot stays mapped whatever other threads do about a daemon that has gone.
+ * A session is one connection to one daemon. A client outlives its sessions. Each call holds a
+ * reference to the session that it was started on, so its slot stays mapped even if another thread
+ * reattaches the client.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 struct session {
     uint64_t references; /* Under the client's lock. */
-    uint64_t serial;     /* Tells it from every other. Never 0. */
+    uint64_t serial;     /* Unique in this process, and never 0. */
     uint32_t workers;
     uint64_t max_jobs;
     uint64_t abilities;
@@ -16,14 +17,14 @@ struct session {
     struct ring ring;
 };
 
-/* Takes the connection from `dial`; or, given NULL, is a session that has ended already. */
+/* Makes a session that takes the connection from `dial`. Given NULL, it has ended already. */
 int session_new(struct dial *dial, struct session **out, struct error *error);
 
-/* These two need the client's lock. The second accepts NULL. */
+/* These two need the client's lock. session_unref() accepts NULL. */
 struct session *session_ref(struct session *session);
 void session_unref(struct session *session);
 
-/* In a child of fork(): ends it here, and leaves the parent's connection alone. */
+/* Ends the session in a child of fork(), and leaves the parent's connection alone. */
 void session_disown(struct session *session);
 
 static inline bool session_is_able(const struct session *session, uint64_t ability)
@@ -38,7 +39,7 @@ static inline bool session_has_open_ring(const struct session *session)
            !connection_has_ended(&session->connection);
 }
 
-/* The pool may be resized, which only the board shows. */
+/* Returns the pool's size. Only the pool status shows a resize, so that is used if it is mapped. */
 static inline uint32_t session_workers(const struct session *session)
 {
     return session->ring.pool_status ? session->ring.pool_status->seat_count : session->workers;

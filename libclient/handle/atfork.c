@@ -2,7 +2,8 @@
 
 #include "libclient/handle/cancellation.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Taken before any client's. */
+/* Guards `clients`. It is taken before any client's lock. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list clients = { &clients, &clients };
 static uint32_t generation; /* Changed only while the process has one thread. */
 
@@ -23,7 +24,10 @@ uint32_t atfork_generation(void)
     return generation;
 }
 
-/* Not the set-up lock, which is held while a module's constructor runs, and for whole seconds. */
+/*
+ * Takes the locks before fork(). It leaves out each client's set-up lock, which can be held for
+ * whole seconds, and while a module's constructor runs.
+ */
 static void lock_all(void)
 {
     DISABLE_CANCELLATION;
@@ -48,7 +52,10 @@ static void unlock_all(void)
     loaders_after_fork(false);
 }
 
-/* At once, or the daemon would not see the parent's end for as long as the child lives. */
+/*
+ * Cuts every client loose from the parent, in the child. This cannot wait for the client's next
+ * use: while the child holds the socket open, the daemon would not see the parent exit.
+ */
 static void inherit_all(void)
 {
     DISABLE_CANCELLATION;

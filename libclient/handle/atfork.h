@@ -1,6 +1,7 @@
 /*
- * What a child of fork() makes of its parent's clients. Each keeps its callbacks and its WS_INHERIT
- * buffers, and drops all else that it would share, so that to the child its daemon has gone away.
+ * The fork handlers. In a child of fork(), each client keeps its callbacks and its WS_INHERIT
+ * buffers, and drops everything else that it would share with the parent. The client then behaves
+ * as if its daemon had gone away.
  */
 #pragma once
 
@@ -9,5 +10,8 @@
 void atfork_add_client(ws_client *client);
 void atfork_remove_client(ws_client *client);
 
-/* How many fork() calls lie behind this process. Asking for its id would be a system call. */
+/*
+ * Returns a number that is one higher in a child of fork() than in its parent. Comparing it detects
+ * a fork without the system call that getpid() would cost.
+ */
 uint32_t atfork_generation(void);

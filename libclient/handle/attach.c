@@ -7,15 +7,18 @@
 #include "libclient/handle/future.h"
 #include "proto/wire/paths.h"
 
-/* More than one, because the daemon that a start finds in place may be just leaving. */
+/* How many times to start a daemon. A start may find one in place that is just about to exit. */
 #define MAX_STARTS 3
 
 #define REDIAL_NS (10 * MILLISECOND)
 
-/* A daemon that is there gets this long to answer, however little patience is left. */
+/* A daemon that listens gets this long to answer, even if the time for reattaching is over. */
 #define LEAST_DIAL_NS SECOND
 
-/* The daemon will serve other programs too, so it gets little of this one's environment. */
+/*
+ * Starts a daemon for this user. It will serve other programs too, so it gets only a few of this
+ * program's environment variables.
+ */
 static int start_daemon(struct error *error)
 {
     static const char *const kept[] = { "HOME",
@@ -30,7 +33,7 @@ static int start_daemon(struct error *error)
     char *envp[COUNT_OF(kept) + 1] = { 0 };
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        const char *value = paths_getenv(kept[i]); /* The tail of its "NAME=value". */
+        const char *value = paths_getenv(kept[i]); /* It points into "NAME=value". */
         if (value)
             envp[count++] = (char *)value - strlen(kept[i]) - 1;
     }
@@ -59,7 +62,7 @@ static int reach_daemon(struct dial *dial, const char *path, uint64_t features,
     return r;
 }
 
-/* Needs the set-up lock. */
+/* Connects to a daemon, and makes that the client's session. Needs the set-up lock. */
 static int replace_session(ws_client *client, uint64_t deadline_ns, struct error *error)
 {
     CLEANUP(dial_close) struct dial dial = { .socket = -1 };
@@ -95,7 +98,10 @@ static int fail_out_of_time(struct error *error)
     return fail(error, -ETIME, "the job's timeout_ms ran out while no daemon was there");
 }
 
-/* The time runs from the first miss, so that each later call tries once and fails quickly. */
+/*
+ * Tries to connect until reattach_ms have passed. That time counts from the first attempt since the
+ * daemon was lost, so once it is over, each later call tries once and fails quickly.
+ */
 static int redial(ws_client *client, uint64_t limit_ns, struct error *error)
 {
     if (!client->reattach_end_ns)
@@ -105,7 +111,7 @@ static int redial(ws_client *client, uint64_t limit_ns, struct error *error)
     for (;; nanosleep(&pause, NULL)) {
         const uint64_t deadline = MAX(client->reattach_end_ns, now_ns() + LEAST_DIAL_NS);
         r = replace_session(client, MIN(deadline, limit_ns), error);
-        /* systemd accepts for a daemon that is still starting, which then seems not to answer. */
+        /* While a daemon starts, systemd takes its connections, and the greeting may time out. */
         if (!dial_found_nobody(r) && r != -ETIMEDOUT)
             return r;
         if (now_ns() >= limit_ns)

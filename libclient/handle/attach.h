@@ -1,16 +1,18 @@
 /*
- * Giving a client a session: at first, and whenever its daemon has gone away. That is the one way
- * to recover. Buffers, modules and results are made known to the new daemon as jobs need them.
+ * Gives a client a session: when it connects, and whenever its daemon has gone away. A new session
+ * is the library's only way to recover. Buffers, modules and results are registered with the new
+ * daemon later, as jobs need them.
  */
 #pragma once
 
 #include "libclient/handle/handle.h"
 
-/* These take the set-up lock. The first tries once. */
+/* Gives the client its first session, and does not retry. Takes the set-up lock. */
 int attach(ws_client *client, struct error *error);
 
 /*
- * Waits until `lost`, which the caller holds, has ended; and then for a daemon, unless another
- * thread has found one. -ECONNRESET: none came in time. -ETIME: `limit_ns` came first.
+ * Replaces the session `lost`, to which the caller holds a reference. It waits for that session to
+ * end, and then for a new daemon, unless another thread has found one. Takes the set-up lock.
+ * -ECONNRESET: no daemon came in time. -ETIME: `limit_ns` came first.
  */
 int reattach(ws_client *client, struct session *lost, uint64_t limit_ns, struct error *error);

@@ -1,16 +1,16 @@
-/* The public face of the heap. */
+/* The public calls that allocate, map and free buffers. */
 #include <sys/stat.h>
 
 #include "libclient/handle/cancellation.h"
 #include "libclient/handle/future.h"
 #include "libclient/handle/registration.h"
 
-/* How many freed futures to look at, in case one's job was the last to use the buffer. */
+/* How many freed futures ws_free() checks, in case one of them still holds the buffer. */
 #define REAPED_PER_FREE 64
 
 /*
- * Makes a new buffer known to the daemon at once, so that it is this call that fails at the
- * daemon's limits. Needs the client's lock. On failure, the buffer is freed.
+ * Registers a new buffer with the daemon at once, so that a buffer over the daemon's limits fails
+ * when it is allocated. Needs the client's lock, and may drop it. On failure, the buffer is freed.
  */
 static int register_new(ws_client *client, const struct allocation *buffer, struct error *error)
 {

@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-/* One worker ends a job this short sooner than two could with a sleep and a wake-up between. */
+/*
+ * The waiter spins for a job this short. One worker ends such a job sooner than two could, if the
+ * waiter had to sleep and be woken to make room for the second.
+ */
 #define SHORT_JOB_NS (40 * MICROSECOND)
 
 void call_leave_session(struct call *call)
@@ -37,7 +40,7 @@ void call_release(struct heap *heap, struct call *call)
 
 void call_deliver(struct heap *heap, struct call *call, const void *result)
 {
-    if (call->copies) /* These go first, since the result may lie within one. */
+    if (call->copies) /* The copies go first, since the result may lie within one. */
         copies_end(heap, &call->copies, true);
     if (call->result && result)
         memcpy(call->result, result, call->result_size);

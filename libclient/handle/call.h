@@ -1,6 +1,7 @@
 /*
- * A job from the client's side, between its check and its outcome: the buffers that it keeps from
- * reuse, the slot or else the ticket by which its end will be known, and where its results go.
+ * A call is one job as the library sees it, from its checks to its outcome. It holds the job's
+ * buffers so that they are not reused, has the slot or the ticket that will report the job's end,
+ * and knows where the results go.
  */
 #pragma once
 
@@ -10,42 +11,44 @@
 #include "libclient/memory/copy.h"
 
 struct call {
-    struct callback *callback; /* NULL if it has none. */
+    struct callback *callback; /* NULL if the job has no callback. */
     const struct routine *routine;
     enum rank rank;
     uint64_t indices;
-    uint64_t limit_ns; /* When its timeout_ms runs out, or its foreach's; or NO_DEADLINE. */
+    /* When the job's timeout_ms runs out, or NO_DEADLINE. A batch has the limit of its foreach. */
+    uint64_t limit_ns;
     void *result;
     size_t result_size;
-    struct copy *copies;     /* Of its WS_COPY_OUT ranges. */
-    struct session *session; /* Held until it is released. */
+    struct copy *copies;     /* The copies of the job's WS_COPY_OUT ranges. */
+    struct session *session; /* A reference, held until the call is released. */
     bool may_help;
-    bool is_overdue; /* It was given up on while its daemon did not answer, so it may yet run. */
+    /* Whether the job timed out while the daemon did not answer, so that it may still run. */
+    bool is_overdue;
     struct slot *slot;
     struct ticket ticket;
     uint32_t held_count;
     struct allocation *held[WS_MAX_RANGES];
 };
 
-/* What is sent to start a call. It borrows from the user's job. */
+/* What is sent to the daemon to start a call. It borrows from the user's ws_job. */
 struct outgoing_job {
     struct call *call;
-    struct ticket *ticket; /* NULL if it goes by the ring. */
+    struct ticket *ticket; /* NULL if the job goes through the ring. */
     const void *args;
     ws_future *const *after;
     size_t after_count;
-    uint64_t stream_session; /* As in the purpose. */
+    uint64_t stream_session; /* As in struct call_options. */
     struct job_spec spec;
-    ws_range ranges[WS_MAX_RANGES]; /* As a callback in this process sees them. */
+    ws_range ranges[WS_MAX_RANGES]; /* The ranges at their addresses in this process. */
 };
 
-/* Zeroed, it is a loop or a task. */
+/* What the library adds to a user's ws_job. All fields are zero for a plain loop or task. */
 struct call_options {
     bool is_foreach;
-    /* For a batch: the name of its stream, and the serial of the session that has that. */
+    /* For a batch: the name of its stream, and the serial of the session that it is open in. */
     uint64_t stream, stream_session;
-    uint64_t flags;    /* Of JOB_FOREACH_FLAGS. */
-    uint64_t limit_ns; /* In place of the job's timeout_ms, unless 0. */
+    uint64_t flags;    /* Any of JOB_FOREACH_FLAGS. */
+    uint64_t limit_ns; /* A deadline that replaces the job's timeout_ms, or 0. */
 };
 
 static inline uint64_t job_limit_ns(const ws_job *job)
@@ -53,19 +56,20 @@ static inline uint64_t job_limit_ns(const ws_job *job)
     return job->timeout_ms > 0 ? deadline_after((uint64_t)job->timeout_ms) : NO_DEADLINE;
 }
 
-/* The next five need the client's lock. */
+/* The next five functions need the client's lock. */
 
-/* For a call whose offer was withdrawn: it is to go by the socket instead. */
+/* Returns the slot of a call whose offer was withdrawn, so that the job goes over the socket. */
 void call_give_up_slot(struct outgoing_job *outgoing);
 
-/* Once the job is over: lets go of all but its copies. */
+/* Releases the buffers and the session of a call whose job is over. The call keeps its copies. */
 void call_release(struct heap *heap, struct call *call);
 
-/* Writes the result and the copies to the user's memory, the first time. */
+/* Writes the result and the copies to the user's memory. Doing so again has no effect. */
 void call_deliver(struct heap *heap, struct call *call, const void *result);
+/* Releases all that the call holds, and drops its copies without writing them back. */
 void call_destroy(struct heap *heap, struct call *call);
 
-/* For call_bind() and call_release(). */
+/* Gives up the call's slot, its ticket and its reference to the session, if it has a session. */
 void call_leave_session(struct call *call);
 
 bool call_has_ended(const struct call *call);
@@ -74,15 +78,18 @@ bool call_has_ended(const struct call *call);
 int call_await(struct call *call, uint64_t deadline_ns, struct error *error);
 
 struct outcome {
-    const void *result; /* Until the call is released. */
+    const void *result; /* Valid until the call is released. */
     uint64_t cpu_ns;
 };
 
-/* The status of a job that has ended. Adds `caller_ns` to the pool's time, for the forecast. */
+/*
+ * Returns the status of a job that has ended, and fills `out` if that is 0. A job in a slot also
+ * updates its callback's forecast, with the pool's time plus `caller_ns`.
+ */
 int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *out,
                  struct error *error);
 
-/* What the whole job should cost, or 0 if that is unknown. */
+/* Returns the job's forecast cost, or 0 if that is unknown. `at_most` picks the high bound. */
 static inline uint64_t call_expected_ns(const struct call *call, bool at_most)
 {
     const struct callback *callback = call->callback;
@@ -91,5 +98,5 @@ static inline uint64_t call_expected_ns(const struct call *call, bool at_most)
     return forecast_ns(at_most ? &callback->forecast.high : &callback->forecast.low, call->indices);
 }
 
-/* How long a thread that will wait for this job had better spin than sleep. */
+/* Returns how long a thread that waits for this job should spin before it sleeps. */
 uint64_t call_spin_ns(const struct call *call, uint64_t now);

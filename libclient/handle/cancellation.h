@@ -1,7 +1,8 @@
 /*
- * A thread that was cancelled inside the library would leave its locks held, and its jobs' records
- * on a stack that is gone. So every call disables cancellation. Those that wait for a job act on it
- * themselves, at points where they hold nothing.
+ * Keeps pthread_cancel() from acting inside the library. A thread that was cancelled there would
+ * leave locks held, and its calls on a stack that is gone. So the public functions disable
+ * cancellation. Those that wait for a job test for it themselves, at points where they hold
+ * nothing.
  */
 #pragma once
 
@@ -21,6 +22,6 @@ static inline void cancellation_restore(const int *state)
     pthread_setcancelstate(*state, NULL);
 }
 
-/* For the rest of the enclosing block. */
+/* Disables cancellation for the rest of the enclosing block. */
 #define DISABLE_CANCELLATION                                                                       \
     CLEANUP(cancellation_restore) const int cancellation_ = cancellation_disable()

@@ -1,4 +1,4 @@
-/* A client's beginning and end, and what the environment says of it. */
+/* ws_connect() and ws_disconnect(), and the environment variables that configure a client. */
 #include <string.h>
 
 #include "common/base/text.h"
@@ -34,7 +34,10 @@ static int read_reattach_time(ws_client *client, struct error *error)
     return 0;
 }
 
-/* In full if that fits, since the program may change its directory before it needs it again. */
+/*
+ * Saves the socket's path. A relative path is made absolute if that fits in a socket address, since
+ * the program may change its directory before the client reattaches.
+ */
 static int keep_path(ws_client *client, const char *path, struct error *error)
 {
     char full[PATH_MAX];

@@ -92,8 +92,8 @@ void future_give_up(ws_future *future, const struct error *error)
     future->call.is_overdue = true;
     for (uint32_t i = 0; i < future->call.held_count; i++)
         future->call.held[i]->overdue_holders++;
-    handle_release_kept_calls(
-        future->client); /* Those that are kept would not look at their buffers again. */
+    /* A kept call skips its checks when it is reused, so it would miss the overdue buffers. */
+    handle_release_kept_calls(future->client);
     copies_end(&future->client->heap, &future->call.copies, false);
     future_settle(future, -ETIME, error);
 }
@@ -154,13 +154,13 @@ bool future_settle_if_ended(ws_future *future)
         future_settle(future, 0, NULL);
         return true;
     }
-    /* In this order, since the job may end just before its daemon does. */
-    const struct connection *link = &future->call.session->connection;
-    const bool is_lost = connection_has_ended(link);
+    /* The connection is checked first, since the job may end just before its daemon does. */
+    const struct connection *connection = &future->call.session->connection;
+    const bool is_lost = connection_has_ended(connection);
     if (call_has_ended(&future->call))
         future_settle(future, keep_outcome(future, &error), &error);
     else if (is_lost)
-        future_settle(future, -ECONNRESET, &link->why_ended);
+        future_settle(future, -ECONNRESET, &connection->why_ended);
     return future->settled;
 }
 
@@ -195,7 +195,10 @@ int future_register(const struct registration *registration, ws_future *future, 
     return 0;
 }
 
-/* One that is not armed yet belongs to the thread that is submitting it, and may yet be moved. */
+/*
+ * A future whose notification is not armed yet is skipped. It belongs to the thread that is
+ * submitting it, which may still move it to a new session.
+ */
 void futures_on_session_end(ws_client *client)
 {
     list_for_each(ws_future, future, &client->futures, link)
@@ -240,7 +243,7 @@ static bool may_be_destroyed(ws_future *future)
             connection_has_answered(&session->connection, future->last_post));
 }
 
-/* In rotation, so that a long job at the front hides none behind it. */
+/* A future that must stay goes to the back, so that a long job does not hide those behind it. */
 void futures_reap(ws_client *client, size_t most)
 {
     const ws_future *first_kept = NULL;
@@ -258,7 +261,10 @@ void futures_reap(ws_client *client, size_t most)
     }
 }
 
-/* Its buffers must not be wiped as it lets go of them, since its job may still be reading. */
+/*
+ * Detaches a future from its client. Its buffers are forgotten instead of released, because
+ * releasing would wipe them while the job may still be reading.
+ */
 static void abandon(ws_future *future)
 {
     const bool has_lost_copies = future->call.copies;

@@ -1,70 +1,88 @@
 /*
- * Jobs that nobody waits for yet. The library has no thread to notification their ends, so a future
- * settles, and lets go of its buffers, when a later call sees that its job is over.
+ * Futures, which stand for jobs that were submitted without waiting. A future *settles* when it
+ * records its job's outcome, and then releases the job's buffers. The library has no thread to
+ * notice that a job has ended, so a future settles only when a later call sees that.
  */
 #pragma once
 
 #include "libclient/handle/registration.h"
 
-/* Under its client's lock, for as long as it has one. */
+/* A future's fields are under its client's lock, until the client disconnects. */
 struct ws_future {
-    ws_client *client;   /* NULL once that has disconnected. */
-    uint64_t name;       /* Its job's, in the daemon. Constant. */
-    uint32_t generation; /* Of the process that made it. Constant. */
-    uint64_t known_to;   /* The serial of the session whose daemon has that name, or 0. */
+    ws_client *client;   /* NULL once the client has disconnected. */
+    uint64_t name;       /* The job's name in the daemon. Constant. */
+    uint32_t generation; /* The atfork_generation() in which it was made. Constant. */
+    uint64_t known_to;   /* The serial of the session whose daemon knows the name, or 0. */
     void *user_data;
     struct list link;
     bool notifies;
     struct notification notification;
-    /* For ws_wait_any() on a job in the ring: that of an empty job which comes after it. */
+    /*
+     * The ticket of an empty job that comes after this one. Through it, ws_wait_any() hears over
+     * the socket that a job in the ring has ended.
+     */
     struct ticket proxy;
     unsigned waiters;
     /*
-     * The last request that names it and that nobody waited for, or 0. Until that is answered, its
-     * name's place must not be reused: a job in the ring could overtake the request.
+     * The number, from connection_post(), of the last request that names this job and that nobody
+     * waited for; or 0. Until that request is answered, no new name may reuse this name's place,
+     * because a job in the ring could overtake the request.
      */
     uint64_t last_post;
 
     bool settled;
     int status;
     char *message;
-    void *result; /* Kept even if the user wants none, for jobs that follow on a later daemon. */
+    /* Kept even if the user wants no result, since a job on a later daemon may need it as input. */
+    void *result;
     uint64_t cpu_ns;
 
-    struct call call; /* Released once it has settled and nobody is waiting. */
+    struct call call; /* Released once the future has settled and nobody is waiting. */
 };
 
-/* The status of a settled future, with its words. */
+/* Returns the status of a settled future, and puts its message in `error` if it failed. */
 int future_report(const ws_future *future, struct error *error);
 
-/* Fails if it is NULL, or from before a fork(). */
+/* Fails if the future is NULL, or was made before a fork(). */
 int future_check(const ws_future *future, struct error *error);
 
-/* These need the client's lock. */
+/* The remaining functions need the client's lock. */
 
 int future_new(ws_client *client, ws_future **out, struct error *error);
-void future_want_notification(ws_future *future); /* After call_prepare(). */
+/* Has ws_next_completed() report the future. Call it after call_prepare(). */
+void future_want_notification(ws_future *future);
+/*
+ * Records the status, unless the future has settled already. Then it releases the call, if no
+ * thread is waiting and the job can no longer be running.
+ */
 void future_settle(ws_future *future, int status, const struct error *error);
+/* Settles the future if its job or its session has ended. Returns whether it is settled. */
 bool future_settle_if_ended(ws_future *future);
 
-/* Settles it with -ETIME, and cancels its job. That keeps its buffers until it is seen to end. */
+/*
+ * Cancels the job and settles the future with -ETIME, unless the job has ended. The job becomes
+ * *overdue*: it may still run, so it holds its buffers until it is seen to end.
+ */
 void future_give_up(ws_future *future, const struct error *error);
 
-/* Waits a moment for the jobs that were given up on, if they use one of this call's buffers. */
+/*
+ * Waits for the overdue jobs that may write to one of this call's buffers, and drops the lock
+ * meanwhile. After a second it fails with -EBUSY, or with -ETIME if the call's own time is over.
+ */
 int futures_await_overdue(ws_client *client, const struct call *call, struct error *error);
 
-/* Sees to it that the client's present daemon knows the future, for a job to come after it. */
+/* Restores the future's outcome in a daemon that does not know it, so a job can come after it. */
 int future_register(const struct registration *registration, ws_future *future,
                     struct error *error);
 
-/* For a session that has ended: settles the futures that are owed a notification. */
+/* Settles the WS_NOTIFY futures of a session that has ended, so that they are reported. */
 void futures_on_session_end(ws_client *client);
 
 /* Frees a future whose job has ended or never started. */
 void future_destroy(ws_future *future);
 
-/* Looks at up to `most` futures that the user has freed, and destroys those that are over. */
+/* Checks up to `most` futures that the user has freed, and destroys those whose jobs are over. */
 void futures_reap(ws_client *client, size_t most);
 
-/* For a client that is disconnecting: settles every future, and cuts it loose. */
+/* Settles every future of a client that is disconnecting, and detaches it from the client. */
 void futures_abandon(ws_client *client);

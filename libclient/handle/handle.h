@@ -1,4 +1,4 @@
-/* What a ws_client is made of. */
+/* The contents of a ws_client, which is the user's handle, and the order of its locks. */
 #pragma once
 
 #include "common/loader/loader.h"
@@ -6,39 +6,43 @@
 #include "libclient/handle/call.h"
 
 struct ws_client {
-    uint32_t serial;  /* In its callback ids, so that another client's are refused. */
-    struct list link; /* Among the process's clients. */
+    uint32_t serial;  /* Part of each callback id, so that another client's ids are refused. */
+    struct list link; /* In the list of the process's clients. See atfork.c. */
     bool may_help;
-    bool is_inline;    /* Then it has no daemon, and its session has ended from the start. */
-    uint64_t features; /* To ask a daemon for. */
-    char *socket_path; /* NULL: look for one. */
+    /* WSD_MODE=inline: there is no daemon, and the session has ended from the start. */
+    bool is_inline;
+    uint64_t features; /* The features to ask a daemon for. */
+    char *socket_path; /* NULL if the daemon has to be looked for. */
     uint64_t reattach_ms;
     struct notifications notifications;
 
-    pthread_mutex_t setup_lock; /* For resolving and reattaching. Taken before `lock`. */
-    uint64_t reattach_end_ns;   /* 0 unless it has found no daemon since it lost the last. */
-    struct loader loader;       /* Its modules' code in this process. */
+    /* For resolving and reattaching. Guards the next two fields, and is taken before `lock`. */
+    pthread_mutex_t setup_lock;
+    /* When to stop waiting for a new daemon, or 0 if none is awaited. */
+    uint64_t reattach_end_ns;
+    struct loader loader; /* The modules' code in this process. */
 
     pthread_mutex_t registration_lock; /* See registration.h. Taken before `lock`. */
 
-    pthread_mutex_t lock; /* For what follows. Taken before the link's, and never held in a wait. */
-    /* These two are changed under both locks. */
+    /* Guards the fields below. Taken before the connection's lock, and never held in a wait. */
+    pthread_mutex_t lock;
+    /* The next two fields are changed under both `setup_lock` and `lock`. */
     struct session *session;
     struct known_module *modules;
     struct table callbacks;
-    struct table names;  /* Of futures. */
-    bool has_lost_state; /* A daemon has reset its modules, and no job has said so yet. */
+    struct table names;  /* The futures, by their jobs' names. */
+    bool has_lost_state; /* A daemon reset the modules' globals, and no job has reported it yet. */
     struct heap heap;
     /* Calls that have ended and are kept for reuse, by their callback. See jobs/caller.h. */
     struct call *kept_calls[8];
-    struct list futures;       /* Those that the user holds. */
-    struct list freed_futures; /* Those that the user has freed, whose jobs were not seen to end. */
+    struct list futures;       /* The futures that the user holds. */
+    struct list freed_futures; /* Futures that the user has freed, whose jobs may still run. */
 };
 
-/* Where the calling thread's failures are described. */
+/* Returns the calling thread's error, whose text ws_last_error() gives. */
 struct error *thread_error(void);
 
-/* It has no daemon yet. NULL if out of memory. */
+/* Returns a client that has no daemon yet, or NULL if out of memory. */
 ws_client *handle_new(void);
 void handle_free(ws_client *client);
 int handle_check(const ws_client *client, struct error *error);
@@ -46,9 +50,12 @@ int handle_check(const ws_client *client, struct error *error);
 /* Releases the slots and buffers that finished loops keep for reuse. Needs the client's lock. */
 void handle_release_kept_calls(ws_client *client);
 
-/* For using the current session without the client's lock. */
+/*
+ * These two take and drop a reference to the current session, so that it can be used without the
+ * client's lock. Both take that lock.
+ */
 struct session *handle_hold_session(ws_client *client);
 void handle_release_session(ws_client *client, struct session *session);
 
-/* Returns false if the deadline, which may be NO_DEADLINE, comes first. */
+/* Locks the mutex. Returns false if the deadline, which may be NO_DEADLINE, comes first. */
 bool mutex_lock_until(pthread_mutex_t *mutex, uint64_t deadline_ns);

@@ -1,6 +1,9 @@
 #include "libclient/handle/registration.h"
 
-/* The thread whose turn it is may be waiting for a stopped daemon, with no limit of its own. */
+/*
+ * Takes the registration lock. Its holder may be waiting for a stopped daemon with no time limit,
+ * so past its own limit this thread gives up if the daemon does not answer.
+ */
 static int await_turn(const struct registration *registration, struct error *error)
 {
     int r = 0;

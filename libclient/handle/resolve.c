@@ -13,7 +13,10 @@
 
 #define ORIGIN "$ORIGIN/"
 
-/* A load is tried again if the daemon goes, but not for ever, since the module may be the cause. */
+/*
+ * A load is tried again if the daemon dies or restarts, but only this many times, since the module
+ * may be the cause.
+ */
 #define MAX_DEATHS   3
 #define MAX_RESTARTS 30
 
@@ -78,7 +81,10 @@ static int gather(struct known_module *module, struct error *error)
     return r;
 }
 
-/* A daemon that takes no bundles, or has the module installed, gets only the module's own bytes. */
+/*
+ * Fills in a LoadModule request, and sets *fd to the memfd that goes with it, if any. If the module
+ * is an installed one, or the daemon takes no bundles, the memfd has only the module's own bytes.
+ */
 static int describe_module(const struct known_module *module, const struct session *session,
                            Wsd__LoadModule *load, int *fd, struct error *error)
 {
@@ -117,13 +123,16 @@ static int send_module(const struct known_module *module, struct session *sessio
     return r == -ESTALE ? -ENOEXEC : r;
 }
 
-/* An installed module may have been upgraded, so its callbacks are found by name. */
+/*
+ * Records the daemon's id for each callback. They are matched by name, since an installed module
+ * may have been upgraded.
+ */
 static void take_ids(struct known_module *module, const Wsd__Module *description)
 {
     for (size_t i = 0; i < module->callback_count; i++) {
         struct callback *callback = &module->callbacks[i];
         callback->may_help = description->same_code && callback->routine.entry.loop;
-        callback->daemon_id = UINT64_MAX; /* Which the daemon refuses. */
+        callback->daemon_id = UINT64_MAX; /* The daemon refuses this id. */
         for (size_t step = 0; step < description->n_callbacks; step++) {
             const Wsd__Callback *other =
                 description->callbacks[(i + step) % description->n_callbacks];
@@ -161,7 +170,7 @@ int module_register(const struct registration *registration, struct known_module
     return 0;
 }
 
-/* Needs the set-up lock, and drops it while it reattaches. */
+/* Loads a new module in the daemon. Needs the set-up lock, and drops it while it reattaches. */
 static int load_in_daemon(ws_client *client, struct known_module *module, struct error *error)
 {
     for (int deaths = 0, restarts = 0;;) {
@@ -233,7 +242,10 @@ static int load(ws_client *client, struct known_module *module, struct error *er
     return make_callbacks(module, description->n_callbacks, error);
 }
 
-/* Of an installed module whose bytes only the daemon has, the name is all there is to go by. */
+/*
+ * Whether two modules have the same bytes and libraries. If only the daemon has the known module's
+ * bytes, it is an installed one, and the names are compared instead.
+ */
 static bool is_same(const struct known_module *known, const struct known_module *wanted)
 {
     if (known->bundle)
@@ -257,7 +269,7 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
         return fail_memory(error);
     const bool installed = is_installed(name);
     int r = gather(module, error);
-    /* The daemon has its own copy of an installed module. Only helping needs one here. */
+    /* The daemon has its own copy of an installed module. The library needs one only to run it. */
     if (r < 0 && (!installed || client->is_inline))
         return r;
 

@@ -36,7 +36,7 @@ static int register_all(ws_client *client, const struct outgoing_job *outgoing, 
     return r;
 }
 
-/* Only once the link has ended is it sure that sending the call there will fail. */
+/* Waits for the call's connection to end, since only then is sending the call sure to fail. */
 static int await_end(ws_client *client, const struct call *call, struct error *error)
 {
     pthread_mutex_unlock(&client->lock);
@@ -60,7 +60,7 @@ static void take_ids(struct outgoing_job *outgoing)
         outgoing->spec.flags &= ~(uint64_t)JOB_MAY_SUSPEND;
 }
 
-/* The first job after the loss is the one to learn of it. */
+/* Fails with -ESTALE for the first job with a callback after a daemon has reset the modules. */
 static int check_state(ws_client *client, const struct call *call, struct error *error)
 {
     if (!call->callback || !client->has_lost_state)

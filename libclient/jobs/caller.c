@@ -2,14 +2,20 @@
 
 #include "libclient/jobs/prepare.h"
 
-/* The client's lock makes this the only writer, and an atomic addition costs more. */
+/*
+ * Adds with a load and a store, which cost less than an atomic addition. The client's lock makes
+ * this thread the only writer.
+ */
 static void add_to(_Atomic uint64_t *count, uint64_t amount)
 {
     atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
                           memory_order_relaxed);
 }
 
-/* These tell the daemon's census that this client is busy, and its status what the caller ran. */
+/*
+ * begin_counting() and end_counting() keep the ring's counters. From those, the daemon's load
+ * sample learns that this client is busy, and its statistics learn what the caller ran.
+ */
 static void begin_counting(struct caller *caller)
 {
     caller->counts = caller->call.slot ? &caller->ring->channel->rings[caller->call.rank] : NULL;
@@ -32,7 +38,7 @@ static struct call **place_for(ws_client *client, ws_callback_id callback)
     return &client->kept_calls[callback % COUNT_OF(client->kept_calls)];
 }
 
-/* Before it has been checked: whether it is there, and of this version. */
+/* Whether an unchecked job is safe to read: it is not NULL, and has this version's size. */
 static bool is_plain(const ws_job *job)
 {
     return job && job->struct_size == sizeof *job;
@@ -95,7 +101,8 @@ void caller_give_up_slot(struct caller *caller)
 }
 
 /*
- * Another thread may have freed a buffer or reattached, while the caller was not there to release.
+ * Whether the caller may keep its slot and buffers. While it ran, another thread may have freed a
+ * buffer or reattached, and that releases only the calls that are kept at the time.
  */
 static bool may_go_on_holding(const struct caller *caller)
 {

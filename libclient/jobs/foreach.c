@@ -9,7 +9,10 @@ struct feed {
     struct window window;
 };
 
-/* While there are no items there are no batches to fail, so the stream itself is asked. */
+/*
+ * Handles WS_FLUSH. It also checks the stream, since while there are no items, no batch would
+ * report that the stream has failed.
+ */
 static int flush(struct feed *feed, struct error *error)
 {
     DISABLE_CANCELLATION;
@@ -17,7 +20,9 @@ static int flush(struct feed *feed, struct error *error)
     return r ? r : stream_check(&feed->stream, error);
 }
 
-/* The thread may be cancelled in the iterator, and nowhere else. */
+/*
+ * Passes every item to the window. The thread may be cancelled in the iterator, and nowhere else.
+ */
 static int feed_all(struct feed *feed, const struct iterator *iterator, struct error *error)
 {
     for (;;) {
@@ -39,7 +44,7 @@ static int begin(struct feed *feed, ws_client *client, const ws_job *job, struct
     return r < 0 ? r : window_init(&feed->window, &feed->stream, error);
 }
 
-/* Takes what ended the feeding, and returns the status of the whole. */
+/* Ends the foreach and returns its status. `r` is the result of begin() or feed_all(). */
 static int end(struct feed *feed, int r, struct error *error)
 {
     DISABLE_CANCELLATION;

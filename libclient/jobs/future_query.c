@@ -63,7 +63,7 @@ int ws_cancel(ws_future *future)
     if (r == 0)
         r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, true,
                        error);
-    /* A daemon that is stopped finds the request when it goes on. */
+    /* -ETIME is no failure, since a stopped daemon will read the request when it continues. */
     return r > 0 || r == -ECONNRESET || r == -ETIME ? 0 : r;
 }
 

@@ -7,7 +7,10 @@
 #include "libclient/local/local_code.h"
 #include "libclient/local/local_job.h"
 
-/* Each item is a batch, in memory of its own, so that ASan sees a callback that reads past it. */
+/*
+ * Runs one item as a batch. The item is copied to memory of its own, so that ASan catches a
+ * callback that reads past it.
+ */
 static int run_item(struct strand *strand, const ws_job *job, ws_range item, int64_t index,
                     struct error *error)
 {
@@ -50,7 +53,10 @@ static int run_foreach(struct job *stream, const ws_job *job, const struct itera
     return r;
 }
 
-/* Every earlier future has ended by now, and no longer changes. `ended` has room for them all. */
+/*
+ * Gives the job the outcomes of the futures in its `after`. They have all ended by now, and no
+ * longer change. `ended` has room for them all.
+ */
 static void take_inputs(struct job *base, const ws_job *job, struct predecessor *ended)
 {
     for (size_t i = 0; i < job->after_count; i++) {

@@ -1,13 +1,13 @@
-/* WSD_MODE=inline: whole jobs on the calling thread, as they are submitted, with no daemon. */
+/* WSD_MODE=inline, which runs each job on the calling thread as it is submitted, with no daemon. */
 #pragma once
 
 #include "libclient/handle/handle.h"
 #include "libclient/jobs/stream_io.h"
 
-/* Runs a prepared job, which needs the iterator only if it is a foreach. *result is for free(). */
+/* Runs a prepared job. `iterator` is NULL unless it is a foreach. The caller must free *result. */
 int inline_run(const ws_job *job, const struct outgoing_job *outgoing,
                const struct iterator *iterator, void **result, struct error *error);
 
-/* The same for a blocking call: prepares the job first, and delivers its result. */
+/* Prepares a job, runs it and delivers its result, for a blocking call. */
 int inline_call(ws_client *client, const ws_job *job, const struct iterator *iterator,
                 struct error *error);

@@ -1,7 +1,7 @@
 /*
- * A loop that its caller waits for. The caller runs it from the front, in place of the worker on
- * its CPU, and offers it to the pool, which runs it from the back. A loop that is cheaper than the
- * hand-off is never offered; and when no CPU is spare, one that is not is left to the pool.
+ * ws_parallel_for(). The caller runs the loop from the front, in place of the worker on its CPU,
+ * and offers it to the pool, which runs it from the back. A loop that costs less than the hand-off
+ * is never offered. When no CPU is spare, a loop that costs more is left entirely to the pool.
  */
 
 #include "common/loader/traits.h"
@@ -14,9 +14,10 @@
 #include "libclient/jobs/submit.h"
 
 /*
- * A loop that costs less is not worth offering. After a pause a worker has to be woken, which pays
- * only if the loop is longer, or more follow. In a crowd the hand-off is a sleep, and only worth
- * that to a long loop; or to a shorter one, if work of a higher priority needs the CPUs.
+ * A loop that costs less than these limits is not worth offering. The COLD limit applies after a
+ * pause, when a worker has to be woken, which pays only if the loop is longer or more loops follow.
+ * The CROWDED limit applies in a crowded pool, where handing a loop over means that the caller
+ * sleeps. The OUTRANKED limit replaces that one if work of a higher priority needs the CPUs.
  */
 #define CHEAP_NS           (5 * MICROSECOND)
 #define COLD_CHEAP_NS      (60 * MICROSECOND)
@@ -25,7 +26,7 @@
 
 #define CROWDED_SPIN_NS (5 * MICROSECOND)
 
-/* A loop that should be cheap runs this part of itself, and then looks whether it is. */
+/* A loop that is forecast to be cheap runs one of this many parts, and then checks the time. */
 #define TRIAL_PARTS 16
 
 static void offer(struct caller *caller, bool helping, bool keeps_cpu)
@@ -47,7 +48,10 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
     ring_notify(ring, call->rank, caller->skipped);
 }
 
-/* Spins, then hands its CPU to the worker there and sleeps. Signals don't end the wait. */
+/*
+ * Waits for the job, and returns its status. It spins for `spin_ns`, then wakes the worker on this
+ * CPU and sleeps. Signals do not end the wait.
+ */
 static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
 {
     struct slot *slot = caller->call.slot;
@@ -65,15 +69,18 @@ static int await(struct caller *caller, uint64_t spin_ns, struct error *error)
     return r;
 }
 
-/* The caller's chunks are a prefix of the loop, so one accumulator serves for them all. */
+/*
+ * Sets the caller up to run chunks. They are a prefix of the loop, so one accumulator serves for
+ * them all.
+ */
 static inline void begin_helping(struct caller *caller)
 {
     const struct job_spec *spec = &caller->outgoing.spec;
     caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
     if (spec->args_size)
         caller->outgoing.args = memcpy(caller->args, caller->outgoing.args, spec->args_size);
-    if (!caller->can_help ||
-        caller->local.base.span.fixed) { /* A fixed span depends on the pool's size. */
+    /* A fixed span depends on the pool's size, which may have changed, so it is never reused. */
+    if (!caller->can_help || caller->local.base.span.fixed) {
         caller->workers = session_workers(caller->call.session);
         local_job_init(&caller->local, caller->call.routine, spec, caller->args,
                        caller->outgoing.ranges, caller->workers);
@@ -94,7 +101,7 @@ static uint32_t take_alone(struct caller *caller, uint32_t units)
     return units;
 }
 
-/* Returns how many units it took, which is 0 if the pool took the last. */
+/* Takes the next chunk, and returns how many units it has. That is 0 if the pool took the last. */
 static uint32_t take_chunk(struct caller *caller)
 {
     const uint32_t units = span_next_chunk(&caller->local.base.span, caller->pace,
@@ -140,7 +147,11 @@ static uint64_t crowded_cheap_ns(const struct caller *caller)
                : CROWDED_CHEAP_NS;
 }
 
-/* If the daemon has died with a part of the loop, the rest is in vain. */
+/*
+ * Whether the caller should stop running chunks. It should if the pool is crowded and the rest of
+ * the loop is long, or if the daemon has died with a part of the loop, which makes the rest
+ * useless.
+ */
 static bool should_step_aside(const struct caller *caller)
 {
     if (caller->cpu_ns <= 2 * OUTRANKED_CHEAP_NS)
@@ -168,7 +179,7 @@ static void run_chunks(struct caller *caller, uint64_t alone_ns)
     }
 }
 
-/* For a loop that should cost `expected_ns`, which is too little to share even on idle CPUs. */
+/* Runs a loop whose forecast, `expected_ns`, is too little to share even on idle CPUs. */
 static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
 {
     const struct streak last = caller->streak;
@@ -182,7 +193,7 @@ static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
     else
         read_clock(caller);
 
-    const bool is_close = follows && caller->now - last.look_ns < 2 * CHEAP_NS;
+    const bool is_close = follows && caller->now - last.last_read_ns < 2 * CHEAP_NS;
     caller->streak = (struct streak){ caller->call.callback, caller->now, is_close };
     if (is_timed || !is_close) {
         if (goes_on)
@@ -194,7 +205,10 @@ static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
         run_chunk(caller, take_alone(caller, caller->front.left));
 }
 
-/* Returns the status of the pool's part, and leaves the result NULL if it had none. */
+/*
+ * Waits for the pool's part of the loop, and returns its status. If the pool had no part,
+ * caller->result stays NULL.
+ */
 static int await_pools_part(struct caller *caller, bool failed, struct error *error)
 {
     struct call *call = &caller->call;
@@ -223,7 +237,8 @@ static int end_helping(struct caller *caller, struct error *error)
     if (r == 0 && caller->call.result_size && caller->result)
         job->routine->entry.combine(&job->view, caller->accumulator, caller->result);
     caller->result = caller->accumulator;
-    if (job->scratch.count) { /* In all else the job is as it was set up, and can be reused. */
+    /* Without scratch space, the job is still as it was set up, and can be reused. */
+    if (job->scratch.count) {
         scratch_destroy(&job->scratch);
         caller->can_help = false;
     }
@@ -231,7 +246,10 @@ static int end_helping(struct caller *caller, struct error *error)
     return r;
 }
 
-/* A deterministic tree has no place for a prefix whose length depends on timing. */
+/*
+ * Whether the caller may run chunks of this job. It may not in a deterministic reduction, whose
+ * tree has no place for a prefix whose length depends on timing.
+ */
 static bool may_help(const struct caller *caller)
 {
     const struct job_spec *spec = &caller->outgoing.spec;
@@ -241,7 +259,7 @@ static bool may_help(const struct caller *caller)
            (!(routine->traits & TRAIT_USES_CXX_LOCALE) || local_code_has_classic_locale());
 }
 
-/* Runs what it should of the loop; or returns false, if all of it is better left to the pool. */
+/* Runs the caller's part of the loop. Returns false if all of it is better left to the pool. */
 static bool help(struct caller *caller)
 {
     const uint64_t most_ns = call_expected_ns(&caller->call, true);
@@ -260,7 +278,10 @@ static bool help(struct caller *caller)
     const bool cold =
         caller->now - last_ns > pool_status->spin_ns && pool_status_is_asleep(pool_status);
     const uint64_t cheap_ns = crowded ? crowded_cheap_ns(caller) : cold ? COLD_CHEAP_NS : CHEAP_NS;
-    /* The bound whose mistakes cost less: a needless offer is cheap only while CPUs are spare. */
+    /*
+     * Use the bound whose mistakes cost less. A needless offer is cheap only while CPUs are spare,
+     * so a crowded pool calls for the low bound.
+     */
     const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
     const bool cheap = expected_ns && expected_ns < cheap_ns;
     if (crowded && !cheap)
@@ -270,7 +291,10 @@ static bool help(struct caller *caller)
     return true;
 }
 
-/* -ESHUTDOWN: the daemon is leaving or has gone, and nothing of the job has run. */
+/*
+ * Runs a job that has a slot. -ESHUTDOWN: the daemon is draining or has gone, and nothing of the
+ * job has run.
+ */
 static int run_in_ring(struct caller *caller, struct error *error)
 {
     if (!may_help(caller))

@@ -15,7 +15,7 @@ static_assert(WS_OFFLOAD == JOB_OFFLOAD && WS_FIXED_SPLIT == JOB_FIXED_SPLIT &&
 
 #define MAX_STRUCT_SIZE 4096
 
-/* A program built against a later header is welcome, so long as it leaves the new fields zero. */
+/* A job from a later version of the header is accepted, so long as its new fields are zero. */
 int job_check_struct(const ws_job *job, struct error *error)
 {
     if (!job || job->struct_size < sizeof *job || job->struct_size > MAX_STRUCT_SIZE)
@@ -62,13 +62,17 @@ static int check_after(const ws_client *client, const ws_job *job, struct error 
         const int r = future_check(future, error);
         if (r < 0)
             return r;
-        if (future->call.is_overdue) /* The daemon may not know it, or may let it succeed. */
+        /* The daemon may not know an overdue job, or may let it succeed, so it fails here. */
+        if (future->call.is_overdue)
             return future_report(future, error);
     }
     return 0;
 }
 
-/* A copy that is written back would undo what the job had written to the buffer beneath it. */
+/*
+ * Refuses a WS_COPY_OUT range that overlaps a writable range of a buffer. Writing the copy back
+ * would undo what the job had written there.
+ */
 static int check_copies(const ws_job *job, const struct routine *routine, struct error *error)
 {
     const ws_range *ranges = job->ranges;
@@ -123,7 +127,7 @@ static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws
                                 buffer->region->readonly, error);
 }
 
-/* Field by field: the arrays are most of the struct, and mostly unused. */
+/* Sets each field instead of zeroing the struct, most of which is arrays that are seldom full. */
 static void fill_outgoing(struct outgoing_job *outgoing, struct call *call, const ws_job *job,
                           const struct call_options *options)
 {
@@ -147,7 +151,10 @@ static void fill_outgoing(struct outgoing_job *outgoing, struct call *call, cons
     spec->range_count = job->range_count;
 }
 
-/* Dependencies, time limits and notifications are all the control thread's business. */
+/*
+ * Whether a job can go through the ring. Dependencies, time limits and notifications are handled by
+ * the daemon's control thread, so jobs that have them go over the socket.
+ */
 static bool fits_in_slot(const ws_job *job, const struct call *call)
 {
     return job->args_size <= SLOT_ARGS_SIZE && call->result_size <= SLOT_RESULT_SIZE &&

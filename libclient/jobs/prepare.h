@@ -1,9 +1,9 @@
-/* Making a call of a user's ws_job: the library's checks, and the holding of the job's ranges. */
+/* Turns a user's ws_job into a call: checks the job, and holds the buffers of its ranges. */
 #pragma once
 
 #include "libclient/handle/handle.h"
 
-/* Checks what can be checked of a job by itself. */
+/* Makes the checks that need only the ws_job itself, and not its client or callback. */
 int job_check_struct(const ws_job *job, struct error *error);
 
 /*

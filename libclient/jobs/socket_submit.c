@@ -6,12 +6,15 @@
 #include "libclient/handle/future.h"
 #include "libclient/jobs/bind.h"
 
-/* Bounds on what protobuf makes of a job without its arguments, of a range and of a name. */
+/* Upper bounds on the encoded size of a job without its arguments, of a range and of a name. */
 #define JOB_WIRE_SIZE   160
 #define RANGE_WIRE_SIZE 40
 #define NAME_WIRE_SIZE  10
 
-/* Room in a full queue may be made by another process, which sends this one no word of it. */
+/*
+ * How long to wait before trying a full queue again. Another process may make room in the queue,
+ * and this one is not told.
+ */
 #define FULL_PAUSE_NS (2 * MILLISECOND)
 
 /* A Job message with what it points to. */
@@ -21,7 +24,7 @@ struct message {
     Wsd__Range *range_pointers[WS_MAX_RANGES];
 };
 
-/* What is left of the job's time; or 0 if it has no limit, or its stream keeps that. */
+/* Returns what is left of the job's time, or 0 if it has no limit or its stream enforces that. */
 static uint64_t timeout_ms_of(const struct outgoing_job *outgoing)
 {
     if (!outgoing->call || outgoing->call->limit_ns == NO_DEADLINE || outgoing->spec.stream)
@@ -62,7 +65,10 @@ static void describe(struct message *out, const struct outgoing_job *outgoing, u
     }
 }
 
-/* Puts as many of the orders in `submit` as one frame holds, and returns how many it has passed. */
+/*
+ * Puts as many jobs in `submit` as one frame holds, skipping those without a ticket. Returns how
+ * many entries of `outgoing` it has used or skipped.
+ */
 static size_t fill_frame(Wsd__Submit *submit, struct message *messages, uint64_t *names,
                          const struct outgoing_job *outgoing, size_t count)
 {
@@ -83,7 +89,9 @@ static size_t fill_frame(Wsd__Submit *submit, struct message *messages, uint64_t
     return i;
 }
 
-/* Given `post`, it does not wait for the daemon to accept them. */
+/*
+ * Sends the jobs that have tickets. Given `post`, it does not wait for the daemon to accept them.
+ */
 static int send_jobs(struct connection *connection, const struct outgoing_job *outgoing,
                      size_t count, size_t *started, uint64_t limit_ns, uint64_t *post,
                      struct error *error)
@@ -157,7 +165,7 @@ static int move_to_new_daemon(ws_client *client, struct outgoing_job *outgoing, 
     return r < 0 ? r : calls_rebind(client, outgoing, count, true, error);
 }
 
-/* The call that starts them has a limit only if each of them has. */
+/* Returns the latest of the jobs' limits, which is NO_DEADLINE unless every job has a limit. */
 static uint64_t latest_limit(const struct outgoing_job *outgoing, size_t count)
 {
     uint64_t limit_ns = 0;
@@ -179,7 +187,8 @@ int socket_submit(ws_client *client, struct outgoing_job *outgoing, size_t count
 
         struct session *session = outgoing[first].call->session;
         /*
-         * A killed daemon's socket takes requests for a moment, which then could not be repeated.
+         * A killed daemon's socket still takes requests for a moment. A job that was sent then
+         * could not safely be sent again, so wait for the connection to end first.
          */
         if (session->ring.pool_status && pool_status_is_orphaned(session->ring.pool_status))
             connection_drain(&session->connection, NO_DEADLINE);

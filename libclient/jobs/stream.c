@@ -10,7 +10,7 @@ static int fail_out_of_time(struct error *error)
     return fail(error, -ETIME, "the job's timeout_ms ran out");
 }
 
-/* The stream needs its inputs before its first batch. */
+/* Waits for the jobs in `after`, since the stream needs its inputs before its first batch. */
 static int await_inputs(const struct stream *stream, struct error *error)
 {
     const ws_job *job = &stream->job;
@@ -27,7 +27,7 @@ static int await_inputs(const struct stream *stream, struct error *error)
     return 0;
 }
 
-/* Inputs and copied ranges last only as long as the first submission. */
+/* Whether the stream could be resumed. Inputs and copied ranges last for only one submission. */
 static bool can_be_submitted_again(const ws_job *job)
 {
     if (job->after_count || job->range_count > WS_MAX_RANGES || job->args_size > WS_MAX_ARGS_SIZE)
@@ -55,7 +55,10 @@ static int keep_for_resuming(struct stream *stream, struct error *error)
     return 0;
 }
 
-/* The result is delivered by stream_finish(), or a suspension would deliver a part of it. */
+/*
+ * Submits the stream with no place for its result, or else a suspension would deliver a partial
+ * result. stream_finish() delivers it instead.
+ */
 static int submit_stream(struct stream *stream, ws_job job, uint64_t flags, struct error *error)
 {
     const struct call_options options = { .is_foreach = true,
@@ -122,7 +125,7 @@ int stream_resume(struct stream *stream, int64_t next_index, struct error *error
 int stream_check(const struct stream *stream, struct error *error)
 {
     const int r = future_wait_uninterrupted(stream->future, 0);
-    /* No daemon keeps the time of one that is suspended. */
+    /* No daemon enforces the time limit of a suspended stream. */
     if (r == 0 && now_ns() >= stream->limit_ns)
         return fail_out_of_time(error);
     return r == -ETIMEDOUT ? 0 : r;

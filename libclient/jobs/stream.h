@@ -1,7 +1,7 @@
 /*
- * A foreach's stream: the job that holds what its batches share. A daemon that is leaving suspends
- * a stream whose input is quiet, which then ends well with its result so far. The caller learns of
- * that when its next batch is refused, and resumes the stream on the next daemon.
+ * A foreach's stream, which is the job that holds what its batches share. A daemon that is draining
+ * suspends a stream that gets no batches: the stream ends with status 0 and its result so far. The
+ * caller learns of that when its next batch is refused, and resumes the stream on the next daemon.
  */
 #pragma once
 
@@ -13,11 +13,15 @@ struct stream {
     ws_future *future;
     uint64_t limit_ns; /* When its timeout_ms runs out, or NO_DEADLINE. */
     bool may_suspend;
-    /* For one that may: what the job was submitted with, since the user's memory may change. */
+    /*
+     * If the stream may be suspended, these are copies of the job's ranges and arguments. The
+     * user's memory may have changed by the time it is resumed.
+     */
     ws_range ranges[WS_MAX_RANGES];
     void *args;
-    struct allocation *held[WS_MAX_RANGES]; /* So that no other buffer gets a range's address. */
-    /* Of the session that it is open in. */
+    /* The ranges' buffers, held so that no other buffer gets a range's address. */
+    struct allocation *held[WS_MAX_RANGES];
+    /* The serial of the session that the stream is open in. */
     uint64_t session;
     bool may_end_batches_early;
 };
@@ -28,15 +32,18 @@ void stream_deinit(struct stream *stream);
 
 struct call_options stream_batch_options(const struct stream *stream);
 
-/* For a stream that has refused a batch, and so is ending. It waits for that. */
+/* Waits for the end of a stream that has refused a batch, and returns whether it was suspended. */
 bool stream_was_suspended(const struct stream *stream);
 int stream_resume(struct stream *stream, int64_t next_index, struct error *error);
 
-/* Returns its status if it has failed, or else 0. It does not wait. */
+/* Returns the stream's status if it has failed, or else 0. It does not wait. */
 int stream_check(const struct stream *stream, struct error *error);
 
-/* Has the stream end, and returns its status. If that is 0, it delivers the result. */
+/* Has the stream end, waits for that, and returns its status. If that is 0, delivers the result. */
 int stream_finish(const struct stream *stream, struct error *error);
 
-/* The same for a foreach that has failed in the caller. It delivers nothing. */
+/*
+ * Cancels the stream of a foreach that has failed, waits for its end, and returns its status. It
+ * delivers nothing.
+ */
 int stream_cancel(const struct stream *stream, struct error *error);

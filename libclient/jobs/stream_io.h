@@ -1,4 +1,4 @@
-/* A foreach's dealings with its caller, which are the same in every mode. */
+/* Calls to a foreach's iterator and sink, which are the same in every WSD_MODE. */
 #pragma once
 
 #include <ws/client.h>
@@ -12,7 +12,7 @@ struct iterator {
     void *state;
 };
 
-/* A child of fork() has none of the foreach's buffers. */
+/* Fails a foreach whose iterator or sink has forked. The child has none of its buffers. */
 static inline int fail_forked(struct error *error)
 {
     return fail(error, -ECHILD, "the foreach is from before fork(), so it is the parent's");
@@ -37,7 +37,9 @@ static inline int iterator_next(const struct iterator *iterator, ws_range *item,
     return r;
 }
 
-/* Gives the job's sink every record, and returns its first value that is not 0. */
+/*
+ * Passes each record to the job's sink. If the sink returns other than 0, stops and returns that.
+ */
 static inline int sink_records(const ws_job *job, struct records records, struct error *error)
 {
     const uint32_t generation = atfork_generation();

@@ -30,7 +30,7 @@ static ws_future *future_of(const struct outgoing_job *outgoing)
     return CONTAINER_OF(outgoing->call, ws_future, call);
 }
 
-/* These three need the client's lock, and two of them may drop it. */
+/* The next three functions need the client's lock. prepare() and prepare_all() may drop it. */
 
 static int prepare(const struct submission *submission, size_t index, struct error *error)
 {
@@ -76,7 +76,7 @@ static int prepare_all(const struct submission *submission, struct error *error)
             return r;
         }
     }
-    /* Another thread may have found a new daemon meanwhile, and they must all go to the same. */
+    /* Another thread may have reattached meanwhile, and all the jobs must go to one daemon. */
     const int r =
         calls_rebind(submission->client, submission->outgoing, submission->count, false, error);
     if (r < 0)
@@ -96,7 +96,10 @@ static void run_inline(const struct submission *submission)
     }
 }
 
-/* Returns a failure only if it `may_refuse` and none has started. Otherwise the futures have it. */
+/*
+ * Starts the jobs that have tickets. It returns a failure, and destroys the futures, only if
+ * `may_refuse` is set and no job has started. Otherwise the futures get the failure.
+ */
 static int start_over_socket(const struct submission *submission, bool may_refuse,
                              struct error *error)
 {
@@ -128,7 +131,10 @@ static int start_over_socket(const struct submission *submission, bool may_refus
     return 0;
 }
 
-/* Gives tickets to those that no worker has taken. Returns whether that is all of them. */
+/*
+ * Withdraws the offers that no worker has taken, so that those jobs go over the socket. Returns
+ * whether that is every job of the submission.
+ */
 static bool take_back(const struct submission *submission)
 {
     size_t taken = 0;
@@ -174,12 +180,13 @@ static int start_in_ring(const struct submission *submission, struct error *erro
                : start_over_socket(submission, take_back(submission), error);
 }
 
-/* From then on another thread may take the future and free it. */
+/* Lets ws_next_completed() report the future. From then on, another thread may take and free it. */
 static void arm(ws_future *future)
 {
     ws_client *client = future->client;
     pthread_mutex_lock(&client->lock);
-    future_settle_if_ended(future); /* In case the end of its session has been noticed already. */
+    /* The session's end may have been handled already, while this future was still skipped. */
+    future_settle_if_ended(future);
     notifications_arm(&client->notifications, &future->notification);
     pthread_mutex_unlock(&client->lock);
 }
@@ -249,7 +256,7 @@ int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_futu
         r = submit(
             (struct submission){ client, jobs, count, &(struct call_options){ 0 }, false, NULL },
             out, error);
-    /* Not sooner, since `out` may be where the job's `after` points. */
+    /* `out` is not cleared sooner, since the job's `after` may point to it. */
     for (size_t i = 0; r < 0 && out && i < count; i++)
         out[i] = NULL;
     return r;

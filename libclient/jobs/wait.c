@@ -1,16 +1,21 @@
-/* The ways to learn that a job has ended: waiting for it, for any of several, or for a
- * notification. */
+/*
+ * The ways to learn that a job has ended: waiting for it, waiting for any of several, or taking a
+ * notification.
+ */
 #include "libclient/handle/cancellation.h"
 #include "libclient/handle/future.h"
 #include "libclient/jobs/socket_submit.h"
 
-/* A long wait is cut into slices. Between them the thread holds nothing, and may be cancelled. */
+/*
+ * A long wait is cut into slices of this length. Between them the thread holds nothing, and may be
+ * cancelled.
+ */
 #define SLICE_NS (100 * MILLISECOND)
 
 struct any {
     ws_future *const *futures;
     size_t count;
-    size_t index; /* Of the first that has ended. */
+    size_t index; /* The index of the first future that has ended. */
     ws_client *client;
 };
 
@@ -41,7 +46,7 @@ static int wait_in_slices(int (*wait)(void *what, uint64_t deadline_ns, struct e
     }
 }
 
-/* Needs the client's lock, and drops it while it waits. */
+/* Waits for the future's job. Needs the client's lock, and drops it while it waits. */
 static int await(ws_future *future, uint64_t deadline_ns, struct error *error)
 {
     ws_client *client = future->client;
@@ -59,7 +64,10 @@ static int await(ws_future *future, uint64_t deadline_ns, struct error *error)
     return r;
 }
 
-/* The daemon keeps a job's time limit, unless it is stopped. Needs the client's lock. */
+/*
+ * Gives up on a job that is past its time limit, if the daemon does not answer. A daemon that is
+ * running enforces the limit itself. Needs the client's lock.
+ */
 static void enforce_limit(ws_future *future)
 {
     struct error error;
@@ -104,7 +112,10 @@ int ws_wait(ws_future *future, int timeout_ms)
     return report_and_deliver(future, error);
 }
 
-/* The static functions that follow need the client's lock, but for this one. */
+/*
+ * Whether one of the jobs or its proxy has ended. It runs without the client's lock, unlike the
+ * next four functions, which need it.
+ */
 static bool has_one_ended(const void *context)
 {
     struct any *any = (struct any *)context;
@@ -129,8 +140,9 @@ static bool has_one_settled(struct any *any)
 }
 
 /*
- * No thread can sleep on many slots and the socket at once, so each end is sent by socket. If the
- * daemon refuses that, the ends are only seen between slices.
+ * Submits a proxy for each job that is in a slot. A thread cannot sleep on many slots and the
+ * socket at once, so the proxies report those jobs' ends over the socket. If the daemon refuses the
+ * proxies, the ends are seen only between slices.
  */
 static int submit_proxies(struct connection *connection, const struct any *any, struct error *error)
 {
@@ -171,8 +183,8 @@ static void add_waiters(const struct any *any, int step)
 
 static int await_any(ws_client *client, struct any *any, uint64_t deadline, struct error *error)
 {
-    struct connection *connection =
-        &client->session->connection; /* Those of earlier sessions have all settled. */
+    /* The futures of earlier sessions have all settled, so only this connection matters. */
+    struct connection *connection = &client->session->connection;
     int r = submit_proxies(connection, any, error);
     if (r == 0) {
         add_waiters(any, 1);
@@ -184,7 +196,10 @@ static int await_any(ws_client *client, struct any *any, uint64_t deadline, stru
     if (r < 0 && !connection_was_lost(r))
         return r;
 
-    /* A shadow can be a moment ahead of its slot. And with the daemon gone, every job has ended. */
+    /*
+     * A proxy can end a moment before its job's slot is marked done, so wait for the job itself. If
+     * the daemon has gone, every job has ended, so take the first.
+     */
     for (size_t i = any->count; r < 0 && i-- > 0;)
         any->index = any->futures[i] ? i : any->index;
     ws_future *future = any->futures[any->index];
@@ -230,7 +245,10 @@ int ws_completion_fd(ws_client *client)
     return r < 0 ? r : notifications_fd(&client->notifications, error);
 }
 
-/* A socket that has ended would stay readable. The next job that is submitted brings another. */
+/*
+ * Reads the replies that have arrived. If the connection has ended, its socket would stay readable,
+ * so it is no longer watched. The next job that is submitted makes a new connection.
+ */
 static void read_completions(ws_client *client)
 {
     struct session *session = handle_hold_session(client);

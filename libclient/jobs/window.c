@@ -5,7 +5,10 @@
 #include "libclient/jobs/stream_io.h"
 #include "libclient/jobs/submit.h"
 
-/* What a batch should cost: enough to hide the caller's wake-up, yet little at the end. */
+/*
+ * What a batch should cost. It is long enough to hide the caller's wake-up, and short enough that
+ * the last batch does not keep the caller waiting.
+ */
 #define BATCH_TARGET_NS (500 * MICROSECOND)
 
 #define BATCH_BYTES        (256U << 10)
@@ -25,7 +28,7 @@ struct window_batch {
         uint64_t in_range, spilled; /* Bytes of output. */
         uint64_t items_left;        /* Only a daemon that lets batches end early sets this. */
     } result;
-    uint8_t *spill; /* Once it has been fetched. */
+    uint8_t *spill; /* The output that spilled in the daemon, once it has been fetched. */
 };
 
 static struct window_batch *batch_at(const struct window *window, uint64_t number)
@@ -34,7 +37,8 @@ static struct window_batch *batch_at(const struct window *window, uint64_t numbe
 }
 
 /*
- * The buffer is made known to the daemon by the batch that uses it, within that one's time limit.
+ * Replaces a buffer that is smaller than `needed`, and loses its contents. The new buffer is not
+ * registered here, but by the batch that uses it, so that the batch's time limit applies.
  */
 static int grow(ws_client *client, void **buffer, size_t *size, size_t needed, struct error *error)
 {
@@ -78,7 +82,10 @@ static int fetch_spill(struct window_batch *batch, struct error *error)
     return 0;
 }
 
-/* Output that waits in the daemon for its turn counts against the client's quota there. */
+/*
+ * Fetches the spilled output of every batch under way. While that output waits in the daemon, it
+ * counts against the client's quota.
+ */
 static int fetch_all_spills(const struct window *window, struct error *error)
 {
     int r = 0;
@@ -107,7 +114,7 @@ static int submit_batch(const struct window *window, struct window_batch *batch,
         batch->output,
     };
     const struct call_options options = stream_batch_options(stream);
-    /* Under a limit, it is the window that keeps to it, and a batch must not add to that. */
+    /* The window's size enforces the job's max_workers, so each batch may then use one worker. */
     const ws_job job =
         WS_JOB(.begin = batch->first, .end = batch->first + (int64_t)batch->count, .ranges = ranges,
                .range_count = 2, .result = &batch->result,
@@ -118,7 +125,10 @@ static int submit_batch(const struct window *window, struct window_batch *batch,
     return submit_part(stream->client, &job, &options, &batch->future, error);
 }
 
-/* A suspended stream has run all items before this one. Earlier batches may have been refused. */
+/*
+ * Returns the index of the first item that a suspended stream has not run. Batches before `refused`
+ * may have been refused too.
+ */
 static int64_t first_not_run(const struct window *window, const struct window_batch *refused)
 {
     for (uint64_t number = window->retired; number < window->sent; number++) {
@@ -143,7 +153,10 @@ static int start_batch(struct window *window, struct window_batch *batch, struct
     return r;
 }
 
-/* A batch that went by the ring learns only now that the daemon has refused it. */
+/*
+ * Waits for a batch. If it went through the ring, a refusal for lack of quota shows only now, and
+ * the batch is then sent again.
+ */
 static int await_batch(struct window *window, struct window_batch *batch, struct error *error)
 {
     int r = future_wait_uninterrupted(batch->future, -1);
@@ -170,7 +183,10 @@ static int deliver(const struct window *window, struct window_batch *batch, stru
                     2 * (used + spilled), error);
 }
 
-/* Never more than a worker's share of the input so far, so that a short one is spread too. */
+/*
+ * Sizes later batches by what this one cost. A batch gets no more than one worker's share of the
+ * input so far, so that a short input is spread over the workers too.
+ */
 static void resize_batches(struct window *window, const struct window_batch *batch,
                            uint64_t items_run)
 {
@@ -190,7 +206,7 @@ static void skip_items(struct window_batch *batch, uint64_t count)
     batch->count -= count;
 }
 
-/* Waits until all of the parcel's items have run, and delivers their output. */
+/* Waits until all of the batch's items have run, and delivers their output. */
 static int finish_batch(struct window *window, struct window_batch *batch, struct error *error)
 {
     for (;;) {
@@ -241,7 +257,7 @@ static int send_batch(struct window *window, size_t most, struct error *error)
     return retire(window, most, error);
 }
 
-/* Sends the open batch, and sees to it that the next has room for an item of this size. */
+/* Sends the open batch, and makes sure that the next has room for an item of this size. */
 static int make_room(struct window *window, size_t size, struct error *error)
 {
     DISABLE_CANCELLATION;

@@ -6,12 +6,12 @@
 #include "common/loader/plugin.h"
 #include "common/loader/traits.h"
 
-/* Only the daemon can undo what such a module leaves in a process. */
+/* A module with these traits leaves things in a process that only the daemon can undo. */
 #define LASTING_TRAITS (TRAIT_USES_THREADS | TRAIT_LEAVES_POINTERS)
 
 static locale_t c_locale;
 
-/* The C library has this one ready, so it cannot fail and need not be freed. */
+/* The C library has the "C" locale built in, so this cannot fail and nothing need be freed. */
 __attribute__((constructor)) static void find_c_locale(void)
 {
     c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
@@ -22,7 +22,10 @@ struct thread_state thread_state_set(struct thread_state state)
     return (struct thread_state){ fp_mode_set(state.fp_mode), uselocale(state.locale) };
 }
 
-/* A module that sets its locale gets here only in WSD_MODE=inline, and then sets the program's. */
+/*
+ * A module that sets its locale runs here only in WSD_MODE=inline. The thread then keeps the
+ * program's locale, and the module changes that.
+ */
 struct thread_state thread_state_for_callbacks(uint32_t traits)
 {
     return (struct thread_state){
@@ -41,13 +44,16 @@ bool local_code_may_run(uint32_t traits)
              (LASTING_TRAITS | TRAIT_CHANGES_THREAD | TRAIT_STARTS_PROGRAMS | TRAIT_OPENS_PLUGINS));
 }
 
-/* A std::locale is one pointer, and the default one is a reference to the global one. */
+/*
+ * The functions of std::locale in libstdc++. A std::locale is one pointer, and the default
+ * constructor makes it refer to the global locale.
+ */
 static struct cxx_locale {
     void (*construct)(void **locale);
     void (*destroy)(void **locale);
     void *const *(*classic)(void);
 } cxx_locale;
-static _Atomic bool has_cxx_locale; /* It publishes those. */
+static _Atomic bool has_cxx_locale; /* Set once cxx_locale is filled in, which it publishes. */
 
 static void find_cxx_locale(void)
 {

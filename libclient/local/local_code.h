@@ -15,14 +15,17 @@
 /* The part of a thread's state that differs between the program's code and a callback. */
 struct thread_state {
     struct fp_mode fp_mode;
-    locale_t locale; /* 0: leave it as it is. */
+    locale_t locale; /* 0 leaves the thread's locale as it is. */
 };
 
-/* These two return the state that was in force. */
+/*
+ * These two set the thread's state, to the given one or to the one that a module's callbacks need.
+ * Both return the previous state.
+ */
 struct thread_state thread_state_set(struct thread_state state);
 struct thread_state thread_state_for_callbacks(uint32_t traits);
 
-/* For CLEANUP(). */
+/* Sets the thread's state back, for use with CLEANUP(). */
 void thread_state_restore(const struct thread_state *state);
 
 /* Whether a module with these traits is worth loading for the caller to help. */
@@ -35,5 +38,5 @@ bool local_code_has_classic_locale(void);
 int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *out,
                     struct error *error);
 
-/* Unloads all that the loader has, unless some of it may still be called. */
+/* Unloads the loader's modules, unless their traits mean that their code may still be called. */
 void local_code_unload(struct loader *loader);

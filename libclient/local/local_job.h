@@ -12,7 +12,10 @@ struct local_job {
     uint64_t deadline_ns; /* When the job fails with -ETIME, or NO_DEADLINE. */
 };
 
-/* Takes the same as job_init(). The job outlasts its end, and has its status and result in it. */
+/*
+ * Sets up a job, with the same arguments as job_init(). The job is not freed when it ends, so its
+ * status and result can be read from it afterwards.
+ */
 void local_job_init(struct local_job *job, const struct routine *routine,
                     const struct job_spec *spec, const void *args, const ws_range *ranges,
                     uint32_t workers);

@@ -7,12 +7,12 @@ struct copy {
     struct copy *next;
     ws_range original;
     struct allocation *buffer;
-    int64_t begin, end; /* Its job's. */
-    struct copy **list; /* Its job's, which tells that job from others. */
-    bool is_listed;     /* It is in the client's tree. */
+    int64_t begin, end; /* The indices of the copy's job. */
+    struct copy **list; /* The job's list of copies, whose address identifies the job. */
+    bool is_listed;     /* Whether the copy is in heap->copies_out. */
 };
 
-/* Copies that overlap are equal. */
+/* Orders copies by the address of their originals. Copies that overlap compare as equal. */
 static int compare_copies(const void *left, const void *right)
 {
     const ws_range *a = &((const struct copy *)left)->original;
@@ -20,6 +20,7 @@ static int compare_copies(const void *left, const void *right)
     return ranges_overlap(a, b) ? 0 : (uintptr_t)a->data < (uintptr_t)b->data ? -1 : 1;
 }
 
+/* Whether two copies are the same output of two jobs, and so may overlap. See copy.h. */
 static bool replaces(const struct copy *a, const struct copy *b)
 {
     return a->list != b->list && a->original.data == b->original.data &&
@@ -54,7 +55,7 @@ int copy_begin(struct heap *heap, struct copy **copies, const ws_job *job, const
 {
     if (!range->data || range->size > PTRDIFF_MAX)
         return fail(error, -EINVAL, "a range to be copied is NULL, or impossibly large");
-    /* A buffer is aligned to as much as its size is a multiple of. */
+    /* Rounding the size up to a multiple of `align` makes the heap align the buffer to that. */
     struct allocation *buffer;
     int r = heap_alloc(heap, divide_up(range->size, align) * align, false, &buffer, error);
     if (r < 0)

@@ -4,7 +4,7 @@
 
 #include "common/base/util.h"
 
-/* Extents that overlap are equal, so an extent of one byte finds the one that has it. */
+/* Extents that overlap compare as equal, so a key of one byte finds the extent that contains it. */
 static int compare_addresses(const void *left, const void *right)
 {
     const struct extent *a = left, *b = right;
@@ -49,7 +49,10 @@ struct extent *extents_at(const struct extents *extents, uintptr_t address)
     return found ? *found : NULL;
 }
 
-/* Without memory for this, the extent is only out of use until a neighbour is freed. */
+/*
+ * Makes an extent available. If that fails for lack of memory, the extent merely stays out of use
+ * until a neighbour is freed.
+ */
 static void list_as_free(struct extents *extents, struct extent *extent)
 {
     tsearch(extent, &extents->free_by_size, compare_sizes);
@@ -87,7 +90,10 @@ struct fit {
     struct extent *best;
 };
 
-/* It never matches, so the search passes the smallest extent that is large enough, and notes it. */
+/*
+ * A comparison for tfind() that never matches. The search therefore passes the smallest extent that
+ * is large enough, which is left in fit->best.
+ */
 static int note_fit(const void *key, const void *node)
 {
     struct fit *fit = (struct fit *)key;

@@ -9,7 +9,10 @@
 
 #define MAX_SIZE ((size_t)PTRDIFF_MAX / 2)
 
-/* The heap doubles from the first size to the second, and from then on grows by an eighth. */
+/*
+ * The heap doubles from FIRST_ARENA_SIZE until it reaches SMALL_HEAP_SIZE. From then on it grows by
+ * an eighth, or by SMALL_HEAP_SIZE if that is more.
+ */
 #define FIRST_ARENA_SIZE ((size_t)2 << 20)
 #define SMALL_HEAP_SIZE  ((size_t)64 << 20)
 #define GROWTH_PARTS     8
@@ -19,7 +22,7 @@ static size_t page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-/* A power of two from a cache line to a page, or else whole pages. */
+/* Rounds a size up to a power of two between a cache line and a page, or else to whole pages. */
 static size_t round_size(size_t size)
 {
     size_t unit = CACHE_LINE;
@@ -28,7 +31,7 @@ static size_t round_size(size_t size)
     return divide_up(MAX(size, 1), unit) * unit;
 }
 
-/* Regions that overlap are equal, so a region of one byte finds the one that has it. */
+/* Regions that overlap compare as equal, so a key of one byte finds the region that contains it. */
 static int compare_regions(const void *left, const void *right)
 {
     const struct region *a = left, *b = right;
@@ -89,8 +92,8 @@ static void remove_region(struct heap *heap, struct region *region)
 }
 
 /*
- * Takes the mapping and the descriptor in `model`. The region is one extent, which is free if
- * `owner` is NULL. It needs no daemon until a job uses it.
+ * Adds a region, which takes over the mapping and the descriptor in `model`. The region is one
+ * extent, which is free if `owner` is NULL. It is not registered with the daemon here.
  */
 static int add_region(struct heap *heap, struct region model, struct allocation *owner,
                       struct error *error)
@@ -106,7 +109,8 @@ static int add_region(struct heap *heap, struct region model, struct allocation 
     madvise(start_of(region), extent_of(region),
             region->is_inherited ? MADV_DOFORK : MADV_DONTFORK);
     /*
-     * A core file takes every page of a shared region, even if untouched, so it gets only so many.
+     * A core file would hold every page of a shared region, even untouched ones. So only the first
+     * regions, up to SMALL_HEAP_SIZE, are included in it.
      */
     size_t *total = total_for(heap, region);
     if (total && (*total += region->size) <= SMALL_HEAP_SIZE)
@@ -126,8 +130,8 @@ static int add_region(struct heap *heap, struct region model, struct allocation 
 }
 
 /*
- * In a child of fork(), a new mapping may land on a parent's region that could not be reserved.
- * Then it stays there as the reservation, and the caller must map again.
+ * Whether a new mapping has landed on a parent's region that a child of fork() could not reserve.
+ * If so, the mapping is turned into the reservation, and the caller must map again.
  */
 static bool has_taken_parents_place(void *regions, const struct region *model)
 {
@@ -138,7 +142,7 @@ static bool has_taken_parents_place(void *regions, const struct region *model)
     return true;
 }
 
-/* Takes `fd`, which may be a failure instead. */
+/* Maps `fd` as a new region, which takes it over. A negative `fd` is returned as the failure. */
 static int add_shared(struct heap *heap, struct region model, int fd, struct allocation *owner,
                       struct error *error)
 {
@@ -158,7 +162,7 @@ static int add_shared(struct heap *heap, struct region model, int fd, struct all
     return add_region(heap, model, owner, error);
 }
 
-/* With no owner, it is an arena. */
+/* Adds a region in a new memfd. It is an arena if `owner` is NULL, or else a WS_INHERIT buffer. */
 static int add_memfd(struct heap *heap, size_t size, struct allocation *owner, struct error *error)
 {
     return add_shared(heap,
@@ -187,7 +191,10 @@ static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct
     return fail(error, -ENOMEM, "cannot map %zu bytes", size);
 }
 
-/* The arena holds a whole number of such buffers. Under a tight limit, it holds just one. */
+/*
+ * Adds an arena that holds a whole number of buffers of this size. If a large arena cannot be made,
+ * as under a tight limit, it makes one that holds a single buffer.
+ */
 static int add_arena(struct heap *heap, size_t size, struct error *error)
 {
     const size_t total = heap->arena_bytes, least = MAX(size, page_size());
@@ -199,7 +206,8 @@ static int add_arena(struct heap *heap, size_t size, struct error *error)
 }
 
 /*
- * An arena that the daemon has yet to be sent is no use if the program has closed its descriptor.
+ * Allocates an extent in an existing arena. It skips an arena that is not registered and whose
+ * descriptor the program has closed, since that can never be sent to the daemon.
  */
 static struct extent *take_usable(struct heap *heap, size_t size, size_t align,
                                   struct allocation *owner)
@@ -226,7 +234,10 @@ static int take_from_arena(struct heap *heap, size_t size, struct allocation *ow
                : fail_memory(error);
 }
 
-/* Takes the allocation, which has its extent unless `r` is a failure. */
+/*
+ * Fills in an allocation that has its extent, and sets *out. If `r` is a failure, it frees the
+ * allocation instead.
+ */
 static int finish_allocation(struct allocation *allocation, size_t size, int r,
                              struct allocation **out)
 {
@@ -350,7 +361,7 @@ struct allocation *heap_hold(struct heap *heap, const void *address)
     return allocation;
 }
 
-/* Zeroes an extent that was freed into `free_space`, giving up the pages that are now all free. */
+/* Zeroes an extent that was freed into `free_space`. Pages now all free go back to the kernel. */
 static void wipe(const struct extent *freed, const struct extent *free_space)
 {
     const size_t page = page_size();

@@ -17,33 +17,39 @@
 struct region {
     char *data;
     size_t size;
-    struct kept_fd file; /* Kept for the next daemon. */
-    uint64_t id;         /* What the daemon knows it by; or 0 if it does not. */
+    struct kept_fd file; /* Kept open, to register the region with a later daemon. */
+    uint64_t id;         /* The daemon's id for the region, or 0 if it is not registered. */
     bool is_arena;
-    bool is_refused; /* The daemon would not take it, so it is not kept once it is empty. */
+    bool is_refused; /* The daemon refused the region, so it is not kept once it is empty. */
     bool readonly;
     bool is_inherited;
-    /* In a child of fork(), a parent's region only keeps its addresses from reuse, if it can. */
+    /*
+     * Whether this is a child of fork(), and the region is its parent's. The child lacks the
+     * memory, and only reserves the addresses so that they are not reused.
+     */
     bool is_parents;
+    /* Whether the addresses of a parent's region could not be reserved. */
     bool is_unmapped;
-    size_t guard_size; /* Mapped on each side, and inaccessible. */
+    size_t guard_size; /* The size of the inaccessible guard on each side, or 0. */
 };
 
+/* One buffer. */
 struct allocation {
     struct region *region;
     struct extent *extent;
     size_t offset, size;
-    uint64_t holders;         /* The user until it frees it, and each job that uses it. */
-    uint64_t overdue_holders; /* Of those jobs, the ones that were given up on. */
+    uint64_t holders;         /* Counts the user until it frees the buffer, and each job. */
+    uint64_t overdue_holders; /* How many of those jobs are overdue. See future_give_up(). */
     bool freed;
 };
 
 #define HEAP_RECENT 16
 
 struct heap {
-    struct allocation *recent[HEAP_RECENT]; /* By a hash of their start. None has been freed. */
-    struct connection *connection;          /* NULL if there is no daemon. */
-    void *regions;                          /* A tsearch() tree, by address. */
+    /* A cache for heap_hold(), indexed by a hash of the address. No buffer in it has been freed. */
+    struct allocation *recent[HEAP_RECENT];
+    struct connection *connection; /* NULL if there is no daemon. */
+    void *regions;                 /* A tsearch() tree, by address. */
     void *copies_out; /* A tsearch() tree of the copies that are still to be copied back. */
     struct extents extents;
     size_t arena_bytes, inherited_bytes;
@@ -52,16 +58,22 @@ struct heap {
 
 void heap_init(struct heap *heap, struct connection *connection);
 
-/* For a heap whose arenas are about to be unmapped, or are a parent's: stops counting them. */
+/*
+ * Stops counting the arenas, in the heap's size and in the OOM score. It is for arenas that are
+ * about to be unmapped, or that are a parent's.
+ */
 void heap_forget_arenas(struct heap *heap);
 
 /* Unmaps everything, without telling the daemon. */
 void heap_deinit(struct heap *heap);
 
-/* Turns to a daemon that knows none of its regions. */
+/* Switches the heap to the connection of a new daemon, which knows none of its regions. */
 void heap_move(struct heap *heap, struct connection *connection);
 
-/* In a child of fork(), before anything else is mapped. */
+/*
+ * Gives up the parent's regions in a child of fork(), except those of WS_INHERIT buffers. Call it
+ * before anything else is mapped.
+ */
 void heap_disown(struct heap *heap);
 
 int heap_alloc(struct heap *heap, size_t size, bool is_inherited, struct allocation **out,
@@ -74,9 +86,12 @@ static inline void *allocation_data(const struct allocation *allocation)
     return allocation->region->data + allocation->offset;
 }
 
-/* Does nothing unless `data` is the start of a buffer that has not been freed. */
+/*
+ * Frees a buffer once no job holds it. Does nothing unless `data` is the start of a buffer that has
+ * not been freed.
+ */
 void heap_free(struct heap *heap, const void *data);
 
-/* The buffer whose extent has `address`, kept from reuse until heap_release(); or NULL. */
+/* Returns the buffer whose extent has `address`, or NULL. It is not reused until heap_release(). */
 struct allocation *heap_hold(struct heap *heap, const void *address);
 void heap_release(struct heap *heap, struct allocation *allocation);

@@ -4,10 +4,13 @@
 #include "common/base/lock.h"
 #include "common/base/oom.h"
 
-/* Smaller buffers cannot be what fills the memory. */
+/* Below this total, the buffers cannot be what fills the memory, so the score is not raised. */
 #define LEAST_BYTES (INT64_C(128) << 20)
 
-/* The daemon's size is the sum of its clients', so each client's has to weigh more than it is. */
+/*
+ * The daemon maps the buffers of all its clients. For a client to score higher than the daemon, its
+ * own buffers have to count several times over.
+ */
 #define WEIGHT 4
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -36,7 +36,10 @@ typedef uint64_t ws_callback_id;
 
 /* Job flag: no chunk runs on the calling thread. */
 #define WS_OFFLOAD 0x1U
-/* Job flag: chunks of max(min_grain, ceil(indices / (4 * workers))), in place of sizing by time. */
+/*
+ * Job flag: each chunk has max(min_grain, ceil(indices / (4 * workers))) indices, instead of being
+ * sized by time.
+ */
 #define WS_FIXED_SPLIT 0x2U
 
 /*
@@ -45,14 +48,14 @@ typedef uint64_t ws_callback_id;
  * last. Neighbours are combined in pairs from the left, then those pairs, and so on.
  */
 #define WS_DETERMINISTIC 0x4U
-/* Job flag, for ws_submit(): ws_next_completed() will report it, until it is freed. */
+/* Job flag, for ws_submit(): ws_next_completed() reports the future, unless it is freed first. */
 #define WS_NOTIFY 0x8U
 
 /*
- * Range flags, for ordinary memory. The job gets a shared buffer in its place: a copy made at
- * submission, or else zeros. It is copied back when the job's own result is written, so jobs that
- * come after it must share a real buffer with it. Ranges that wait to be copied back may not
- * overlap.
+ * Range flags, for ordinary memory. The job gets a shared buffer in its place, which holds a copy
+ * made at submission (WS_COPY_IN) or else zeros. With WS_COPY_OUT, the buffer is copied back when
+ * the job's result is written. That is too late for jobs that come after this one, so pass data to
+ * those in a buffer from ws_alloc(). Ranges that wait to be copied back may not overlap.
  */
 #define WS_COPY_IN  0x100U
 #define WS_COPY_OUT 0x200U
@@ -65,10 +68,10 @@ typedef uint64_t ws_callback_id;
 #define WS_NORMAL 0
 #define WS_URGENT 1
 
-/* Buffer flag: a child of fork() shares it with its parent. Each takes a descriptor. */
+/* Buffer flag: a child of fork() shares it with its parent. Each such buffer uses a descriptor. */
 #define WS_INHERIT 0x1U
 
-/* From a foreach's iterator: it has no item yet, so all output so far should be delivered. */
+/* A foreach's iterator returns this if it has no item yet, to have all output so far delivered. */
 #define WS_FLUSH 2
 
 /* The most that one job may have. Pass more data in a range. */
@@ -76,7 +79,10 @@ typedef uint64_t ws_callback_id;
 #define WS_MAX_RESULT_SIZE 4194304
 #define WS_MAX_AFTER       65536
 
-/* A loop, a foreach or a task to run, as its callback is. Make one with WS_JOB. */
+/*
+ * A job to run. Its callback decides whether it is a loop, a foreach or a task. Make one with
+ * WS_JOB.
+ */
 typedef struct ws_job {
     uint64_t struct_size WS_DEFAULT_; /* Set by WS_JOB; also the stride of an array of jobs. */
     /* May be 0 in a job that only waits for its `after`. */
@@ -88,15 +94,16 @@ typedef struct ws_job {
     int64_t min_grain WS_DEFAULT_;     /* No chunk is shorter, bar one at the end. */
     uint64_t max_prefetch WS_DEFAULT_; /* The most items in a batch of a foreach. */
 
-    /* Each is within one buffer or mapped file, or has a WS_COPY flag, or is empty. */
+    /* Each range is within one buffer or mapped file, or has a WS_COPY flag, or is empty. */
     const ws_range *ranges WS_DEFAULT_;
     uint64_t range_count WS_DEFAULT_;
     const void *args WS_DEFAULT_; /* Copied at submission. */
     uint64_t args_size WS_DEFAULT_;
 
     /*
-     * Ordinary memory, written by the blocking call or by the first ws_wait() that returns 0. May
-     * be NULL if only later jobs need the result, and then a size of 0 means the callback's own.
+     * Where the result goes. It is ordinary memory, written by the blocking call or by the first
+     * ws_wait() that returns 0. It may be NULL if only later jobs need the result, and then a
+     * result_size of 0 means the size that the callback declares.
      */
     void *result WS_DEFAULT_;
     uint64_t result_size WS_DEFAULT_;
@@ -140,7 +147,7 @@ static inline ws_range ws_range_of(const void *data, size_t count, size_t item_s
     return range;
 }
 
-/* The same for ordinary memory, with WS_COPY_IN, WS_COPY_OUT or both. */
+/* A range of `count` items in ordinary memory. `flags` is WS_COPY_IN, WS_COPY_OUT or both. */
 #define WS_COPY_RANGE(pointer, count, flags) ws_range_with_(WS_RANGE(pointer, count), (flags))
 
 static inline ws_range ws_range_with_(ws_range range, uint32_t flags)
@@ -163,16 +170,19 @@ static inline ws_range ws_range_with_(ws_range range, uint32_t flags)
 int ws_connect(const char *socket_path, ws_client **out);
 
 /*
- * Cancels the client's jobs and frees its buffers. No other thread may be in a call with it or with
- * its futures. Those give -ECANCELED unless they had ended and have nothing left to copy back, and
- * must still be freed. Accepts NULL.
+ * Cancels the client's jobs and frees its buffers. No other thread may be in a call with the client
+ * or with its futures. The futures must still be freed. They give -ECANCELED, unless they had ended
+ * and have nothing left to copy back. Accepts NULL.
  */
 void ws_disconnect(ws_client *client);
 
 /* How many workers the pool has, or a negative errno. A hint: the pool may be resized. */
 int ws_worker_count(ws_client *client);
 
-/* A buffer that jobs can use: zeroed, and aligned to 64 bytes. On failure, NULL and errno. */
+/*
+ * Allocates a buffer that jobs can use, zeroed and aligned to 64 bytes. On failure, returns NULL
+ * and sets errno.
+ */
 void *ws_alloc(ws_client *client, size_t size);
 void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags);
 
@@ -220,16 +230,18 @@ int ws_parallel_foreach(ws_client *client, const ws_job *job,
                         int (*next)(void *state, ws_range *item), void *state);
 
 /*
- * Starts a loop or a task in the pool without waiting, unless for a daemon to restart. With `out`
- * NULL, nobody will learn how it ended, and nothing is copied back. -EINVAL: a bad job. -EAGAIN:
- * too many jobs are queued. -EDQUOT, -ECONNRESET: as for ws_parallel_for().
+ * Starts a loop or a task in the pool, and does not wait for it. The call may wait for a daemon to
+ * restart. With `out` NULL, nobody will learn how the job ended, and nothing is copied back.
+ *
+ * -EINVAL: a bad job. -EAGAIN: too many jobs are queued. -EDQUOT, -ECONNRESET: as for
+ * ws_parallel_for().
  */
 int ws_submit(ws_client *client, const ws_job *job, ws_future **out);
 
 /*
- * Starts `count` jobs and fills out[0..count); or starts none, sets those to NULL, and fails as
- * ws_submit() does or with -E2BIG. Should the daemon fail or refuse part-way, it returns 0 and the
- * futures have the error.
+ * Starts `count` jobs and fills out[0..count). On failure it starts none, sets those entries to
+ * NULL, and returns -E2BIG or an error of ws_submit(). If the daemon fails or refuses part-way, the
+ * call returns 0 and the futures have the error.
  */
 int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_future **out);
 
@@ -241,9 +253,11 @@ int ws_submit_batch(ws_client *client, const ws_job *jobs, size_t count, ws_futu
 int ws_wait(ws_future *future, int timeout_ms);
 
 /*
- * Waits until one of these futures of one client has ended, well or not, and returns 0 with the
- * lowest such *index; ws_wait() then gives its status at once. NULL entries are passed over.
- * -ETIMEDOUT, -EINTR: none has. -EINVAL: all are NULL.
+ * Waits until one of the futures has ended, whether or not it succeeded. They must all belong to
+ * one client, and NULL entries are skipped. Returns 0 and sets *index to the first that has ended,
+ * for which ws_wait() then returns at once.
+ *
+ * -ETIMEDOUT, -EINTR: none has ended. -EINVAL: all are NULL.
  */
 int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index);
 
@@ -254,14 +268,16 @@ int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t 
  */
 int ws_cancel(ws_future *future);
 
-/* How many of a loop's indices have run, but for the last few milliseconds of each worker's. A task
- * counts as one index. */
+/*
+ * Reports how many of a loop's indices have run. The count may lack each worker's last few
+ * milliseconds of work. A task counts as one index.
+ */
 int ws_progress(ws_future *future, uint64_t *done, uint64_t *total);
 
 /* The job's user_data. */
 void *ws_future_data(const ws_future *future);
 
-/* Lets go of a future that nobody is waiting on. Its job goes on. Accepts NULL. */
+/* Frees a future, on which no thread may be waiting. Its job goes on. Accepts NULL. */
 void ws_future_free(ws_future *future);
 
 /*
@@ -271,8 +287,8 @@ void ws_future_free(ws_future *future);
 int ws_completion_fd(ws_client *client);
 
 /*
- * Returns 1 with a WS_NOTIFY future that has ended, each once and in that order; or 0 if there is
- * none now. It waits for no job. Call it until it gives 0.
+ * Returns 1 with a WS_NOTIFY future that has ended, or 0 if there is none now. Each future is
+ * reported once, in the order in which they ended. It waits for no job. Call it until it gives 0.
  */
 int ws_next_completed(ws_client *client, ws_future **out);
 
