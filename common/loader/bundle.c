@@ -75,7 +75,7 @@ static int read_contents(Wsd__SharedObject *object, int fd, struct error *error)
     return check_contents(object, error);
 }
 
-/* Non-blocking, in case the path names a FIFO. */
+/* Opens the file without blocking, in case the path names a FIFO. */
 static int open_object(const char *path, struct error *error)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -182,7 +182,7 @@ int bundle_unpack(int fd, Wsd__Bundle **out, struct error *error)
     return 0;
 }
 
-/* The contents were checked as they came into the bundle. */
+/* Parsing cannot fail here, since the contents were checked as they came into the bundle. */
 struct image bundle_image(const Wsd__Bundle *bundle, size_t index)
 {
     const ProtobufCBinaryData contents = bundle->objects[index]->contents;

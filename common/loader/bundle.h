@@ -23,13 +23,16 @@
 #define SOURCE_FILE    WSD__OBJECT_SOURCE__OBJECT_SOURCE_FILE
 #define SOURCE_RUNTIME WSD__OBJECT_SOURCE__OBJECT_SOURCE_RUNTIME
 
-/* These two make a bundle that has only the module. -ENOEXEC: it is not a whole shared object. */
+/*
+ * These two make a bundle that has only the module. They fail with -ENOEXEC if the file is not a
+ * whole shared object.
+ */
 int bundle_from_fd(int fd, Wsd__Bundle **out, struct error *error);
 int bundle_from_path(const char *path, Wsd__Bundle **out, struct error *error);
 
 void bundle_freep(Wsd__Bundle **bundle);
 
-/* Returns a memfd that has the bundle's encoding; or -errno. */
+/* Returns a memfd that holds the encoded bundle, or -errno. */
 int bundle_pack(const Wsd__Bundle *bundle, struct error *error);
 int bundle_unpack(int fd, Wsd__Bundle **out, struct error *error);
 
@@ -37,23 +40,28 @@ int bundle_unpack(int fd, Wsd__Bundle **out, struct error *error);
 int bundle_add(Wsd__Bundle *bundle, const char *name, const char *path, uint32_t source,
                struct error *error);
 
-/* The index of the library of that name, or 0 if there is none. */
+/* Returns the index of the library of that name, or 0 if there is none. */
 size_t bundle_find(const Wsd__Bundle *bundle, const char *name);
 
-/* Reads the object's file, and makes its source a copy. */
+/* Reads the object's file into the bundle, and sets its source to SOURCE_COPY. */
 int bundle_copy_object(Wsd__SharedObject *object, struct error *error);
 
-/* Does that to every file, after a load has failed with -ESTALE. */
+/*
+ * Turns every library that is a SOURCE_FILE into a copy. Call it after a load has failed with
+ * -ESTALE, with that failure's message still in `error`.
+ */
 int bundle_copy_files(Wsd__Bundle *bundle, struct error *error);
 
-/* The view of an object that is a copy. */
+/* Returns a view of an object, which must be a copy. */
 struct image bundle_image(const Wsd__Bundle *bundle, size_t index);
 
-/* The traits of the module and of every library that is a copy. */
+/* Returns the union of the traits of the module and of every library that is a copy. */
 uint32_t bundle_traits(const Wsd__Bundle *bundle);
 
-/* The identities of the libraries' files, end to end. The data is for free(), and NULL if memory
- * ran out. */
+/*
+ * Returns the identities of the libraries' files, end to end. The caller frees the data, which is
+ * NULL if memory ran out.
+ */
 ProtobufCBinaryData bundle_library_identities(const Wsd__Bundle *bundle);
 
 bool bytes_equal(ProtobufCBinaryData a, ProtobufCBinaryData b);

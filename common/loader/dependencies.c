@@ -9,15 +9,21 @@
 #include "common/loader/library_sources.h"
 #include "proto/wire/paths.h"
 
-/* Objects are visited breadth first, as by the loader, so the first to need a name finds it. */
+/*
+ * The state of one search for a bundle's libraries. Like the dynamic loader, it visits objects
+ * breadth first, so a name is looked up on behalf of the first object that needs it.
+ */
 struct search {
     Wsd__Bundle *bundle;
+    /* Whether this process will load the bundle, so that a missing library is an error. */
     bool is_final;
-    copy_finder *find_copy; /* NULL but for a plugin. */
+    copy_finder *find_copy; /* NULL unless the bundle is a plugin's. */
     const void *context;
     size_t first_added;
-    /* These follow the bundle's objects. The images of those that were added here are mapped. */
-    struct image images[BUNDLE_MAX_OBJECTS]; /* Empty for an object that is not looked into. */
+    /*
+     * These arrays are indexed like the bundle's objects. Images from `first_added` on are mapped.
+     */
+    struct image images[BUNDLE_MAX_OBJECTS]; /* Empty if its libraries are not searched for. */
     size_t needed_by[BUNDLE_MAX_OBJECTS];
 };
 
@@ -43,7 +49,7 @@ static bool search_tag(const struct search *search, size_t index, int64_t tag, c
                                   search->bundle->objects[index]->path, out);
 }
 
-/* The order is that of ld.so(8). */
+/* Finds the file of a library that object `needer` needs, searching in the order of ld.so(8). */
 static bool locate(const struct search *search, size_t needer, const char *name,
                    char out[static PATH_MAX])
 {

@@ -87,7 +87,10 @@ const char *image_next_needed(const struct image *image, size_t *position)
     return NULL;
 }
 
-/* The dynamic loader does not check this: it dies of SIGBUS. */
+/*
+ * Sets image->segments, and returns whether the file holds all of its headers and segments. The
+ * dynamic loader does not check this, and would die of SIGBUS on a truncated file.
+ */
 static bool is_whole(struct image *image)
 {
     const ElfW(Ehdr) *header = image->header;
@@ -101,7 +104,7 @@ static bool is_whole(struct image *image)
     return true;
 }
 
-/* The last symbol ends the chain of the bucket that starts last. */
+/* Counts the symbols by a GNU hash table. The last one ends the chain that starts last. */
 static size_t count_hashed_symbols(const struct image *image, uint64_t table)
 {
     const uint32_t *header = image_at(image, table, 4 * sizeof(uint32_t));
@@ -122,7 +125,10 @@ static size_t count_hashed_symbols(const struct image *image, uint64_t table)
     return last + 1;
 }
 
-/* The dynamic section does not say, and a stripped file may have no section headers. */
+/*
+ * Counts the dynamic symbols. The dynamic section has no such count, and a stripped file may have
+ * no section headers, so this falls back on the hash tables.
+ */
 static size_t count_symbols(const struct image *image)
 {
     const ElfW(Shdr) *sections = (const void *)(image->data + image->header->e_shoff);

@@ -12,7 +12,7 @@
 
 #define IMAGE_MAX_SIZE (256U << 20)
 
-/* Every pointer is into `data`, which is borrowed. */
+/* A view of a shared object. Every pointer is into `data`, which is borrowed. */
 struct image {
     const uint8_t *data;
     size_t size;
@@ -20,37 +20,41 @@ struct image {
     const ElfW(Phdr) * segments;
     const ElfW(Dyn) * dynamic;
     size_t dynamic_count;
-    const char *strings; /* They end with a zero byte. */
+    const char *strings; /* The string table, whose last byte is zero. */
     size_t strings_size;
     const ElfW(Sym) * symbols;
-    const ElfW(Half) * versions; /* One for each symbol; or NULL. */
+    /* Each symbol's version index, or NULL if there is no such table. */
+    const ElfW(Half) * versions;
     size_t symbol_count;
 };
 
-/* Reads a regular file of at most `limit` bytes into memory, which is for free(). */
+/* Reads a regular file of at most `limit` bytes into memory. The caller frees *out. */
 int image_read_file(int fd, size_t limit, uint8_t **out, size_t *size, struct error *error);
 
 /* Whether this is the header of an ELF file that was built for another kind of machine. */
 bool image_is_foreign(const ElfW(Ehdr) * header);
 
-/* -ENOEXEC: the bytes are not a whole shared object for this machine. */
+/*
+ * Makes a view of the bytes. Returns -ENOEXEC unless they are a whole shared object for this
+ * machine.
+ */
 int image_parse(struct image *image, const uint8_t *data, size_t size, struct error *error);
 
-/* The same for a file that may be very large, which it maps. Call image_unmap() even on failure. */
+/* Maps a file, which may be very large, and parses it. Call image_unmap() even on failure. */
 int image_map(struct image *image, const char *path, struct error *error);
 void image_unmap(struct image *image);
 
-/* The `size` bytes that will be loaded at `address`, or NULL if the file does not have them. */
+/* Returns the `size` bytes that will be loaded at `address`, or NULL if the file lacks them. */
 const void *image_at(const struct image *image, uint64_t address, uint64_t size);
 
-/* The first segment of that type, or NULL. */
+/* Returns the first segment of that type, or NULL. */
 const ElfW(Phdr) * image_segment(const struct image *image, uint32_t type);
 
-/* The value of the first dynamic entry with that tag, or 0. */
+/* Returns the value of the first dynamic entry with that tag, or 0. */
 uint64_t image_tag(const struct image *image, int64_t tag);
 
-/* An offset that is out of bounds gives an empty string. */
+/* Returns the string at that offset in the string table, or "" if the offset is out of bounds. */
 const char *image_string(const struct image *image, uint64_t offset);
 
-/* The name of the next library that it needs, or NULL. Start with *position at 0. */
+/* Returns the name of the next library that the image needs, or NULL. Start with *position at 0. */
 const char *image_next_needed(const struct image *image, size_t *position);

@@ -14,7 +14,7 @@
 #define CACHE_PATH  "/etc/ld.so.cache"
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 
-/* Names and paths are offsets from the start of the header. */
+/* The layout of ld.so.cache. Names and paths are offsets from the start of this header. */
 struct cache {
     char magic[sizeof CACHE_MAGIC - 1];
     uint32_t count, unused[6];
@@ -38,7 +38,7 @@ bool file_identity_of(const char *path, struct file_identity *out)
     return true;
 }
 
-/* The loader passes over a library that was built for another kind of machine. */
+/* Whether the file is readable and not for another kind of machine, which ld.so would skip. */
 static bool is_candidate(const char *path)
 {
     CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -47,7 +47,10 @@ static bool is_candidate(const char *path)
     return size >= 0 && (size < (ssize_t)sizeof header || !image_is_foreign(&header));
 }
 
-/* The file's own name may be a link, and the loader does not follow that for $ORIGIN. */
+/*
+ * Looks for `name` in one folder. Only the folder is resolved: the file may be a symbolic link,
+ * which the dynamic loader does not follow for $ORIGIN.
+ */
 static bool try_folder(const char *folder, const char *name, char out[static PATH_MAX])
 {
     CLEANUP(freep) char *absolute = realpath(folder, NULL);
@@ -72,7 +75,7 @@ static void write_folder(FILE *out, const char *path)
     fwrite(path, 1, MAX((size_t)(strrchr(path, '/') - path), 1), out);
 }
 
-/* $LIB is the C library's folder, from its "lib" on. */
+/* Returns the C library's path from its "lib" on. $LIB stands for the folder of that path. */
 static const char *find_libc(void)
 {
     Dl_info libc;
@@ -105,7 +108,7 @@ bool library_search_path(const char *name, const char *origin, char out[static P
     return path && realpath(path, out);
 }
 
-/* An empty entry is skipped. CMake pads its paths with them, and means no folder by that. */
+/* An empty entry is skipped, since CMake uses such entries only to pad an rpath. */
 bool library_search_folders(const char *name, const char *folders, const char *origin,
                             char out[static PATH_MAX])
 {

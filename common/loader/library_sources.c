@@ -15,13 +15,19 @@ struct choice {
     size_t first_added;
 };
 
-/* Their symbols have versions, so the loader itself refuses one that is too old for a module. */
+/*
+ * Whether the library is libstdc++ or libgcc. Their symbols have versions, so the dynamic loader
+ * itself refuses one that is too old for a module.
+ */
 static bool is_compiler_runtime(const char *name)
 {
     return strcmp(name, CXX_LIBRARY) == 0 || strcmp(name, "libgcc_s.so.1") == 0;
 }
 
-/* A file cannot be made to use one client's copy, so all that it needs are files too. */
+/*
+ * Marks all that a shared file needs as shared files too, since a file that is loaded in place
+ * cannot be made to use one client's copy.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): each call marks another of the bundle's objects. */
 static void share_what_it_needs(const struct choice *choice, size_t index)
 {
@@ -42,7 +48,10 @@ static ENTRY symbol_key(const struct image *image, size_t index)
     return (ENTRY){ .key = (char *)image_string(image, image->symbols[index].st_name) };
 }
 
-/* Weak symbols are inline functions and templates, whose definitions are all alike. */
+/*
+ * Whether the symbol is a definition that could replace a library's. Weak symbols do not count:
+ * they are inline functions and templates, whose definitions are all alike.
+ */
 static bool is_replacement(const struct image *image, const ElfW(Sym) * symbol)
 {
     const char *name = image_string(image, symbol->st_name);
@@ -52,7 +61,10 @@ static bool is_replacement(const struct image *image, const ElfW(Sym) * symbol)
            strcmp(name, "_fini") != 0;
 }
 
-/* Whether a copy defines what a shared file also names, as a module may with xerbla_ of BLAS. */
+/*
+ * Whether a copy defines a symbol that a shared file also defines or imports, as when a module
+ * replaces xerbla_ of BLAS.
+ */
 static bool overrides_a_file(const struct choice *choice)
 {
     const Wsd__Bundle *bundle = choice->bundle;
@@ -82,7 +94,7 @@ static bool overrides_a_file(const struct choice *choice)
     return false;
 }
 
-/* A client that would change a system library for everybody gets a copy to change. */
+/* A module that would change a system library for every client gets its own copy of it. */
 void library_sources_choose(Wsd__Bundle *bundle, const struct image *images, size_t first_added)
 {
     const struct choice *choice = &(struct choice){ bundle, images, first_added };

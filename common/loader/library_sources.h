@@ -5,7 +5,7 @@
 
 /*
  * Sets the source of each library from `first_added` on. On entry, a library that could be shared
- * is a file, and the others are copies or the runtime. `images` has a view of each object, which is
- * empty for the runtime. No copy's contents are read here.
+ * has SOURCE_FILE, and the others have SOURCE_COPY or SOURCE_RUNTIME. `images` has a view of each
+ * object, which is empty for the runtime. The caller must then read the copies into the bundle.
  */
 void library_sources_choose(Wsd__Bundle *bundle, const struct image *images, size_t first_added);

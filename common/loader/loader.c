@@ -11,17 +11,18 @@
 
 #define LOCK_LIMIT_S 10
 
-/* Every loader that has been used. Nothing else is locked while `list_lock` is held. */
+/* Every loader that is in use, under `list_lock`. No other lock is taken while that is held. */
 static struct list loaders = { &loaders, &loaders };
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /*
- * The guests' loads and unloads that are under way, which fork() waits for. `list_lock` guards the
- * count. They must not exclude one another, because one may start in a constructor that the dynamic
- * loader runs under its own lock.
+ * The number of loads and unloads that are under way in a client's process, under `list_lock`.
+ * fork() waits for them. This is a count and not a lock because loads must not exclude one another:
+ * one may start in a constructor that the dynamic loader runs under its own lock.
  */
 static unsigned loads;
-static _Thread_local unsigned own_loads; /* A destructor that dlclose() runs may load, or fork. */
+/* This thread's part of `loads`. A destructor that dlclose() runs may itself load, or fork. */
+static _Thread_local unsigned own_loads;
 static pthread_cond_t loads_have_ended = PTHREAD_COND_INITIALIZER;
 
 /* glibc passes these to every constructor, and some language runtimes depend on that. */
@@ -60,7 +61,7 @@ void loaders_before_fork(void)
         continue;
 }
 
-/* In the child the locks are made anew, since their holders and waiters are not there. */
+/* A child initializes the locks again, since the threads that held or awaited them are gone. */
 void loaders_after_fork(bool is_child)
 {
     if (is_child) {
@@ -95,7 +96,10 @@ void loader_unlock(struct loader *loader)
     pthread_mutex_unlock(&loader->lock);
 }
 
-/* The daemon's children only execute other programs, so it needs no such care. */
+/*
+ * Brackets a load or an unload, for which loaders_before_fork() waits. It does nothing in the
+ * daemon, whose children only execute other programs.
+ */
 static void hold_forks(const struct loader *loader, bool holds)
 {
     if (!loader->is_guest)
@@ -109,7 +113,8 @@ static void hold_forks(const struct loader *loader, bool holds)
 
 /*
  * The dynamic loader runs one dlopen() or dlclose() at a time, under a lock that ThreadSanitizer
- * cannot see. In such a build, a second lock shows it that order among the daemon's threads.
+ * cannot see. In a build with ThreadSanitizer, this takes or releases a second lock, which shows it
+ * that ordering among the daemon's threads.
  */
 static void show_loader_lock(const struct loader *loader, bool holds)
 {
@@ -122,15 +127,17 @@ static void show_loader_lock(const struct loader *loader, bool holds)
 #endif
 }
 
-/* One call of loader_add(). Its arrays follow the bundle's objects. */
+/* The state of one call of loader_add(). Its arrays are indexed like the bundle's objects. */
 struct load {
     struct loader *loader;
     const Wsd__Bundle *bundle;
     bool may_adopt; /* The program's own libraries may stand in for copies. */
     const char *paths[BUNDLE_MAX_OBJECTS];
     bool is_copy[BUNDLE_MAX_OBJECTS];
-    struct loaded_object *fresh[BUNDLE_MAX_OBJECTS]; /* NULL if the process has it already. */
-    struct loaded_object *newest;                    /* The loader's list, with those in front. */
+    /* The copies that this call makes. An entry is NULL if the process has that object already. */
+    struct loaded_object *fresh[BUNDLE_MAX_OBJECTS];
+    /* The loader's list, with the fresh copies in front. */
+    struct loaded_object *newest;
 };
 
 static void object_free(struct loaded_object *object)
@@ -143,7 +150,10 @@ static void object_free(struct loaded_object *object)
     free(object);
 }
 
-/* The path has the process id because gdb would take "self" for itself. */
+/*
+ * Allocates an object with an empty memfd for its copy. The memfd's path names the process by its
+ * id, because gdb would take /proc/self to mean gdb.
+ */
 static int object_new(const Wsd__SharedObject *source, struct loaded_object **out,
                       struct error *error)
 {
@@ -167,6 +177,7 @@ static int object_new(const Wsd__SharedObject *source, struct loaded_object **ou
                                                                              : fail_memory(error);
 }
 
+/* Returns an object that the loader has from the same file with the same libraries, or NULL. */
 static const struct loaded_object *find_twin(const struct loader *loader,
                                              const struct loaded_object *object)
 {
@@ -196,7 +207,10 @@ static char *join_needed_paths(const struct load *load, const struct image *imag
     return out && fclose(out) == 0 ? joined : NULL;
 }
 
-/* A second copy of a library that the program has would repeat what its constructors register. */
+/*
+ * Returns the path of the program's own instance of a library, or NULL if the library must be
+ * copied. A second instance would repeat whatever its constructors register.
+ */
 static const char *adopt(const struct load *load, size_t index)
 {
     const Wsd__SharedObject *library = load->bundle->objects[index];
@@ -206,7 +220,10 @@ static const char *adopt(const struct load *load, size_t index)
                : NULL;
 }
 
-/* Gives a path to the object and to all that it needs, and lists the fresh ones in that order. */
+/*
+ * Chooses the path to load an object by, and does likewise for all that it needs. Each fresh copy
+ * goes on the front of the list after the libraries that it needs.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): each call gives another of the bundle's objects a path. */
 static int place(struct load *load, size_t index, struct error *error)
 {
@@ -280,7 +297,10 @@ static int write_copies(const struct load *load, struct error *error)
     return r;
 }
 
-/* The loader's message has made-up paths, which would only puzzle the reader. */
+/*
+ * Fails with the message of dlerror(). The copies' paths in it would only puzzle the reader, so
+ * they are replaced by the objects' names.
+ */
 static int fail_as_loader_did(const struct load *load, struct error *error)
 {
     error_format(error, "%s", dlerror());
@@ -327,7 +347,7 @@ static void describe(struct loaded_object *object, const struct image *image)
                         image_tag(image, DT_FINI_ARRAYSZ) };
 }
 
-/* The module is first, and brings in the rest. */
+/* Opens each fresh copy. The module comes first, and its dlopen() maps all of the others. */
 static int open_copies(struct load *load, struct error *error)
 {
     int r = 0;
@@ -365,7 +385,8 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_o
     CLEANUP(fp_mode_restore) const struct fp_mode mode = fp_mode_reset();
     hold_forks(loader, true);
     int r = shared_libraries_load(bundle, load->paths, error);
-    for (size_t i = bundle->n_objects; r == 0 && i-- > 0;) /* The order of glibc's constructors. */
+    /* Going backwards gives the order in which glibc would run the constructors. */
+    for (size_t i = bundle->n_objects; r == 0 && i-- > 0;)
         r = place(load, i, error);
     if (r == 0)
         r = write_copies(load, error);
@@ -428,7 +449,7 @@ static bool needs(const struct loaded_object *object, const struct loaded_object
     return found;
 }
 
-/* The objects that need this one go first. */
+/* Runs an object's destructors, after those of the objects that need it. */
 /* NOLINTNEXTLINE(misc-no-recursion): each call marks another object. */
 static void destruct(struct loaded_object *object)
 {
@@ -447,7 +468,7 @@ static void destruct(struct loaded_object *object)
         ((destructor *)(object->base + hooks->function))();
 }
 
-/* The oldest bundle is first, so that a module still has its plugins in its destructors. */
+/* Runs the oldest bundle's destructors first, so that a module's can still use its plugins. */
 /* NOLINTNEXTLINE(misc-no-recursion): it follows a list. */
 static void destruct_bundles(struct loaded_object *newest)
 {
@@ -472,7 +493,10 @@ void loader_destruct(struct loader *loader)
     }
 }
 
-/* The oldest are first, so that a guest's module still has its plugins in its destructors. */
+/*
+ * Closes the objects, oldest first. In a client's process dlclose() runs the destructors, and a
+ * module's may still use its plugins.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): it follows a list. */
 static void close_all(const struct loaded_object *object)
 {
@@ -487,7 +511,8 @@ static void close_all(const struct loaded_object *object)
 void loader_deinit(struct loader *loader, bool keeps_code)
 {
     /*
-     * Once unmapped, its addresses may be another loader's. A guest's destructors need them still.
+     * Unlist the loader before unmapping it, since another loader may then get its addresses. In a
+     * client's process it stays listed for the destructors that dlclose() runs.
      */
     if (!loader->is_guest)
         set_listed(loader, false);

@@ -1,9 +1,10 @@
 /*
- * The copies that one client has loaded into this process: its modules, and their own libraries.
- * Modules of one client that need the same library share a copy of it, as they would in a program.
+ * A loader holds the private copies that one client has loaded into this process: its modules, and
+ * their own libraries. Modules of one client that need the same library share a copy of it, as they
+ * would in a program.
  *
- * Constructors are run here and not by dlopen(), which would hold a lock meanwhile that every other
- * load needs.
+ * The loader runs the copies' constructors itself. dlopen() would run them under the dynamic
+ * loader's lock, which every other load needs.
  */
 #pragma once
 
@@ -21,85 +22,109 @@ struct hooks {
     uint64_t function, array, array_size;
 };
 
+/* One loaded copy of a module, a library or a plugin. */
 struct loaded_object {
-    /* These are constant once it is in the loader's list. */
+    /* The fields of this group are constant once the object is in the loader's list. */
     struct loader *loader;
     struct loaded_object *older;
-    bool starts_a_bundle; /* The older objects came with other bundles. */
-    char *path;           /* The copy's. */
-    char *name;           /* What other objects need it by. */
-    char *origin;         /* The original's path, or NULL. */
+    bool starts_a_bundle; /* It is the oldest of the objects that one loader_add() added. */
+    char *path;           /* The path that the copy was loaded by. */
+    char *name;           /* The name by which other objects need it. */
+    char *origin;         /* The path of the original file, or NULL. */
     void *handle;
     uintptr_t base, end;
     uintptr_t data_start, data_end; /* Its writable memory. */
     uint64_t tls_size;
     uint32_t traits;
     struct file_identity identity;
-    char *needed_paths; /* Those of all that it needs, joined. */
+    char *needed_paths; /* The paths of the libraries that it needs, each followed by a colon. */
     struct hooks constructors, destructors;
 
-    struct kept_fd copy; /* Debuggers read its symbols through this. */
+    struct kept_fd copy; /* The copy's memfd, through which debuggers read its symbols. */
+    /* Set by loader_construct(), just before the object's constructors run. */
     _Atomic bool is_constructed;
+    /* Only loader_destruct() uses this. */
     bool is_destructed;
-    _Atomic int open_count; /* The copies' calls of dlopen() for it, less those of dlclose(). */
+    /* How many calls of dlopen() for it have had no dlclose() yet. Any thread may change it. */
+    _Atomic int open_count;
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed loader is empty. */
 struct loader {
-    /* The list has each object before those that it needs. Any thread may walk it. */
+    /*
+     * The list of objects, in which each comes before those that it needs. loader_add() extends it
+     * under `lock`, and any thread may walk it without the lock.
+     */
     _Atomic(struct loaded_object *) newest;
+    /* The owner sets `redirects` and `is_guest` before the first load. */
     const struct redirect *redirects;
-    /* It is in a client's process, whose libraries it uses, and whose exit() runs destructors. */
+    /*
+     * Whether the loader is in a client's process. If so, it reuses the libraries that the program
+     * has loaded, and leaves destructors to dlclose() and exit().
+     */
     bool is_guest;
+    /* Whether a copy has loaded a plugin. Set under `lock`, and read by any thread. */
     _Atomic bool has_plugins;
-    _Atomic bool shares_locks; /* It uses a library that is not a copy, and that takes locks. */
+    /* Whether it uses a shared library that takes locks. Set under `lock`; read by any thread. */
+    _Atomic bool shares_locks;
 
-    /* The first loader_add() sets these up. */
+    /*
+     * The first loader_add() links the loader into the list of all loaders, and sets up `lock`.
+     * That list's own lock guards `is_listed` and `link`.
+     */
     bool is_listed;
     struct list link;
     pthread_mutex_t lock;
 };
 
 /*
- * Maps and relocates a complete bundle, but runs none of the copies' constructors. *out is the
- * module's object. -ENOEXEC: it won't load. -ESTALE: as for shared_libraries_load().
+ * Maps and relocates a complete bundle, but runs none of the copies' constructors. Sets *out to the
+ * module's object. Fails with -ENOEXEC if the bundle cannot be loaded, or with -ESTALE as
+ * shared_libraries_load() does.
  */
 int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_object **out,
                struct error *error);
 
-/* The same for a bundle that this process has gathered. It copies the files that it cannot share.
+/*
+ * Calls loader_add() for a bundle that this process has gathered. If a library cannot be loaded in
+ * place, it turns the bundle's files into copies and tries again.
  */
 int loader_add_own(struct loader *loader, Wsd__Bundle *bundle, struct loaded_object **out,
                    struct error *error);
 
-/* Runs the constructors of all that came with the module, in the default floating-point modes. */
+/*
+ * Runs the constructors of the module and of the libraries that were added with it, in the default
+ * floating-point modes.
+ */
 void loader_construct(struct loaded_object *module);
 
 /*
- * Keeps other threads from adding to a loader that has a module. The lock is recursive. It fails
- * after 10 s, since its holder may have crashed in a plugin's constructor.
+ * Takes the recursive lock that keeps other threads from adding to the loader, which must have a
+ * module already. Returns false after 10 s, since the holder may have crashed in a plugin's
+ * constructor.
  */
 bool loader_lock(struct loader *loader);
 void loader_unlock(struct loader *loader);
 
-/* Runs every destructor. This is for a loader that is not a guest. */
+/* Runs the destructors of all of the loader's objects. The loader must not have `is_guest` set. */
 void loader_destruct(struct loader *loader);
 
-/* Empties the loader. If it `keeps_code`, the objects stay mapped while the process lives. */
+/* Empties the loader. With `keeps_code`, the objects stay mapped until the process ends. */
 void loader_deinit(struct loader *loader, bool keeps_code);
 
-/* Whether the address is in one of its objects. Safe in a signal handler. */
+/* Whether the address is in one of the loader's objects. Safe in a signal handler. */
 bool loader_contains(const struct loader *loader, uintptr_t address);
 
-/* The traits of all its objects together. */
+/* Returns the union of the traits of the loader's objects. */
 uint32_t loader_traits(const struct loader *loader);
 
-/* The object of any loader that the address is in, or NULL. */
+/* Searches every loader for the object that contains the address. Returns NULL if none does. */
 struct loaded_object *loaders_find(uintptr_t address);
 
 /*
- * For pthread_atfork(). A child cannot use the dynamic loader if it was forked during a load, so
- * the first waits for those under way. It gives up after 10 s, since they may be waiting for it.
+ * These two are fork handlers. A child cannot use the dynamic loader if it was forked during a
+ * load, so loaders_before_fork() waits for the loads that are under way. It gives up after 10 s,
+ * since they may be waiting for the thread that forks.
  */
 void loaders_before_fork(void);
 void loaders_after_fork(bool is_child);

@@ -5,7 +5,10 @@
 
 #include "common/loader/dependencies.h"
 
-/* Returns false if there is no such file, or if it is one of the system's libraries. */
+/*
+ * Finds the file that the caller's dlopen() of `name` would load. Returns false if there is no such
+ * file, or if it is one of the system's libraries.
+ */
 static bool locate(const struct loaded_object *caller, const char *name, char out[static PATH_MAX])
 {
     char other[PATH_MAX];
@@ -17,7 +20,10 @@ static bool locate(const struct loaded_object *caller, const char *name, char ou
              strcmp(other, out) == 0);
 }
 
-/* As with the real dlopen(), a file that has been replaced is not loaded while the old is open. */
+/*
+ * Returns the loader's copy of the file, or NULL. As with the real dlopen(), a copy that is still
+ * open matches by its path even if the file has been replaced.
+ */
 static struct loaded_object *find_by_file(const struct loader *loader, const char *path)
 {
     struct file_identity identity = { 0 };
@@ -57,7 +63,7 @@ static struct loaded_object *load(struct loader *loader, const char *path)
     return object;
 }
 
-/* A plugin that won't load here is given to the real dlopen(), which sets dlerror() if it fails. */
+/* A plugin that cannot be copied goes to the real dlopen(), which sets dlerror() if it fails. */
 void *plugin_open(const struct loaded_object *caller, const char *name, int flags)
 {
     if (!name || !*name || !caller)
@@ -66,7 +72,7 @@ void *plugin_open(const struct loaded_object *caller, const char *name, int flag
     struct loaded_object *object = find_by_name(caller->loader, name);
     if (!object && !locate(caller, name, path))
         return dlopen(name, flags);
-    /* No file has this path. Its name is the only way to put a cause in dlerror(). */
+    /* Opening a path that does not exist is the only way to put a message in dlerror(). */
     if (!loader_lock(caller->loader))
         return dlopen("/proc/a plugin's constructor has crashed, or is still running", RTLD_NOW);
     if (!object)
@@ -95,7 +101,7 @@ static int plugin_dlclose(void *handle)
     return 0;
 }
 
-/* Libraries find their data and their plugins by their own path. */
+/* Reports the original's path, since libraries find their data and plugins by their own path. */
 static int plugin_dladdr(const void *address, Dl_info *out)
 {
     const int r = dladdr(address, out);

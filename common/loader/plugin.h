@@ -8,7 +8,8 @@
 
 #include "common/loader/loader.h"
 
+/* Binds a copy's imports of those three functions to wsd's versions. */
 extern const struct redirect plugin_redirects[];
 
-/* What dlopen() does when that object calls it. Given NULL, it is the real one. */
+/* Does what dlopen() does when `caller` calls it. If `caller` is NULL, calls the real dlopen(). */
 void *plugin_open(const struct loaded_object *caller, const char *name, int flags);

@@ -11,7 +11,7 @@
 
 #define VERSION_INDEX_MASK 0x7fff
 
-/* Stands in for a dynamic entry that is dropped. It changes nothing under RTLD_NOW. */
+/* The tag that replaces a dropped dynamic entry's. It has no effect under RTLD_NOW. */
 #define DT_DROPPED DT_BIND_NOW
 
 /* The tables of the copy, while they are being made. */
@@ -27,7 +27,8 @@ struct draft {
     size_t symbol_count;
     uint8_t *needed_versions;
     size_t needed_versions_size;
-    bool is_outside_version[VERSION_INDEX_MASK + 1]; /* Of a library that is not a copy. */
+    /* For each version index, whether the version is needed from a library that is not a copy. */
+    bool is_outside_version[VERSION_INDEX_MASK + 1];
 };
 
 static void draft_freep(struct draft **pointer)
@@ -57,7 +58,10 @@ static bool is_definition(const ElfW(Sym) * symbol)
     return symbol->st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL;
 }
 
-/* The C library allocates what a module frees, so there can be only one of each of these. */
+/*
+ * Whether the name is one of malloc()'s family. A module may free what the C library has allocated,
+ * so the process can have only one of each.
+ */
 static bool is_allocator(const char *name)
 {
     static const char *const names[] = {
@@ -111,7 +115,10 @@ static size_t measure_needed_versions(const struct image *image, uint64_t start)
     return image_at(image, start, end - start) ? end - start : 0;
 }
 
-/* The loader finds the library that a version is needed from by its name, so that changes too. */
+/*
+ * Copies the table of needed versions, with each library's name replaced by its path. The dynamic
+ * loader matches those names against the libraries that it has loaded.
+ */
 static int rewrite_needed_versions(struct draft *draft, struct error *error)
 {
     const struct image *image = draft->image;
@@ -143,7 +150,10 @@ static int rewrite_needed_versions(struct draft *draft, struct error *error)
     return 0;
 }
 
-/* A local symbol with an absolute value is bound without a search. */
+/*
+ * Binds an import to its redirect, if it has one. The import becomes a local symbol with an
+ * absolute value, which the dynamic loader binds without a search.
+ */
 static void redirect_import(struct draft *draft, size_t index, const char *name)
 {
     const struct redirect *redirect = draft->how->redirects;
@@ -162,7 +172,7 @@ static void rewrite_symbol(struct draft *draft, size_t index)
 {
     ElfW(Sym) *symbol = &draft->symbols[index];
     const ENTRY entry = { .key = (char *)image_string(draft->image, symbol->st_name) };
-    /* g++ marks inline variables as unique in the process, so the first module's would win. */
+    /* g++ marks inline variables as unique in the process, so all would use the first module's. */
     if (ELF64_ST_BIND(symbol->st_info) == STB_GNU_UNIQUE)
         symbol->st_info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(symbol->st_info));
 
@@ -172,7 +182,7 @@ static void rewrite_symbol(struct draft *draft, size_t index)
             redirect_import(draft, index, entry.key);
         return;
     }
-    /* Relocations use the symbol at this index. A second one keeps the name, for dlsym(). */
+    /* Rename the symbol that relocations use. A duplicate keeps the old name, for dlsym(). */
     if (is_definition(symbol)) {
         draft->versions[draft->symbol_count] = draft->versions[index];
         draft->symbols[draft->symbol_count++] = *symbol;
@@ -212,7 +222,7 @@ static int rewrite_entry(struct draft *draft, ElfW(Dyn) * entry, struct error *e
         entry->d_un.d_val = add_string(draft, how->path, "");
         break;
     case DT_RPATH:
-    case DT_RUNPATH: { /* For what the copy goes on to dlopen() itself. */
+    case DT_RUNPATH: { /* The copy's own calls of dlopen() search these folders. */
         CLEANUP(freep) char *folders = library_expand_origin(text, how->origin);
         if (!folders)
             return fail_memory(error);
@@ -260,7 +270,10 @@ static uint32_t hash_name(const char *name)
     return hash & 0x0fffffff;
 }
 
-/* Two counts, and then as many buckets as there are symbols, and a chain's link for each symbol. */
+/*
+ * Fills a System V hash table. It has two counts, then as many buckets as there are symbols, and
+ * then a chain link for each symbol.
+ */
 static void fill_hash_table(Elf_Symndx *table, const struct draft *draft)
 {
     const size_t count = draft->symbol_count;
@@ -276,7 +289,10 @@ static void fill_hash_table(Elf_Symndx *table, const struct draft *draft)
     }
 }
 
-/* The new segment has the same offset as address, so that its program headers are found by both. */
+/*
+ * Returns where the new segment goes, past both the file and its loaded segments. The value is both
+ * its file offset and its address, so that its program headers are found by either.
+ */
 static uint64_t find_room(const struct image *image, uint64_t page)
 {
     uint64_t end = image->size;
@@ -300,7 +316,8 @@ static void fill_segments(ElfW(Phdr) * segments, const struct image *image, uint
                                     .p_memsz = size,
                                     .p_align = (uint64_t)sysconf(_SC_PAGESIZE) };
     for (size_t i = 0; i < count; i++)
-        if (segments[i].p_type == PT_PHDR) /* The loader then goes by the file's header. */
+        /* Without PT_PHDR, the dynamic loader finds the program headers through the ELF header. */
+        if (segments[i].p_type == PT_PHDR)
             segments[i].p_type = PT_NULL;
 }
 
@@ -311,7 +328,7 @@ static void set_tag(struct draft *draft, int64_t tag, uint64_t value)
             draft->dynamic[i].d_un.d_val = value;
 }
 
-/* A stretch of the copy. `tag` is that of the dynamic entry that points to it, or DT_NULL. */
+/* A part of the copy's file. `tag` is that of the dynamic entry that points to it, or DT_NULL. */
 struct part {
     int64_t tag;
     const void *data;

@@ -1,8 +1,8 @@
 /*
- * Rewriting a copy of a shared object, so that the ordinary dynamic loader keeps it apart from all
- * else in the process. The loader matches libraries by name, and prefers the program's symbols to a
- * module's. So the copy needs its libraries by paths that are the client's alone, and its
- * references to the bundle's own symbols get a suffix that nothing else has.
+ * Rewriting a copy of a shared object, so that the ordinary dynamic loader keeps it apart from
+ * everything else in the process. The dynamic loader matches libraries by name, and prefers the
+ * program's symbols to a module's. So the copy asks for its libraries by paths that only its client
+ * has, and its references to the bundle's own symbols get a suffix that nothing else has.
  *
  * The new tables go in a segment that is added at the end. The old ones stay for debuggers.
  */
@@ -12,11 +12,12 @@
 
 #include "common/loader/image.h"
 
-/* An import that is bound to another function than the one that it names. */
+/* Binds the import `name` to `function`, in place of the function that it names. */
 struct redirect {
     const char *name;
     void (*function)(void);
-    const struct redirect *more; /* In a list's last entry, which has no name: another list. */
+    /* A list ends with an entry that has no name. Its `more` may point to a further list. */
+    const struct redirect *more;
 };
 
 #define REDIRECT(import, target)                                                                   \
@@ -32,11 +33,14 @@ struct relinking {
     const void *context;
     struct hsearch_data *own_symbols; /* Filled by relink_list_symbols(). */
     const struct redirect *redirects;
-    /* Whether dlclose() and exit() run the copy's destructors. dlopen() runs no constructor. */
+    /* Whether dlclose() and exit() run the copy's destructors. dlopen() never runs constructors. */
     bool keeps_destructors;
 };
 
-/* Enters the symbols that the image defines. The table borrows their names. */
+/*
+ * Adds the symbols that the image defines to `table`, except for malloc() and its family. The table
+ * borrows their names.
+ */
 int relink_list_symbols(const struct image *image, struct hsearch_data *table, struct error *error);
 
 /* Writes the copy to `fd`, an empty memfd. */

@@ -14,10 +14,13 @@ struct loaded_file {
     struct file_identity identity;
     void *handle;
     char *path;
-    uintptr_t code_start, code_end; /* Both are 0 unless it takes locks. */
+    uintptr_t code_start, code_end; /* The bounds of its code if it takes locks, or else 0. */
 };
 
-/* The list only grows, so it needs no lock that a fork() could catch. */
+/*
+ * Any thread may push on this list. It only grows, so it needs no lock, which a fork() could leave
+ * held in the child.
+ */
 static _Atomic(struct loaded_file *) loaded_files;
 
 char *spell_uniquely(const char *path)
@@ -37,7 +40,8 @@ static bool is_file_of(const Wsd__SharedObject *library, const struct file_ident
 }
 
 /*
- * A handle that is listed under another identity belongs to a file that was overwritten in place.
+ * Whether the handle is already listed under another identity than the library's. That means that
+ * the file was overwritten in place after it was loaded.
  */
 static bool is_overwritten(const void *handle, const Wsd__SharedObject *library)
 {
@@ -101,7 +105,10 @@ const char *shared_library_adopt(const Wsd__SharedObject *library)
     return file ? file->path : NULL;
 }
 
-/* Files need one another by name, and the loader gives them the first that it loaded under each. */
+/*
+ * Whether another file is already loaded under the library's name. Shared libraries need one
+ * another by name, and the dynamic loader gives them the first file that it loaded under each.
+ */
 static bool is_name_taken(const Wsd__SharedObject *library)
 {
     void *holder = dlopen(library->name, RTLD_LAZY | RTLD_NOLOAD);
@@ -128,7 +135,10 @@ static int check_names(const Wsd__Bundle *bundle, struct error *error)
     return 0;
 }
 
-/* Tries each file that has no path yet, the needed ones first. Returns how many it has loaded. */
+/*
+ * Tries to load each file that has no path yet, last first, since the later ones are needed by the
+ * earlier. Returns how many it has loaded.
+ */
 static size_t load_some(const Wsd__Bundle *bundle, const char **paths)
 {
     size_t count = 0;

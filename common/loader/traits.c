@@ -9,7 +9,7 @@
 /* The constructor that -ffast-math adds is no longer than this. */
 #define SHORT_CONSTRUCTOR_SIZE 32
 
-/* Each has the patterns of its symbols, as fnmatch() takes them. */
+/* The traits that imports imply, each with fnmatch() patterns for the imports' names. */
 static const struct {
     uint32_t traits;
     const char *patterns[12];
@@ -49,9 +49,7 @@ static uint32_t traits_of_import(const char *name)
     return traits;
 }
 
-/*
- * Whether these four bytes may be an instruction that writes the floating-point control register.
- */
+/* Whether these four bytes may be an instruction that sets the floating-point modes. */
 static bool may_set_fp_mode(const uint8_t *code)
 {
 #if defined(__x86_64__) || defined(__i386__)
@@ -66,6 +64,7 @@ static bool may_set_fp_mode(const uint8_t *code)
 #endif
 }
 
+/* Whether the address is near the start of a constructor, as in the one that -ffast-math adds. */
 static bool starts_a_constructor(const struct image *image, uint64_t address)
 {
     const uint64_t size = image_tag(image, DT_INIT_ARRAYSZ);
@@ -76,7 +75,10 @@ static bool starts_a_constructor(const struct image *image, uint64_t address)
     return false;
 }
 
-/* Intrinsics leave no import. Bytes that only look like the instruction just make forks slower. */
+/*
+ * Scans the code for an instruction that sets the floating-point modes, since an intrinsic leaves
+ * no import. A false match only makes the module's forks slower.
+ */
 static bool has_fp_mode_instruction(const struct image *image)
 {
     for (size_t i = 0; i < image->header->e_phnum; i++) {

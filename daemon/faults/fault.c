@@ -11,31 +11,37 @@
 #define INTERRUPT_SIGNAL  SIGURG
 #define SIGNAL_STACK_SIZE (128 << 10)
 
+/* How long a suspended thread waits for its stop to be confirmed. */
 #define SUSPENSION_NS (20 * MILLISECOND)
 
-/* How long each kind of request is tried before the next. */
+/* How overdue a thread is when STOP_IN_MODULE, and then STOP_ANYWHERE, gives way to the next. */
 #define IN_MODULE_NS (100 * MILLISECOND)
 #define ANYWHERE_NS  (3 * SECOND)
 
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS };
 
-/* Set before any thread is started. */
+/* fault_prepare() sets these four before any thread is started. */
 static struct sigaction earlier_actions[NSIG]; /* The default, or a sanitizer's. */
 static pid_t daemon_pid;
 static void (*report_fault)(void *context);
 static void *report_context;
 
+/* A thread adds to these as it stops for good, and the control thread reads them. */
 static _Atomic uint32_t faults, unguarded_crashes;
-static uint32_t handled_faults; /* The control thread's. */
+static uint32_t handled_faults; /* Only the control thread uses this. */
 
+/* Only the thread and its own signal handlers use these two, so they are relaxed. */
 static _Thread_local _Atomic(struct guard *) contained;
 static _Thread_local _Atomic bool is_daemons_thread;
 
-/* In glibc, for C++'s thread_local. */
+/* glibc's function that registers the destructor of a C++ thread_local object. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 int __cxa_thread_atexit_impl(void (*destroy)(void *), void *argument, void *in_object);
 
-/* On another processor, or with no `context`, this function's own frame has to do. */
+/*
+ * Records the thread's instruction and stack pointer in its guard. With no `context`, or on an
+ * unknown architecture, it records 0 and this function's own stack address.
+ */
 static void note_place(struct guard *guard, const ucontext_t *context)
 {
     guard->instruction = 0;
@@ -51,7 +57,10 @@ static void note_place(struct guard *guard, const ucontext_t *context)
 #endif
 }
 
-/* Returns if the fault is the daemon's own, or that of a child that a callback has forked. */
+/*
+ * Records the fault and stops the calling thread for good. It returns instead if the fault is in
+ * the daemon's own code, or in a child process that a callback has forked.
+ */
 static void stop_thread(int fault, const ucontext_t *context)
 {
     struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
@@ -86,11 +95,14 @@ static void on_crash(int number, siginfo_t *info, void *context)
     if (!was_sent || info->si_pid == daemon_pid)
         stop_thread(number, context);
     sigaction(number, &earlier_actions[number], NULL);
-    if (was_sent || number == SIGTRAP || number == SIGSYS) /* The others will recur. */
+    /* Any other signal recurs when the instruction that caused it is retried. */
+    if (was_sent || number == SIGTRAP || number == SIGSYS)
         raise(number);
 }
 
-/* Step 2. Returns whether the stop was confirmed in time. */
+/*
+ * Suspends the calling thread (step 2 in fault.h). Returns whether the stop was confirmed in time.
+ */
 static bool suspend(struct guard *guard, uint32_t request)
 {
     if (!atomic_compare_exchange_strong(&guard->stop, &request, STOP_SUSPENDED))
@@ -127,15 +139,16 @@ static void on_interrupt(int number, siginfo_t *info, void *context)
             stop_thread(FAULT_RETIRED, context);
         while (atomic_load(&guard->stop) != STOP_RELEASED)
             futex_wait(&guard->stop, STOP_CONFIRMED, NO_DEADLINE);
-        /*
-         * Not longjmp(), which would run the clean-up of a wait on a condition, and take its lock.
-         */
+        /* longjmp() would run the clean-up of a condition wait, which takes the wait's mutex. */
         setcontext(guard->exit);
     }
     errno = saved_errno;
 }
 
-/* exit() runs the calling thread's destructors first of all, before it has harmed anything. */
+/*
+ * Catches a worker's call of exit(). It is registered as a thread-local destructor, and exit() runs
+ * those first, before it has harmed anything.
+ */
 static void on_exit_call(void *unused)
 {
     (void)unused;
@@ -172,7 +185,10 @@ void fault_note_handled(uint32_t count)
     handled_faults = count;
 }
 
-/* A thread counts its fault and then sets the alarm, so either it or this sets that again. */
+/*
+ * A thread counts its fault before it sets the alarm. So if this cancels the alarm of a new fault,
+ * it also sees the new count, and sets the alarm again.
+ */
 void fault_call_off_alarm(void)
 {
     alarm(0);
@@ -283,7 +299,7 @@ void guard_release(struct guard *guard)
     futex_wake(&guard->stop);
 }
 
-/* The state follows the thread's name, which has at most 15 bytes of any kind. */
+/* In the stat file, the state follows the thread's name, which is up to 15 arbitrary bytes. */
 bool guard_is_runnable(const struct guard *guard)
 {
     char path[48], text[48] = "";

@@ -9,7 +9,10 @@
 
 #include "common/base/util.h"
 
-/* The file has the number of the system call that the thread is in, and then its arguments. */
+/*
+ * Wakes the waiters of the private futex that the thread sleeps on, if any. The thread's `syscall`
+ * file has the number of the system call that it is in, and then the arguments.
+ */
 static void wake_if_waiting(int folder, const char *thread)
 {
     char path[NAME_MAX + sizeof "/syscall"], text[256] = "", *rest = text;
@@ -23,7 +26,7 @@ static void wake_if_waiting(int folder, const char *thread)
         syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-/* opendir() would call malloc(). */
+/* This uses getdents64(), since opendir() would call malloc(), which takes a lock. */
 void lock_waiters_wake(void)
 {
     CLEANUP(closep) const int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -1,5 +1,6 @@
 #include "daemon/faults/module_env.h"
 
+/* Only the thread and its own signal handlers use this, so it is relaxed. */
 static _Thread_local _Atomic(struct module_env *) current;
 static _Thread_local struct worker *current_worker;
 

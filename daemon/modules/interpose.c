@@ -16,7 +16,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* The function that this file's of the same name hides. It is looked up once. */
+/* The C library's version of a function that this file overrides. It is looked up once. */
 #define ORIGINAL(function)                                                                         \
     ({                                                                                             \
         static _Atomic(void *) original;                                                           \
@@ -32,7 +32,10 @@ static struct loaded_module *current_module(void)
 
 /* ---- Exiting ---- */
 
-/* Since glibc 2.41 exit() takes a lock first, which a stopped thread would keep. */
+/*
+ * Stops the thread before it reaches the real exit(). Since glibc 2.41 that begins by taking a
+ * lock, which a stopped thread would never release.
+ */
 EXPORTED void exit(int status)
 {
     fault_stop_thread(FAULT_EXIT);
@@ -47,7 +50,10 @@ EXPORTED void quick_exit(int status)
     abort();
 }
 
-/* The C library's own calls of exit() do not come here, so these print and then call it. */
+/*
+ * The C library's own calls of exit() bypass the one above. So the functions that print a message
+ * and exit are replaced too.
+ */
 
 EXPORTED void verr(int status, const char *format, va_list arguments)
 {
@@ -103,7 +109,10 @@ __attribute__((format(printf, 5, 6))) static void module_error_at_line(int statu
     module_error(status, number, "%s:%u: %s", file, line, message.text);
 }
 
-/* The C library's would unwind a worker's stack, which other threads point into. */
+/*
+ * Stops a worker for good. The real pthread_exit() would unwind its stack, which other threads
+ * point into.
+ */
 EXPORTED void pthread_exit(void *value)
 {
     if (fault_is_in_callback())
@@ -122,7 +131,10 @@ static void module_thrd_exit(int value)
 /* The linker defines these as the bounds of the program's own code. */
 extern const char __executable_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
 
-/* A callback that blocks makes the daemon start a spare worker, which is not the module's. */
+/*
+ * Whether a thread's start function is the daemon's own. A callback that blocks makes the daemon
+ * start a spare worker, which must not count as a thread of the module's.
+ */
 static bool is_daemons_code(void *(*run)(void *))
 {
     return (uintptr_t)run >= (uintptr_t)__executable_start && (uintptr_t)run < (uintptr_t)etext;
@@ -137,7 +149,10 @@ EXPORTED int pthread_create(pthread_t *out, const pthread_attr_t *attributes, vo
                   : ORIGINAL(pthread_create)(out, attributes, run, argument);
 }
 
-/* thrd_join() takes the int from the low bits of what the thread returns, as the ABI leaves it. */
+/*
+ * `run` really returns an int. The ABI leaves that in the low bits of the thread's result, which is
+ * where thrd_join() takes it from.
+ */
 static int module_thrd_create(thrd_t *out, void *(*run)(void *), void *argument)
 {
     return pthread_create(out, NULL, run, argument) == 0 ? thrd_success : thrd_error;
@@ -153,7 +168,10 @@ static int module_tss_set(tss_t key, void *value)
     return thread_data_set(key, value) == 0 ? thrd_success : thrd_error;
 }
 
-/* A crash with its signal blocked would end the daemon. */
+/*
+ * Never blocks the signals that containment needs. A crash whose signal is blocked would end the
+ * daemon.
+ */
 static int module_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 {
     sigset_t harmless;
@@ -172,7 +190,7 @@ static int module_sigprocmask(int how, const sigset_t *set, sigset_t *old)
     return r ? -1 : 0;
 }
 
-/* Unpinning first lets the scheduler know that it has to pin the worker again. */
+/* These two unpin the worker first, so that the scheduler knows to pin it again. */
 
 static int module_sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpus)
 {
@@ -188,7 +206,10 @@ static int module_pthread_setaffinity(pthread_t thread, size_t size, const cpu_s
 
 /* ---- Child processes ---- */
 
-/* A child gets all of the pool's CPUs, and none of the daemon's blocked signals. */
+/*
+ * Unpins this thread and unblocks the daemon's signals, so that a child inherits neither
+ * restriction. Returns the old signal mask.
+ */
 static sigset_t prepare_to_spawn(void)
 {
     sigset_t unblocked, old;
@@ -243,7 +264,10 @@ static void reset_signals_in_child(void)
 
 static bool is_locale_fixed; /* Set before any thread is started. */
 
-/* Outside a module it is a shared library that asks, and the locale of all clients stays "C". */
+/*
+ * Sets the locale of the current module alone. Outside a module the caller is a shared library,
+ * which may only query the locale, so that it stays "C" for all clients.
+ */
 EXPORTED char *setlocale(int category, const char *name)
 {
     struct loaded_module *module = current_module();
@@ -252,7 +276,7 @@ EXPORTED char *setlocale(int category, const char *name)
     return ORIGINAL(setlocale)(category, is_locale_fixed ? NULL : name);
 }
 
-/* The daemon's global locale is not the module's. */
+/* Makes LC_GLOBAL_LOCALE stand for the module's own locale, and not for the daemon's. */
 static locale_t module_uselocale(locale_t locale)
 {
     const struct module_env *module = module_env_current();
@@ -263,7 +287,10 @@ static locale_t module_uselocale(locale_t locale)
 
 /* ---- Plugins ---- */
 
-/* After a tail call, as from a constructor, the return address is not in the caller. */
+/*
+ * Opens a plugin for the calling object. After a tail call, as from a constructor, the return
+ * address is not in that object, so the current module stands in for it.
+ */
 static void *module_dlopen(const char *name, int flags)
 {
     const struct loaded_object *caller = loaders_find((uintptr_t)__builtin_return_address(0));
@@ -279,7 +306,10 @@ void _IO_list_lock(void);
 void _IO_list_unlock(void);
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-/* fflush(NULL) would wait for a stream of another client's, whose thread may have been stopped. */
+/*
+ * Makes fflush(NULL) skip the streams that are locked. It would otherwise wait for another client's
+ * stream, whose thread may have been stopped.
+ */
 static int module_fflush(FILE *stream)
 {
     if (stream)
@@ -297,7 +327,10 @@ static int module_fflush(FILE *stream)
     return r;
 }
 
-/* Newer versions of exit() would wait for such a stream too. */
+/*
+ * Turns off locking for the streams that are still locked when the daemon exits. Newer versions of
+ * exit() would wait for a stream that a stopped thread holds.
+ */
 static void unlock_streams(void)
 {
     _IO_list_lock();
@@ -335,7 +368,7 @@ const struct redirect *interpose_redirects(void)
         REDIRECT("fflush", module_fflush),
         REDIRECT("error", module_error),
         REDIRECT("error_at_line", module_error_at_line),
-        REDIRECT("vfork", fork), /* Which runs the handlers below. */
+        REDIRECT("vfork", fork), /* Unlike vfork(), fork() runs the fork handlers. */
         { .more = plugin_redirects },
     };
     return redirects;

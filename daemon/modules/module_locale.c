@@ -26,7 +26,10 @@ static char *name_in(locale_t locale, int category)
     return nl_langinfo_l(_NL_LOCALE_NAME(category), locale);
 }
 
-/* One name if all categories agree, or else a list that newlocale() accepts. For free(). */
+/*
+ * Returns the locale's name: one name if all categories agree, or else a list that newlocale()
+ * accepts. The caller frees it.
+ */
 static char *whole_name(locale_t locale)
 {
     char *list = NULL;
@@ -45,7 +48,10 @@ static char *whole_name(locale_t locale)
     return strdup(name_in(locale, LC_CTYPE));
 }
 
-/* Takes `locale`. A module that keeps choosing the same few gets no longer list for that. */
+/*
+ * Returns the list's entry for `locale`, or NULL if out of memory. It takes ownership of `locale`.
+ * An entry of the same name is reused, so choosing the same few locales does not grow the list.
+ */
 static const struct chosen_locale *remember(struct chosen_locale **chosen, locale_t locale)
 {
     CLEANUP(freep) char *name = whole_name(locale);
@@ -61,10 +67,13 @@ static const struct chosen_locale *remember(struct chosen_locale **chosen, local
     return name ? entry : NULL;
 }
 
-/* With no `name`, the result is a copy of `old`. */
+/*
+ * Returns a new locale that is `old` with one category, or all, set to `name`. If `name` is NULL,
+ * returns a copy of `old`.
+ */
 static locale_t derive(locale_t old, int category, const char *name)
 {
-    /* This needs no base, and glibc would leak one if the name is "C". */
+    /* LC_ALL needs no base locale, and glibc would leak one if the name is "C". */
     if (name && category == LC_ALL)
         return newlocale(LC_ALL_MASK, name, NULL);
     locale_t copy = duplocale(old ? old : LC_GLOBAL_LOCALE);

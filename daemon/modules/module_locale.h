@@ -6,10 +6,10 @@
 
 #include "daemon/faults/module_env.h"
 
-/* Every locale that a module has chosen. Other threads may still be using an earlier one. */
+/* A list of the locales that a module has chosen. Old ones stay, as threads may still use them. */
 struct chosen_locale;
 
-/* As setlocale(), for the module that this thread is running. `chosen` is that module's list. */
+/* Does setlocale() for the module that this thread is running. `chosen` is that module's list. */
 char *locale_choose(struct chosen_locale **chosen, int category, const char *name);
 
 void locale_free_all(struct chosen_locale *chosen);

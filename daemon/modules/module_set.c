@@ -8,7 +8,7 @@
 #include "daemon/modules/static_tls.h"
 #include "daemon/modules/thread_data.h"
 
-/* Its segments, the one that relinking adds, and the holes and splits between them. */
+/* A copy maps its segments, the one that relinking adds, and the holes and splits between them. */
 #define MAPPINGS_PER_COPY 8
 
 struct module_set *module_set_new(const struct redirect *redirects)
@@ -25,7 +25,8 @@ void module_set_free(struct module_set *set)
 {
     if (!set || set->is_kept)
         return;
-    loader_deinit(&set->loader, false); /* It is listed even if every load has failed. */
+    /* The loader is in the list of loaders even if every load has failed. */
+    loader_deinit(&set->loader, false);
     for (struct loaded_module *module = set->newest, *older; module; module = older) {
         older = module->older;
         module_deinit(&module->entries);
@@ -51,7 +52,7 @@ static int map_bundle(struct module_set *set, const Wsd__Bundle *bundle, struct 
     if (r < 0)
         return r;
     r = probe_module(bundle, error);
-    /* The child had room for it, so only other modules can have taken that here. */
+    /* The probe had enough static TLS for the bundle, so other modules must have used it up. */
     if (r == 0 && (r = loader_add(&set->loader, bundle, out, error)) < 0 &&
         strstr(error->text, "static TLS"))
         r = -ENOSPC;
@@ -93,7 +94,7 @@ static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded
         free(module);
         return r;
     }
-    /* From here on its code may run, so it stays until the set ends, even if it is refused. */
+    /* The module's code may run from here on, so it stays in the set even if it is refused. */
     module->object = object;
     module->older = set->newest;
     set->newest = module;
@@ -126,7 +127,7 @@ int module_set_load(struct module_set *set, const Wsd__Bundle *bundle,
     return load(set, bundle, module, error);
 }
 
-/* A thread's data goes before the globals, as it does for the main thread of a program. */
+/* Destroys thread-local data before the globals, as a program does for its main thread. */
 static void run_destructors(void *loader)
 {
     thread_data_destroy_client(loader);
@@ -141,7 +142,7 @@ static uint64_t measure_static_tls(const struct loader *loader)
     return size;
 }
 
-/* Returns whether the modules may be unloaded. */
+/* Runs the destructors and stops the threads. Returns whether the modules may be unloaded. */
 static bool shut_down(struct module_set *set, bool has_lost_a_thread, struct error *trouble)
 {
     bool is_clean = !has_lost_a_thread && !set->is_broken;

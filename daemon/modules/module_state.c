@@ -3,21 +3,26 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* More writable memory than this is taken for state, and not copied. */
+/* An object with more writable memory than this gets no snapshot, and is assumed to have state. */
 #define MAX_SNAPSHOT_SIZE (256 << 10)
 
 /* Linux maps nothing below this. */
 #define LEAST_ADDRESS 65536
 
+/* A copy of one object's writable memory. */
 struct snapshot {
     struct snapshot *next;
     uintptr_t start;
     size_t count;
-    _Atomic bool is_final; /* It hands the words to other threads. */
+    /* Set by the loading thread, to publish `words` to module_state_exists(). */
+    _Atomic bool is_final;
     uintptr_t words[];
 };
 
-/* Through the kernel, because the module's own threads may be writing that memory. */
+/*
+ * Reads the memory as it is now. It goes through the kernel, because the module's own threads may
+ * be writing that memory.
+ */
 static bool read_words(const struct snapshot *snapshot, uintptr_t *out)
 {
     const size_t size = snapshot->count * sizeof *out;
@@ -49,7 +54,10 @@ void module_state_note_loaded(struct module_state *state, const struct loaded_ob
             state->is_assumed = true;
 }
 
-/* Returns false if a constructor may have stored a pointer. */
+/*
+ * Brings the snapshot up to date. Returns false if a constructor may have stored a pointer, or if
+ * the memory cannot be read.
+ */
 static bool update(struct snapshot *snapshot)
 {
     CLEANUP(freep) uintptr_t *now = calloc(snapshot->count + 1, sizeof *now);

@@ -1,16 +1,17 @@
 /*
- * Whether a client's modules hold state, which a re-execution of the daemon would lose. They may if
- * their writable memory has changed since their constructors ran. They also may if the constructors
- * stored a pointer, since what that leads to is not compared. Thread-local variables do not count:
- * any callback may be the first on a new thread.
+ * Telling whether a client's modules hold state, which a re-execution of the daemon would lose.
+ * They are taken to hold state if their writable memory has changed since their constructors ran,
+ * or if the constructors stored a pointer, since the memory behind it is not compared. Thread-local
+ * variables do not count, because any callback may be the first on a new thread.
  */
 #pragma once
 
 #include "common/loader/loader.h"
 
-/* Zeroed, it has none. One thread may add to it while others ask. */
+/* A zeroed record means no state. The thread that loads a module writes it; any thread may read. */
 struct module_state {
     _Atomic(struct snapshot *) snapshots;
+    /* Whether the snapshots cannot tell, so that the modules are assumed to hold state. */
     _Atomic bool is_assumed;
 };
 
@@ -18,7 +19,7 @@ struct module_state {
 void module_state_note_loaded(struct module_state *state, const struct loaded_object *module);
 void module_state_note_constructed(struct module_state *state);
 
-/* The modules must still be loaded. */
+/* Whether the modules may hold state. They must still be loaded. */
 bool module_state_exists(struct module_state *state);
 
 void module_state_deinit(struct module_state *state);

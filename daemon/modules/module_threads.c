@@ -12,29 +12,33 @@
 #include "daemon/modules/static_tls.h"
 #include "daemon/modules/thread_data.h"
 
-/* A stack, its guard page and a signal stack. */
+/* A thread maps a stack, its guard page and a signal stack. */
 #define MAPPINGS_PER_THREAD 3
 
 #define STOP_ROUND_NS MILLISECOND
 #define STOP_LIMIT_NS (2 * SECOND)
 
-/* A call's thread and its waiter share this. It is never freed if the waiter gives up. */
+/*
+ * One thread_group_call(), shared by the new thread and its waiter. It is never freed if the thread
+ * crashes or the waiter gives up.
+ */
 struct call {
     void (*run)(void *argument);
     void *argument;
     sem_t is_over;
+    /* Set by the thread if it crashes, before it signals `is_over`. */
     _Atomic int fault;
 };
 
 struct module_thread {
-    struct guard guard; /* First, for on_fault(). */
+    struct guard guard; /* This comes first, for the cast in on_fault(). */
     struct thread_group *group;
     struct module_env *module;
     void *(*run)(void *argument);
     void *argument;
     struct call *call; /* NULL if the module started it. */
     bool may_be_stopped;
-    bool was_suspended; /* For confirm_all(). */
+    bool was_suspended; /* Only confirm_all() uses this. */
     ucontext_t exit;
 
     /* These are under modules_mutex(). */
@@ -44,7 +48,7 @@ struct module_thread {
     struct module_thread *next_crashed;
 };
 
-/* Signal handlers push on this, and the control thread pops. */
+/* The threads that have crashed. Their signal handlers push, and the control thread pops. */
 static _Atomic(struct module_thread *) crashed;
 
 void thread_group_init(struct thread_group *group)
@@ -82,7 +86,10 @@ bool thread_groups_next_crash(struct thread_crash *out)
     return thread;
 }
 
-/* After this, the thread touches neither its record, its group nor its module. */
+/*
+ * Takes a thread out of its group's count. After this, the thread must touch neither its record,
+ * its group nor its module.
+ */
 static void unlist(struct module_thread *thread)
 {
     mappings_refund(MAPPINGS_PER_THREAD);
@@ -119,14 +126,17 @@ static void begin_thread(struct module_thread *thread)
     if (thread->may_be_stopped) {
         thread_data_dedicate();
         module_env_enter(thread->module, NULL);
-    } else { /* It may go on to run other clients' code. */
+    } else { /* A shared library's thread may go on to run other clients' code. */
         fp_mode_reset();
     }
     HOLD_LOCK(modules_mutex());
     thread->has_started = true;
 }
 
-/* A call's thread has run the module's last destructors already. */
+/*
+ * Runs the thread's destructors, and stops containing its faults. A thread of thread_group_call()
+ * skips them, since it may have run the modules' global destructors already.
+ */
 static void leave_module(void *argument)
 {
     const struct module_thread *thread = argument;
@@ -146,7 +156,10 @@ __attribute__((noinline)) static void *run_guarded(struct module_thread *thread)
     return value;
 }
 
-/* getcontext() returns a second time if the thread is stopped, and then nobody will join it. */
+/*
+ * Runs the thread's function. If the thread is stopped and then released, getcontext() returns a
+ * second time. Nobody will join the thread then, so it detaches itself.
+ */
 __attribute__((noinline)) static void *run_until_stopped(struct module_thread *volatile thread)
 {
     getcontext(&thread->exit);
@@ -198,7 +211,10 @@ static int start(struct module_thread model, thread_creator *create, pthread_t *
     return r;
 }
 
-/* A std::thread starts in libstdc++, with an object whose table of functions is its creator's. */
+/*
+ * Whether a new thread will run the client's code, and not a shared library's. A std::thread starts
+ * in libstdc++, so it is judged by where the vtable of its argument is.
+ */
 static bool runs_own_code(const struct module_env *module, void *(*run)(void *), void *argument)
 {
     Dl_info info;
@@ -210,7 +226,10 @@ static bool runs_own_code(const struct module_env *module, void *(*run)(void *),
 int thread_group_start(struct thread_group *group, thread_creator *create, pthread_t *out,
                        const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
 {
-    /* Static TLS comes out of a thread's stack, and the daemon has more of it than a program. */
+    /*
+     * Static TLS comes out of a thread's stack, and the daemon has more of it than a program does.
+     * So enlarge a stack whose size the module has set, unless it also supplies the memory.
+     */
     pthread_attr_t larger;
     void *own_stack = NULL;
     size_t size = 0;
@@ -273,7 +292,7 @@ int thread_group_call(struct thread_group *group, struct module_env *module,
     return -ENOEXEC;
 }
 
-/* From here on the group is closed, so its list does not change. */
+/* Walking a group's list without the lock is safe once the group is closed, as it is below. */
 
 #define for_each_thread(thread, group)                                                             \
     for (struct module_thread * (thread) =                                                         \
@@ -286,7 +305,7 @@ static bool is_stopped(const struct module_thread *thread)
     return atomic_load(&thread->guard.stop) == STOP_CONFIRMED;
 }
 
-/* Step 1 of fault.h. Returns whether any thread is still to be stopped. */
+/* Asks each thread to stop (step 1 in fault.h). Returns whether any is still to be stopped. */
 static bool ask_all_to_stop(struct thread_group *group, uint64_t overdue_ns)
 {
     bool is_any_left = false;
@@ -302,7 +321,10 @@ static bool ask_all_to_stop(struct thread_group *group, uint64_t overdue_ns)
     return is_any_left;
 }
 
-/* Steps 3 and 4. The locks show nothing of a thread that is suspended after they were taken. */
+/*
+ * Confirms the stops of the suspended threads (steps 3 and 4 in fault.h). It confirms only those
+ * that were suspended before it took the shared locks, since any other may hold one.
+ */
 static void confirm_all(struct thread_group *group)
 {
     bool is_any_suspended = false;
@@ -352,7 +374,7 @@ bool thread_group_close(struct thread_group *group)
             return false;
     }
 
-    /* Only now may their stacks be reused, since one thread may have been writing to another's. */
+    /* Let the threads end only now that all have stopped, as one may write to another's stack. */
     uint32_t staying = thread_group_count(group);
     for_each_thread(thread, group) {
         if (is_stopped(thread)) {

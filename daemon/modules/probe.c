@@ -50,7 +50,10 @@ int probe_module(const Wsd__Bundle *bundle, struct error *error)
     return -ENOEXEC;
 }
 
-/* The process is about to exit, so nothing is freed. */
+/*
+ * Loads the bundle and runs its constructors and destructors. It frees nothing, since the process
+ * is about to exit.
+ */
 static int try_bundle(struct error *error)
 {
     static struct loader loader = { .redirects = plugin_redirects };

@@ -6,16 +6,19 @@
 
 #include "common/loader/bundle.h"
 
-/* The child's only argument. Private: the daemon runs the very file that it started from. */
+/*
+ * The child's only argument. It is no public interface, since the child always runs the very file
+ * that the daemon started from.
+ */
 #define PROBE_ARGUMENT "--probe-module"
 
-/* For a module's constructors and destructors. */
+/* How long a module's constructors or destructors may take. It also limits a whole probe. */
 #define MODULE_TIME_LIMIT_S 10
 
-/* Notes the environment for the children, before any module can change it. */
+/* Saves the environment for the child processes. Call it before any module can change that. */
 void probe_prepare(void);
 
-/* Blocks for as long as the trial takes. It fails as loader_add() does. */
+/* Tries the bundle in a child process, and waits for it. It fails as loader_add() does. */
 int probe_module(const Wsd__Bundle *bundle, struct error *error);
 
 /* The child's main(). */

@@ -32,15 +32,15 @@ static void *end_at_once(void *unused)
     return unused;
 }
 
-/* Each call is there for the lock that it takes. */
+/* Each call below is made only for the lock that it takes. */
 void shared_locks_await(void)
 {
     await_unlocked(&lock);
     loaders_find(0);
-    mallinfo2(); /* Every arena's. */
+    mallinfo2(); /* This locks each of malloc's arenas. */
     fflush(stdout);
     fflush(stderr);
-    FILE *file = fopen("/dev/null", "re"); /* That of the list of streams. */
+    FILE *file = fopen("/dev/null", "re"); /* This locks the list of streams. */
     if (file)
         fclose(file);
     dl_iterate_phdr(stop_at_once, NULL);
@@ -54,9 +54,9 @@ void shared_locks_await(void)
     if (converter != (iconv_t)-1)
         iconv_close(converter);
     __cxa_finalize(&lock);
-    pthread_t thread; /* Those of the cache of stacks, and of thread-local storage. */
+    pthread_t thread; /* Starting a thread locks the cache of stacks, and thread-local storage. */
     if (pthread_create(&thread, NULL, end_at_once, NULL) == 0)
         pthread_detach(thread);
-    /* That of rand(). A state that is too small is refused, and changes nothing. */
+    /* This takes rand()'s lock. A state that is too small is refused, so nothing changes. */
     initstate(0, (char[1]){ 0 }, 1);
 }

@@ -3,8 +3,11 @@
 
 #include "common/base/lock.h"
 
-/* For the lists in this folder that modules change: their threads, their keys and their locales. */
+/* Returns the lock for the lists that modules change: their threads, keys and locales. */
 pthread_mutex_t *modules_mutex(void);
 
-/* Takes and releases that lock, and those of the C library. It blocks while one of them is held. */
+/*
+ * Takes and releases modules_mutex(), the lock of the list of loaders, and the C library's locks.
+ * So it blocks while another thread holds one of them.
+ */
 void shared_locks_await(void);

@@ -8,7 +8,9 @@
 
 #define TUNABLES "GLIBC_TUNABLES"
 
-/* This has the user's own tunables while the daemon's are in force, and shows that they are. */
+/*
+ * This variable saves the user's own tunables. Its presence shows that the daemon's are in force.
+ */
 #define USERS_TUNABLES "WSD_" TUNABLES
 
 char **static_tls_environment(char *extra)
@@ -47,7 +49,10 @@ void static_tls_reserve(char **argv)
         unsetenv(USERS_TUNABLES);
         return;
     }
-    /* By its own name, which the process is listed under. If this fails, there is less room. */
+    /*
+     * Execute the program by its real path, so that the process keeps its name. If that fails, the
+     * daemon goes on with less static TLS.
+     */
     char program[PATH_MAX] = { 0 };
     CLEANUP(freep) char **environment = static_tls_environment(NULL);
     if (environment && readlink("/proc/self/exe", program, sizeof program - 1) > 0)

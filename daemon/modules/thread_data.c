@@ -5,7 +5,7 @@
 #include "daemon/faults/module_env.h"
 #include "daemon/modules/shared_locks.h"
 
-/* Keys below this are the C library's, which a module may have been given by a shared library. */
+/* Keys below this are the C library's. A shared library may have given a module such a key. */
 #define FIRST_KEY PTHREAD_KEYS_MAX
 
 struct key {
@@ -20,7 +20,10 @@ struct destructor {
     uintptr_t in_module;
 };
 
-/* Everything is under modules_mutex(), but a thread uses its own values without it. */
+/*
+ * One thread's values and destructors. They are under modules_mutex(), except that a thread gets
+ * and sets its own values without it.
+ */
 struct thread_data {
     struct list link;
     bool is_dedicated;
@@ -29,6 +32,7 @@ struct thread_data {
     struct destructor *destructors; /* The newest is first. */
 };
 
+/* These three are under modules_mutex(), which is "the lock" in this file. */
 static struct key *keys;
 static size_t key_count;
 static struct list threads = { &threads, &threads };
@@ -36,7 +40,7 @@ static struct list threads = { &threads, &threads };
 static _Thread_local struct thread_data *own;
 static _Thread_local bool is_dedicated;
 
-/* Returns NULL if out of memory. Needs the lock. */
+/* Returns this thread's data, or NULL if out of memory. Needs the lock. */
 static struct thread_data *find_or_add_own(void)
 {
     if (!own && (own = calloc(1, sizeof *own))) {
@@ -157,9 +161,9 @@ int thread_data_at_exit(void (*destroy)(void *object), void *object, void *in_mo
 }
 
 /*
- * Moves the thread's destructors that are the client's, or all given NULL, to the end of a list,
- * and returns its new end. Those of its keys' values come last, as in the C library. Needs the
- * lock.
+ * Moves a thread's destructors to the end of a list, and returns the list's new end. It takes only
+ * those of `client`, or all if that is NULL. The destructors of keys' values come last, as in the C
+ * library. Needs the lock.
  */
 static struct destructor **take_destructors(struct thread_data *thread, const struct loader *client,
                                             struct destructor **end)

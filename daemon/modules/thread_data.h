@@ -10,14 +10,20 @@
 
 #include "common/loader/loader.h"
 
-/* These stand in for the C library's, in a module. A key belongs to the current module's client. */
+/*
+ * In a module, these five replace the C library's functions for keys and thread_local destructors.
+ * A key belongs to the current module's client.
+ */
 int thread_data_create_key(pthread_key_t *out, void (*destroy)(void *value));
 int thread_data_delete_key(pthread_key_t key);
 void *thread_data_get(pthread_key_t key);
 int thread_data_set(pthread_key_t key, const void *value);
 int thread_data_at_exit(void (*destroy)(void *object), void *object, void *in_module);
 
-/* Says that this thread is one that a module started, which may outlast its destructors. */
+/*
+ * Marks this thread as dedicated to one client. Such a thread may still be running when the
+ * client's destructors run, so thread_data_destroy_client() leaves its data alone.
+ */
 void thread_data_dedicate(void);
 
 /* Runs all of this thread's destructors, as its end would. */
@@ -26,8 +32,11 @@ void thread_data_destroy_own(void);
 /* Drops this thread's data without running any destructor. */
 void thread_data_forget_thread(void);
 
-/* Runs the client's destructors, on this thread, for this one and all that are not dedicated. */
+/*
+ * Runs the client's destructors for this thread's data, and for that of every thread that is not
+ * dedicated. All of them run on this thread.
+ */
 void thread_data_destroy_client(const struct loader *client);
 
-/* Drops all that is left of the client's, its keys too, without running any destructor. */
+/* Drops the client's remaining data and its keys, without running any destructor. */
 void thread_data_forget_client(const struct loader *client);
