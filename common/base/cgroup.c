@@ -8,7 +8,7 @@
 
 #include "common/base/util.h"
 
-/* Adds the file's text to `text`. One that cannot be read is as good as empty. */
+/* Appends the file's contents to `text`. A file that cannot be read counts as empty. */
 static void append_file(const char *folder, const char *name, char *text, size_t size)
 {
     char path[2 * PATH_MAX + 32];
@@ -19,7 +19,10 @@ static void append_file(const char *folder, const char *name, char *text, size_t
     text[used + (size_t)MAX(length, 0)] = '\0';
 }
 
-/* Version 2 has the quota and the period in one file, and version 1 in two. */
+/*
+ * Returns one group's quota in CPUs. cgroup v2 has the quota and the period in one file, and v1 in
+ * two.
+ */
 static uint64_t quota_in(const char *folder)
 {
     char text[128] = "", *rest;
@@ -27,7 +30,7 @@ static uint64_t quota_in(const char *folder)
     append_file(folder, "cpu.cfs_quota_us", text, sizeof text);
     append_file(folder, "cpu.cfs_period_us", text, sizeof text);
     const long long quota = strtoll(text, &rest, 10), period = strtoll(rest, NULL, 10);
-    if (quota <= 0 || period <= 0) /* "max", or -1. */
+    if (quota <= 0 || period <= 0) /* No limit is written as "max", or as -1. */
         return UINT64_MAX;
     return divide_up((uint64_t)quota, (uint64_t)period);
 }
@@ -41,7 +44,10 @@ static uint64_t memory_limit_in(const char *folder)
     return limit > 0 ? (uint64_t)limit : UINT64_MAX;
 }
 
-/* In a container the group itself may be what is mounted, so the walk includes the top. */
+/*
+ * Returns the tightest limit of `group` and its ancestors, and overwrites `group`. In a container,
+ * the group itself may be what is mounted, so the walk includes the mount's top folder.
+ */
 static uint64_t tightest_above(const char *mount, char *group, uint64_t (*limit_in)(const char *))
 {
     uint64_t limit = UINT64_MAX;

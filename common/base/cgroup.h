@@ -4,10 +4,14 @@
 #include <stdint.h>
 
 /*
- * How many CPUs' worth of time the tightest of it and its ancestors allows, rounded up; or
- * UINT32_MAX. `root` goes before /proc and /sys.
+ * Returns how many CPUs' worth of time the group may use, rounded up; or UINT32_MAX if there is no
+ * limit. The tightest limit of the group and its ancestors counts. `root` is a prefix for the paths
+ * /proc and /sys.
  */
 uint32_t cgroup_cpu_quota(const char *root);
 
-/* The same for its limit on memory, in bytes; or UINT64_MAX. */
+/*
+ * Returns the tightest memory limit of the group and its ancestors, in bytes; or UINT64_MAX if
+ * there is none. `root` is a prefix for the paths /proc and /sys.
+ */
 uint64_t cgroup_memory_limit(const char *root);

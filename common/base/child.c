@@ -39,7 +39,10 @@ static int start(const char *path, char *const *argv, char *const *envp, int fd,
 int child_run(const char *path, char *const *argv, char *const *envp, int fd, int *status,
               struct error *output)
 {
-    /* Not a pipe, whose end would wait for any process that another thread forks meanwhile. */
+    /*
+     * The output goes to a memfd. A pipe would not reach its end while it was open in any process
+     * that another thread forks meanwhile.
+     */
     CLEANUP(closep) const int printed = fd_above_stdio(memfd_create("wsd-output", MFD_CLOEXEC));
     pid_t pid = 0;
     const int r = printed < 0 ? negative_errno() : start(path, argv, envp, fd, printed, &pid);

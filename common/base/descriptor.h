@@ -22,7 +22,7 @@ struct kept_fd {
 
 #define KEPT_FD_NONE ((struct kept_fd){ .number = -1 })
 
-/* Takes `fd`, which may be -1. */
+/* Takes ownership of `fd`, which may be -1, and records which file it is open on. */
 struct kept_fd kept_fd_take(int fd);
 
 /* Returns the descriptor, or -1 if its number has been closed or now belongs to another file. */

@@ -1,7 +1,7 @@
 /*
  * The floating-point unit's modes: rounding, flushing to zero, and which exceptions trap. Every
- * callback starts in the modes that a C program does. <fenv.h> would need libm, and cost more than
- * a short chunk.
+ * callback starts in the modes that a C program starts in. <fenv.h> is not used, because it needs
+ * libm and would cost more than a short chunk does.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ static inline struct fp_mode fp_mode_get(void)
     return mode;
 }
 
-/* Returns the modes that were in force. */
+/* Sets the modes, and returns those that were in force. */
 static inline struct fp_mode fp_mode_set(struct fp_mode mode)
 {
     const struct fp_mode old = fp_mode_get();
@@ -49,7 +49,7 @@ static inline struct fp_mode fp_mode_reset(void)
 #endif
 }
 
-/* For CLEANUP(). */
+/* Sets the modes, in the form that CLEANUP() needs. */
 static inline void fp_mode_restore(const struct fp_mode *mode)
 {
     fp_mode_set(*mode);

@@ -13,8 +13,7 @@ static inline void *list_item(const struct list *head, struct list *node, size_t
     return node == head ? NULL : (char *)node - offset;
 }
 
-/* Visits each item, a `type` that is linked by its `member`. The body may unlink or free the item.
- */
+/* Visits each item, a `type` that is linked by its `member`. The body may unlink or free it. */
 #define list_for_each(type, item, head, member)                                                    \
     for (type * item, *next_ = list_item(head, (head)->next, offsetof(type, member));              \
          ((item) = next_) &&                                                                       \

@@ -8,7 +8,10 @@
 /* Returns the descriptor of `size` zero bytes, which cost nothing until touched; or -errno. */
 int memfd_new(const char *name, size_t size, struct error *error);
 
-/* The same in two steps, for a memfd whose size depends on its descriptor's number. */
+/*
+ * These two create a memfd and then give it its size, for a memfd whose size depends on its
+ * descriptor's number. The first returns the descriptor, or -errno.
+ */
 int memfd_new_empty(const char *name, struct error *error);
 int memfd_seal_size(int fd, size_t size, struct error *error);
 
@@ -19,7 +22,7 @@ int memfd_write(int fd, size_t offset, const void *data, size_t size, struct err
 int memfd_from(const char *name, const void *data, size_t size, struct error *error);
 
 /*
- * Maps the first `size` bytes of any file, shared. A child of fork() does not inherit them. Nor are
- * they in core files, because dumping a shared mapping allocates each page that it lacks.
+ * Maps the first `size` bytes of any file, shared. A child of fork() does not inherit the mapping.
+ * Core files leave it out too, because dumping a shared mapping allocates each page that it lacks.
  */
 int memfd_map(int fd, size_t size, int protection, void **out, struct error *error);

@@ -8,6 +8,9 @@
 
 #define OOM_MOST_ADJUSTMENT 1000
 
-/* These read and write this process's oom_score_adj. Only a privileged one can lower it at will. */
+/*
+ * These two read and write this process's oom_score_adj. Only a privileged process can lower it at
+ * will.
+ */
 int oom_adjustment(void);
 void oom_adjust(int adjustment);

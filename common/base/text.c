@@ -22,7 +22,7 @@ char *text_printable(char *out, size_t size, const char *text)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_utf8);
-    /* For this thread only: the process's locale belongs to callbacks too. */
+    /* Switch only this thread's locale, since callbacks share the process's locale. */
     locale_t previous = uselocale(utf8);
     size_t used = 0;
 

@@ -1,4 +1,4 @@
-/* Text that someone else chose: making it safe for a log, a terminal or JSON, and its numbers. */
+/* Untrusted text: making it safe for a log, a terminal or JSON, and reading numbers from it. */
 #pragma once
 
 #include <stddef.h>
@@ -10,5 +10,5 @@
  */
 char *text_printable(char *out, size_t size, const char *text);
 
-/* Reads decimal digits. Returns what follows them, or NULL if there are none or too many. */
+/* Reads a decimal number. Returns the text after it, or NULL if there is none or it overflows. */
 const char *text_read_number(const char *text, uint64_t *out);

@@ -2,9 +2,10 @@
  * A periodic timer that any thread may start, and that one thread reads and stops. It lets a thread
  * make regular rounds while there is something to look after, and sleep at all other times.
  *
- * To start it, a thread stores its reason and then reads `is_running`. To stop it, the reader
- * clears `is_running` and then looks for reasons once more. Both are sequentially consistent, so
- * one of the two sees the other.
+ * To start the ticker, a thread stores whatever calls for a round, and then reads `is_running`. To
+ * stop it, the reader clears `is_running`, and then looks once more for anything that calls for a
+ * round. All of these accesses are sequentially consistent, so one of the two threads sees the
+ * other.
  */
 #pragma once
 
@@ -16,7 +17,7 @@
 struct ticker {
     int fd; /* A timerfd, which is readable when a tick is due. */
     uint64_t period_ns;
-    _Atomic bool is_running; /* Whoever sets it starts the timer. */
+    _Atomic bool is_running; /* Whoever sets it starts the timer. Only the reader clears it. */
 };
 
 static inline void ticker_set(const struct ticker *ticker, uint64_t delay_ns)

@@ -1,4 +1,4 @@
-/* Small helpers: scope clean-up, arithmetic, and the clock that both sides read. */
+/* Small helpers: scope clean-up, arithmetic, and the clock that the daemon and its clients read. */
 #pragma once
 
 #include <stdalign.h>
@@ -43,7 +43,10 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
-/* Whether a struct of `size` bytes, from a later header, uses more than the `known` first ones. */
+/*
+ * Whether a struct of `size` bytes, from a later version of a header, has any byte other than 0
+ * after the first `known`.
+ */
 static inline bool sets_unknown_fields(const void *object, size_t known, size_t size)
 {
     for (size_t i = known; i < size; i++)
@@ -76,7 +79,7 @@ static inline uint64_t now_ns(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* Saturates, so that any number of milliseconds will do. */
+/* Returns the time `ms` from now. It saturates at NO_DEADLINE, so any `ms` is safe. */
 static inline uint64_t deadline_after(uint64_t ms)
 {
     const uint64_t now = now_ns();

@@ -4,16 +4,26 @@
 #include "common/runtime/fork.h"
 #include "common/runtime/strand.h"
 
+/* What all the parts of one nested loop share. */
 struct nest {
     struct span span;
     int (*fn)(ws_task *task, int64_t begin, int64_t end, void *arg);
     void *arg;
-    struct fp_mode fp_mode; /* Each chunk starts in these. */
-    /* Relaxed: the joins order the first, and the second only steers. */
+    struct fp_mode fp_mode; /* The floating-point modes in which each chunk starts. */
+    /*
+     * The first value other than 0 that a chunk returned. Any part may set it. The loads are
+     * relaxed, since the joins order the last one, and the others only stop the loop early.
+     */
     _Atomic int value;
-    _Atomic uint64_t pace; /* The last part's, for those that were forked before any had one. */
+    /*
+     * The pace of the part that ended last, with its units in the high half and its nanoseconds in
+     * the low. A part that was forked without a pace starts from it. It only steers, so it is
+     * relaxed.
+     */
+    _Atomic uint64_t pace;
 };
 
+/* A range of the loop's units that one call of run_part() runs. */
 struct part {
     struct nest *nest;
     uint32_t first, units;
@@ -26,7 +36,10 @@ static void fail_nest(struct nest *nest, int value)
     atomic_compare_exchange_strong(&nest->value, &none, value);
 }
 
-/* As in loop.c: when thieves would find nothing, or before a chunk that may be long. */
+/*
+ * Whether to fork half of the part. As in loop.c, a part that is worth splitting is split when
+ * thieves would find nothing, or before a chunk that may be long.
+ */
 static bool should_split(const struct part *part, const ws_task *task)
 {
     const struct worker *worker = strand_of(task)->worker;

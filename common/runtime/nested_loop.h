@@ -1,4 +1,7 @@
-/* ws_for() in the pool: chunks as a job's loop has, split on demand by forking the upper half. */
+/*
+ * The runtime's side of ws_for(). The loop is cut into chunks as a job's loop is, and is split on
+ * demand by forking its upper half.
+ */
 #pragma once
 
 #include <ws/module.h>

@@ -1,4 +1,4 @@
-/* Follow-ups that one thread will run, oldest first. */
+/* A queue of follow-ups that one thread will run, oldest first. It has no lock of its own. */
 #pragma once
 
 #include <stdalign.h>
@@ -6,22 +6,23 @@
 #include <string.h>
 #include <ws/module.h>
 
+/* A follow-up's memory is kept for reuse only if its `room` is at most this. */
 #define SPAWN_QUEUE_MAX_KEPT 256
 
 struct follow_up {
     struct follow_up *next;
     int (*fn)(ws_task *task, void *arg);
-    size_t room;
+    size_t room; /* How many bytes `arg` can hold. */
     alignas(16) unsigned char arg[];
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed queue is empty. */
 struct spawn_queue {
     struct follow_up *first, *last;
     size_t count;
 };
 
-/* Moves all of `other` to the end of `lane`. */
+/* Moves all of `other` to the end of `queue`. */
 static inline void spawn_queue_append(struct spawn_queue *queue, struct spawn_queue *other)
 {
     if (!other->count)
@@ -32,7 +33,10 @@ static inline void spawn_queue_append(struct spawn_queue *queue, struct spawn_qu
     *other = (struct spawn_queue){ 0 };
 }
 
-/* Takes `*spent`, the memory of one that has run, if there is any and it is large enough. */
+/*
+ * Appends a follow-up with a copy of `arg`. It reuses `*spent`, the memory of a follow-up that has
+ * run, if there is any and it is large enough. Returns false if memory ran out.
+ */
 static inline bool spawn_queue_add(struct spawn_queue *queue, struct follow_up **spent,
                                    int (*fn)(ws_task *, void *), const void *arg, size_t size)
 {
@@ -62,7 +66,8 @@ static inline struct spawn_queue spawn_queue_take(struct spawn_queue *queue, siz
 }
 
 /*
- * Runs one that was taken, and returns its value. Its memory may be left in `*spent`, for free().
+ * Runs a follow-up that was taken from a queue, and returns its value. Its memory is then freed, or
+ * left in `*spent` for the caller to reuse or free.
  */
 static inline int follow_up_run(struct follow_up *follow_up, struct follow_up **spent,
                                 ws_task *task)

@@ -6,9 +6,12 @@
 
 struct deque_array {
     int64_t capacity; /* A power of two. */
-    /* Kept, since a thief may still be reading one. Together they are smaller than this. */
+    /*
+     * The array that this one replaced. Old arrays are kept, since a thief may still be reading
+     * one. Together they are smaller than the current array.
+     */
     struct deque_array *outgrown;
-    /* Relaxed throughout: the store to `bottom` publishes them. */
+    /* Every access to an item is relaxed, since the store to `bottom` publishes it. */
     _Atomic(void *) items[];
 };
 
@@ -56,7 +59,10 @@ int deque_push(struct deque *deque, void *item)
     /* Relaxed: the owner reads its own writes. */
     const int64_t bottom = atomic_load_explicit(&deque->bottom, memory_order_relaxed);
     struct deque_array *array = atomic_load_explicit(&deque->array, memory_order_relaxed);
-    /* Acquire: a thief's read of a place comes before its advance of `top`, and so before reuse. */
+    /*
+     * Acquire: a thief reads an element before it advances `top`, so its read comes before this
+     * push reuses the element.
+     */
     const int64_t top = atomic_load_explicit(&deque->top, memory_order_acquire);
 
     if (bottom - top == array->capacity) {
@@ -70,14 +76,17 @@ int deque_push(struct deque *deque, void *item)
         array = larger;
     }
     array_set(array, bottom, item);
-    /* Hands the item to the load in deque_steal(). Sequentially consistent, as step P1. */
+    /* This publishes the item to deque_steal(). It is step P1, so it is sequentially consistent. */
     atomic_store(&deque->bottom, bottom + 1);
     return 0;
 }
 
 void *deque_pop(struct deque *deque)
 {
-    /* Only the owner adds, so this stays true; and thieves keep the line in their caches. */
+    /*
+     * Only the owner pushes, so an empty deque stays empty. Returning without a write leaves the
+     * cache line in the thieves' caches.
+     */
     if (deque_is_empty(deque))
         return NULL;
 
@@ -85,9 +94,9 @@ void *deque_pop(struct deque *deque)
     void *item = array_get(atomic_load_explicit(&deque->array, memory_order_relaxed), last);
 
     /*
-     * Reserve the item, then look for thieves, while deque_steal() reads the two the other way
-     * round. In one total order, either the thief sees the reservation or the owner sees `top` at
-     * the item, and then the exchange decides.
+     * The owner reserves the item by lowering `bottom`, and then reads `top`. deque_steal() reads
+     * the two in the other order. All these accesses are in one total order, so either the thief
+     * sees the reservation, or the owner sees `top` at the item and the compare-and-swap decides.
      */
     atomic_store(&deque->bottom, last);
     int64_t top = atomic_load(&deque->top);

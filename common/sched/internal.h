@@ -7,83 +7,114 @@
 #include "common/sched/deque.h"
 #include "common/sched/scheduler.h"
 
+/* A thread's `cpu` when its affinity is not known, so that the next seating_pin() sets it. */
 #define CPU_UNKNOWN MAX_CPUS
 
-/* A worker in full. */
+/* A worker, with the parts that only the scheduler sees. */
 struct thread {
     struct worker worker; /* First, for thread_of(). */
     struct scheduler *scheduler;
-    /* The seat not to wake for what is in the deque. A hint, by the owner; relaxed. */
+    /*
+     * The seat not to wake for the tasks in the deque. The thread writes it, and others read it in
+     * step H2. It is only a hint, so it is relaxed.
+     */
     _Atomic uint32_t skipped;
 
-    /* Its own; or, while it is a spare, under the staff lock. */
-    uint32_t random;
-    uint32_t woken; /* The seat that it woke last. */
-    uint64_t may_yield_ns;
-    bool lacks_waitv;
-    bool is_victim; /* Whether its bit in `victims` is set. */
-    bool must_exit;
-    _Atomic bool owes_wake_up; /* It has hired another for its seat, and is yet to wake it. */
+    /* These belong to the thread itself. While it is a spare, they are under the seating lock. */
+    uint32_t random;       /* The state of the generator that picks victims. */
+    uint32_t woken;        /* The seat that it woke last. */
+    uint64_t may_yield_ns; /* Until this time, worker_yield_cpu() does nothing. */
+    bool lacks_waitv;      /* Whether futex_waitv() has been refused. */
+    bool is_victim;        /* Whether its bit in `victims` is set. */
+    bool must_exit;        /* Set for a spare when the scheduler stops. */
+    /*
+     * Set by the thread while it has given up its seat and has yet to wake the new holder.
+     * scheduler_retire() reads it, since a thread that stops there leaves the seat idle.
+     */
+    _Atomic bool owes_wake_up;
 
-    /* Changed under the staff lock. */
-    _Atomic bool is_seated; /* As a holder or a guest. */
-    _Atomic int cpu;        /* Where it is pinned, or -1. */
+    /* These change under the seating lock. The atomics are also read without it. */
+    _Atomic bool is_seated; /* Whether it has a seat, as the holder or as a guest. */
+    _Atomic int cpu;        /* The CPU that it is pinned to, -1 if none, or CPU_UNKNOWN. */
     bool retired;
 
-    /* Among its seat's guests, the spares or the hired. Under the staff lock. */
+    /* The next in its seat's `guests`, in `spares` or in `to_wake`. Under the seating lock. */
     struct thread *next;
-    sem_t wake_up; /* Posted when it is given a seat, or is to end. */
+    sem_t wake_up; /* The thread waits here until it is given a seat, or has to exit. */
     pthread_t id;
 
     struct deque deque;
 };
 
-/* Two more ways of searching, which the outside is not told of. */
+/* Two more ways of searching, which README.md defines. The task source is not told of them. */
 enum {
     SEAT_WAKING = SEAT_ASLEEP + 1,
     SEAT_COUNTED_ON,
 };
 
 struct seat {
-    /* A state, and a futex. By the holder, and by a producer in steps P3 and P4. */
+    /*
+     * An enum seat_state, SEAT_WAKING or SEAT_COUNTED_ON. It is also the futex that the holder
+     * sleeps on. The holder writes it, and so does a producer in steps P3 and P4.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t state;
-    /* A hint to stop spinning. Set by anyone, cleared by the holder; relaxed. */
+    /*
+     * Asks the holder to stop spinning. Anyone sets it, and the seat's workers clear it. It is only
+     * a hint, so it is relaxed.
+     */
     _Atomic bool stop_spinning;
 
-    /* Statistics, by the seat's workers; relaxed. */
+    /* Statistics, written by the seat's workers. They order nothing, so they are relaxed. */
     alignas(CACHE_LINE) _Atomic uint64_t steals;
     _Atomic uint64_t sleeps;
-    /* Changed under the staff lock. The near seats are a hint; relaxed. */
+    /*
+     * The seat's place. It changes under the seating lock, and is read without it. The near seats
+     * only steer stealing, so they are relaxed.
+     */
     alignas(CACHE_LINE) _Atomic int cpu;
     _Atomic uint32_t near_count;
     _Atomic uint32_t near[SCHEDULER_MAX_NEAR];
-    /* The same. Guests have returned from a wait, and run beside the holder. */
-    _Atomic(struct thread *) holder; /* NULL once the seat is closed and left. */
-    bool is_vacant; /* Its holder is waiting, and there was no spare to hand it to. */
-    _Atomic(struct thread *) guests; /* Read without it, to see if there are any. */
+    /* These three change under the seating lock. Thieves read `holder` without it. */
+    _Atomic(struct thread *) holder; /* NULL once a closed seat's last worker has left. */
+    /* Whether the holder is waiting or retired, and there was no spare to hand the seat to. */
+    bool is_vacant;
+    /*
+     * The workers that have returned from a wait, and run beside the holder. Adding one is step P1
+     * for the holder, which reads this without the lock in step S2.
+     */
+    _Atomic(struct thread *) guests;
 };
 
 struct scheduler {
     struct seat *seats;
-    _Atomic uint32_t seat_count; /* Those above are closed. Changed under the staff lock. */
+    /* How many seats are open. It changes under the seating lock, and step S2 reads it without. */
+    _Atomic uint32_t seat_count;
     size_t stack_size;
     void *(*thread_main)(void *thread);
     struct task_source source;
-    _Atomic uint32_t spin_ns; /* A hint, by anyone; relaxed. */
-    _Atomic bool stopping;
+    _Atomic uint32_t spin_ns; /* Any thread may write it. It is only a hint, so it is relaxed. */
+    _Atomic bool stopping;    /* Set once, by scheduler_free(). Step S2 reads it. */
 
-    /* A bit per seat, set from step S1 to S4 by its holder. */
+    /* A bit for each seat, which its holder sets in step S1 and clears in S4. Step P2 reads it. */
     alignas(CACHE_LINE) _Atomic uint64_t sleepers[SCHEDULER_MAX_SEATS / 64];
 
-    /* Added to under the staff lock, and never taken from. The count publishes the pointers. */
+    /*
+     * How many `threads` there are. It only grows, under the seating lock. The store that raises it
+     * publishes the new pointer to threads that read without the lock.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t thread_count;
-    /* A bit per thread, set by itself before it pushes, and cleared only with its deque empty. */
+    /*
+     * A bit for each thread whose deque may have tasks. A thread sets its own bit before it pushes,
+     * and clears it only when its deque is empty.
+     */
     _Atomic uint64_t victims[SCHEDULER_MAX_WORKERS / 64];
     struct thread *threads[SCHEDULER_MAX_WORKERS];
 
     pthread_mutex_t seating_lock;
-    struct thread *spares;
-    struct thread *to_wake; /* Since the lock was taken. They are called once it is released. */
+    struct thread *spares; /* The threads that wait for a seat to hold. Under the seating lock. */
+    /* The spares that were given a seat since the lock was taken. seating_unlock() wakes them. */
+    struct thread *to_wake;
+    /* The CPUs that an unpinned worker may use. Under the seating lock. */
     cpu_set_t allowed_cpus[MAX_CPUS / CPU_SETSIZE];
 };
 
@@ -97,7 +128,10 @@ static inline struct seat *seat_of(const struct thread *thread)
     return &thread->scheduler->seats[thread->worker.seat];
 }
 
-/* Whether the holder is to give up its seat, and so should not search. Step S2 reads this. */
+/*
+ * Whether the thread's seat is closed or has a guest, so that the thread should give it up and not
+ * search. Step S2 reads this.
+ */
 static inline bool must_step_down(const struct thread *thread)
 {
     return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
@@ -109,8 +143,7 @@ static inline bool source_has_work(struct thread *thread)
     return source->has_work(source->context, &thread->worker);
 }
 
-/* Has the task source release what it keeps for a thread that will not look for work for a while.
- */
+/* Has the task source release what it keeps for a thread that will stop looking for work. */
 static inline void source_release(struct thread *thread)
 {
     struct wake_word unused[SCHEDULER_MAX_WAKE_WORDS];
@@ -122,7 +155,7 @@ static inline uint64_t bit_of(uint32_t index)
     return UINT64_C(1) << index % 64;
 }
 
-/* The first thread from `index` on whose deque may have tasks, or NULL. */
+/* Returns the first thread from `index` on whose deque may have tasks, or NULL. */
 static inline struct thread *next_victim(const struct scheduler *scheduler, uint32_t index)
 {
     const uint32_t count = atomic_load(&scheduler->thread_count);
@@ -138,24 +171,45 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
     for (struct thread * (victim) = next_victim(scheduler, 0); (victim);                           \
          (victim) = next_victim(scheduler, (victim)->worker.index + 1))
 
-/* sleep.c. All but the first are for a seat's holder. */
+/* These are defined in sleep.c. */
+
+/* Does steps P2 to P4 for a worker that has published or seen work. It never wakes `skipped`. */
 void sleep_notify(struct thread *thread, uint32_t skipped);
+/* Wakes the futex of each seat that is waking, in case the thread that began that has stopped. */
 void sleep_finish_wake_ups(struct scheduler *scheduler);
+/* These three are for a seat's holder. Ending a search is H1 and H2, and sleeping is S1 to S4. */
 void sleep_begin_search(struct thread *thread);
 void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);
 
-/* staff.c */
-int seating_assign_spare(struct scheduler *scheduler,
-                         uint32_t seat); /* These three need the staff lock. */
-void seating_fill_vacancies(struct scheduler *scheduler);
-int seating_pin(struct thread *thread, int cpu);  /* -1 unpins. */
-void seating_unlock(struct scheduler *scheduler); /* The way to release it after a hire. */
-void seating_list_as_victim(struct thread *thread, bool is_victim); /* For the thread itself. */
-void seating_stop_all(struct scheduler *scheduler);
-/* These return, perhaps much later, true once the thread holds a seat; or false if it is to end. */
-bool seating_await_seat(struct thread *thread); /* For a spare. */
-bool seating_after_task(struct thread *thread); /* Between tasks, with an empty deque. */
+/* These are defined in seating.c. */
 
-/* worker.c */
-void *worker_main(void *argument); /* The thread. */
+/*
+ * Makes a spare the holder of the seat, and starts a thread if there is no spare. It needs the
+ * seating lock, which must then be released with seating_unlock().
+ */
+int seating_assign_spare(struct scheduler *scheduler, uint32_t seat);
+/*
+ * Assigns spares to vacant seats, while there are spares. It needs the seating lock, which must
+ * then be released with seating_unlock().
+ */
+void seating_fill_vacancies(struct scheduler *scheduler);
+/* Pins the thread to a CPU, or unpins it given -1. It needs the seating lock. */
+int seating_pin(struct thread *thread, int cpu);
+/* Releases the seating lock, and then wakes the spares that were assigned under it. */
+void seating_unlock(struct scheduler *scheduler);
+/* Sets or clears the thread's bit in `victims`. Only the thread itself may call this. */
+void seating_list_as_victim(struct thread *thread, bool is_victim);
+/* Has the spares exit, and then joins and frees every thread. `stopping` must be set. */
+void seating_stop_all(struct scheduler *scheduler);
+/* Sleeps until the thread is given a seat. Returns false if it has to exit instead. */
+bool seating_await_seat(struct thread *thread);
+/*
+ * Makes the thread a spare if it is surplus, and otherwise pins it to its seat's CPU. Call it
+ * between tasks, with an empty deque. It returns true once the thread holds a seat, which may be
+ * much later, or false if the thread has to exit.
+ */
+bool seating_after_task(struct thread *thread);
+
+/* A worker's main function, in worker.c. The argument is its struct thread. */
+void *worker_main(void *argument);

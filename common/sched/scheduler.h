@@ -1,7 +1,8 @@
 /*
- * A work-stealing scheduler: a seat per CPU, each held by a worker, which is a thread with a deque.
- * It knows nothing of what its tasks are, or where they come from. README.md argues that it loses
- * no wake-up.
+ * A work-stealing scheduler. It has one seat for each CPU. Each seat is held by a worker, which is
+ * a thread with a deque. The scheduler knows nothing of what its tasks are, and gets new ones from
+ * a task source. README.md shows that it loses no wake-up, and numbers the steps that comments
+ * cite.
  */
 #pragma once
 
@@ -17,22 +18,26 @@
 #define SCHEDULER_MAX_NEAR       12
 #define SCHEDULER_ANY_SEAT       UINT32_MAX
 
-#define MAX_CPUS 8192 /* The most that Linux can be built for. */
+#define MAX_CPUS 8192 /* The most CPUs that Linux can be built for. */
 
 struct scheduler;
 
 /* How much a worker's deque has for thieves. */
 enum deque_fill {
     FILL_LOW,
-    FILL_ENOUGH, /* A few tasks. */
-    FILL_AMPLE,  /* And two for every seat. */
+    FILL_ENOUGH, /* At least a few tasks. */
+    FILL_AMPLE,  /* At least a few tasks, and at least two for every seat. */
 };
 
 /* The part of a worker that its tasks may read. */
 struct worker {
-    uint32_t index; /* Below SCHEDULER_MAX_SEATS plus SCHEDULER_MAX_SPARES. */
-    uint32_t seat;  /* The one that it holds or last held. */
-    /* An enum deque_fill. A hint, by it and by them; relaxed. */
+    uint32_t index; /* Constant, and below SCHEDULER_MAX_WORKERS. */
+    /* The seat that the worker has or last had. It changes under the seating lock. */
+    uint32_t seat;
+    /*
+     * How much the deque has for thieves (enum deque_fill). The worker and its thieves update it,
+     * and any thread may lower it. It is only a hint, so it is relaxed.
+     */
     _Atomic uint32_t fill;
     const _Atomic uint32_t *seat_count; /* How many of the scheduler's seats are open. */
     void *context; /* The task source may keep its own state for the worker here. */
@@ -41,7 +46,7 @@ struct worker {
 /* Embedded in whatever is to be run. The scheduler does not touch it after calling `run`. */
 struct task {
     void (*run)(struct task *task, struct worker *worker);
-    struct task *next; /* For the outside to queue it by. */
+    struct task *next; /* The task source may link the task into a queue with this. */
 };
 
 enum seat_state {
@@ -50,22 +55,28 @@ enum seat_state {
     SEAT_ASLEEP,
 };
 
-/* A futex in shared memory, whose wake ends a seat's sleep. */
+/* A futex in shared memory, with its expected value. A wake on it ends a seat's sleep. */
 struct wake_word {
     const _Atomic uint32_t *word;
     uint32_t value;
 };
 
-/* Where all new work comes from. Each call is made by `worker`, or by the holder of `seat`. */
+/*
+ * Where all new work comes from. Each call is made on the thread of `worker`, or of the holder of
+ * `seat`.
+ */
 struct task_source {
     void *context;
+    /* Returns the next task for the worker to run, or NULL. */
     struct task *(*take)(void *context, struct worker *worker);
-    /* Whether `take` may have something. Must read with sequential consistency. */
+    /* Whether `take` may have a task. Its loads must be sequentially consistent, for S2 and H2. */
     bool (*has_work)(void *context, struct worker *worker);
+    /* Reports the seat's new state, in steps S1, S4 and H1 and when a search begins. */
     void (*announce)(void *context, uint32_t seat, enum seat_state state);
     /*
-     * The worker is going to sleep, and should let go of what it holds. Returns how many `bells` it
-     * has filled in, which may be unmapped at any time after.
+     * Releases what the source holds for a worker that will not look for work for a while. It may
+     * fill in wake words for the worker to sleep on, and returns how many. Their memory may be
+     * unmapped at any time afterwards.
      */
     uint32_t (*release)(void *context, struct worker *worker,
                         struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS]);
@@ -73,10 +84,11 @@ struct task_source {
 
 struct scheduler_options {
     uint32_t seat_count;
-    uint32_t spin_ns;
+    uint32_t spin_ns; /* How long an idle worker searches before it sleeps. */
     size_t stack_size;
 };
 
+/* Where a seat runs, and which other seats are close to it. */
 struct seat_place {
     int cpu; /* -1: not pinned. */
     /* The seats to steal from before any other, nearest first. */
@@ -91,40 +103,45 @@ struct seat_report {
     uint64_t sleeps;
 };
 
-/* Starts the workers, which inherit the signal mask and may call `outside` before this returns. */
+/*
+ * Starts the workers. They inherit the caller's signal mask, and may call `source` before this
+ * returns.
+ */
 int scheduler_new(const struct scheduler_options *options, const struct task_source *source,
                   struct scheduler **out);
 
 /*
- * Runs what is left in the deques and outside, and ends the workers. No task may be away from its
- * seat, and no worker retired. Accepts NULL.
+ * Runs the tasks that are left in the deques and the task source, and then ends the workers. No
+ * worker may be waiting away from its seat, or have been retired. Accepts NULL.
  */
 void scheduler_free(struct scheduler *scheduler);
 
 /*
- * Opens or closes seats, the highest first, and returns how many there are: fewer than asked, if
+ * Opens or closes seats at the high end, and returns how many are open. That is fewer than asked if
  * threads ran out. A closed seat's workers are surplus, and leave it after their tasks.
  */
 uint32_t scheduler_resize(struct scheduler *scheduler, uint32_t seat_count);
 
 /*
- * Gives each seat its place; or fails, and leaves every seat unpinned. Unpinned workers get the
- * caller's CPUs. It pins even those that should be in place, for the kernel may have moved them.
+ * Pins each seat as `places` says, or fails and leaves every seat unpinned. Unpinned workers get
+ * the calling thread's CPUs. Even a worker whose CPU has not changed is pinned again, since the
+ * kernel may have moved it.
  */
 int scheduler_place(struct scheduler *scheduler, const struct seat_place *places);
 
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out);
 
-/* The rest of these may be called from any thread. */
+/* The functions in this group may be called from any thread. */
 
-/* The outside has new work: sees to it that a worker will look. */
+/* Sees to it that a worker will look at the task source, which has new work (steps P2 to P4). */
 void scheduler_notify(struct scheduler *scheduler);
+/* Wakes the seat if it is asleep (step P4). A number that is out of range is ignored. */
 void scheduler_wake(struct scheduler *scheduler, uint32_t seat);
 
-/* Another thread wants the CPU of `seat`: if that has no work, it should sleep and not spin. */
+/* Asks an idle seat to sleep instead of spinning, because another thread wants its CPU. */
 void scheduler_stop_spinning(struct scheduler *scheduler, uint32_t seat);
 
-/* How long a worker with nothing to do searches before it sleeps. */
+/* Sets how long a worker with nothing to do searches before it sleeps. */
 void scheduler_set_spin(struct scheduler *scheduler, uint32_t spin_ns);
 
 /* Whether a worker should leave the seat, because the seat is closed or has a guest. */
@@ -136,20 +153,23 @@ bool scheduler_has_spare(struct scheduler *scheduler);
 /* Takes and releases the scheduler's one lock, which shows that no stopped thread holds it. */
 void scheduler_await_lock(struct scheduler *scheduler);
 
-/* As a holder or a guest. */
+/* Whether the worker has a seat, as its holder or as a guest. */
 bool worker_is_seated(const struct worker *worker);
 
 /*
- * Gives the seat of a worker to another. The worker runs on, unpinned, until it has no tasks left.
- * The caller must see to it that it stays inside its task meanwhile. Returns whether it had a seat
- * and has lost it.
+ * Gives a worker's seat to another worker. The evicted one runs on, unpinned, until it has no tasks
+ * left. The caller must keep it inside its task during this call. Returns false if it had no seat,
+ * or if there is no thread to take the seat.
  */
 bool scheduler_evict(struct worker *worker);
 
-/* The same for one that has stopped inside a task, for good. False: its seat is left empty. */
+/*
+ * Gives away the seat of a worker that has stopped for good inside a task. Returns false if the
+ * seat may be left without a running thread.
+ */
 bool scheduler_retire(struct worker *worker);
 
-/* These are for a running task, with the worker that it was given. */
+/* The functions below are for a running task to call, with the worker that it was given. */
 
 /* Whether a thief would find nothing here, which is the time to split off some work. */
 bool worker_deque_is_empty(const struct worker *worker);
@@ -157,36 +177,44 @@ bool worker_deque_is_empty(const struct worker *worker);
 /* Offers a task to thieves, without waking the seat `skipped` for it. Fails only with -ENOMEM. */
 int worker_push(struct worker *worker, struct task *task, uint32_t skipped);
 
-/* Takes back the task that was pushed last. NULL: thieves have them all. */
+/* Takes back the task that was pushed last. Returns NULL if the deque is empty. */
 struct task *worker_pop(struct worker *worker);
 
 /* Takes back the task that was pushed first, as a thief would. */
 struct task *worker_take_oldest(struct worker *worker);
 
-/* Steals from `victim`, but only a task that it pushed while *word was still `value`. */
+/* Steals from `victim`, but only a task that was pushed while *word was still `value`. */
 struct task *worker_steal_while(struct worker *worker, struct worker *victim,
                                 const _Atomic uint32_t *word, uint32_t value);
 
-/* Lets a thread that was just woken on this CPU run now, which spares the worker a sleep. */
+/* Yields the CPU to a thread that was just woken on it, so that the worker need not sleep. */
 void worker_yield_cpu(struct worker *worker);
 
 /* Lets the worker use all of the pool's CPUs until its deque is next empty between tasks. */
 void worker_unpin(struct worker *worker);
 
-/* Whether it has been evicted, or its seat is closed or has a worker too many. */
+/* Whether the worker has no seat, or its seat is closed or has a guest. */
 bool worker_is_surplus(const struct worker *worker);
 
 /*
- * Around a wait. Leaving hands the seat to another worker, or returns false if there is none to be
- * had. `on_leaving`, unless NULL, is called before that other is woken. Returning never waits: the
- * worker runs on beside the seat's holder, until either ends its task.
+ * These two bracket a wait. Leaving hands the seat to another worker, or returns false if there is
+ * none to be had. In that case a thread that becomes spare later may still take the seat, so the
+ * worker must return either way. If the seat is handed over, `on_leaving` is called, unless it is
+ * NULL, before the other worker is woken.
+ *
+ * Returning never waits. The worker runs on as a guest beside the seat's holder, until one of the
+ * two ends its task.
  */
 bool worker_leave_seat(struct worker *worker, void (*on_leaving)(void *), void *context);
 void worker_return_to_seat(struct worker *worker);
 
 /*
- * In place of returning: sleeps until another worker has called the second for it, as the last that
- * its task does.
+ * Sleeps until another worker calls worker_hand_seat_to() for this one. A worker that has left its
+ * seat may call this in place of worker_return_to_seat().
  */
 void worker_await_seat(struct worker *worker);
+/*
+ * Gives the worker's seat to `waiter`, and wakes it; or does nothing if `waiter` has been retired.
+ * This must be the last thing that the worker's task does.
+ */
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter);

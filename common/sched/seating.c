@@ -1,7 +1,8 @@
 /*
- * Who holds each seat. A worker that must wait hands its seat to a spare thread. When it returns it
- * is a guest, and runs at once: were it to wait for a seat, it might hold a lock that every holder
- * is waiting for. Whichever of a seat's workers is next between tasks becomes a spare.
+ * Seating: which thread holds each seat. A worker that must wait hands its seat to a spare thread.
+ * When the worker returns, it runs at once, as a guest of the seat. If it waited for a seat
+ * instead, it might hold a lock that every holder is waiting for. Whichever of a seat's workers is
+ * next between tasks becomes a spare.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -10,7 +11,10 @@
 
 #include "common/sched/internal.h"
 
-/* So that a callback with large locals overflows into it, and not past it into another stack. */
+/*
+ * The stack guard is large, so that a callback with large locals cannot reach past it into another
+ * stack.
+ */
 #define GUARD_SIZE (1 << 20)
 
 static void fill_cpu_set(cpu_set_t *set, const struct scheduler *scheduler, int cpu)
@@ -49,7 +53,7 @@ static void thread_free(struct thread *thread)
     free(thread);
 }
 
-/* It waits to be called, as any spare does. */
+/* Starts the thread, which sleeps until it is given a seat, as any spare does. */
 static int start_thread(struct thread *thread)
 {
     pthread_attr_t attributes;
@@ -76,7 +80,7 @@ static int add_spare(struct scheduler *scheduler)
     struct thread *thread = aligned_alloc(alignof(struct thread), sizeof *thread);
     if (!thread)
         return -ENOMEM;
-    /* It inherits this thread's affinity, so it must not seem to be where it is wanted already. */
+    /* The new thread inherits this one's affinity, so its CPU is unknown until it is pinned. */
     *thread = (struct thread){
         .worker = { .index = index, .seat_count = &scheduler->seat_count },
         .scheduler = scheduler,
@@ -100,6 +104,7 @@ int seating_assign_spare(struct scheduler *scheduler, uint32_t seat)
     if (r < 0)
         return r;
     const int cpu = scheduler->seats[seat].cpu;
+    /* Prefer a spare that is already pinned to the seat's CPU. */
     struct thread **place = &scheduler->spares;
     while ((*place)->cpu != cpu && (*place)->next)
         place = &(*place)->next;
@@ -116,6 +121,7 @@ int seating_assign_spare(struct scheduler *scheduler, uint32_t seat)
     return 0;
 }
 
+/* Releases the seating lock, and returns the list of threads that the caller must wake. */
 static struct thread *unlock(struct scheduler *scheduler)
 {
     struct thread *to_wake = scheduler->to_wake;
@@ -124,7 +130,10 @@ static struct thread *unlock(struct scheduler *scheduler)
     return to_wake;
 }
 
-/* Last of all, since one that is woken on this CPU may take it for a whole time slice. */
+/*
+ * Wakes a list of threads. Call it last, since a thread that is woken on this CPU may take the CPU
+ * for a whole time slice.
+ */
 static void wake_all(struct thread *to_wake)
 {
     for (struct thread *next; to_wake; to_wake = next) {
@@ -162,9 +171,12 @@ bool worker_is_surplus(const struct worker *worker)
     return !worker_is_seated(worker) || must_step_down(thread_of(worker));
 }
 
-/* These three need the staff lock. */
+/* step_down(), unseat() and seat_as_guest() need the seating lock. */
 
-/* Takes `thread` off its seat, unless it is the only worker there and the seat is open. */
+/*
+ * Takes `thread` off its seat, and makes a guest the holder in its place if need be. Returns false,
+ * and does nothing, if it is the only worker there and the seat is open.
+ */
 static bool step_down(struct thread *thread)
 {
     struct seat *seat = seat_of(thread);
@@ -189,7 +201,10 @@ static bool step_down(struct thread *thread)
     return true;
 }
 
-/* Fails if it is the only worker there, and no spare is to be had. */
+/*
+ * Takes `thread` off its seat, if it has one, and leaves the seat to another worker. Returns false
+ * if it is the only worker of an open seat, and no spare is to be had.
+ */
 static bool unseat(struct thread *thread)
 {
     if (!atomic_load(&thread->is_seated) || step_down(thread))
@@ -205,7 +220,7 @@ static void seat_as_guest(struct thread *thread)
     struct seat *seat = seat_of(thread);
     atomic_store(&thread->is_seated, true);
     thread->next = atomic_load(&seat->guests);
-    atomic_store(&seat->guests, thread); /* As P1, for the holder alone. */
+    atomic_store(&seat->guests, thread); /* This is P1, for work that only the holder sees. */
 }
 
 void seating_fill_vacancies(struct scheduler *scheduler)
@@ -272,7 +287,7 @@ bool scheduler_evict(struct worker *worker)
     return is_evicted;
 }
 
-/* Its deque stays open to thieves. */
+/* The retired thread's deque stays open to thieves. */
 bool scheduler_retire(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
@@ -319,7 +334,10 @@ void worker_return_to_seat(struct worker *worker)
         seat_as_guest(thread);
     else if (seat->holder == thread)
         seat->is_vacant = false;
-    /* An idle holder steps down at once. A busy one may be long, so the guest may go elsewhere. */
+    /*
+     * An idle holder steps down as soon as it is woken. A busy one may take long, so then the guest
+     * is unpinned, and can run on another CPU.
+     */
     const bool is_guest = seat->holder != thread;
     const bool is_busy = atomic_load(&seat->state) == SEAT_BUSY;
     if (is_guest && seat->is_vacant) {
@@ -333,7 +351,7 @@ void worker_return_to_seat(struct worker *worker)
         scheduler_wake(scheduler, worker->seat);
 }
 
-/* The thread's CPU is then taken for unknown, since its task may go on to change it. */
+/* The thread's CPU is marked unknown, since its task may go on to change its affinity. */
 void worker_unpin(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);
@@ -347,7 +365,10 @@ void worker_await_seat(struct worker *worker)
     seating_await_seat(thread_of(worker));
 }
 
-/* `worker` steps down here, or the waiter might run first, find itself a guest, and give way. */
+/*
+ * `worker` steps down here, and not after its task. Otherwise the waiter might run first, find
+ * itself a guest, and give the seat up again.
+ */
 void worker_hand_seat_to(struct worker *worker, struct worker *waiter)
 {
     struct thread *thread = thread_of(waiter);

@@ -7,6 +7,10 @@
 
 #define SEATS_SIZE (SCHEDULER_MAX_SEATS * sizeof(struct seat))
 
+/*
+ * Sets the number of open seats, gives each new seat a holder, and wakes the seats that were
+ * closed. If threads run out, it fails and leaves open only the seats that have a holder.
+ */
 static int fill_seats(struct scheduler *scheduler, uint32_t seat_count)
 {
     int r = 0;
@@ -33,7 +37,7 @@ int scheduler_new(const struct scheduler_options *options, const struct task_sou
     if (!scheduler)
         return -ENOMEM;
     memset(scheduler, 0, sizeof *scheduler);
-    /* Room for the most that it may grow to, which costs nothing until it is touched. */
+    /* This has room for the most seats that there can be, which costs nothing until touched. */
     if (!(scheduler->seats = map_zeros(SEATS_SIZE))) {
         free(scheduler);
         return -ENOMEM;
@@ -115,7 +119,7 @@ void scheduler_stop_spinning(struct scheduler *scheduler, uint32_t seat)
 {
     if (seat >= scheduler->seat_count)
         return;
-    /* Read first: this is asked for every job, of a seat that is usually asleep already. */
+    /* Read before writing: this is called for every job, and the seat is usually asleep already. */
     _Atomic bool *stop_spinning = &scheduler->seats[seat].stop_spinning;
     if (!atomic_load_explicit(stop_spinning, memory_order_relaxed))
         atomic_store_explicit(stop_spinning, true, memory_order_relaxed);

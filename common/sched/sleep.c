@@ -1,6 +1,7 @@
 /*
- * Putting workers to sleep and waking them. Read README.md first: the steps are numbered there, and
- * every atomic here that doesn't say otherwise is sequentially consistent for its sake.
+ * Putting workers to sleep and waking them. Read README.md first, which numbers the steps. Its
+ * argument needs every atomic access here to be sequentially consistent, unless the access says
+ * otherwise.
  */
 #include <errno.h>
 #include <linux/futex.h>
@@ -9,10 +10,13 @@
 
 #include "common/sched/internal.h"
 
-/* How many seats P3 looks at. To miss a searcher only costs a needless wake-up. */
+/* How many seats P3 looks at. Missing a searcher only costs a needless wake-up. */
 #define SEATS_LOOKED_AT 8
 
-/* The lowest from `first` on, so that a light load keeps to the same few CPUs. */
+/*
+ * Returns the lowest sleeping seat from `first` on, other than `skipped`; or SCHEDULER_ANY_SEAT if
+ * there is none. Choosing the lowest keeps a light load on the same few CPUs.
+ */
 static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t first, uint32_t skipped)
 {
     for (; first < scheduler->seat_count; first = (first | 63) + 1) {
@@ -25,6 +29,7 @@ static uint32_t find_sleeper(const struct scheduler *scheduler, uint32_t first, 
     return SCHEDULER_ANY_SEAT;
 }
 
+/* Whether the seat is searching. Given `counts_on_it`, it also marks the seat as counted on. */
 static bool is_searching(struct seat *seat, bool counts_on_it)
 {
     uint32_t state = atomic_load(&seat->state);
@@ -34,7 +39,10 @@ static bool is_searching(struct seat *seat, bool counts_on_it)
     return state == SEAT_COUNTED_ON;
 }
 
-/* Looks just below the lowest sleeper, at the seats that were woken last. */
+/*
+ * Whether one of the few seats just below `sleeper` is searching (step P3). Seats are woken from
+ * the lowest up, so those are the ones that were woken last.
+ */
 static bool has_searcher(const struct scheduler *scheduler, uint32_t sleeper, uint32_t skipped,
                          bool counts_on_it)
 {
@@ -57,7 +65,7 @@ static bool wake(struct seat *seat)
     return true;
 }
 
-/* A thread may have been stopped for good between the two steps of wake(). */
+/* A thread may have been stopped for good inside wake(), after it changed the state. */
 void sleep_finish_wake_ups(struct scheduler *scheduler)
 {
     for (uint32_t i = 0; i < scheduler->seat_count; i++)
@@ -78,7 +86,7 @@ void scheduler_notify(struct scheduler *scheduler)
         wake(&scheduler->seats[sleeper]);
 }
 
-/* Each worker may have one wake-up under way, so that those awake double with each. */
+/* Each worker may have one wake-up under way, so the number that are awake can keep doubling. */
 void sleep_notify(struct thread *thread, uint32_t skipped)
 {
     struct scheduler *scheduler = thread->scheduler;
@@ -112,7 +120,7 @@ void sleep_end_search(struct thread *thread)
         atomic_exchange(&seat_of(thread)->state, SEAT_BUSY) == SEAT_COUNTED_ON; /* H1 */
     announce(thread, SEAT_BUSY);
 
-    /* H2. Another searcher would inherit the duty, which saves looking everywhere. */
+    /* H2. If another seat is searching, it takes over the duty to look everywhere. */
     const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any);
     if (sleeper == any || has_searcher(scheduler, sleeper, any, was_counted_on))
         return;
@@ -131,6 +139,7 @@ bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat
            seat >= atomic_load(&scheduler->seat_count);
 }
 
+/* Step S2: whether there is work anywhere, the holder must step down, or the scheduler stops. */
 static bool has_reason_to_wake(struct thread *thread)
 {
     const struct scheduler *scheduler = thread->scheduler;
@@ -140,7 +149,10 @@ static bool has_reason_to_wake(struct thread *thread)
     return source_has_work(thread) || must_step_down(thread) || atomic_load(&scheduler->stopping);
 }
 
-/* Returns false if the kernel is older than 5.16, or a sandbox forbids the call. */
+/*
+ * Sleeps on the seat's state and on the wake words at once. Returns false if it cannot, because the
+ * kernel is older than 5.16 or a sandbox forbids the call.
+ */
 static bool wait_on_state_and_words(struct seat *seat, const struct wake_word *wake_words,
                                     uint32_t count)
 {

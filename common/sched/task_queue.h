@@ -5,7 +5,10 @@
 #include "common/sched/scheduler.h"
 
 struct task_queue {
-    /* Written under the lock. It is read without the lock to see whether the queue is empty. */
+    /*
+     * These three are written under the lock. `head` is also read without it, to see whether the
+     * queue is empty.
+     */
     _Atomic(struct task *) head;
     struct task *tail;
     size_t length;

@@ -1,17 +1,21 @@
-/* A worker's life: where it looks for its next task, and what a task may ask of it. */
+/* A worker's main loop, its search for the next task, and the calls that a running task makes. */
 #include <errno.h>
 #include <sched.h>
 
 #include "common/sched/internal.h"
 
-/* Victims tried between two looks at outside work, so that a large pool answers as fast. */
+/*
+ * How many random victims a worker tries between two looks at the task source. The limit lets a
+ * large pool notice new work as fast as a small one.
+ */
 #define STEALS_PER_ROUND 4
 
+/* How many tasks a deque needs for FILL_ENOUGH. */
 #define ENOUGH_DEPTH 5
 
-/* A yield this long went to a thread that had more to do than ask for the next job. */
+/* A yield this long went to a thread that had more to do than submit its next job. */
 #define LONG_YIELD_NS  500000
-#define YIELD_PAUSE_NS 250000000
+#define YIELD_PAUSE_NS 250000000 /* The longest that a worker then goes without yielding. */
 
 static void update_fill(struct thread *thread)
 {
@@ -19,7 +23,7 @@ static void update_fill(struct thread *thread)
     const enum deque_fill fill = depth < ENOUGH_DEPTH                        ? FILL_LOW
                                  : depth < 2 * thread->scheduler->seat_count ? FILL_ENOUGH
                                                                              : FILL_AMPLE;
-    /* Read first, so that the line stays shared while nothing changes. */
+    /* Read before writing, so that the cache line stays shared while nothing changes. */
     if (atomic_load_explicit(&thread->worker.fill, memory_order_relaxed) != fill)
         atomic_store_explicit(&thread->worker.fill, fill, memory_order_relaxed);
 }
@@ -28,7 +32,10 @@ static struct task *steal_from(struct thread *thread, struct thread *victim,
                                const _Atomic uint32_t *word, uint32_t value)
 {
     struct task *task = deque_steal(&victim->deque, word, value);
-    /* Also on failure, or a hint left stale by a race would keep the victim from pushing. */
+    /*
+     * Update after a failed steal too, or a fill that a race left too high would keep the victim
+     * from pushing.
+     */
     if (atomic_load_explicit(&victim->worker.fill, memory_order_relaxed))
         update_fill(victim);
     if (task)
@@ -49,7 +56,7 @@ static struct task *steal_nearby(struct thread *thread)
     return task;
 }
 
-/* Tries a few threads from a random place on. */
+/* Tries to steal from a few threads, starting at a random one. */
 static struct task *steal(struct thread *thread)
 {
     const struct scheduler *scheduler = thread->scheduler;
@@ -59,7 +66,7 @@ static struct task *steal(struct thread *thread)
     for (uint32_t i = 0; i < count && i < STEALS_PER_ROUND; i++) {
         struct thread *victim = next_victim(scheduler, index);
         if (!victim)
-            victim = next_victim(scheduler, 0); /* There is always this thread itself. */
+            victim = next_victim(scheduler, 0); /* This thread itself is always listed. */
         struct task *task = victim == thread ? NULL : steal_from(thread, victim, NULL, 0);
         if (task)
             return task;
@@ -93,7 +100,10 @@ static struct task *spin(struct thread *thread)
     return NULL;
 }
 
-/* Returns NULL when it must step down, or the scheduler is stopping and has nothing left. */
+/*
+ * Spins and sleeps until it finds a task. Returns NULL if the thread must step down, or if the
+ * scheduler is stopping and has no work left.
+ */
 static struct task *search(struct thread *thread)
 {
     struct seat *seat = seat_of(thread);
@@ -143,7 +153,7 @@ bool worker_deque_is_empty(const struct worker *worker)
 int worker_push(struct worker *worker, struct task *task, uint32_t skipped)
 {
     struct thread *thread = thread_of(worker);
-    if (!thread->is_victim) /* It left its seat with an empty deque. */
+    if (!thread->is_victim) /* The thread left its seat with an empty deque. */
         seating_list_as_victim(thread, true);
     atomic_store_explicit(&thread->skipped, skipped, memory_order_relaxed);
     if (deque_push(&thread->deque, task) < 0) /* P1 */
@@ -175,7 +185,10 @@ struct task *worker_steal_while(struct worker *worker, struct worker *victim,
     return steal_from(thread_of(worker), thread_of(victim), word, value);
 }
 
-/* Beside a busy thread, each yield would give up a whole time slice. So a long one stops them. */
+/*
+ * Beside a busy thread, each yield would give up a whole time slice. So after one long yield, the
+ * worker makes no more for a while.
+ */
 void worker_yield_cpu(struct worker *worker)
 {
     struct thread *thread = thread_of(worker);

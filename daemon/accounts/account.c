@@ -75,7 +75,10 @@ void account_begin_job(struct account *account)
     atomic_fetch_add(&account->jobs_active, 1);
 }
 
-/* Found empty after it was found closed: any job that begins later will find it closed too. */
+/*
+ * The count is read again after `closed`. If it is 0 then, any job that begins later will find the
+ * account closed, so the account has drained.
+ */
 void account_end_job(struct account *account)
 {
     if (atomic_fetch_sub(&account->jobs_active, 1) == 1 && atomic_load(&account->closed) &&
@@ -83,6 +86,7 @@ void account_end_job(struct account *account)
         account->hooks->drained(account);
 }
 
+/* The closing counts as a job, so that an account without jobs drains at once. */
 void account_close(struct account *account)
 {
     account_begin_job(account);
@@ -109,7 +113,7 @@ int account_open_channel(struct account *account, struct error *error)
 
 static int check_file(int fd, uint64_t size, bool readonly, struct error *error)
 {
-    /* The seals first: only once it can't shrink does its size mean anything. */
+    /* Read the seals first, since the file's size means nothing until the file cannot shrink. */
     const int seals = fcntl(fd, F_GET_SEALS);
     if (!readonly && (seals < 0 || !(seals & F_SEAL_SHRINK)))
         return fail(error, -EINVAL, "a writable buffer must be a memfd with F_SEAL_SHRINK");

@@ -8,39 +8,53 @@
 #include "daemon/accounts/flow.h"
 #include "daemon/accounts/job_record.h"
 
+/* A client's memory, mapped in the daemon. The account and each job that uses it refer to it. */
 struct buffer {
     _Atomic uint32_t references;
     bool readonly;
-    /* A module's thread may still write to it, so nothing else may ever be mapped in its place. */
+    /*
+     * Whether a module's thread may still write to the buffer, so that nothing else may ever be
+     * mapped at its address. The control thread sets it, and whoever drops the last reference reads
+     * it.
+     */
     _Atomic bool keeps_address;
     void *data;
     size_t size;
     struct quota *quota;
 };
 
-/* What one user's accounts have in common. It outlives them. */
+/* What one user's accounts have in common. It outlives the accounts. */
 struct user {
     struct quota quota;
-    _Atomic uint64_t virtual_ns, flows_floor_ns; /* See shares.h. */
-    _Atomic uint32_t evicted;                    /* The sum of its flows'. */
-    uint32_t retired; /* Threads that its jobs have lost. The control thread's. */
+    /*
+     * The user's virtual time, and the floor of its flows' times. Any thread writes them; see
+     * shares.h.
+     */
+    _Atomic uint64_t virtual_ns, flows_floor_ns;
+    /* The sum of its flows' `evicted` counts, written by the same threads. */
+    _Atomic uint32_t evicted;
+    /* How many threads its jobs have lost for good. Only the control thread uses it. */
+    uint32_t retired;
 };
 
-/* Who a client is, for reports. Constant once it has a job. */
+/* Who a client is, for reports. It is constant once the client has a job. */
 struct client_identity {
     uint64_t id;
     pid_t pid;
     uid_t uid;
-    char name[64]; /* Printable. */
+    char name[64]; /* Made safe by text_printable(). */
 };
 
 struct account;
 
-/* Each is called once, in this order, by whichever thread brings it about. */
+/* Each hook is called once, in this order, by whichever thread brings its event about. */
 struct account_hooks {
     /* The account is closed, and none of its callbacks is running or will run. */
     void (*drained)(struct account *account);
-    /* The last reference has gone. A worker in another client's callback may hold one for long. */
+    /*
+     * The last reference has gone. That may be much later, since a worker that is in another
+     * client's callback may hold one.
+     */
     void (*released)(struct account *account);
 };
 
@@ -49,34 +63,42 @@ struct account {
     const struct account_hooks *hooks;
     struct user *user;
     struct client_identity identity;
-    /* Set once, by the control thread. Jobs stop at their next chunk. */
+    /* Set once, by the control thread. Jobs then stop at their next chunk. See `jobs_active`. */
     _Atomic bool closed;
+    /* Set once, by the thread that then calls the `drained` hook. */
     _Atomic bool drained;
     /*
-     * If the daemon closed it, the reason, for the jobs that fail of that. Set once, just before.
+     * Why the daemon dropped the client, or NULL. It becomes the message of the jobs that fail of
+     * that. The control thread sets it once, just before `closed`.
      */
     _Atomic(const struct error *) why_closed;
-    bool has_lost_a_thread; /* One stopped for good in its modules' code. The control thread's. */
-    /* NULL for a client that uses only the socket. Constant once a flow is watched. */
+    /* Whether a thread stopped for good in its modules' code. Only the control thread uses it. */
+    bool has_lost_a_thread;
+    /* NULL for a client that uses only the socket. It is constant once a flow is watched. */
     struct channel *channel;
 
     alignas(CACHE_LINE) _Atomic uint32_t references;
-    /* Raised before a job first reads `closed`, and lowered after its last callback. */
+    /*
+     * How many jobs are under way. A job raises it before it first reads `closed`, and lowers it
+     * after its last callback. account_close() sets `closed` and then reads this, so one of the two
+     * sees the other.
+     */
     _Atomic uint64_t jobs_active;
     struct quota quota;
-    /* Statistics, by any worker; relaxed. */
+    /* Statistics, written by any thread. They order nothing, so they are relaxed. */
     _Atomic uint64_t jobs_done;
     _Atomic uint64_t cpu_ns;
 
-    /* The control thread changes these under the lock, and so may read them without it. */
+    /* The control thread changes the two tables under this lock, and may read them without it. */
     pthread_mutex_t lock;
     struct table buffers;   /* Of struct buffer. */
-    struct table callbacks; /* Of struct routine, which stay their module's. */
-    /* Under the lock, for any thread. */
+    struct table callbacks; /* Of struct routine. Their modules own them. */
+    /* Every thread needs the lock for the remaining fields. */
     struct job_records records;
-    struct list jobs, deferred; /* Of struct job: all that have not ended, and some of those. */
+    /* Of struct pool_job: all that have not ended, and those of them that are deferred. */
+    struct list jobs, deferred;
     uint64_t last_job_number;
-    uint32_t open_streams;
+    uint32_t open_streams; /* How many of the deferred jobs are streams. */
 };
 
 static inline struct account *account_of(const struct flow *flow)
@@ -84,7 +106,7 @@ static inline struct account *account_of(const struct flow *flow)
     return CONTAINER_OF(flow - flow->rank, struct account, flows);
 }
 
-/* Whether any of its rings has a job that no worker has taken. */
+/* Whether any of the account's rings has a job that no worker has taken. */
 static inline bool account_has_backlog(const struct account *account)
 {
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
@@ -93,29 +115,35 @@ static inline bool account_has_backlog(const struct account *account)
     return false;
 }
 
-/* The caller gets the first reference. */
+/* Initializes the account, and gives the caller the first reference. */
 void account_init(struct account *account, struct user *user, const struct account_hooks *hooks);
 void account_deinit(struct account *account);
 struct account *account_ref(struct account *account);
 void account_unref(struct account *account);
 
-/* Bracket each job. */
+/* These two bracket each job. Ending the last job of a closed account calls the `drained` hook. */
 void account_begin_job(struct account *account);
 void account_end_job(struct account *account);
 
-/* Has every job stop at its next chunk. */
+/* Closes the account, so that every job stops at its next chunk. */
 void account_close(struct account *account);
 
-/* Once it has drained: lets go of its buffers and names, since it may itself never be freed. */
+/*
+ * Releases the buffers and job records of an account that has drained. They do not wait for
+ * account_deinit(), since the account itself may never be freed.
+ */
 void account_empty(struct account *account);
 
-/* Sets keeps_address in all of its buffers. For the control thread. */
+/* Sets keeps_address in all of the account's buffers. Only the control thread may call this. */
 void account_keep_addresses(struct account *account);
 
 /* Gives the account a channel, and returns a descriptor for the client to map; or -errno. */
 int account_open_channel(struct account *account, struct error *error);
 
-/* Maps `size` bytes of `fd`, unless the client could make a write to them fault. */
+/*
+ * Maps `size` bytes of `fd` as a new buffer. It refuses a writable buffer whose file the client
+ * could shrink, since a write to it could then fault.
+ */
 int account_add_buffer(struct account *account, int fd, uint64_t size, bool readonly, uint64_t *id,
                        struct error *error);
 int account_remove_buffer(struct account *account, uint64_t id, struct error *error);

@@ -15,13 +15,21 @@ struct flow {
 
     /* The number of the next ring entry. The worker that takes the entry advances it. */
     _Atomic uint32_t ring_head;
-    /* How many of its threads were evicted and still run. The monitor raises it. */
+    /*
+     * How many of the flow's threads were evicted and still run. The monitor raises it, and
+     * worker_state_end_eviction() lowers it.
+     */
     _Atomic uint32_t evicted;
-    _Atomic bool is_watched; /* Written under the watch's lock. */
-    /* Whether the ring's turn comes before the queue's. A hint, written by any worker, so relaxed.
+    /* Whether the flow is watched. It is written under the watch's lock. See `jobs_active`. */
+    _Atomic bool is_watched;
+    /*
+     * Whether the ring's turn comes before the queue's. Any worker writes it. It is only a hint, so
+     * it is relaxed.
      */
     _Atomic bool ring_first;
-    /* Whether one of its jobs has just been cancelled. A hint, written by the monitor, so relaxed.
+    /*
+     * Whether one of its running jobs has just been cancelled, which puts the flow ahead of its
+     * user's others. The monitor writes it. It is only a hint, so it is relaxed.
      */
     _Atomic bool is_unwinding;
     /* Whether `tasks` may hold a job that has failed. Anyone sets it, and the monitor clears it. */
@@ -29,17 +37,31 @@ struct flow {
     struct task_queue tasks;
     struct task_queue paused; /* A task for each thread that waits to get a seat back. */
 
+    /*
+     * How many jobs the flow has. Whichever thread admits or ends a job writes it. A new job raises
+     * it and then reads `is_watched`, while watch_prune() clears that and then reads this.
+     */
     _Atomic uint32_t jobs_active;
-    _Atomic uint32_t jobs_deferred; /* Those of them that wait. Written under the account's lock. */
-    _Atomic uint64_t virtual_ns, spent_ns; /* See shares.h. */
-    _Atomic uint64_t swap_due_ns;          /* See wait_claim_swap(). Any worker writes it. */
-    /* The last rounds in which the monitor saw it on a seat, and unwinding. They are the monitor's.
+    /* How many of the active jobs are deferred. It is written under the account's lock. */
+    _Atomic uint32_t jobs_deferred;
+    /*
+     * The flow's virtual time (see shares.h), and the real time that it has been charged. Any
+     * thread writes them. They only steer, so they are relaxed.
+     */
+    _Atomic uint64_t virtual_ns, spent_ns;
+    /*
+     * When a worker may next swap with a paused thread. Any worker writes it; see
+     * wait_claim_swap().
+     */
+    _Atomic uint64_t swap_due_ns;
+    /*
+     * The times of the last rounds in which the monitor saw the flow on a seat, and saw it
+     * unwinding. Only the monitor uses them.
      */
     uint64_t seated_ns, unwinding_ns;
 };
 
-/* Returns the slot that the ring's entry `number` names, or NULL if that entry is not written yet.
- */
+/* Returns the slot that the ring's entry `number` names, or NULL if that is not written yet. */
 static inline struct slot *flow_slot_at(const struct flow *flow, uint32_t number)
 {
     if (!flow->ring)

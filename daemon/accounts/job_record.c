@@ -80,7 +80,10 @@ int job_records_add(struct job_records *records, uint64_t name, struct job_recor
     if (place > JOB_MAX_PLACE)
         return fail(error, -EINVAL, "a name's low 32 bits are %u, over the limit of %d", place,
                     JOB_MAX_PLACE);
-    /* Taking over a place frees as much as it takes, which lets a client get back under. */
+    /*
+     * Taking over a place frees as much as it takes, so the quota is not checked for that. This
+     * lets a client that is over its limit get back under it.
+     */
     const bool is_new = place >= records->room || !records->places[place];
     const uint64_t growth = place < records->room ? 0 : (place - records->room) * sizeof(void *);
     const int r = is_new ? quota_check(records->quota, RESOURCE_JOB_BYTES,

@@ -1,10 +1,12 @@
 /*
- * What is known of a job that the client has named, so that it can be cancelled, asked about and
- * waited for by other jobs. A name's low 32 bits are a place, which the client chooses; the next
- * name in that place takes it over. So nothing has to be released, by a message that a ring could
- * overtake.
+ * A job record is what the daemon knows of a job that the client has named, so that the job can be
+ * cancelled, asked about and waited for by other jobs.
  *
- * All of this is under the account's lock. A promise that has been kept no longer changes.
+ * A name's low 32 bits are a *place* in a table, which the client chooses. The next name with the
+ * same place takes it over. So the client need not release names, which would take a message on the
+ * socket that a job in a ring could overtake.
+ *
+ * All of this is under the account's lock. Once a record has ended, its outcome no longer changes.
  */
 #pragma once
 
@@ -14,26 +16,31 @@
 struct job_record {
     uint32_t references;
     uint64_t name;
-    /* A job in the ring may be named over the socket before a worker has taken it. */
+    /*
+     * A record is expected until its job is admitted. That state exists because a request on the
+     * socket may name a job in the ring that no worker has taken yet.
+     */
     enum {
         RECORD_EXPECTED,
         RECORD_ACTIVE,
         RECORD_ENDED
     } state;
-    bool cancelled;  /* While it was awaited. */
-    struct job *job; /* While it is made. */
+    bool cancelled;  /* Whether the job was cancelled while it was still expected. */
+    struct job *job; /* The job, while it is active. Otherwise NULL. */
 
-    struct predecessor end; /* Its outcome borrows the message and the result. */
+    /* What later jobs wait for. Its outcome borrows the message and the result below. */
+    struct predecessor end;
     char *message;
     struct accumulator *result;
     size_t result_size;
-    uint64_t done;
-    struct records spill;
+    uint64_t done;        /* The job's progress when it ended. */
+    struct records spill; /* A batch's output that did not fit in its range. */
 
     struct quota *quota;
-    uint64_t charged;
+    uint64_t charged; /* The bytes that the quota has been charged for this record. */
 };
 
+/* One client's records, indexed by place. */
 struct job_records {
     struct job_record **places;
     uint32_t room;
@@ -42,10 +49,10 @@ struct job_records {
 
 void job_records_clear(struct job_records *records);
 
-/* Borrows the promise of that name, or gives NULL. */
+/* Borrows the record of that name, or returns NULL. */
 struct job_record *job_records_find(const struct job_records *records, uint64_t name);
 
-/* Borrows a new, awaited promise, which takes over the name's place. */
+/* Adds a record that expects its job, and lends it in *out. It takes over the name's place. */
 int job_records_add(struct job_records *records, uint64_t name, struct job_record **out,
                     struct error *error);
 
@@ -57,5 +64,5 @@ void job_records_remove(struct job_records *records, uint64_t name);
 struct job_record *job_record_ref(struct job_record *record);
 void job_record_unref(struct job_record *record);
 
-/* Brings the quota up to date with what the promise holds. */
+/* Brings the quota up to date with the memory that the record holds. */
 void job_record_recharge(struct job_record *record);

@@ -7,10 +7,13 @@
 #include "common/base/text.h"
 #include "common/base/util.h"
 
-/* A client that holds no more than this is not the one that uses them up. */
+/* A client that holds no more than this many is not the one that is using the mappings up. */
 #define FEW_MAPPINGS 64
 
-/* Relaxed: they order nothing. */
+/*
+ * The kernel's limit, and how many mappings are charged. Any thread writes `used`. Both are
+ * relaxed, since they order nothing.
+ */
 static _Atomic uint64_t limit = INT32_MAX, used;
 
 void mappings_read_limit(void)
@@ -27,7 +30,10 @@ uint64_t mappings_limit(void)
     return atomic_load_explicit(&limit, memory_order_relaxed);
 }
 
-/* The last eighth is for the daemon's own threads and heap. */
+/*
+ * The last eighth of the limit is kept for the daemon's own threads and heap. The eighth before it
+ * is kept for clients that hold few mappings.
+ */
 int mappings_charge(uint64_t held, uint64_t count, struct error *error)
 {
     const uint64_t most = mappings_limit() / 8 * (held <= FEW_MAPPINGS ? 7 : 6);

@@ -9,10 +9,13 @@
 
 #include "common/base/error.h"
 
-/* Reads the kernel's limit. Until it has been called, nothing is refused. */
+/* Reads the kernel's limit. Until this has been called, nothing is refused. */
 void mappings_read_limit(void);
 uint64_t mappings_limit(void);
 
-/* `held` is how many mappings of this kind the client has already. Fails with -EDQUOT. */
+/*
+ * Charges `count` new mappings, or fails with -EDQUOT. `held` is how many mappings of this kind the
+ * client has already.
+ */
 int mappings_charge(uint64_t held, uint64_t count, struct error *error);
 void mappings_refund(uint64_t count);

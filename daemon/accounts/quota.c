@@ -5,8 +5,9 @@
 #include "common/base/util.h"
 
 /*
- * Every worker would write a user's counts for every job. So those that jobs change are passed on
- * in steps of 2^grain, and a user may be over its limit by one step for each client.
+ * The counts that each job changes are passed on to the user in steps of 2^grain. Otherwise every
+ * worker would write the user's counts for every job. So a user may be over its limit by one step
+ * for each client.
  */
 static const struct {
     const char *name;

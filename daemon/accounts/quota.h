@@ -17,11 +17,11 @@ enum resource {
     RESOURCE_JOBS,
     RESOURCE_JOB_BYTES, /* Arguments, results and names. */
     RESOURCE_FOLLOW_UPS,
-    RESOURCE_THREADS, /* Those that wait away from a seat. */
+    RESOURCE_THREADS, /* Threads that wait away from a seat. */
     RESOURCE_COUNT,
 };
 
-/* Set by the control thread; relaxed. */
+/* The control thread writes the limits. They order nothing, so they are relaxed. */
 struct limits {
     _Atomic uint64_t client[RESOURCE_COUNT];
     _Atomic uint64_t user[RESOURCE_COUNT];
@@ -29,18 +29,27 @@ struct limits {
 
 struct quota {
     const struct limits *limits;
-    struct quota *user; /* NULL in a user's own. */
-    /* Relaxed. Signed, since a refund may overtake its charge. */
+    struct quota *user; /* The quota of the client's user, or NULL if this is a user's quota. */
+    /*
+     * Any thread writes these counts. They order nothing, so they are relaxed. They are signed,
+     * since a refund may overtake its charge.
+     */
     _Atomic int64_t used[RESOURCE_COUNT];
 };
 
-/* Charges a client and its user, or fails naming the limit: -EAGAIN for jobs, else -EDQUOT. */
+/*
+ * Charges a client and its user. If either would be over its limit, it fails with a message that
+ * names the limit: -EAGAIN for jobs, and otherwise -EDQUOT.
+ */
 int quota_charge(struct quota *quota, enum resource resource, uint64_t amount, struct error *error);
 
-/* The same without a check: for what exists already or, if negative, for a refund. */
+/*
+ * Charges a client and its user without a check, for something that exists already. A negative
+ * amount is a refund.
+ */
 void quota_add(struct quota *quota, enum resource resource, int64_t amount);
 
-/* Fails as a charge would, if `extra` more does not fit. */
+/* Fails as quota_charge() would if `extra` more does not fit, but charges nothing. */
 int quota_check(const struct quota *quota, enum resource resource, uint64_t extra,
                 struct error *error);
 

@@ -5,25 +5,32 @@
 #include "daemon/jobs/completion.h"
 #include "daemon/jobs/names.h"
 
+/* Writes a job's outcome to its slot, marks the slot done, and wakes any waiter. */
 static void publish_outcome(void *context, const struct job_outcome *outcome)
 {
     struct slot *slot = context;
     slot->status = outcome->status;
     slot->cpu_ns = outcome->cpu_ns;
     if (outcome->status) {
-        /* Or a caller that helps would run all that is left. */
+        /* Without this, a caller that helps would run all the rest of the loop. */
         atomic_store_explicit(&slot->stop, 1, memory_order_relaxed);
-        /* The text alone: the rest of the struct is the worker's old stack. */
+        /* Copy only the string. The bytes after it are old contents of the daemon's stack. */
         memcpy(slot->error.text, outcome->message, strlen(outcome->message) + 1);
     } else if (outcome->result.size) {
         memcpy(slot->result, outcome->result.data, outcome->result.size);
     }
-    /* Hands over the outcome and what the callbacks wrote. The account keeps the slot mapped. */
+    /*
+     * This publishes the outcome and what the callbacks wrote. The account keeps the slot mapped. A
+     * waiter sets SLOT_WAITED in the same word, so one of the two sees the other's bit.
+     */
     if (atomic_fetch_or(&slot->state, SLOT_DONE) & SLOT_WAITED)
         futex_wake(&slot->state);
 }
 
-/* The barriers keep the compiler from reading the slot again in place of the copy. */
+/*
+ * Copies the spec out of the slot, where the client can change it at any time. The fences keep the
+ * compiler from reading the slot again in place of the copy.
+ */
 static void copy_spec(struct job_spec *spec, const struct slot *slot)
 {
     memcpy(spec, &slot->spec, offsetof(struct job_spec, ranges));
@@ -38,7 +45,10 @@ static int admit(struct pool *pool, struct account *account, const struct job_sp
 {
     if (spec->args_size > SLOT_ARGS_SIZE)
         return fail(error, -EINVAL, "the job's arguments don't fit in its slot");
-    /* Its slots bound an honest client, but another could offer one that is in use. */
+    /*
+     * The number of slots limits an honest client, but a hostile one could offer a slot that is
+     * still in use.
+     */
     if (spec->rank < RANK_COUNT &&
         atomic_load(&account->flows[spec->rank].jobs_active) >
             quota_used(&account->quota, RESOURCE_JOBS) + 2 * CHANNEL_SLOTS)
@@ -58,6 +68,10 @@ static int admit(struct pool *pool, struct account *account, const struct job_sp
     return fail(error, -EINVAL, "the job's result doesn't fit in its slot");
 }
 
+/*
+ * Admits the job in a slot that this worker has taken, and returns its start. Returns NULL if the
+ * job is refused or deferred.
+ */
 static struct task *adopt(struct pool *pool, struct account *account, struct slot *slot)
 {
     struct job_spec spec;
@@ -84,13 +98,16 @@ struct task *ring_take(struct pool *pool, struct flow *flow)
     if (!slot)
         return NULL;
 
-    /* The client has just written these lines, and fetching them one by one would be slow. */
+    /* The client has just written these cache lines, and fetching them one by one would be slow. */
     __builtin_prefetch(&slot->state, 1);
     for (size_t at = CACHE_LINE; at <= offsetof(struct slot, spec.ranges[1]); at += CACHE_LINE)
         __builtin_prefetch((const char *)slot + at);
     __builtin_prefetch(slot->args);
 
-    /* So that the account never seems idle while the job is between the ring and its admission. */
+    /*
+     * Count the job now, so that the account never seems idle while the job is between the ring and
+     * its admission.
+     */
     account_begin_job(account);
     struct task *task = NULL;
     if (!atomic_load(&account->closed) &&

@@ -3,7 +3,10 @@
 #define SAMPLE_INTERVAL_NS MILLISECOND
 #define CROWDED_SPIN_NS    (5 * MICROSECOND)
 
-/* A client inside a call may be waiting for a CPU this long. After that it is taken for stopped. */
+/*
+ * A client that is inside a call may be waiting for a CPU for this long. After that, it is taken to
+ * be stopped, and no longer counts as busy.
+ */
 #define STALLED_NS (50 * MILLISECOND)
 
 /* Polling this many idle rings costs less than their doorbells would. */
@@ -18,7 +21,7 @@ static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
     const uint64_t last = atomic_load_explicit(&flow->ring->last_call_ns, memory_order_relaxed);
     if (atomic_load_explicit(&flow->ring->calls, memory_order_relaxed))
         ns = STALLED_NS;
-    /* Either way round: the client may have read the clock since `now`. */
+    /* Subtract either way round, since the client may have read the clock after `now`. */
     return MIN(now - last, last - now) < ns;
 }
 
@@ -44,7 +47,7 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
                                   memory_order_relaxed);
         for (; i < count && view->flows[i]->rank == rank; i++)
             busy += was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS);
-        /* Twice in a row, so that clients whose calls merely meet don't make a crowd. */
+        /* It takes two full samples in a row, so calls that merely coincide make no crowd. */
         const bool full = busy >= MAX(pool->seat_count, 2);
         if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)
             atomic_store_explicit(&pool->status->crowded_until[rank], now + CROWD_HOLD_NS,

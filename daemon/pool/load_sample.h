@@ -1,11 +1,11 @@
 /*
- * Counting the busy flows. Once they are as many as the seats, no CPU is spare for their ranks: the
- * board says so, workers stop spinning, and loops are not split for a helper that could only
- * displace another job.
+ * The load sample, which counts the busy flows. Once the busy flows of some rank or above are as
+ * many as the seats, the pool is crowded for that rank. The pool status then says so, workers spin
+ * only briefly, and short loops are not split for a helper that could only displace another job.
  */
 #pragma once
 
 #include "daemon/pool/pool.h"
 
-/* May replace the worker's view. Cheap unless a census is due. */
+/* Takes a load sample if one is due, and is cheap otherwise. It may replace the view in *held. */
 void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t now);

@@ -84,11 +84,13 @@ int pool_watch(struct pool *pool, struct flow *flow)
 int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat)
 {
     const bool is_new = !atomic_load(&flow->is_watched);
-    /* A flow that seems to be watched may just be being dropped, so this always takes the lock. */
+    /* watch_prune() may be dropping a flow that seems watched, so this always takes the lock. */
     const int r = watch_add(&pool->watch, flow);
     if ((is_new || flow->rank == RANK_URGENT) && pool_is_shared(pool))
         ticker_fire(&pool->monitor_ticker);
-    /* Both are needed: the client may have named no seat, or one that has found other work since.
+    /*
+     * Both calls are needed, since the client may have named no seat, or one that has found other
+     * work since.
      */
     scheduler_wake(pool->scheduler, seat);
     scheduler_notify(pool->scheduler);

@@ -19,23 +19,34 @@ struct pool_seat {
 
 struct pool {
     struct scheduler *scheduler;
-    const struct host *host;     /* What its jobs get as the runtime's host. */
+    const struct host *host;     /* The runtime's host for the pool's jobs. */
     _Atomic uint32_t seat_count; /* The control thread changes it. */
     struct pool_seat *seats;
     struct pool_status *status;
     int status_fd;
     struct watch watch;
-    /* Set once, at the end of a drain. Jobs that are offered later stay in their slots. */
+    /*
+     * Set once, by the control thread at the end of a drain. Jobs that are offered later stay in
+     * their slots. ring_take() counts a job as active and then reads this, while the drain sets
+     * this and then looks for active jobs, so one of the two sees the other.
+     */
     _Atomic bool is_sealed;
 
     struct ticker monitor_ticker; /* Each tick is a round of the monitor. */
     /* Whether several flows were at work. A hint, written by the monitor, so relaxed. */
     _Atomic bool is_contended;
-    /* Set after every few milliseconds of work, and the monitor is then woken. See reclaim.h. */
+    /*
+     * Set by a meter after every few milliseconds of work, which also wakes the monitor. The
+     * control thread clears it. See reclaim.h.
+     */
     _Atomic bool has_worked;
 
     struct shares shares;
-    /* Written by the worker that samples the load. They only steer, so they are relaxed. */
+    /*
+     * When the next load sample is due, and whether the last one found as many busy flows of each
+     * rank or above as seats. The worker that samples writes them. They only steer, so they may be
+     * relaxed.
+     */
     _Atomic uint64_t next_sample_ns;
     _Atomic bool was_full[RANK_COUNT];
 };
@@ -45,7 +56,10 @@ int pool_init(struct pool *pool, const struct scheduler_options *options,
               const struct task_source *source, const struct host *host, struct error *error);
 void pool_deinit(struct pool *pool);
 
-/* These work as the scheduler's calls do, even while jobs run. Place the seats after a resize. */
+/*
+ * These three call scheduler_resize(), scheduler_place() and scheduler_set_spin(), and keep the
+ * pool status up to date. Jobs may be running. Place the seats again after a resize.
+ */
 uint32_t pool_resize(struct pool *pool, uint32_t seat_count);
 int pool_place(struct pool *pool, const struct seat_place *places);
 void pool_set_spin(struct pool *pool, uint32_t spin_ns);

@@ -31,7 +31,10 @@ void pool_status_free(struct pool_status *status)
         munmap(status, sizeof *status);
 }
 
-/* This takes the place of the C library's list, so the thread must use no robust mutex. */
+/*
+ * Registers control_tid as a robust futex, which the kernel marks when this thread dies. That
+ * replaces the C library's robust list, so the thread must use no robust mutex.
+ */
 void pool_status_open(struct pool_status *status)
 {
     static struct robust_list entry;
@@ -70,7 +73,8 @@ void pool_status_announce(struct pool_status *status, uint32_t seat, enum seat_s
         [SEAT_ASLEEP] = ACTIVITY_ASLEEP,
     };
     _Atomic uint32_t *word = &status->seats[seat].state;
-    const uint32_t before = atomic_load_explicit(word, memory_order_relaxed); /* Its own write. */
+    /* Relaxed: only the seat's holder writes this word. */
+    const uint32_t before = atomic_load_explicit(word, memory_order_relaxed);
     atomic_store(word, ((before | ACTIVITY_MASK) + 1) | shown[state]);
 
     const uint64_t bit = UINT64_C(1) << seat % 64;

@@ -1,42 +1,58 @@
 #include "daemon/share/shares.h"
 
-/* The weights are 1:4:16, and a user's is that of a normal flow. */
+/*
+ * The virtual cost of a nanosecond. The ranks' weights are 1:4:16, and a user weighs as much as a
+ * normal flow.
+ */
 static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 #define USER_COST 4
 
-/* These are virtual, and for two seats. See scaled(). */
-#define MOST_CREDIT_NS (8 * MILLISECOND) /* Below the floor. */
-#define MOST_DEBT_NS   SECOND            /* Above it. */
+/* The next three margins are in virtual time, for a pool of two seats. See scaled(). */
+#define MOST_CREDIT_NS (8 * MILLISECOND) /* How far a time may lag behind those that get turns. */
+#define MOST_DEBT_NS   SECOND            /* How far a time may run ahead of its floor. */
 /* Urgent work goes first until it has had this much more than its share. */
 #define HEAD_START_NS (16 * MILLISECOND)
 
-/* Waking a thread on another CPU costs several times more, so its job is left to the seat there. */
+/*
+ * A flow is put back by this much if its next job's waiter sleeps on another seat's CPU. Waking a
+ * thread on another CPU costs several times more, so the job is better left to the seat there.
+ */
 #define DISTANCE_NS (2 * MILLISECOND)
 
-#define MOST_EVICTED 16 /* Of one user, per seat. */
+/* With this many evicted threads for each seat, a user's flows start no more work. */
+#define MOST_EVICTED 16
 
-/* A survey's look takes in this many flows, of which the first so many are always the same. */
+/* A scan covers SCAN_SIZE flows. The first SCAN_TOP of them are always the highest in rank. */
 #define SCAN_SIZE 32
 #define SCAN_TOP  8
 
-/* Every worker would write a user's time for every job, so it is paid ahead, in these steps. */
+/*
+ * A user's time is charged in advance, in steps of this size. Otherwise every worker would write it
+ * for every job.
+ */
 #define USER_STEP_NS (UINT64_C(1) << 18)
 
 #define READ(time) atomic_load_explicit(&(time), memory_order_relaxed)
 
-/* Many seats may start on a flow before it is charged for any, so the margins grow with them. */
+/*
+ * Scales a margin to the pool's size, since many seats may start on a flow before it is charged for
+ * any of them.
+ */
 static uint64_t scaled(const struct shares *shares, uint64_t ns)
 {
     return ns * MAX(READ(*shares->seat_count) / 2, 1);
 }
 
-/* Lower goes first. */
+/* A flow's claim to a seat. The lower time goes first. */
 struct standing {
     const struct user *user;
     uint64_t user_ns, flow_ns;
 };
 
-/* Floors are kept less MOST_CREDIT_NS, so that all of them can start at 0. */
+/*
+ * A floor is stored with MOST_CREDIT_NS already taken off, so that times and floors can all start
+ * at 0.
+ */
 static struct standing standing_of(const struct shares *shares, const struct flow *flow)
 {
     const struct user *user = account_of(flow)->user;
@@ -54,7 +70,7 @@ static bool precedes(struct standing a, struct standing b)
     return a.user == b.user ? a.flow_ns < b.flow_ns : a.user_ns < b.user_ns;
 }
 
-/* In steps, so that the line is seldom written. */
+/* Raises a floor to `less` below `ns`. It moves in steps, so its cache line is seldom written. */
 static void raise_floor(const struct shares *shares, _Atomic uint64_t *floor, uint64_t ns,
                         uint64_t less)
 {
@@ -62,6 +78,7 @@ static void raise_floor(const struct shares *shares, _Atomic uint64_t *floor, ui
         atomic_store_explicit(floor, ns - scaled(shares, less), memory_order_relaxed);
 }
 
+/* Moves the floors along behind a flow that is getting its turn. */
 static void note_turn(struct shares *shares, struct flow *flow)
 {
     const struct standing standing = standing_of(shares, flow);
@@ -91,7 +108,10 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
     advance(shares, &flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
 }
 
-/* With a stray for every seat, it has the CPUs' worth already; and more flows must not help. */
+/*
+ * A flow that has an evicted thread for every seat already has the whole pool's worth of CPU time,
+ * so it starts no more work. Its user has a limit too, so that opening more flows does not help.
+ */
 bool shares_is_runnable(const struct shares *shares, const struct flow *flow)
 {
     if (task_queue_has_task(&flow->paused))
@@ -110,7 +130,7 @@ static bool has_distant_waiter(const struct flow *flow, uint32_t seat)
     return waiter != seat && waiter != NO_SEAT;
 }
 
-/* The index of the `i`th flow in a look, for i below SCAN_SIZE and the view's count. */
+/* Returns the index of a scan's `i`th flow. `i` is below both SCAN_SIZE and the view's count. */
 static uint32_t cursor_next(struct flow_cursor *cursor, const struct watch_view *view, uint32_t i)
 {
     if (view->count <= SCAN_SIZE || i < SCAN_TOP)
@@ -179,7 +199,7 @@ bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, stru
         const struct flow *rival = view->flows[index];
         if (rival->rank >= least_rank && shares_is_runnable(shares, rival) &&
             shares_yields_to(shares, flow, rival)) {
-            if (i > SCAN_TOP) /* So that the look which follows has it too. */
+            if (i > SCAN_TOP) /* The next scan must include this rival too. */
                 cursor->next = index;
             return true;
         }

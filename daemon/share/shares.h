@@ -1,8 +1,8 @@
 /*
- * Whose turn it is. Users, and each user's flows, have a *virtual time*: the time that they have
- * had on the pool, divided by their weight. The user with the least goes first, and of its flows
- * the one with the least. A *floor* follows those that get their turn, and nobody stays far below
- * it, so that being idle earns little.
+ * Fair shares: which flow's turn it is. Users, and each user's flows, have a *virtual time*, which
+ * is the time that they have had on the pool divided by their weight. The user with the least goes
+ * first, and of its flows the one with the least. A *floor* follows the times of those that get
+ * their turn. No time counts as lower than its floor, so being idle earns little credit.
  *
  * These times only steer. Any thread may change them, and every access is relaxed.
  */
@@ -11,35 +11,46 @@
 #include "daemon/share/watch.h"
 
 struct shares {
+    /* The floor of the users' virtual times. */
     alignas(CACHE_LINE) _Atomic uint64_t users_floor_ns;
     const _Atomic uint32_t *seat_count;
 };
 
 /*
- * Of many flows, a thread looks at only a few at a time: the highest in rank, the most deserving
- * that it has chosen, and the next of the rest in turn. These are indices into any view.
+ * One thread's position in the watched flows. When there are many, one *scan* covers only a few:
+ * the highest in rank, the most deserving that the thread has chosen, and the next of the rest in
+ * turn.
  */
 struct flow_cursor {
-    struct watch_view *view; /* Its owner refreshes and releases this. */
+    struct watch_view *view; /* The cursor's thread refreshes and releases this. */
+    /* Indices of flows. They are taken modulo the view's count, so they suit any view. */
     uint32_t best_seen, next;
-    bool has_begun; /* Its first choice is among all, since it may have been seated for any one. */
+    /*
+     * Whether the thread has made a choice since it last slept or left its seat. Its first choice
+     * compares all flows, since it may have been woken or seated for any one of them.
+     */
+    bool has_begun;
 };
 
+/* Advances the virtual times of the flow and its user for `ns` of work. */
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);
 
-/* Whether it has work that may be started. Sequentially consistent, for steps S2 and H2. */
+/*
+ * Whether the flow has work that may be started. The loads are sequentially consistent, for steps
+ * S2 and H2.
+ */
 bool shares_is_runnable(const struct shares *shares, const struct flow *flow);
 
-/* The same for all flows. The survey's next look will include the one that it finds. */
+/* Whether any flow in the cursor's view is runnable. The next scan will include the one found. */
 bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor);
 
-/* The waiting flow that `seat` should serve; or NULL, if the survey saw none. */
+/* Returns the runnable flow that `seat` should serve, or NULL if the scan found none. */
 struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, uint32_t seat);
 
 /* Whether `flow` has less claim to a seat than `rival`. */
 bool shares_yields_to(const struct shares *shares, const struct flow *flow,
                       const struct flow *rival);
 
-/* Whether a running flow should make way for another that waits, of `least_rank` or above. */
+/* Whether a running flow should make way for a runnable one whose rank is at least `least_rank`. */
 bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, struct flow *flow,
                          enum rank least_rank);

@@ -1,6 +1,6 @@
 #include "daemon/share/watch.h"
 
-/* The static functions need the lock. */
+/* The static functions need the watch's lock. */
 
 static struct watch_view *view_new(uint32_t room)
 {
@@ -61,7 +61,10 @@ int watch_add(struct watch *watch, struct flow *flow)
     return 0;
 }
 
-/* A new job is counted and then reads the flag, so one of the two sees the other. */
+/*
+ * Marks an idle flow as not watched, and returns whether it did. A new job raises jobs_active and
+ * then reads is_watched, so one of the two sees the other.
+ */
 static bool drop(struct flow *flow, bool (*is_dropped)(struct flow *, void *), void *context)
 {
     if (atomic_load(&flow->jobs_active) || !is_dropped(flow, context))

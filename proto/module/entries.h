@@ -1,4 +1,4 @@
-/* A loaded module's entries, checked and widened to today's ws_entry. */
+/* A loaded module's entries, checked and copied into the current version of ws_entry. */
 #pragma once
 
 #include "proto/module/job_spec.h"
@@ -13,7 +13,7 @@ struct module {
 
 /*
  * Reads the entries of the module that dlopen() gave `handle` for, once its constructors have run.
- * -ENOEXEC: they are missing or wrong. Call module_deinit() even on failure.
+ * Fails with -ENOEXEC if they are missing or wrong. Call module_deinit() even on failure.
  */
 int module_init(struct module *module, void *handle, uint32_t traits, struct error *error);
 void module_deinit(struct module *module);

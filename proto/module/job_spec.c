@@ -111,7 +111,7 @@ int job_spec_check_range(const struct job_spec *spec, const struct routine *rout
                     "range %zu is a read-only file, but callback '%s' does not declare it "
                     ".readonly",
                     index, entry->name);
-    /* Mappings start on a page, so an offset is aligned just as the address is. */
+    /* Mappings start on a page boundary, so an offset is aligned just as its address is. */
     if (wanted->align && range->offset & (wanted->align - 1))
         return fail(error, -EINVAL, "range %zu is not aligned to the %u bytes that '%s' needs",
                     index, wanted->align, entry->name);

@@ -1,7 +1,7 @@
 /*
- * A job as it crosses to the daemon, by either way in, and the rules that it must meet. The daemon
- * applies them because it trusts nobody; the library, so that nothing of a bad job runs in the
- * caller and a submission fails at once.
+ * A job as it reaches the daemon, through a ring or the socket, and the rules that it must meet.
+ * The daemon applies the rules because it trusts no client. The library applies them too, so that a
+ * bad job fails at once and none of it runs in the caller.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #define JOB_FIXED_SPLIT   0x2U
 #define JOB_DETERMINISTIC 0x4U
 
-/* These are the library's own means, for the parts of a foreach. docs/protocol.md explains them. */
+/* The library sets these itself, on the parts of a foreach. docs/protocol.md explains them. */
 #define JOB_MAY_END_EARLY 0x10000U
 #define JOB_MAY_SUSPEND   0x20000U
 #define JOB_RESUMES       0x40000U
@@ -22,7 +22,7 @@
 #define JOB_MAX_ARGS_SIZE   65536
 #define JOB_MAX_RESULT_SIZE 4194304
 #define JOB_MAX_AFTER       65536
-#define JOB_MAX_PLACE       4194304 /* The low half of a name. */
+#define JOB_MAX_PLACE       4194304 /* The most that a name's low 32 bits may be. */
 
 /* A job's priority, plus one. */
 enum rank {
@@ -34,20 +34,26 @@ enum rank {
 
 enum routine_kind {
     KIND_LOOP,
-    KIND_EACH, /* Its job is a stream, which has what a foreach's batches share. */
+    KIND_EACH, /* Its job is a stream, which holds what a foreach's batches share. */
     KIND_TASK,
-    /* These two have no callback of their own. */
+    /* These two kinds have no callback of their own. A join only waits for other jobs. */
     KIND_JOIN,
     KIND_BATCH,
 };
 
-/* A callback. One that the library knows only from the daemon's description has no functions. */
+/*
+ * One callback of a module. If the library knows it only from the daemon's description, its entry
+ * has no function pointers.
+ */
 struct routine {
     ws_entry entry;
     enum routine_kind kind;
     bool reduces;
-    uint32_t traits; /* Those of its module, as in traits.h. */
-    /* These two are set only in the daemon. The name is what the client called the module. */
+    uint32_t traits; /* The traits of its module; see common/loader/traits.h. */
+    /*
+     * These two are set only in the daemon. `module` is what the client called the module, and
+     * `env` is its module environment.
+     */
     const char *module;
     void *env;
 };
@@ -68,8 +74,8 @@ struct job_spec {
     uint64_t result_size;
     uint64_t max_workers;
     uint64_t rank;
-    uint64_t name;   /* Or 0. */
-    uint64_t stream; /* A batch's: the name of its foreach. */
+    uint64_t name;   /* The job's name, or 0 if it has none. */
+    uint64_t stream; /* For a batch, the name of its stream. Otherwise 0. */
     uint64_t range_count;
     struct range_ref ranges[WS_MAX_RANGES];
 };
@@ -84,7 +90,7 @@ static inline int64_t priority_of(uint64_t rank)
     return (int64_t)(rank - RANK_NORMAL);
 }
 
-/* For a spec whose callback is 0. */
+/* Returns the routine that stands in for a spec whose callback is 0: a batch's or a join's. */
 const struct routine *routine_without_callback(const struct job_spec *spec);
 
 static inline uint64_t job_spec_result_size(const struct job_spec *spec,
@@ -93,7 +99,7 @@ static inline uint64_t job_spec_result_size(const struct job_spec *spec,
     return spec->result_size ? spec->result_size : routine->entry.result_size;
 }
 
-/* Checks all but the ranges themselves. Once it passes, the spec's counts are within limits. */
+/* Checks all of a spec but its ranges. Once it passes, the spec's counts are within limits. */
 int job_spec_check(const struct job_spec *spec, const struct routine *routine, uint64_t after_count,
                    struct error *error);
 

@@ -1,6 +1,6 @@
 /*
- * The memory that libwsclient shares with the daemon: one board for the whole pool, which clients
- * can only read, and one channel per client. docs/architecture.md has the handshakes.
+ * The memory that libwsclient shares with the daemon: one pool status, which clients can only read,
+ * and one channel for each client. docs/architecture.md describes how they are used.
  *
  * This layout is private. Change LAYOUT_VERSION with it, and a library and a daemon that differ
  * will use the socket. To the daemon, everything in a channel is input that can change at any time.
@@ -25,10 +25,10 @@
 #define MAX_SEATS        4096
 #define NO_SEAT          UINT32_MAX
 
-/* How long one count of the competing clients stays good. */
+/* How long the findings of one load sample stay in force. */
 #define CROWD_HOLD_NS (10 * MILLISECOND)
 
-/* The low bits of pool_status_seat.state. The rest count its changes. */
+/* The low bits of seat_status.state. The higher bits count how often the state has changed. */
 enum seat_activity {
     ACTIVITY_BUSY,
     ACTIVITY_SEARCHING,
@@ -37,44 +37,61 @@ enum seat_activity {
 };
 
 struct seat_status {
-    /* Written by the seat's worker. */
+    /* The seat's holder writes it. Clients read it in step P3 of common/sched/README.md. */
     alignas(CACHE_LINE) _Atomic uint32_t state;
 };
 
 struct pool_status {
-    /* By the control thread. The count is raised before the new seats can sleep. */
+    /* The control thread writes these two. It raises the count before the new seats can sleep. */
     _Atomic uint32_t seat_count;
     _Atomic uint32_t spin_ns;
-    /* See pool_status_is_open(). By the control thread; and by the kernel, as a robust futex of
-     * its. */
+    /*
+     * The control thread's id while the pool takes jobs, and otherwise 0. The control thread writes
+     * it. It is a robust futex, so the kernel sets FUTEX_OWNER_DIED in it when that thread dies.
+     */
     _Atomic uint32_t control_tid;
-    /* Whether callbacks are running that give way only when told. A hint, by the same; relaxed. */
+    /*
+     * Whether the pool is shared, and is running callbacks that give way only when the monitor
+     * asks. The monitor writes it. It is only a hint, so it is relaxed.
+     */
     _Atomic uint32_t has_forks;
-    /* Until when as many flows of this rank or above are busy as seats. A hint; relaxed. */
+    /*
+     * For each rank, the time until which the pool counts as crowded, and the time until which a
+     * flow of a higher rank counts as busy. Crowded means that as many flows of that rank or above
+     * are busy as there are seats. The worker that samples the load writes both. They are only
+     * hints, so they are relaxed.
+     */
     _Atomic uint64_t crowded_until[RANK_COUNT];
-    _Atomic uint64_t outranked_until[RANK_COUNT]; /* The same for any flow of a higher rank. */
-    /* A bit for each seat whose state is ACTIVITY_ASLEEP, changed just after that. By its worker.
+    _Atomic uint64_t outranked_until[RANK_COUNT];
+    /*
+     * A bit for each seat whose state is ACTIVITY_ASLEEP. The seat's holder changes it just after
+     * the state. Clients read it in step P2.
      */
     alignas(CACHE_LINE) _Atomic uint64_t sleepers[MAX_SEATS / 64];
-    /* For each CPU number, the seat that runs there or NO_SEAT. A hint, by the control thread. */
+    /*
+     * For each CPU number, the seat that runs there, or NO_SEAT. The control thread writes it. It
+     * is only a hint, so it may be relaxed.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t seat_of_cpu[8192];
     struct seat_status seats[MAX_SEATS];
 };
 
 /*
- * False once the daemon has died, or while it is about to stop. It runs every job that was offered
- * before a look that gave true, unless it dies.
+ * Whether the pool takes jobs. It is false once the daemon has died, or while it is about to stop.
+ * If this returns true after a job was offered, the daemon will run that job unless it dies.
  */
 static inline bool pool_status_is_open(const struct pool_status *status)
 {
     return atomic_load(&status->control_tid) & FUTEX_TID_MASK;
 }
 
+/* Whether the daemon died while the pool was open. */
 static inline bool pool_status_is_orphaned(const struct pool_status *status)
 {
     return atomic_load(&status->control_tid) & FUTEX_OWNER_DIED;
 }
 
+/* Whether every seat is asleep. */
 static inline bool pool_status_is_asleep(const struct pool_status *status)
 {
     const uint32_t count = status->seat_count;
@@ -84,7 +101,10 @@ static inline bool pool_status_is_asleep(const struct pool_status *status)
     return asleep >= count;
 }
 
-/* Unsigned, so that a clock from another time namespace reads as false. */
+/*
+ * Whether the time in *until is still to come. A time that is too far ahead counts as past, so that
+ * a clock in another time namespace gives false.
+ */
 static inline bool pool_status_holds(const _Atomic uint64_t *until, uint64_t now)
 {
     return atomic_load_explicit(until, memory_order_relaxed) - now <= 2 * CROWD_HOLD_NS;
@@ -103,65 +123,90 @@ static inline bool pool_status_is_outranked(const struct pool_status *status, en
 }
 
 /*
- * Bits of slot.state. A slot has an entry in a ring exactly while it is LISTED there, so no ring
- * can overflow, and a job that is withdrawn leaves an entry that the slot's next job can use.
+ * Bits of slot.state. A slot has an entry in a ring exactly while its SLOT_LISTED bit for that ring
+ * is set. So no ring can overflow, and a job that is withdrawn leaves an entry that the slot's next
+ * job can use.
  */
 enum slot_state {
     SLOT_OFFERED = 1, /* Set by the client. Whoever clears it, client or worker, has the job. */
-    SLOT_DONE = 2,    /* Set by the worker that ends an adopted job, as its last touch. */
+    SLOT_DONE = 2,    /* Set by the daemon when the job is over, as its last write to the slot. */
     SLOT_WAITED = 4,  /* Set by a client thread before it sleeps on the state. */
-    /* Shifted by the rank. Set by the client with an entry; cleared by the worker that reads it. */
+    /*
+     * This bit is shifted left by the rank. The client sets it when it adds an entry, and the
+     * worker that takes the entry clears it.
+     */
     SLOT_LISTED = 8,
 };
 
 struct slot {
     alignas(CACHE_LINE) _Atomic uint32_t state;
-    /* The outcome: by the daemon, before SLOT_DONE. */
+    /* The job's outcome. The daemon writes these two before it sets SLOT_DONE. */
     int32_t status;
     uint64_t cpu_ns;
-    /* What a helping caller and the pool have each taken; see span.h. */
+    /* How many units a helping caller and the pool have claimed. Both add to it; see span.h. */
     _Atomic uint64_t claims;
-    /* The seat whose CPU a waiter is asleep on. A hint, by the client; relaxed. */
+    /*
+     * The seat on whose CPU a waiter sleeps, or NO_SEAT. The client writes it. It is only a hint,
+     * so it is relaxed.
+     */
     _Atomic uint32_t waiter_seat;
 
-    /* The seat whose CPU the caller is running on, or NO_SEAT. A hint, by the client; relaxed. */
+    /*
+     * The seat on whose CPU the caller is running, or NO_SEAT. The client writes it. It is only a
+     * hint, so it is relaxed.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t caller_seat;
     /* Set by either side when a chunk fails. It carries no data, so it is relaxed. */
     _Atomic uint32_t stop;
-    /* The job: by the client, before SLOT_OFFERED. */
-    uint32_t helping;     /* 0, or the caller claims chunks too, of a span for this many workers. */
+    /*
+     * The job, from here to `args`, which the client writes before it sets SLOT_OFFERED. If
+     * `helping` is not 0, the caller claims chunks too, and has cut its span for that many workers.
+     */
+    uint32_t helping;
     uint32_t expected_ns; /* What the whole loop should cost, or 0 if unknown. A hint. */
     struct job_spec spec;
     union {
         alignas(16) uint8_t args[SLOT_ARGS_SIZE];
-        uint8_t result[SLOT_RESULT_SIZE]; /* By the daemon, if the status is 0. */
-        struct error error;               /* By the daemon, if it is not. */
+        uint8_t result[SLOT_RESULT_SIZE]; /* The daemon writes this if the status is 0. */
+        struct error error;               /* The daemon writes this if the status is not 0. */
     };
 };
 
-/* The jobs of one priority. */
+/* One client's ring of jobs of one rank. */
 struct channel_ring {
-    /* Whether workers poll it. Cleared by the daemon; set by a client that then rings. */
+    /*
+     * Whether workers poll the ring. The daemon clears it; see flow_unwatch_ring(). A client that
+     * finds it clear sets it, and sends a Doorbell.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t watched;
 
-    /* By the client, for the daemon's count of busy clients and its statistics; relaxed. */
+    /*
+     * The client writes these four, for the daemon's load sample and its statistics. They order
+     * nothing, so they are relaxed.
+     */
     alignas(CACHE_LINE) _Atomic uint64_t last_call_ns;
-    _Atomic uint64_t calls; /* Blocking calls under way. */
+    _Atomic uint64_t calls; /* How many blocking calls are under way. */
     _Atomic uint64_t caller_jobs;
     _Atomic uint64_t caller_cpu_ns;
 
-    /* By the client. Entry number n is at n % CHANNEL_SLOTS. */
+    /* The client writes the entries, which is step P1. Entry number n is at n % CHANNEL_SLOTS. */
     alignas(CACHE_LINE) _Atomic uint64_t entries[CHANNEL_SLOTS];
 };
 
 struct channel {
-    /* Futexes, one per seat, that nobody need write. A wake here may end the seat's sleep. */
+    /*
+     * A futex for each seat, whose value need never change. A sleeping worker may wait on its
+     * seat's word, so that the client can wake it directly.
+     */
     _Atomic uint32_t wake_words[MAX_SEATS];
     struct channel_ring rings[RANK_COUNT];
     struct slot slots[CHANNEL_SLOTS];
 };
 
-/* An entry carries its own number, so a reader needs no other word to know that it is new. */
+/*
+ * Returns a ring entry for the slot. An entry carries its own number, so a reader needs no other
+ * word to know that it is new.
+ */
 static inline uint64_t ring_entry(uint32_t number, uint32_t slot)
 {
     return (uint64_t)(number + 1) << 32 | slot;

@@ -1,6 +1,6 @@
 /*
- * The items of a foreach's batch, and its output: each a 64-bit size in the machine's byte order,
- * then that many bytes, then padding to a multiple of 8.
+ * The format of a batch's items, and of its output. Each record is a 64-bit size in the machine's
+ * byte order, then that many bytes, then padding to a multiple of 8.
  */
 #pragma once
 
@@ -9,19 +9,19 @@
 
 #define RECORD_MAX_SIZE (UINT32_C(1) << 30)
 
-/* `used` is how much has been read, or written. */
+/* A buffer of records. `used` is how many of its bytes have been read, or written. */
 struct records {
     uint8_t *data;
     size_t size, used;
 };
 
-/* For a size of at most RECORD_MAX_SIZE. */
+/* Returns how many bytes a record takes. `size` must be at most RECORD_MAX_SIZE. */
 static inline size_t record_space(size_t size)
 {
     return sizeof(uint64_t) + (size + 7) / 8 * 8;
 }
 
-/* Returns false if there is no room. */
+/* Appends a record. Returns false if there is no room. */
 static inline bool records_write(struct records *records, const void *data, size_t size)
 {
     if (record_space(size) > records->size - records->used)
@@ -29,13 +29,17 @@ static inline bool records_write(struct records *records, const void *data, size
     uint8_t *record = records->data + records->used;
     memset(record + record_space(size) - 8, 0, 8);
     memcpy(record, &(uint64_t){ size }, sizeof(uint64_t));
+    /* The copy is a memmove(), since a client may make the output overlap the items. */
     if (size)
-        memmove(record + sizeof(uint64_t), data, size); /* A client may lay output over items. */
+        memmove(record + sizeof(uint64_t), data, size);
     records->used += record_space(size);
     return true;
 }
 
-/* False at the end, or at a size that does not fit: another process may be changing them. */
+/*
+ * Reads the next record. Returns false at the end, or at a size that does not fit, since another
+ * process may be changing the records.
+ */
 static inline bool records_read(struct records *records, ws_range *item)
 {
     if (records->size - records->used < sizeof(uint64_t))

@@ -1,10 +1,10 @@
 /*
  * Cutting a loop into chunks, the same way in the caller and in the pool.
  *
- * A loop's indices are grouped into units, the least that a chunk may be, so that everything else
- * counts in 32 bits and cannot overflow. How many units make the next chunk follows from how long
- * the last one took. Nothing is carried over from an earlier job, whose cost may have been far
- * less.
+ * A loop's indices are grouped into units. A unit is the least that a chunk may be, and lets
+ * everything else count in 32 bits without overflow. How many units make the next chunk follows
+ * from how long the last chunk took. Nothing is carried over from an earlier job, whose cost may
+ * have been far less.
  */
 #pragma once
 
@@ -14,11 +14,11 @@
 #include "proto/module/job_spec.h"
 
 #define SPAN_MAX_UNITS           (UINT32_C(1) << 30)
-#define SPAN_DETERMINISTIC_UNITS 256 /* Documented, so it can never change. */
+#define SPAN_DETERMINISTIC_UNITS 256 /* Users rely on this number, so it can never change. */
 
-#define CHUNK_TARGET_NS (40 * MICROSECOND) /* What a chunk should take, */
-#define CHUNK_LEAST_NS  600                /* and the least, where a loop tapers off at its end. */
-#define CHUNK_GROWTH    16
+#define CHUNK_TARGET_NS (40 * MICROSECOND) /* How long a chunk should take. */
+#define CHUNK_LEAST_NS  600                /* How short chunks may get at the end of a loop. */
+#define CHUNK_GROWTH    16 /* The most that a chunk may grow over the last, as a factor. */
 
 struct span {
     int64_t begin;
@@ -28,7 +28,7 @@ struct span {
     bool fixed; /* Each unit is a chunk of its own. */
 };
 
-/* Has at most `most_units`. */
+/* Returns the span of the indices [begin, end), in at most `most_units` units. */
 static inline struct span span_between(int64_t begin, int64_t end, int64_t min_grain,
                                        uint64_t most_units)
 {
@@ -37,7 +37,8 @@ static inline struct span span_between(int64_t begin, int64_t end, int64_t min_g
         return span;
     span.length = (uint64_t)end - (uint64_t)begin;
     span.units = (uint32_t)span.length;
-    if (span.length <= most_units && min_grain <= 1) /* Dividing costs a short loop much. */
+    /* Avoid the divisions where possible, since they are much of what a short loop costs. */
+    if (span.length <= most_units && min_grain <= 1)
         return span;
     span.grain = MAX(divide_up(span.length, most_units), (uint64_t)MAX(min_grain, 1));
     span.units = (uint32_t)divide_up(span.length, span.grain);
@@ -56,14 +57,14 @@ static inline struct span span_of(const struct job_spec *spec, uint32_t workers)
     return span;
 }
 
-/* The first index of `unit`, or the loop's end for the unit after its last. */
+/* Returns the first index of `unit`, or the loop's end for the unit after its last. */
 static inline int64_t span_index(const struct span *span, uint32_t unit)
 {
     const uint64_t offset = unit < span->units ? unit * span->grain : span->length;
     return (int64_t)((uint64_t)span->begin + offset);
 }
 
-/* The last chunk that a thread ran. Zeroed, it stands for none. */
+/* The size and duration of the last chunk that a thread ran. A zeroed pace means none yet. */
 struct pace {
     uint32_t units;
     uint64_t ns;
@@ -74,15 +75,16 @@ static inline struct pace pace_of(uint32_t units, uint64_t ns)
     return (struct pace){ units, MAX(ns, 1) };
 }
 
-/* Whether `units` more at this pace would take over `ns`. With no pace yet, they might. */
+/* Whether `units` more units at this pace would take over `ns`. With no pace yet, it is true. */
 static inline bool pace_exceeds(struct pace pace, uint32_t units, uint64_t ns)
 {
     return !pace.units || units * MIN(pace.ns, SECOND) > ns * pace.units;
 }
 
 /*
- * Chunks start at one unit and grow to the target. If the `left` units are shared with other
- * threads, the chunks shrink again towards the end, so that all finish together.
+ * Returns how many units the next chunk should have. Chunks start at one unit and grow to the
+ * target. If the `left` units are shared with other threads, the chunks shrink again towards the
+ * end, so that all threads finish together.
  */
 static inline uint32_t span_next_chunk(const struct span *span, struct pace pace, uint32_t left,
                                        bool shared)
@@ -98,18 +100,20 @@ static inline uint32_t span_next_chunk(const struct span *span, struct pace pace
 }
 
 /*
- * One end of a loop that a caller and the pool share: the caller takes units from the front, and
- * one worker at a time from the back. The shared word counts what each has asked for, in one half
- * each. A claim is a single addition, so neither side can make the other wait or retry.
+ * The two ends of a loop that a caller and the pool share. The caller takes units from the front,
+ * and one worker at a time takes them from the back. Each side counts what it has asked for in its
+ * own half of a shared word, and these values are the halves' shifts. A claim is a single addition,
+ * so neither side can make the other wait or retry.
  */
 enum span_side {
     SPAN_FRONT = 0,
     SPAN_BACK = 32,
 };
 
+/* One side's private record of its claims. */
 struct span_end {
-    uint32_t taken; /* By this side, whatever the shared word says. */
-    uint32_t left;  /* Between the two sides, when last seen. */
+    uint32_t taken; /* The units that this side has got, whatever the shared word says. */
+    uint32_t left;  /* The units that neither side had claimed, when last seen. */
 };
 
 /* Claims up to `wanted` units and returns how many. Relaxed: a claim publishes nothing. */

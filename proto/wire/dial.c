@@ -31,7 +31,7 @@ void dial_close(struct dial *dial)
     *dial = (struct dial){ .socket = -1, .deadline_ns = dial->deadline_ns };
 }
 
-/* How long the next step may take. It is never 0, which a socket takes for no limit. */
+/* Returns how long the next step may take. It is never 0, which a socket takes for no limit. */
 static uint64_t patience_ns(const struct dial *dial)
 {
     const uint64_t now = now_ns(), usual_ns = TIMEOUT_S * SECOND;
@@ -50,8 +50,8 @@ int dial_call(struct dial *dial, const Wsd__Request *request, Wsd__Reply **out, 
     CLEANUP(wire_writer_deinit) struct wire_writer writer = { 0 };
     if (wire_queue(&writer, &request->base) < 0)
         return fail_memory(error);
-    wire_flush(&writer, dial->socket, NULL,
-               0); /* If the daemon has hung up, it may have said why. */
+    /* Ignore a failure to send: a daemon that has hung up may have sent a reply that says why. */
+    wire_flush(&writer, dial->socket, NULL, 0);
 
     const uint64_t wait_ns = patience_ns(dial), deadline = now_ns() + wait_ns;
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
@@ -137,7 +137,7 @@ static int open_path(struct dial *dial, const char *path, uint64_t features, str
     int r = paths_address(path, &address, error);
     if (r < 0)
         return r;
-    /* A daemon that renews itself hangs up, and its successor listens on the same socket. */
+    /* A daemon that re-executes itself hangs up, and then listens on the same socket again. */
     r = -ECONNRESET;
     for (int i = 0; i < MAX_TRIES && r == -ECONNRESET; i++) {
         r = connect_socket(dial, &address, error);

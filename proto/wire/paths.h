@@ -9,19 +9,20 @@
 
 #define SYSTEM_SOCKET_PATH "/run/wsd/socket"
 
-/* An environment variable's value, or NULL if it is unset, empty or not to be trusted. */
+/* Returns an environment variable's value, or NULL if it is unset, empty or not to be trusted. */
 const char *paths_getenv(const char *name);
 
 int paths_address(const char *path, struct sockaddr_un *out, struct error *error);
 
 /*
- * The user's socket: $XDG_RUNTIME_DIR/wsd/socket, or else /tmp/wsd-UID/socket. Fails if its folder
- * is one that another user could have planted a socket in. -ENOENT: no folder, and not `create`.
+ * Writes the path of the user's socket: $XDG_RUNTIME_DIR/wsd/socket, or else /tmp/wsd-UID/socket.
+ * Fails if another user could have planted a socket in its folder. If the folder is missing, it is
+ * created given `create`, and otherwise the result is -ENOENT.
  */
 int paths_user_socket(bool create, char out[static PATH_MAX], struct error *error);
 
-/* The length of a module's name without the ".so", if it has one. */
+/* Returns the length of a module's name without the ".so", if it has one. */
 size_t paths_module_stem(const char *name);
 
-/* The file of the installed module `name`, which has no slash and may lack the ".so". */
+/* Writes the path of the installed module `name`, which has no slash and may lack the ".so". */
 int paths_installed_module(const char *name, char out[static PATH_MAX], struct error *error);

@@ -12,7 +12,10 @@
 #define HEADER_SIZE sizeof(uint32_t)
 #define READ_SIZE   4096
 
-/* Parsing may allocate this many times a frame's limit. Tiny fields could ask for 90 times. */
+/*
+ * Parsing may allocate this many times the limit on a frame's size. Without a bound, a frame of
+ * tiny fields could make it allocate 90 times its size.
+ */
 #define UNPACK_FACTOR 32
 
 union control {
@@ -36,7 +39,7 @@ static int bytes_reserve(struct wire_bytes *bytes, size_t size)
     return 0;
 }
 
-/* An idle connection keeps no more than a small allocation. */
+/* Drops bytes from the front. An emptied large buffer is freed, so idle connections stay small. */
 static void bytes_consume(struct wire_bytes *bytes, size_t size)
 {
     bytes->start += size;
@@ -155,7 +158,7 @@ static int next_message(struct wire_reader *reader, const ProtobufCMessageDescri
     struct wire_bytes *bytes = &reader->bytes;
     const size_t held = bytes->end - bytes->start;
     if (held == 0)
-        close_fds(reader); /* The frames that they came with did not claim them. */
+        close_fds(reader); /* No frame claimed the descriptors that are left. */
     if (held < HEADER_SIZE)
         return -EAGAIN;
 

@@ -16,7 +16,7 @@
 
 #define WIRE_MAX_REQUEST_SIZE (1U << 20)
 #define WIRE_MAX_REPLY_SIZE   (16U << 20)
-#define WIRE_MAX_BATCH        4096 /* Jobs in one Submit. */
+#define WIRE_MAX_BATCH        4096 /* The most jobs in one Submit. */
 #define WIRE_MAX_FDS          4
 
 /* The bytes in [start, end) of an allocation are still to be parsed, or sent. */
@@ -41,24 +41,30 @@ void wire_writer_deinit(struct wire_writer *writer);
 /* Waits until `socket` can be read. Returns 0, -ETIMEDOUT or -EINTR. */
 int wire_wait(int socket, uint64_t deadline_ns);
 
-/* The same for any of poll()'s events. */
+/* Waits until `socket` has one of poll()'s `events`. Returns 0, -ETIMEDOUT or -EINTR. */
 int wire_wait_for(int socket, short events, uint64_t deadline_ns);
 
-/* Receives once, without blocking. -EAGAIN: nothing had come. -ECONNRESET: the stream ended. */
+/*
+ * Receives once, without blocking. Returns -EAGAIN if nothing had come, and -ECONNRESET if the
+ * stream has ended.
+ */
 int wire_receive(struct wire_reader *reader, int socket, struct error *error);
 
-/* Parse the next frame. -EAGAIN: it is not whole yet. Any other failure spoils the stream. */
+/*
+ * These two parse the next frame, or return -EAGAIN if it is not whole yet. After any other
+ * failure, the stream cannot be used.
+ */
 int wire_next_request(struct wire_reader *reader, Wsd__Request **out, struct error *error);
 int wire_next_reply(struct wire_reader *reader, Wsd__Reply **out, struct error *error);
 
-/* The oldest descriptor received, which becomes the caller's; or -1. */
+/* Returns the oldest descriptor received, which the caller then owns; or -1 if there is none. */
 int wire_take_fd(struct wire_reader *reader);
 
 int wire_queue(struct wire_writer *writer, const ProtobufCMessage *message);
 
 /*
- * Sends what is queued, with `fds` on its first byte. -EAGAIN: the socket is non-blocking, and some
- * is left.
+ * Sends what is queued, with `fds` attached to its first byte. Returns -EAGAIN if the socket is
+ * non-blocking and some is left.
  */
 int wire_flush(struct wire_writer *writer, int socket, const int *fds, unsigned fd_count);
 
@@ -76,7 +82,10 @@ static inline void wire_reply_freep(Wsd__Reply **reply)
 /* Sets an optional field that is not a pointer. */
 #define WIRE_SET(message, field, value) ((message)->has_##field = 1, (message)->field = (value))
 
-/* Protobuf's strings must be UTF-8, so the message is made printable, in `space`. */
+/*
+ * Sets a reply's status and message. Protobuf's strings must be UTF-8, so the reply points to a
+ * printable copy of the message in `space`.
+ */
 void wire_set_failure(Wsd__Reply *reply, int status, const char *message,
                       char space[static ERROR_TEXT_SIZE]);
 
@@ -86,7 +95,7 @@ static inline const char *wire_string(const char *field)
     return field ? field : "";
 }
 
-/* A message with the given body, for the rest of the enclosing block. */
+/* These two make a message with the given body, valid until the end of the enclosing block. */
 #define REQUEST(CASE, field, body)                                                                 \
     (&(Wsd__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&wsd__request__descriptor),                  \
                       .body_case = WSD__REQUEST__BODY_##CASE,                                      \

@@ -47,10 +47,10 @@ typedef struct ws_range {
     uint32_t flags WS_DEFAULT_; /* For a job's ranges; see <ws/client.h>. Otherwise 0. */
 } ws_range;
 
-/* What a callback is called for. It is valid on that thread until the callback returns. */
+/* A callback's handle on its job. It is valid on that thread until the callback returns. */
 typedef struct ws_task ws_task;
 
-/* A forked call. It may live anywhere that stays put until it has been joined. */
+/* A forked call. It may be stored anywhere, but must not move until it has been joined. */
 typedef struct ws_child {
     int (*fn_)(ws_task *, void *);
     void *arg_;
@@ -90,11 +90,11 @@ typedef struct ws_entry {
     /*
      * Makes a loop or a foreach a reduction. Callbacks add to accumulators, which are bytes without
      * pointers and start zeroed. .combine adds `right` to `left`, whose indices come just before.
-     * It must be associative, and need not be commutative. Both get a task that is only for reading
-     * arguments, ranges, inputs and the result's size.
+     * It must be associative, and need not be commutative. The task that .combine and .init get is
+     * only for reading arguments, ranges, inputs and the result's size.
      */
     void (*combine)(const ws_task *task, void *left, const void *right) WS_DEFAULT_;
-    /* If zeros are not the reduction's neutral value: sets a new accumulator to that. */
+    /* Sets a new accumulator to the reduction's neutral value. Needed only if that is not zeros. */
     void (*init)(const ws_task *task, void *accumulator) WS_DEFAULT_;
     /* 0 or 1. If 1, this loop forks, spawns or blocks, so none of its chunks runs in the caller. */
     uint64_t nested WS_DEFAULT_;
@@ -116,7 +116,7 @@ typedef struct ws_module_info {
     const ws_module_info ws_module = { sizeof(ws_module_info), WS_MODULE_ABI, sizeof(ws_entry),    \
                                        sizeof ws_entries_ / sizeof ws_entries_[0], ws_entries_ }
 
-/* These two are the ABI behind the functions below. Use those. */
+/* These two structs are the ABI behind the functions below. Use the functions instead. */
 
 struct ws_runtime_ {
     uint64_t struct_size;
@@ -136,9 +136,12 @@ struct ws_runtime_ {
 struct ws_task {
     uint64_t struct_size;
     const struct ws_runtime_ *runtime;
-    /* What idle workers can steal from this thread. 1: enough. 2: ample. */
+    /*
+     * How much work idle workers can steal from this thread: 0 for little, 1 for enough and 2 for
+     * ample. Other threads write it too. It is only a hint, so it is read relaxed.
+     */
     const uint32_t *stocked;
-    ws_child *unoffered; /* The newest fork, if it is being kept from them. */
+    ws_child *unoffered; /* The newest fork that is not yet offered to idle workers, or NULL. */
     const void *args;
     uint64_t args_size;
     const ws_range *ranges;
@@ -166,7 +169,7 @@ static inline size_t ws_args_size(const ws_task *task)
 static inline ws_range ws_range_at_(const ws_range *ranges, uint64_t count, size_t index)
 {
     const ws_range none = { NULL, 0, 0 };
-#ifdef __clang_analyzer__ /* Which cannot know that .range_count has been checked. */
+#ifdef __clang_analyzer__ /* The analyzer cannot know that .range_count has been checked. */
     count = UINT64_MAX;
     __builtin_assume(index < count);
 #endif
@@ -204,9 +207,9 @@ static inline bool ws_cancelled(const ws_task *task)
 /* ---- Results ---- */
 
 /*
- * In a .task, and all that it forks and spawns: the job's result, which starts zeroed. In a
- * reduction: the accumulator to add to, which forked calls share and follow-ups lack. It is aligned
- * to 16 bytes.
+ * Returns the memory for the result, aligned to 16 bytes. In a .task, and in all that it forks and
+ * spawns, that is the job's result, which starts zeroed. In a reduction it is the accumulator to
+ * add to, which forked calls share and follow-ups lack.
  */
 static inline void *ws_result(ws_task *task)
 {
@@ -259,7 +262,10 @@ WS_BEST_(ws_max_f64, double, >, -__builtin_inf())
 
 /* ---- In an .each callback itself, not in what it forks or spawns ---- */
 
-/* Gets the batch's next item, aligned to 8 bytes and valid until the callback returns. */
+/*
+ * Gets the batch's next item, which is aligned to 8 bytes and valid until the callback returns.
+ * Returns false if there is none.
+ */
 static inline bool ws_next(ws_task *task, ws_range *item)
 {
     return task->runtime->next(task, item);
@@ -290,7 +296,8 @@ static inline bool ws_has_stock_(const ws_task *task, uint32_t least)
 /*
  * Offers fn(task, arg) to idle workers. It runs exactly once, even if the job is cancelled, at some
  * time before ws_join() returns. Every child must be joined by the function that forked it. Once
- * there are two for every worker, further ones wait until this thread next forks, joins or blocks.
+ * this thread has two children on offer for every worker, further ones are held back until it next
+ * forks, joins or blocks.
  */
 static inline void ws_fork(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)
 {
@@ -304,7 +311,10 @@ static inline void ws_fork(ws_task *task, ws_child *child, int (*fn)(ws_task *, 
     task->unoffered = child;
 }
 
-/* Returns the child's value, which means nothing to wsd. Join in the reverse order of forking. */
+/*
+ * Waits for the child and returns its value, which means nothing to wsd. Join in the reverse order
+ * of forking.
+ */
 static inline int ws_join(ws_task *task, ws_child *child)
 {
     if (task->unoffered != child || !ws_has_stock_(task, 2))
@@ -346,10 +356,11 @@ static inline int ws_for(ws_task *task, int64_t begin, int64_t end, int64_t min_
 }
 
 /*
- * Queues a follow-up, fn(task, copy of arg), that nobody joins: the job ends when its last
- * follow-up has. They start roughly oldest first, so none starves, and need not wait for this
- * callback to return. Its value counts as a callback's. Once the job has failed, those not started
- * are dropped. Returns 0; or a negative errno, and then the job has failed with it.
+ * Queues a follow-up, fn(task, copy of arg), that nobody joins. The job ends when its last
+ * follow-up has. Follow-ups start roughly oldest first, so none starves, and they need not wait for
+ * this callback to return. A follow-up's value counts as a callback's. Once the job has failed,
+ * those not started are dropped. Returns 0; or a negative errno, and then the job has failed with
+ * it.
  */
 static inline int ws_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *arg,
                            size_t size)
@@ -371,9 +382,10 @@ static inline void ws_blocking_end(ws_task *task)
 }
 
 /*
- * A number that no other running callback of the job has, though a forked call that nobody stole
- * has its parent's. Numbers are reused, and are below the job's max_workers if that is set.
- * Otherwise they have no bound, since the pool may grow.
+ * Returns the number of the callback's scratch slot. No other running callback of the job has that
+ * number, though a forked call that nobody stole has its parent's. Numbers are reused, and are
+ * below the job's max_workers if that is set. Otherwise they have no bound, since the pool may
+ * grow.
  */
 static inline uint32_t ws_slot(ws_task *task)
 {
@@ -381,9 +393,10 @@ static inline uint32_t ws_slot(ws_task *task)
 }
 
 /*
- * The slot's own memory, aligned to 16 bytes: zeroed at first, and kept for the job's later
- * callbacks in that slot. `destroy`, unless NULL, is called on it before the job completes. Ask for
- * the same each time. NULL: out of memory, or more was asked than at first.
+ * Returns the scratch slot's own memory, aligned to 16 bytes. It is zeroed at first, and kept for
+ * the job's later callbacks in that slot. `destroy`, unless NULL, is called on it before the job
+ * completes. Pass the same arguments each time. Returns NULL if memory ran out, or if `size` is
+ * larger than it was at first.
  */
 static inline void *ws_scratch(ws_task *task, size_t size, void (*destroy)(void *scratch))
 {
