@@ -102,7 +102,7 @@ void loader_unlock(struct loader *loader)
  */
 static void hold_forks(const struct loader *loader, bool holds)
 {
-    if (!loader->is_guest)
+    if (!loader->is_in_client)
         return;
     HOLD_LOCK(&list_lock);
     own_loads += holds ? 1 : -1;
@@ -120,7 +120,7 @@ static void show_loader_lock(const struct loader *loader, bool holds)
 {
 #ifdef __SANITIZE_THREAD__
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (!loader->is_guest)
+    if (!loader->is_in_client)
         (holds ? pthread_mutex_lock : pthread_mutex_unlock)(&lock);
 #else
     (void)loader, (void)holds;
@@ -290,7 +290,7 @@ static int write_copies(const struct load *load, struct error *error)
             .context = load,
             .own_symbols = &own_symbols,
             .redirects = load->loader->redirects,
-            .keeps_destructors = load->loader->is_guest,
+            .keeps_destructors = load->loader->is_in_client,
         };
         r = relink(&image, &how, load->fresh[i]->copy.number, error);
     }
@@ -378,7 +378,7 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_o
         return fail(error, -ENOEXEC, "a plugin's constructor has crashed, or is still running");
     load->loader = loader;
     load->bundle = bundle;
-    load->may_adopt = loader->is_guest && !(bundle_traits(bundle) & TRAIT_CHANGES_CXX_RUNTIME);
+    load->may_adopt = loader->is_in_client && !(bundle_traits(bundle) & TRAIT_CHANGES_CXX_RUNTIME);
     load->newest = loader->newest;
 
     /* A library that was built with -ffast-math has a constructor that changes the modes. */
@@ -514,7 +514,7 @@ void loader_deinit(struct loader *loader, bool keeps_code)
      * Unlist the loader before unmapping it, since another loader may then get its addresses. In a
      * client's process it stays listed for the destructors that dlclose() runs.
      */
-    if (!loader->is_guest)
+    if (!loader->is_in_client)
         set_listed(loader, false);
     hold_forks(loader, true);
     if (!keeps_code)

@@ -56,13 +56,13 @@ struct loader {
      * under `lock`, and any thread may walk it without the lock.
      */
     _Atomic(struct loaded_object *) newest;
-    /* The owner sets `redirects` and `is_guest` before the first load. */
+    /* The owner sets `redirects` and `is_in_client` before the first load. */
     const struct redirect *redirects;
     /*
      * Whether the loader is in a client's process. If so, it reuses the libraries that the program
      * has loaded, and leaves destructors to dlclose() and exit().
      */
-    bool is_guest;
+    bool is_in_client;
     /* Whether a copy has loaded a plugin. Set under `lock`, and read by any thread. */
     _Atomic bool has_plugins;
     /* Whether it uses a shared library that takes locks. Set under `lock`; read by any thread. */
@@ -106,7 +106,8 @@ void loader_construct(struct loaded_object *module);
 bool loader_lock(struct loader *loader);
 void loader_unlock(struct loader *loader);
 
-/* Runs the destructors of all of the loader's objects. The loader must not have `is_guest` set. */
+/* Runs the destructors of all of the loader's objects. The loader must not have `is_in_client` set.
+ */
 void loader_destruct(struct loader *loader);
 
 /* Empties the loader. With `keeps_code`, the objects stay mapped until the process ends. */

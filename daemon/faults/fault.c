@@ -242,7 +242,7 @@ bool fault_is_in_callback(void)
     return guard && !guard->exit;
 }
 
-void fault_spare_signals(sigset_t *set)
+void fault_remove_own_signals(sigset_t *set)
 {
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         sigdelset(set, crash_signals[i]);

@@ -117,7 +117,7 @@ _Noreturn void fault_retire(void);
 bool fault_is_in_callback(void);
 
 /* Takes out of `set` the signals that containment depends on, which no thread may block. */
-void fault_spare_signals(sigset_t *set);
+void fault_remove_own_signals(sigset_t *set);
 
 /* Puts a crash or an exit in words, such as "crashed with SIGSEGV (Segmentation fault)". */
 void fault_describe(int fault, struct error *out);

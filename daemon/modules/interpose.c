@@ -177,7 +177,7 @@ static int module_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
     sigset_t harmless;
     if (set && how != SIG_UNBLOCK) {
         harmless = *set;
-        fault_spare_signals(&harmless);
+        fault_remove_own_signals(&harmless);
         set = &harmless;
     }
     return pthread_sigmask(how, set, old);

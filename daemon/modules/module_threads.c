@@ -118,7 +118,7 @@ static void begin_thread(struct module_thread *thread)
 {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, NULL, &mask);
-    fault_spare_signals(&mask);
+    fault_remove_own_signals(&mask);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     thread->guard.exit = &thread->exit;
     thread->guard.on_fault = on_fault;

@@ -80,7 +80,7 @@ static void enforce_limit(ws_future *future)
 static int report_and_deliver(ws_future *future, struct error *error)
 {
     if (future->status == 0)
-        call_deliver(&future->client->heap, &future->call, future->result);
+        call_deliver(future->client ? &future->client->heap : NULL, &future->call, future->result);
     return future_report(future, error);
 }
 

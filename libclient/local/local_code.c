@@ -82,7 +82,7 @@ int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *o
                     struct error *error)
 {
     struct loaded_object *object = NULL;
-    loader->is_guest = true;
+    loader->is_in_client = true;
     loader->redirects = plugin_redirects;
     int r = dependencies_complete(bundle, error);
     if (r == 0)

@@ -1,6 +1,7 @@
 /*
- * A pool and one client, joined by a real channel and pool status. The socket, and what becomes of a job
- * between its admission and its end, are stand-ins. The thread that opens it is the control thread.
+ * A pool and one client, joined by a real channel and pool status. The socket, and what becomes of
+ * a job between its admission and its end, are stand-ins. The thread that opens it is the control
+ * thread.
  */
 #pragma once
 
