@@ -9,7 +9,8 @@ struct copy {
     struct allocation *buffer;
     int64_t begin, end; /* The indices of the copy's job. */
     struct copy **list; /* The job's list of copies, whose address identifies the job. */
-    bool is_listed;     /* Whether the copy is in heap->copies_out. */
+    struct list same;   /* A ring of the copies that replace one another. */
+    bool is_listed;     /* Whether the copy is in heap->copies_out, as one of each ring is. */
 };
 
 /* Orders copies by the address of their originals. Copies that overlap compare as equal. */
@@ -33,10 +34,15 @@ static int add_copy_out(struct heap *heap, struct copy **copies, const ws_job *j
 {
     struct copy *copy = malloc(sizeof *copy);
     if (copy)
-        *copy = (struct copy){ *copies, *range, buffer, job->begin, job->end, copies, false };
+        *copy = (struct copy){
+            *copies, *range, buffer, job->begin, job->end, copies, { &copy->same, &copy->same },
+            false
+        };
     struct copy **place = copy ? tsearch(copy, &heap->copies_out, compare_copies) : NULL;
     if (place && (*place == copy || replaces(copy, *place))) {
         copy->is_listed = *place == copy;
+        if (!copy->is_listed)
+            list_append(&(*place)->same, &copy->same);
         buffer->holders++;
         *copies = copy;
         return 0;
@@ -83,9 +89,14 @@ void copies_end(struct heap *heap, struct copy **copies, bool succeeded)
 void copies_disregard(struct heap *heap, struct copy *copies)
 {
     for (struct copy *copy = copies; copy; copy = copy->next) {
-        if (copy->is_listed)
+        struct copy *other = CONTAINER_OF(copy->same.next, struct copy, same);
+        if (copy->is_listed && other == copy)
             tdelete(copy, &heap->copies_out, compare_copies);
+        else if (copy->is_listed) /* The range stays protected for the other copy's job. */
+            *(struct copy **)tfind(copy, &heap->copies_out, compare_copies) = other;
+        other->is_listed |= copy->is_listed;
         copy->is_listed = false;
+        list_unlink(&copy->same);
     }
 }
 

@@ -370,6 +370,15 @@ TEST(copied_ranges_that_would_overwrite_each_other_are_refused)
     CHECK(ws_submit(f.client, &copy, &first) == 0 && ws_parallel_for(f.client, &copy) == 0);
     CHECK_EQ(model_finish(first), 0);
 
+    /* The later of two such outputs is still protected once the earlier has been waited for. */
+    ws_future *second;
+    CHECK(ws_submit(f.client, &copy, &first) == 0 && ws_submit(f.client, &copy, &second) == 0);
+    CHECK_EQ(model_finish(first), 0);
+    ranges[1] = WS_COPY_RANGE(text + 4, 4, WS_COPY_OUT);
+    CHECK_FAILS(ws_parallel_for(f.client, &copy), -EINVAL, "has not been waited for");
+    CHECK_EQ(model_finish(second), 0);
+    CHECK_EQ(ws_parallel_for(f.client, &copy), 0);
+
     ranges[0] = WS_COPY_RANGE(shared, 4, both);
     ranges[1] = WS_RANGE(shared + 2, 4);
     CHECK_FAILS(ws_parallel_for(f.client, &copy), -EINVAL, "overlaps range 1");
