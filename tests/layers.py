@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 MAX_FILES = 30
+TOPS = ["common", "proto", "daemon", "libclient", "wsctl"]
 
 PROTO = ["proto/wire", "proto/module", "proto/shm"]
 COMMON = ["common/base", *PROTO, "common/sched", "common/runtime", "common/loader"]
@@ -40,6 +41,9 @@ PLANTED = [
     ("common/runtime/loop.c", '#include "daemon/accounts/quota.h"', "may not use"),
     ("common/runtime/strand.c", '#include "common/runtime/fork.h"', "circle"),
     ("common/runtime/strand.c", "int fork_join();", "circle"),
+    ("common/runtime/strand.h", "{\n    fork_join();\n}", "circle"),
+    ("common/runtime/job.h", "struct pool_job;", "may not use"),
+    ("common/runtime/loop.c", "#include <daemon/accounts/quota.h>", "may not use"),
     ("daemon/accounts/flow.h", "struct account;", "circle"),
     ("daemon/pool/pool.c", "extern int count;", "extern"),
     ("daemon/other/new.c", "", "has no place"),
@@ -66,15 +70,16 @@ def find_uses(files: dict[str, str]) -> dict[str, set[str]]:
 
     uses: dict[str, set[str]] = {path[:-2]: set() for path in files}
     for path, text in code.items():
-        included = set(re.findall(r'^#include "(.*)\.h"', files[path], re.M)) & uses.keys()
+        included = set(re.findall(r'^#include ["<](.*)\.h[">]', files[path], re.M)) & uses.keys()
         own = set(re.findall(r"^(struct \w+) \{", text, re.M))
         own |= set(re.findall(r"^static [^;{}()=]*\b(\w+)\(", text, re.M))
-        names = set(re.findall(r"struct \w+", text))
-        if path.endswith(".c"):  # A header may declare what several sources define.
-            names |= set(re.findall(r"(?<![.>\w])(\w+)\(", text))
-        named = {owners.get((top, name)) for name in names - own
-                 for top in (path.split("/")[0], "common", "proto")}
-        uses[path[:-2]] |= (included | {name for name in named if name}) - {path[:-2]}
+        # A header may declare what several sources define, so only its indented lines count.
+        calling = text if path.endswith(".c") else "".join(re.findall(r"^ .*\n", text, re.M))
+        names = set(re.findall(r"struct \w+", text) + re.findall(r"(?<![.>\w])(\w+)\(", calling))
+        tops = [path.split("/")[0], *TOPS]  # Two programs may each have a thing of the same name.
+        named = {next((owners[top, name] for top in tops if (top, name) in owners), path[:-2])
+                 for name in names - own}
+        uses[path[:-2]] |= (included | named) - {path[:-2]}
     return uses
 
 
@@ -100,7 +105,7 @@ def check(files: dict[str, str]) -> list[str]:
 def main() -> int:
     root = Path(__file__).resolve().parents[1]
     files = {str(path.relative_to(root)): path.read_text()
-             for top in ("common", "daemon", "libclient", "proto", "wsctl")
+             for top in TOPS
              for path in sorted((root / top).rglob("*.[ch]")) if "include" not in path.parts[-3:]}
     faults = check(files) or [
         f"the check misses `{line}` in {path}" for path, line, words in PLANTED

@@ -40,13 +40,12 @@ static int spill(struct records *records, const void *data, size_t size)
 {
     if (records_write(records, data, size))
         return 0;
-    const size_t room = 2 * records->used + record_space(size);
-    uint8_t *larger = realloc(records->data, room);
-    if (!larger)
-        return -ENOMEM;
-    *records = (struct records){ larger, room, records->used };
-    records_write(records, data, size);
-    return 0;
+    const struct records old = *records;
+    const size_t room = 2 * old.used + record_space(size);
+    records->data = NULL; /* A thread that is stopped in realloc() must leave no stale pointer. */
+    uint8_t *larger = realloc(old.data, room);
+    *records = larger ? (struct records){ larger, room, old.used } : old;
+    return records_write(records, data, size) ? 0 : -ENOMEM;
 }
 
 /* The limit on output is for each item, since wsd chooses how many items a batch has. */

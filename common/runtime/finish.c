@@ -18,8 +18,11 @@ static void run_last_callbacks(struct job *job, struct worker *worker)
 
 static void finish(struct job *job, struct worker *worker)
 {
-    /* A job with a result has succeeded by now, however long its combiner and destructors take. */
-    const bool had_failed = job_status(job);
+    /*
+     * The status is settled here, however long the combiner and the destructors take. A job without
+     * a worker has no other thread to notice that its time ran out, so the host is asked once more.
+     */
+    const bool had_failed = worker ? job_status(job) : !job_goes_on(job);
     if (job->routine->reduces || job->scratch.idle)
         run_last_callbacks(job, worker);
 

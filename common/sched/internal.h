@@ -128,15 +128,6 @@ static inline struct seat *seat_of(const struct thread *thread)
     return &thread->scheduler->seats[thread->worker.seat];
 }
 
-/*
- * Whether the thread's seat is closed or has a guest, so that the thread should give it up and not
- * search. Step S2 reads this.
- */
-static inline bool must_step_down(const struct thread *thread)
-{
-    return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
-}
-
 static inline bool source_has_work(struct thread *thread)
 {
     const struct task_source *source = &thread->scheduler->source;
@@ -181,6 +172,12 @@ void sleep_finish_wake_ups(struct scheduler *scheduler);
 void sleep_begin_search(struct thread *thread);
 void sleep_end_search(struct thread *thread);
 void sleep_until_woken(struct thread *thread);
+
+/*
+ * Whether the thread's seat is closed or has a guest, so that the thread should give it up and not
+ * search. Step S2 reads this.
+ */
+bool must_step_down(const struct thread *thread);
 
 /* These are defined in seating.c. */
 

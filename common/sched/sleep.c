@@ -139,6 +139,11 @@ bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat
            seat >= atomic_load(&scheduler->seat_count);
 }
 
+bool must_step_down(const struct thread *thread)
+{
+    return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
+}
+
 /* Step S2: whether there is work anywhere, the holder must step down, or the scheduler stops. */
 static bool has_reason_to_wake(struct thread *thread)
 {

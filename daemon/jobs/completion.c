@@ -79,7 +79,8 @@ void job_discard(struct pool_job *job)
 
 void job_abandon(struct pool_job *job)
 {
-    job->base.batch.spill = (struct records){ 0 }; /* The lost thread may have been growing it. */
+    free(job->base.batch.spill.data); /* The client does not fetch a failed batch's output. */
+    job->base.batch.spill = (struct records){ 0 };
     report(job,
            &(struct job_outcome){ .status = job_status(&job->base), .message = job->fault->text });
 }

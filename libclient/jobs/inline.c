@@ -93,9 +93,7 @@ int inline_run(const ws_job *job, const struct outgoing_job *outgoing,
     if (!iterator)
         job_start(&base->start, NULL);
     thread_state_set(state);
-    if (r == 0 && !job_goes_on(base)) /* The time may have run out in the last callback. */
-        r = job_describe(base, error);
-    if (r == 0 && base->result) {
+    if (r == 0 && (r = job_describe(base, error)) == 0 && base->result) {
         *result = memmove(base->result, base->result->bytes, base->view.result_size);
         base->result = NULL;
     }

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "tests/support/model.h"
+#include "tests/support/visit.h"
 
 static ws_future *weigh(const struct model *m, int64_t own, ws_future *const *after, size_t count,
                         uint64_t *result)
@@ -159,6 +160,20 @@ TEST(a_time_limit_reaches_loops_tasks_and_follow_ups)
     job = MODEL_JOB(&m, "leaves", .count = 5);
     job.timeout_ms = INT64_MAX;
     CHECK_EQ(ws_parallel_for(m.client, &job), 0);
+    model_close(&m);
+}
+
+TEST(a_result_stands_though_the_time_runs_out_in_a_scratch_destructor)
+{
+    compile_c(
+        "a.so", "",
+        "static void slow(void *p) { usleep(1200000); }\n" RESULT_IS("ws_scratch(t, 8, slow), 42"));
+    struct model m = model_open(1);
+    int result = 0;
+    ws_job job = WS_JOB(.result = &result, .result_size = sizeof result, .timeout_ms = 1000);
+    CHECK_EQ(ws_resolve(m.client, "./a.so", "f", &job.callback), 0);
+    CHECK_EQ(ws_parallel_for(m.client, &job), 0);
+    CHECK_EQ(result, 42);
     model_close(&m);
 }
 

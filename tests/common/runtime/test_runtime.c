@@ -117,15 +117,17 @@ TEST(loops_reduce_in_index_order_however_they_split_and_yield)
 static int stop_at_a_thousand(ws_task *task, int64_t begin, int64_t end)
 {
     (void)task;
+    chunks += (uint64_t)(end - begin);
     return begin <= 1000 && 1000 < end ? 5 : 0;
 }
 
-TEST(a_callbacks_value_or_the_host_ends_a_loop_that_would_never_end)
+TEST(a_callbacks_value_or_the_host_ends_a_loop_early)
 {
     static const struct routine routine = { .entry = { .name = "f", .loop = stop_at_a_thousand } };
-    start_host(2, false);
-    const struct job_outcome *outcome =
-        run(job_of(&routine, (struct job_spec){ .end = INT64_MAX }));
+    start_host(1, false);
+    chunks = 0;
+    const struct job_outcome *outcome = run(job_of(&routine, (struct job_spec){ .end = 1 << 30 }));
+    CHECK(chunks < 1 << 20); /* This counts indices here. */
     CHECK_EQ(outcome->status, 5);
     CHECK_HAS(outcome->message, "callback 'f' returned 5");
 
@@ -257,8 +259,7 @@ static int count_follow_up(ws_task *task, void *unused)
     return 0;
 }
 
-/* The first follow-up goes on the deque. The others stay in the strand's queue while that is there.
- */
+/* On a single seat there is no thief to share with, so all stay in the strand's own queue. */
 static int spawn_and_await(ws_task *task)
 {
     for (int i = 0; i < 100; i++)
@@ -276,10 +277,11 @@ TEST(follow_ups_are_rescued_from_behind_a_callback_that_waits_for_them)
     chunks = 0;
     small_job_submit(job, NULL, 0);
     CHECK_SOON(chunks);
-    scheduler_resize(host.scheduler, 2);
     small_host_rescue(&host); /* The first look only notes that the strand has follow-ups. */
-    CHECK_EQ(follow_ups_run, 0);
+    CHECK(!task_queue_has_task(&host.queue));
     small_host_rescue(&host);
+    CHECK(task_queue_has_task(&host.queue));
+    scheduler_resize(host.scheduler, 2);
     CHECK_EQ(small_job_wait(job)->status, 0);
     small_host_stop(&host);
 }
