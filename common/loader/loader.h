@@ -106,7 +106,8 @@ void loader_construct(struct loaded_object *module);
 bool loader_lock(struct loader *loader);
 void loader_unlock(struct loader *loader);
 
-/* Runs the destructors of all of the loader's objects. The loader must not have `is_in_client` set.
+/*
+ * Runs the destructors of all of the loader's objects. The loader must not have `is_in_client` set.
  */
 void loader_destruct(struct loader *loader);
 

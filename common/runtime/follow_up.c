@@ -2,16 +2,23 @@
 
 #include <sched.h>
 
-/* Sharing follow-ups takes a walk along the queue, so no more than this many go at once. */
-#define MAX_SHARED 1024
+/*
+ * An offer to thieves walks along the queue, past the follow-ups that stay in front and then over
+ * those that go. Each of the two parts has at most this many.
+ */
+#define MAX_OFFERED 1024
 
-/* The clock costs as much as a short follow-up, so it is read less often while they stay short. */
+/*
+ * The clock costs as much as a short follow-up, so it is read only after a *stride* of them. The
+ * stride doubles, up to MAX_STRIDE, as long as each takes under SHORT_STRIDE_NS.
+ */
 #define MAX_STRIDE      32
 #define SHORT_STRIDE_NS (10 * MICROSECOND)
 
-/* Counting each follow-up would cost more than running it, so the host hears of this many at once.
+/*
+ * Counting each follow-up would cost more than running it, so the host hears of this many at once.
  */
-#define COUNT_STEP 256
+#define REPORT_STEP 256
 
 /* A strand that does nothing but run follow-ups. */
 struct runner {
@@ -21,8 +28,11 @@ struct runner {
 
 static void run_follow_ups(struct task *task, struct worker *worker);
 
-/* Lists the strand where the rescue will find it. */
-static void list_strand(struct strand *strand)
+/*
+ * Puts the strand on its thread's list of spawners, until strand_leave(). `runs` starts out
+ * different from `seen_runs`, so that the rescue's first look leaves the strand alone.
+ */
+static void register_for_rescue(struct strand *strand)
 {
     struct follow_ups *own = &strand->follow_ups;
     atomic_init(&own->is_locked, false);
@@ -38,12 +48,16 @@ static inline void lock_queue(struct strand *strand)
     if (!strand->thread) /* No rescue looks at a strand without a worker. */
         return;
     if (!strand->follow_ups.is_listed)
-        list_strand(strand);
+        register_for_rescue(strand);
     while (atomic_exchange(&strand->follow_ups.is_locked, true))
         sched_yield();
 }
 
-/* A host that stops the ticker then tries the lock, so it sees the queue or this sees the stop. */
+/*
+ * Unlocks the queue, and sees to it that the rescue will come if any follow-ups are left. The host
+ * may be stopping the ticker just now. It then makes one more rescue, which finds the queue locked
+ * or not empty, unless this function has seen the stop and restarted the ticker.
+ */
 static inline void unlock_queue(struct strand *strand)
 {
     if (strand->follow_ups.queue.count && strand->thread)
@@ -53,12 +67,13 @@ static inline void unlock_queue(struct strand *strand)
 }
 
 /*
- * How many of the oldest follow-ups stay when others are shared. The oldest may have just spent a
- * slice on the deque with no thief coming, and would starve if they were shared again.
+ * Returns how many of the oldest follow-ups stay with the strand when `leaving` others are offered.
+ * The offered ones come from just behind those. If the oldest were offered instead, they could lie
+ * on the deque slice after slice with no thief coming, and starve.
  */
-static size_t count_ahead(const struct spawn_queue *queue, size_t leaving)
+static size_t count_kept_in_front(const struct spawn_queue *queue, size_t leaving)
 {
-    return MIN(queue->count - leaving, MAX_SHARED);
+    return MIN(queue->count - leaving, MAX_OFFERED);
 }
 
 /* Moves `count` follow-ups to a new runner, which the job does not count. NULL: out of memory. */
@@ -73,7 +88,7 @@ static struct task *runner_new(struct strand *from, size_t count)
     if (count == queue->count) {
         spawn_queue_append(&runner->strand.follow_ups.queue, queue);
     } else {
-        struct spawn_queue kept = spawn_queue_take(queue, count_ahead(queue, count));
+        struct spawn_queue kept = spawn_queue_take(queue, count_kept_in_front(queue, count));
         runner->strand.follow_ups.queue = spawn_queue_take(queue, count);
         spawn_queue_append(&kept, queue);
         *queue = kept;
@@ -81,7 +96,10 @@ static struct task *runner_new(struct strand *from, size_t count)
     return &runner->task;
 }
 
-/* Moves `count` follow-ups to a new strand. NULL: there are none, or the job is at max_workers. */
+/*
+ * Moves `count` follow-ups to a new strand. Returns NULL if there are none, if the job is at
+ * max_workers, or if out of memory.
+ */
 static struct task *split_off(struct strand *strand, size_t count)
 {
     if (!count || !job_add_strand(strand->job))
@@ -98,18 +116,18 @@ static void push(const struct strand *strand, struct task *task)
         job_queue(strand->job, task);
 }
 
-/* Offers `count` follow-ups to thieves, if there are any thieves and they would find nothing. */
-static inline void share(struct strand *strand, size_t count)
+/* Puts `count` follow-ups on the deque, if that is empty and the pool has another seat. */
+static inline void offer_to_thieves(struct strand *strand, size_t count)
 {
     if (!count || !strand->worker || *strand->worker->seat_count == 1 ||
         !worker_deque_is_empty(strand->worker))
         return;
-    count = MIN(count, MAX_SHARED);
-    strand->follow_ups.ahead_of_shared = count_ahead(&strand->follow_ups.queue, count);
+    count = MIN(count, MAX_OFFERED);
+    strand->follow_ups.older_than_offered = count_kept_in_front(&strand->follow_ups.queue, count);
     push(strand, split_off(strand, count));
 }
 
-static void queue_all(struct strand *strand)
+static void move_all_to_job(struct strand *strand)
 {
     struct task *task = split_off(strand, strand->follow_ups.queue.count);
     if (task)
@@ -120,7 +138,8 @@ int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *ar
 {
     struct strand *strand = strand_of(task);
     struct follow_ups *own = &strand->follow_ups;
-    /* A failed job would drop them, and a callback that ignores failure must not fill the memory.
+    /*
+     * A failed job would drop them, and a callback that ignores failure must not fill the memory.
      */
     if (job_status(strand->job))
         return job_status(strand->job) < 0 ? job_status(strand->job) : -ECANCELED;
@@ -128,26 +147,28 @@ int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *ar
     int r = spawn_queue_add(&own->queue, &own->spent, fn, arg, size) ? 0 : -ENOMEM;
     if (r < 0)
         job_fail(strand->job, r);
-    else if (++own->uncounted >= COUNT_STEP)
-        r = strand_count_follow_ups(strand);
+    else if (++own->unreported >= REPORT_STEP)
+        r = strand_report_follow_ups(strand);
+    /* Inside ws_blocking_begin(), the strand may not get to its follow-ups for long. */
     if (strand->blocking)
-        queue_all(strand);
+        move_all_to_job(strand);
     else
-        share(strand, (own->queue.count + 1) / 2);
+        offer_to_thieves(strand, (own->queue.count + 1) / 2);
     unlock_queue(strand);
     return r;
 }
 
-void follow_ups_queue(struct strand *strand)
+void follow_ups_move_to_job(struct strand *strand)
 {
     if (!strand->follow_ups.is_listed)
         return;
     lock_queue(strand);
-    queue_all(strand);
+    move_all_to_job(strand);
     unlock_queue(strand);
 }
 
-void follow_ups_resume(struct strand *strand)
+/* Locking registers the strand for the rescue, and unlocking starts the rescue's ticker. */
+void follow_ups_enable_rescue(struct strand *strand)
 {
     if (!strand->follow_ups.queue.count)
         return;
@@ -183,7 +204,7 @@ bool follow_ups_rescue(struct host_thread *thread)
             continue;
         }
         if (theirs->runs == theirs->seen_runs && !job_status(strand->job))
-            queue_all(strand);
+            move_all_to_job(strand);
         theirs->seen_runs = theirs->runs;
         has_any |= theirs->queue.count > 0;
         atomic_store_explicit(&theirs->is_locked, false, memory_order_release);
@@ -191,7 +212,10 @@ bool follow_ups_rescue(struct host_thread *thread)
     return has_any;
 }
 
-/* Puts what was shared and not stolen back in its place in the queue, so that none starves. */
+/*
+ * Empties the worker's deque. Follow-ups that no thief took go back to their place in the spawn
+ * queue, so that none starves. Any other task goes to the job's queue.
+ */
 static void take_back(struct strand *strand)
 {
     struct spawn_queue *queue = &strand->follow_ups.queue;
@@ -201,7 +225,7 @@ static void take_back(struct strand *strand)
             continue;
         }
         struct runner *other = CONTAINER_OF(task, struct runner, task);
-        const size_t ahead = MIN(strand->follow_ups.ahead_of_shared, queue->count);
+        const size_t ahead = MIN(strand->follow_ups.older_than_offered, queue->count);
         struct spawn_queue merged =
             ahead ? spawn_queue_take(queue, ahead) : (struct spawn_queue){ 0 };
         spawn_queue_append(&merged, &other->strand.follow_ups.queue);
@@ -212,7 +236,10 @@ static void take_back(struct strand *strand)
     }
 }
 
-/* Runs the oldest follow-up, or drops them all if the job has failed. The queue must be locked. */
+/*
+ * Runs the oldest follow-up, or drops them all if the job has failed. A strand that has a worker
+ * must have its queue locked.
+ */
 static inline void run_oldest(struct strand *strand)
 {
     struct follow_ups *own = &strand->follow_ups;
@@ -220,9 +247,9 @@ static inline void run_oldest(struct strand *strand)
         spawn_queue_clear(&own->queue);
         return;
     }
-    share(strand, own->queue.count / 2);
-    own->uncounted--;
-    own->ahead_of_shared -= own->ahead_of_shared > 0;
+    offer_to_thieves(strand, own->queue.count / 2);
+    own->unreported--;
+    own->older_than_offered -= own->older_than_offered > 0;
     own->runs++;
     struct follow_up *oldest = spawn_queue_take(&own->queue, 1).first;
     unlock_queue(strand);
@@ -234,7 +261,8 @@ static inline void run_oldest(struct strand *strand)
 
 void follow_ups_run_all(struct strand *strand)
 {
-    void *accumulator = strand->task.result; /* A reduction's follow-ups do not get this. */
+    /* In a reduction, follow-ups do not get the accumulator of the chunk that spawned them. */
+    void *accumulator = strand->task.result;
     strand->task.result = strand->job->owner->view.result;
     while (strand->follow_ups.queue.count)
         run_oldest(strand);
@@ -257,22 +285,27 @@ static uint64_t run_slice(struct strand *strand)
             break;
     }
     strand_meter(strand, count, now);
-    strand_count_follow_ups(strand);
+    strand_report_follow_ups(strand);
     take_back(strand);
     return now;
 }
 
-/* A runner keeps its queue locked, except while one of its follow-ups is running. */
+/*
+ * Runs a runner until it has no follow-ups left, or yields. It keeps its queue locked, except while
+ * a follow-up is running. It need not unlock at the end: leaving the thread takes the strand off
+ * the rescue's list, and registering again resets the lock.
+ */
 static void run_follow_ups(struct task *task, struct worker *worker)
 {
     struct runner *runner = CONTAINER_OF(task, struct runner, task);
     struct strand *strand = &runner->strand;
     strand_enter(strand, worker);
     lock_queue(strand);
-    for (uint64_t now; now = run_slice(strand), strand->follow_ups.queue.count;) {
-        /* This comes first, so that the host has a task with which to claim another seat. */
-        share(strand, strand->follow_ups.queue.count / 2);
-        if (strand_yield(strand, now)) {
+    for (uint64_t now = run_slice(strand); strand->follow_ups.queue.count;
+         now = run_slice(strand)) {
+        /* The host can ask for another seat for the job only if the deque has a task. */
+        offer_to_thieves(strand, strand->follow_ups.queue.count / 2);
+        if (strand_yield(strand, now)) { /* This has called strand_leave(). */
             take_back(strand);
             job_queue(strand->job, task);
             return;

@@ -1,6 +1,8 @@
 /*
- * ws_spawn(). Follow-ups wait in their strand's own queue, and run oldest first. Whenever the
- * worker's deque is empty, half of them go on it as a new strand, for a thief to take.
+ * ws_spawn(). A strand's follow-ups wait in its own spawn queue, and run oldest first. If the
+ * worker's deque is empty when one is spawned or started, half of them go on the deque as a new
+ * strand, for a thief to take. The job's queue is another thing: it holds whole strands, and any
+ * worker takes from it.
  *
  * The other half could be stuck behind a callback that is slow, or that waits for them. So while
  * any are queued, the host calls follow_ups_rescue() at intervals.
@@ -22,22 +24,30 @@ static inline void callback_returned(struct strand *strand, int value)
         follow_ups_run_all(strand);
 }
 
-/* Moves the follow-ups to the job's queue, if its limit allows, since the strand will be a while.
+/*
+ * Moves the follow-ups to the job's queue as a new strand, if max_workers allows. It is for a
+ * strand that will not get to them soon.
  */
-void follow_ups_queue(struct strand *strand);
-
-/* Makes follow-ups from an earlier turn known to the rescue. Call it after strand_enter(). */
-void follow_ups_resume(struct strand *strand);
+void follow_ups_move_to_job(struct strand *strand);
 
 /*
- * Makes a new strand of the follow-ups of one that has left for the last time. If the job counts
- * the old strand, as `is_counted` says, the new one takes its place. Returns whether the job still
- * counts the old strand. If it does not, the job may be gone.
+ * Has the rescue look after follow-ups that a strand still has from before it yielded. Call it
+ * after strand_enter().
+ */
+void follow_ups_enable_rescue(struct strand *strand);
+
+/*
+ * Makes a new strand of the follow-ups that a finished strand still has. `is_counted` says whether
+ * the finished strand is one of job->strands.
+ *
+ * Returns true if the caller must still end the finished strand. That is so if it is counted and no
+ * new strand has taken its place in the count. After false, the job may be gone.
  */
 bool follow_ups_hand_on(struct strand *strand, bool is_counted);
 
 /*
- * Queues the follow-ups of each of the thread's strands that has started none since the last call.
- * It is for another thread, which holds thread->lock. Returns whether it should be called again.
+ * Looks at each strand on the thread that has follow-ups. If one has started none since the last
+ * call, its follow-ups move to the job's queue. The caller is another thread, and holds
+ * thread->lock. Returns whether any follow-ups are left, so that it should be called again.
  */
 bool follow_ups_rescue(struct host_thread *thread);

@@ -70,7 +70,8 @@ static void run_stolen(struct task *task, struct worker *worker)
         job_drop_strand(job);
     child->ns = strand.usage.ns;
 
-    /* The joiner may free the child as soon as it sees this. A wake at a dead address is harmless.
+    /*
+     * The joiner may free the child as soon as it sees this. A wake at a dead address is harmless.
      */
     if (atomic_exchange(&child->state, is_dropped ? CHILD_DROPPED : CHILD_DONE) == CHILD_WAITED)
         futex_wake(&child->state);
@@ -116,7 +117,7 @@ void fork_offer_and_yield(ws_task *task)
 {
     fork_offer_all(task);
     if (strand_is_asked_to_yield(strand_of(task)))
-        strand_of(task)->job->host->yield(strand_of(task)->thread);
+        strand_of(task)->job->host->yield_in_callback(strand_of(task)->thread);
 }
 
 void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)

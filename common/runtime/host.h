@@ -29,7 +29,10 @@ struct host_thread {
     struct list spawners; /* The worker's strands that may have follow-ups. Under the lock. */
     /* The runtime keeps this running while follow-ups are queued. See follow_ups_rescue(). */
     struct ticker *rescue_ticker;
-    /* The host sets this to get a call of `yield` at the next fork or join. A hint, so relaxed. */
+    /*
+     * The host sets this to get a call of `yield_in_callback` at the next fork or join. A hint, so
+     * relaxed.
+     */
     _Atomic bool is_yield_requested;
 };
 
@@ -54,7 +57,7 @@ struct host {
     uint64_t (*read_meter)(struct host_thread *thread, uint64_t callbacks, uint64_t now);
     void (*charge)(void *job, uint64_t ns);
     /* Reports a change in the number of queued follow-ups. A negative result fails the job. */
-    int (*count_follow_ups)(void *job, int32_t change);
+    int (*report_follow_ups)(void *job, int32_t change);
 
     /* Whether other jobs want every seat, in which case only long loops are split. */
     bool (*is_crowded)(void *job, uint64_t now);
@@ -62,12 +65,12 @@ struct host {
      * Asks, between callbacks, whether the strand should go to the back of the job's queue. Until
      * its time slice is over, only more urgent work is a reason for that.
      */
-    bool (*should_yield)(struct host_thread *thread, bool is_slice_over, uint64_t now);
+    bool (*should_requeue)(struct host_thread *thread, bool is_slice_over, uint64_t now);
     /*
      * Answers is_yield_requested from inside a callback, where the strand cannot be queued. It may
      * sleep until the job's next turn. It does not return if the host has aborted the job.
      */
-    void (*yield)(struct host_thread *thread);
+    void (*yield_in_callback)(struct host_thread *thread);
     /* Brackets a wait, during which another thread should have the seat. These calls nest. */
     void (*set_blocked)(struct host_thread *thread, bool is_blocked);
 };

@@ -58,7 +58,8 @@ struct job {
 
     /* Set once, by the host. No more of the job's code may start, not even to finish a fork. */
     _Atomic bool is_aborted;
-    /* Set once. It carries no data, and the job's end is ordered after it, so it is read relaxed.
+    /*
+     * Set once. It carries no data, and the job's end is ordered after it, so it is read relaxed.
      */
     _Atomic int status;
     int negative_value; /* Written by the thread that set the status to -EREMOTEIO. */

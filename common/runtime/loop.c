@@ -247,10 +247,10 @@ static void run_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
     uint64_t now = strand_enter(&piece->strand, worker);
-    follow_ups_resume(&piece->strand);
+    follow_ups_enable_rescue(&piece->strand);
     bool more;
     while (now = run_slice(piece, now), (more = has_more(piece))) {
-        follow_ups_queue(&piece->strand);
+        follow_ups_move_to_job(&piece->strand);
         if (strand_yield(&piece->strand, now))
             break;
         now = now_ns();

@@ -49,7 +49,8 @@ static struct accumulator *join(struct job *job, struct accumulator *left,
     return left;
 }
 
-/* Accumulators that overlap compare equal, so a key of one unit finds the one that has that unit.
+/*
+ * Accumulators that overlap compare equal, so a key of one unit finds the one that has that unit.
  */
 static int compare(const void *left, const void *right)
 {

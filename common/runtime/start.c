@@ -39,7 +39,7 @@ static void set_blocking(ws_task *task, bool blocking)
     strand_stop_if_aborted(strand);
     if (blocking && strand->blocking++ == 0) {
         fork_offer_all(task);
-        follow_ups_queue(strand);
+        follow_ups_move_to_job(strand);
         if (strand->before_blocking)
             strand->before_blocking(strand);
         strand->job->host->set_blocked(strand->thread, true);

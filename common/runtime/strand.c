@@ -59,7 +59,7 @@ void strand_leave(struct strand *strand)
     free(follow_ups->spent);
     follow_ups->spent = NULL;
     if (strand->thread) {
-        strand_count_follow_ups(strand);
+        strand_report_follow_ups(strand);
         strand->job->host->leave(strand->thread);
     }
 }
@@ -115,14 +115,14 @@ void usage_charge_if_due(struct usage *usage, struct job *job)
         usage_charge(usage, job);
 }
 
-int strand_count_follow_ups(struct strand *strand)
+int strand_report_follow_ups(struct strand *strand)
 {
     struct job *job = strand->job;
-    const int32_t change = strand->follow_ups.uncounted;
-    strand->follow_ups.uncounted = 0;
+    const int32_t change = strand->follow_ups.unreported;
+    strand->follow_ups.unreported = 0;
     if (!change || !strand->thread || job_is_aborted(job))
         return 0;
-    const int r = job->host->count_follow_ups(job->context, change);
+    const int r = job->host->report_follow_ups(job->context, change);
     if (r < 0)
         job_fail(job, r);
     return r;
@@ -130,7 +130,7 @@ int strand_count_follow_ups(struct strand *strand)
 
 bool strand_yield(struct strand *strand, uint64_t now)
 {
-    if (!strand->thread || !strand->job->host->should_yield(strand->thread, true, now))
+    if (!strand->thread || !strand->job->host->should_requeue(strand->thread, true, now))
         return false;
     usage_charge(&strand->usage, strand->job);
     strand_leave(strand);

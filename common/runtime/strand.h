@@ -32,9 +32,9 @@ struct follow_ups {
     /* The rest is for the strand's own thread. */
     bool is_listed; /* Whether `link` is in the thread's list of spawners. */
     struct list link;
-    struct follow_up *spent; /* The memory of one that has run, for reuse. */
-    int32_t uncounted;       /* How many more were spawned than run since the host last heard. */
-    size_t ahead_of_shared;  /* How many in the queue are older than those on the deque. */
+    struct follow_up *spent;   /* The memory of one that has run, for reuse. */
+    int32_t unreported;        /* How many more were spawned than run since the host last heard. */
+    size_t older_than_offered; /* How many in the queue are older than those on the deque. */
 };
 
 struct strand {
@@ -92,18 +92,18 @@ void usage_charge(struct usage *usage, struct job *job);
 void usage_charge_if_due(struct usage *usage, struct job *job);
 
 /* Tells the host how the strand's follow-ups have changed. A failure fails the job too. */
-int strand_count_follow_ups(struct strand *strand);
+int strand_report_follow_ups(struct strand *strand);
 
 /* Whether more urgent work cuts the strand's time slice short. */
 static inline bool strand_is_preempted(const struct strand *strand, uint64_t now)
 {
-    return strand->thread && strand->job->host->should_yield(strand->thread, false, now);
+    return strand->thread && strand->job->host->should_requeue(strand->thread, false, now);
 }
 
 /* Asks the host, after a slice, whether to give way. If so, the strand has left its thread. */
 bool strand_yield(struct strand *strand, uint64_t now);
 
-/* Whether the host wants a running callback to call its `yield`. */
+/* Whether the host wants a running callback to call its `yield_in_callback`. */
 static inline bool strand_is_asked_to_yield(const struct strand *strand)
 {
     return strand->thread &&
@@ -114,7 +114,7 @@ static inline bool strand_is_asked_to_yield(const struct strand *strand)
 static inline void strand_stop_if_aborted(const struct strand *strand)
 {
     if (job_is_aborted(strand->job))
-        strand->job->host->yield(strand->thread);
+        strand->job->host->yield_in_callback(strand->thread);
 }
 
 /* Takes back the task that the strand's worker pushed last, if there is one. */

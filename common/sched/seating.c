@@ -1,8 +1,15 @@
 /*
  * Seating: which thread holds each seat. A worker that must wait hands its seat to a spare thread.
- * When the worker returns, it runs at once, as a guest of the seat. If it waited for a seat
+ * When the worker returns, it runs at once, as a *guest* of the seat. If it waited for a seat
  * instead, it might hold a lock that every holder is waiting for. Whichever of a seat's workers is
  * next between tasks becomes a spare.
+ *
+ * A seat is *open* unless a resize has closed it. It is *vacant* if its holder has stopped serving
+ * it and no spare could be had: the holder then stays on record until another thread takes over.
+ *
+ * A struct thread is a struct worker with the scheduler's private fields. A *victim* is a thread
+ * that thieves may steal from. Functions named seating_* are described in internal.h, the other
+ * public ones in scheduler.h, and steps such as P1 in README.md.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -93,6 +100,7 @@ static int add_spare(struct scheduler *scheduler)
         thread_free(thread);
         return r;
     }
+    /* A spare is added only when there is none, so this overwrites an empty list. */
     scheduler->threads[index] = scheduler->spares = thread;
     atomic_store(&scheduler->thread_count, index + 1);
     return 0;
@@ -180,7 +188,7 @@ bool worker_is_surplus(const struct worker *worker)
 static bool step_down(struct thread *thread)
 {
     struct seat *seat = seat_of(thread);
-    struct thread *guest = atomic_load(&seat->guests), *leaving = thread;
+    struct thread *guest = atomic_load(&seat->guests), *unlisted = thread;
     if (!must_step_down(thread))
         return false;
     atomic_store(&thread->is_seated, false);
@@ -189,15 +197,19 @@ static bool step_down(struct thread *thread)
         seat->is_vacant = false;
         return true;
     }
+    /*
+     * A holder's place goes to the first guest, which then is the one to come off the list of
+     * guests.
+     */
     if (thread == seat->holder)
-        seat->holder = leaving = guest;
-    if (guest == leaving) {
+        seat->holder = unlisted = guest;
+    if (guest == unlisted) {
         atomic_store(&seat->guests, guest->next);
         return true;
     }
-    while (guest->next != leaving)
+    while (guest->next != unlisted)
         guest = guest->next;
-    guest->next = leaving->next;
+    guest->next = unlisted->next;
     return true;
 }
 
@@ -223,6 +235,7 @@ static void seat_as_guest(struct thread *thread)
     atomic_store(&seat->guests, thread); /* This is P1, for work that only the holder sees. */
 }
 
+/* Unseating the absent holder of a vacant seat gives the seat to a spare. */
 void seating_fill_vacancies(struct scheduler *scheduler)
 {
     for (uint32_t seat = 0; scheduler->spares && seat < scheduler->seat_count; seat++)
@@ -299,6 +312,9 @@ bool scheduler_retire(struct worker *worker)
     seating_unlock(thread->scheduler);
     sleep_finish_wake_ups(thread->scheduler);
     scheduler_notify(thread->scheduler);
+    /*
+     * A thread that stopped inside worker_leave_seat() may never have woken the seat's new holder.
+     */
     return is_replaced && !atomic_load(&thread->owes_wake_up);
 }
 
@@ -328,7 +344,7 @@ void worker_return_to_seat(struct worker *worker)
     seating_list_as_victim(thread, true);
     pthread_mutex_lock(&scheduler->seating_lock);
     if (!atomic_load(&thread->is_seated))
-        worker->seat %= scheduler->seat_count;
+        worker->seat %= scheduler->seat_count; /* Its seat may have been closed meanwhile. */
     struct seat *seat = seat_of(thread);
     if (!atomic_load(&thread->is_seated))
         seat_as_guest(thread);

@@ -7,7 +7,8 @@
 #include "daemon/jobs/pool_job.h"
 
 struct job_request {
-    /* The slot that it came in, or NULL. A job in a slot is small, and is not charged to the quota.
+    /*
+     * The slot that it came in, or NULL. A job in a slot is small, and is not charged to the quota.
      */
     struct slot *slot;
     uint32_t helping, expected_ns; /* Copies of the slot's fields. */

@@ -69,7 +69,8 @@ void job_discard(struct pool_job *job)
     stop_counting(job);
     leave_account(job);
     destroy(job);
-    /* Ending a stream runs its module's code, so that is left to a worker, which starts it again.
+    /*
+     * Ending a stream runs its module's code, so that is left to a worker, which starts it again.
      */
     if (stream && atomic_fetch_sub(&stream->strands, 1) == 1) {
         atomic_store(&stream->strands, 1);
@@ -93,12 +94,12 @@ static bool has_failed_unstarted(const struct task *task)
            !pool_job_is(job, KIND_EACH) && job_status(&job->base);
 }
 
-void jobs_end_unstarted(struct flow *flow)
+void jobs_end_failed_in_queue(struct flow *flow)
 {
     if (!atomic_load(&flow->has_failed_jobs) || !atomic_exchange(&flow->has_failed_jobs, false))
         return;
-    for (struct task *task = task_queue_extract(&flow->tasks, has_failed_unstarted), *next; task;
-         task = next) {
+    struct task *task = task_queue_extract(&flow->tasks, has_failed_unstarted);
+    for (struct task *next; task; task = next) {
         next = task->next;
         job_end_strand(CONTAINER_OF(task, struct job, start), NULL);
     }

@@ -19,4 +19,4 @@ void job_abandon(struct pool_job *job);
  * Ends the flow's queued jobs that failed before they started. The client's other jobs may keep
  * every worker busy for long, and a time limit must hold all the same. It is for the monitor.
  */
-void jobs_end_unstarted(struct flow *flow);
+void jobs_end_failed_in_queue(struct flow *flow);

@@ -81,8 +81,8 @@ static void replace_thread(struct faulted_jobs *faulted, struct worker_state *st
     add_faulted(faulted, &fault->stream, owner, &fault->cause);
     add_faulted(faulted, &fault->job, job, owner->fault);
 
-    await_pools_locks(
-        state); /* If it stopped with one, SIGALRM has the daemon re-execute itself. */
+    /* If it stopped with one, SIGALRM has the daemon re-execute itself. */
+    await_pools_locks(state);
     /* Threads that the callback started, and would have joined, may go on using its ranges. */
     for (size_t i = 0; routine->traits & TRAIT_USES_THREADS && i < owner->range_count; i++)
         if (owner->buffers[i])

@@ -3,10 +3,16 @@
 #include "common/runtime/follow_up.h"
 #include "daemon/jobs/completion.h"
 
-/* With this many evicted threads for each seat, a user's flows no longer evict one another. */
-#define EVICTED_PER_USER 4
+/*
+ * Once a user has this many evicted threads for each seat of the pool, no more are evicted for the
+ * sake of that user's own seatless flows.
+ */
+#define EVICTED_PER_SEAT 4
 
-/* For this long a cancelled job goes first, or its grace might run out as it waited for a turn. */
+/*
+ * For this long after a job is cancelled, its flow gets seats before the user's other flows. The
+ * job's callbacks could otherwise spend their grace period (--grace-ms) waiting for a turn.
+ */
 #define UNWINDING_NS (50 * MILLISECOND)
 
 /* What one round has found. */
@@ -14,13 +20,16 @@ struct round {
     struct monitor *monitor;
     struct pool *pool;
     uint64_t now;
-    const struct flow *running; /* Any one of the flows that have a seat. */
-    /* The flows with the best claims: of those that have a paused thread, and that have no seat. */
+    const struct flow *running; /* Any one of the flows that a worker is running. */
+    /* The next in turn among the flows that have a paused thread, and among those with no seat. */
     const struct flow *paused, *seatless;
-    bool has_jobs, has_forks, has_unresponsive, is_contended, needs_another;
+    bool has_jobs, has_unresponsive;
+    bool has_forks; /* Whether a job that may fork is running. Clients read this in the status. */
+    bool is_contended;  /* Whether more than one flow is running or wants to. */
+    bool keeps_ticking; /* Whether there is a reason for a round at the next tick. */
 };
 
-/* Whether a running flow keeps a seat from one that has a better claim to it. */
+/* Whether a worker that runs this flow should make way for a paused thread or a seatless flow. */
 static bool is_in_the_way(const struct round *round, const struct flow *flow)
 {
     const struct shares *shares = &round->pool->shares;
@@ -31,10 +40,14 @@ static bool is_in_the_way(const struct round *round, const struct flow *flow)
         return true;
     return round->seatless && shares_yields_to(shares, flow, round->seatless) &&
            (account_of(round->seatless)->user != user ||
-            atomic_load(&user->evicted) < EVICTED_PER_USER * round->pool->seat_count);
+            atomic_load(&user->evicted) < EVICTED_PER_SEAT * round->pool->seat_count);
 }
 
-/* The thread is counted first, so that the worker who takes its seat starts no more of the same. */
+/*
+ * Takes the worker's seat away. The flow's count is raised first, since a flow with many evicted
+ * threads may start no more work, and the seat's next holder must see that. The counts and the
+ * reference to the account are given back by worker_state_end_eviction().
+ */
 static bool evict(struct worker_state *state)
 {
     struct flow *flow = state->job->flow;
@@ -67,6 +80,7 @@ static bool is_unresponsive(const struct round *round, const struct worker_state
            !atomic_load(&state->evicted_from);
 }
 
+/* Looks after one worker that is in a job. It returns false, so that workers_visit() goes on. */
 static bool inspect_worker(struct worker_state *state, void *context)
 {
     struct round *round = context;
@@ -74,13 +88,14 @@ static bool inspect_worker(struct worker_state *state, void *context)
     struct flow *flow = state->job->flow;
     const struct routine *routine = state->job->base.routine;
     round->has_jobs = true;
-    round->needs_another |=
+    round->keeps_ticking |=
         faulted_jobs_inspect(&round->monitor->faulted, state, &kept->fault, round->now);
+    /* If the thread has stopped for good, that call has taken it out of its job. */
     if (!state->job)
         return false;
     if (kept->fault.cancelled_ns && round->now - kept->fault.cancelled_ns < UNWINDING_NS)
         flow->unwinding_ns = round->now;
-    round->needs_another |= follow_ups_rescue(&state->thread);
+    round->keeps_ticking |= follow_ups_rescue(&state->thread);
     meter_charge(&state->meter, state->job, round->now);
     yield_request_make(&kept->request, state, round->now);
 
@@ -94,14 +109,17 @@ static bool inspect_worker(struct worker_state *state, void *context)
     }
     round->has_unresponsive |= is_unresponsive(round, state);
     /* A worker may miss a request, so one that is surplus is asked until it stops. */
-    round->needs_another |=
+    round->keeps_ticking |=
         !is_seated || scheduler_seat_has_surplus(round->pool->scheduler, state->meter.seat);
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
     round->is_contended |= round->running && round->running != flow;
     round->running = flow;
     if (!atomic_load(&state->evicted_from))
         flow->seated_ns = round->now;
-    /* Asking this moves the shares' floors along, as the end of a slice would. */
+    /*
+     * The answer is not needed. Asking tells the shares that this flow is having its turn, which
+     * its worker does only between callbacks. See the floors in shares.h.
+     */
     shares_is_outranked(&round->pool->shares, &round->monitor->cursor, flow, RANK_BATCH);
     return false;
 }
@@ -114,10 +132,11 @@ static bool evict_if_in_the_way(struct worker_state *state, void *context)
            !yield_request_awaits_cpu(&inspection_of(round, state)->request, state) && evict(state);
 }
 
+/* Looks after one flow. A time that equals round->now is a mark that inspect_worker() just made. */
 static void inspect_flow(struct flow *flow, struct round *round)
 {
     const struct shares *shares = &round->pool->shares;
-    jobs_end_unstarted(flow);
+    jobs_end_failed_in_queue(flow);
     const bool is_unwinding = flow->unwinding_ns == round->now;
     if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
         atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
@@ -140,13 +159,13 @@ static struct round make_round(struct monitor *monitor)
     workers_visit(workers, inspect_worker, &round);
     for (uint32_t i = 0; *view && i < (*view)->count; i++)
         inspect_flow((*view)->flows[i], &round);
-    round.needs_another |= round.paused != NULL;
-    /* One eviction in a round is enough, since all who wait can share the seat that it frees. */
-    round.needs_another |=
+    round.keeps_ticking |= round.paused != NULL;
+    /* One eviction in a round is enough, since all who wait can take turns on the freed seat. */
+    round.keeps_ticking |=
         round.has_unresponsive && workers_visit(workers, evict_if_in_the_way, &round);
     watch_release(&round.pool->watch, view);
-    round.needs_another |= faulted_jobs_clear(&monitor->faulted, workers);
-    round.needs_another |= pool_is_shared(round.pool) &&
+    round.keeps_ticking |= faulted_jobs_clear(&monitor->faulted, workers);
+    round.keeps_ticking |= pool_is_shared(round.pool) &&
                            (round.has_jobs || !pool_status_is_asleep(round.pool->status));
     return round;
 }
@@ -157,11 +176,11 @@ void monitor_round(struct monitor *monitor)
     if (read(pool->monitor_ticker.fd, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0)
         return;
     struct round round = make_round(monitor);
-    if (!round.needs_another) {
+    if (!round.keeps_ticking) {
         ticker_stop(&pool->monitor_ticker);
-        round =
-            make_round(monitor); /* This finds what came while the ticker still seemed to run. */
-        if (round.needs_another)
+        /* A thread that saw the ticker running just now did not start it, so look once more. */
+        round = make_round(monitor);
+        if (round.keeps_ticking)
             ticker_fire(&pool->monitor_ticker);
     }
     atomic_store_explicit(&pool->is_contended, round.is_contended, memory_order_relaxed);

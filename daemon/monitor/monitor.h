@@ -1,10 +1,12 @@
 /*
  * A worker inside a callback cannot look after its own share, so the control thread makes rounds.
- * In each round it charges the running jobs, asks their workers to check their share at the next
- * fork, and evicts a worker that does not while another flow has no seat. It also queues follow-ups
- * that are stuck behind a callback, and contains callbacks that crash or will not stop.
+ * In each round it charges the running jobs, and asks their workers to check their share at the
+ * next fork or join. If a worker ignores that request, and a paused thread or a flow without a seat
+ * should run instead, the worker is evicted. The monitor also rescues follow-ups that are stuck
+ * behind a callback, and stops the jobs of callbacks that crash or will not end.
  *
- * It makes rounds only while the pool is shared and awake, or while something needs its care.
+ * It makes rounds only while several flows are watched and the pool is awake, or while something
+ * else needs its care.
  */
 #pragma once
 

@@ -36,8 +36,10 @@ void meter_charge_time(void *context, uint64_t ns)
     atomic_fetch_add_explicit(&job->cpu_ns, ns, memory_order_relaxed);
     if (pool_job_owner(job) != job)
         atomic_fetch_add_explicit(&pool_job_owner(job)->cpu_ns, ns, memory_order_relaxed);
-    /* A long stretch began while the flow had the pool alone. It owes nobody for that, so it is
-     * cut. */
+    /*
+     * A long stretch began while the flow had the pool alone. It owes nobody for that, so it is
+     * cut.
+     */
     if (pool_is_shared(job->pool))
         shares_charge(&job->pool->shares, job->flow, MIN(ns, 2 * MONITOR_NS));
 }

@@ -13,7 +13,8 @@ struct meter {
     _Atomic bool is_waiting;   /* Written by the worker. Time in a wait is not charged. */
 };
 
-/* Returns the time since the last reading, which the caller must charge. It also feeds the trace.
+/*
+ * Returns the time since the last reading, which the caller must charge. It also feeds the trace.
  */
 uint64_t meter_read(struct meter *meter, struct pool_job *job, uint64_t now);
 

@@ -1,3 +1,9 @@
+/*
+ * common/runtime/host.h says when the runtime makes each of these calls. There are two ways in
+ * which a job gives up a seat. Between callbacks, should_requeue() sends the strand to the back of
+ * its flow's queue, and the thread goes on to other work. Inside a callback the strand cannot leave
+ * its thread, so yield_in_callback() *pauses* the thread itself, and a spare gets the seat.
+ */
 #include "daemon/workers/pool_host.h"
 
 #include "common/base/fp_mode.h"
@@ -7,8 +13,8 @@
 #include "daemon/pool/load_sample.h"
 #include "daemon/workers/waiting.h"
 
-/* A flow that is owed seats asks for one in this many at a time. */
-#define SEATS_PER_CLAIM 8
+/* To ask for seats, a flow queues at most one task for every so many seats of the pool. */
+#define SEATS_PER_QUEUED_TASK 8
 
 static int check_cancelled(void *context)
 {
@@ -32,12 +38,15 @@ static uint64_t read_meter(struct host_thread *thread, uint64_t callbacks, uint6
     return meter_read(&state->meter, state->job, now);
 }
 
-static int count_follow_ups(void *context, int32_t change)
+static int report_follow_ups(void *context, int32_t change)
 {
     struct pool_job *job = context;
     struct quota *quota = &job->account->quota;
     atomic_fetch_add_explicit(&job->follow_ups, change, memory_order_relaxed);
     quota_add(quota, RESOURCE_FOLLOW_UPS, change);
+    /*
+     * The quota has the change already, so nothing more is asked for. job_describe() has the words.
+     */
     return change > 0 ? quota_check(quota, RESOURCE_FOLLOW_UPS, 0, &(struct error){ 0 }) : 0;
 }
 
@@ -47,7 +56,11 @@ static bool is_crowded(void *context, uint64_t now)
     return pool_status_is_crowded(job->pool->status, job->flow->rank, now);
 }
 
-/* Whether the seat is still the worker's to use, and no other flow has a better claim to it. */
+/*
+ * Whether the seat is still the worker's to use, and it is no other flow's turn. A busy worker
+ * never looks for work, so this is also where it samples the load and updates its view of the
+ * flows.
+ */
 static bool keeps_seat(struct worker_state *state, uint64_t now)
 {
     struct pool *pool = state->pool;
@@ -58,21 +71,24 @@ static bool keeps_seat(struct worker_state *state, uint64_t now)
 }
 
 /*
- * Moves a task from the worker's deque to its flow's queue, unless that has `most` already. Busy
- * workers yield to queues and not to deques, so this is how a flow gets the seats that it is owed.
+ * If several flows want the pool, moves a task from the worker's deque to its flow's queue, unless
+ * that has `most` already. Only idle workers steal from deques. A worker that is busy with another
+ * flow gives up its seat only to work in a queue, so this is how a flow gets the seats that it is
+ * owed.
  */
-static void claim_more_seats(struct worker_state *state, size_t most)
+static void ask_for_more_seats(struct worker_state *state, size_t most)
 {
     if (atomic_load_explicit(&state->pool->is_contended, memory_order_relaxed) &&
         task_queue_push_oldest(&state->job->flow->tasks, state->worker, most))
         scheduler_notify(state->pool->scheduler);
 }
 
-static bool should_yield(struct host_thread *thread, bool is_slice_over, uint64_t now)
+static bool should_requeue(struct host_thread *thread, bool is_slice_over, uint64_t now)
 {
     struct worker_state *state = worker_state_of(thread);
     struct pool *pool = state->pool;
     struct flow *flow = state->job->flow;
+    /* In the middle of a slice, only flows of a higher rank count. */
     if (!is_slice_over)
         return shares_is_outranked(&pool->shares, &state->cursor, flow, flow->rank + 1);
 
@@ -81,26 +97,35 @@ static bool should_yield(struct host_thread *thread, bool is_slice_over, uint64_
         return true;
     /* The flow's own jobs take turns as well. */
     const bool has_other_work = shares_is_runnable(&pool->shares, flow);
-    claim_more_seats(state, divide_up(pool->seat_count, SEATS_PER_CLAIM));
+    ask_for_more_seats(state, divide_up(pool->seat_count, SEATS_PER_QUEUED_TASK));
     return has_other_work;
 }
 
 /*
- * Pauses the worker if it has no right to its seat. The flow's own queued jobs are no reason for
- * that, or each of them would come to have a thread. Returns false if it should pause and cannot.
+ * Pauses the worker until its flow's next turn, if it should not keep its seat now. Returns false
+ * only if it should pause and cannot. Jobs in the flow's own queue are no reason to pause: each of
+ * them would then start and be paused in turn, and tie up a thread.
  */
 static bool pause_if_due(struct worker_state *state, uint64_t now)
 {
-    /* In a wait, it still has its seat only if the client is at its limit on threads. */
+    /*
+     * A callback may fork inside a blocking region, and a thread cannot pause there. Normally it
+     * has given up its seat already. It has not if its client was at the limit on threads.
+     */
     if (state->wait.depth && !atomic_load(&state->meter.is_waiting))
         return false;
+    /* Even with a right to its seat, it pauses now and then for a paused thread of its own flow. */
     if (!state->wait.depth && (!keeps_seat(state, now) || wait_claim_swap(state, now)))
         return wait_for_turn(state);
-    claim_more_seats(state, 1); /* A joiner can take its child back only from the queue's front. */
+    /*
+     * The task that this moves may be a fork. The join can take that back only from the front of
+     * the queue, so it moves only into an empty queue.
+     */
+    ask_for_more_seats(state, 1);
     return true;
 }
 
-static void yield(struct host_thread *thread)
+static void yield_in_callback(struct host_thread *thread)
 {
     struct worker_state *state = worker_state_of(thread);
     const uint64_t now = now_ns();
@@ -108,7 +133,7 @@ static void yield(struct host_thread *thread)
     if (!job_is_aborted(&state->job->base) && !pause_if_due(state, now))
         return; /* The request stays unanswered, so that the monitor can evict the worker. */
     if (job_is_aborted(&state->job->base))
-        fault_retire();
+        fault_retire(); /* This stops the thread for good. */
     atomic_store_explicit(&thread->is_yield_requested, false, memory_order_relaxed);
 }
 
@@ -122,10 +147,10 @@ const struct host *pool_host(void)
         .leave = worker_state_leave,
         .read_meter = read_meter,
         .charge = meter_charge_time,
-        .count_follow_ups = count_follow_ups,
+        .report_follow_ups = report_follow_ups,
         .is_crowded = is_crowded,
-        .should_yield = should_yield,
-        .yield = yield,
+        .should_requeue = should_requeue,
+        .yield_in_callback = yield_in_callback,
         .set_blocked = wait_set_blocked,
     };
     return &host;

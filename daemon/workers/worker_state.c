@@ -65,8 +65,8 @@ void worker_state_end_eviction(struct worker_state *state)
     if (!flow)
         return;
     atomic_fetch_sub(&account_of(flow)->user->evicted, 1);
-    atomic_fetch_sub(&flow->evicted,
-                     1); /* This is step P1 for the work that the count held back. */
+    /* This is step P1 for the work that the count held back. */
+    atomic_fetch_sub(&flow->evicted, 1);
     scheduler_notify(state->pool->scheduler);
     account_unref(account_of(flow));
 }

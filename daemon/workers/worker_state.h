@@ -15,8 +15,8 @@ struct worker_state {
     struct pool *pool;
     struct worker *worker;
     struct guard guard;
-    size_t
-        deep_stack_size; /* The size of the lower part of its stack, which only callbacks reach. */
+    /* The size of the lower part of its stack, which only callbacks reach. */
+    size_t deep_stack_size;
 
     /* While another thread holds thread.lock, the worker cannot leave its job, nor the job end. */
     struct host_thread thread;

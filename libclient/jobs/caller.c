@@ -65,7 +65,7 @@ static int prepare(struct caller *caller, const ws_job *job, struct error *error
         return r;
     caller->job = *job;
     caller->ring = &caller->call.session->ring;
-    caller->can_help = false;
+    caller->is_local_ready = false;
     return 0;
 }
 

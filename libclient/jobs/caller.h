@@ -20,7 +20,7 @@ struct streak {
     /* When the last loop read the clock. */
     uint64_t last_read_ns;
     /* Whether that reading came soon after the one before it. */
-    bool holds;
+    bool was_close;
 };
 
 struct caller {
@@ -34,8 +34,8 @@ struct caller {
     ws_job job;
     struct outgoing_job outgoing;
     struct ring *ring;
-    bool can_help;    /* Whether the next three fields have been set up. */
-    uint32_t workers; /* How many workers the loop's span was cut for. */
+    bool is_local_ready; /* Whether the next three fields have been set up. */
+    uint32_t workers;    /* How many workers the loop's span was cut for. */
     struct local_job local;
     struct strand strand;
 

@@ -1,7 +1,10 @@
 /*
- * ws_parallel_for(). The caller runs the loop from the front, in place of the worker on its CPU,
- * and offers it to the pool, which runs it from the back. A loop that costs less than the hand-off
- * is never offered. When no CPU is spare, a loop that costs more is left entirely to the pool.
+ * ws_parallel_for(). The calling thread *helps*: it runs the loop from the front, while the pool's
+ * worker on the same CPU is left asleep. It offers the loop to the pool, which runs it from the
+ * back. A loop that is forecast to cost less than that hand-off is not offered, unless it proves to
+ * cost more. When the pool is crowded, a long loop is left entirely to the pool.
+ *
+ * span.h explains units and chunks, and caller.h what is kept from one call to the next.
  */
 
 #include "common/loader/traits.h"
@@ -14,21 +17,26 @@
 #include "libclient/jobs/submit.h"
 
 /*
- * A loop that costs less than these limits is not worth offering. The COLD limit applies after a
- * pause, when a worker has to be woken, which pays only if the loop is longer or more loops follow.
- * The CROWDED limit applies in a crowded pool, where handing a loop over means that the caller
- * sleeps. The OUTRANKED limit replaces that one if work of a higher priority needs the CPUs.
+ * A loop that costs less than these limits is not worth offering. The COLD limit applies after an
+ * idle time, when a worker has to be woken, which pays only if the loop is longer or more loops
+ * follow. The CROWDED limit applies in a crowded pool, where handing a loop over means that the
+ * caller sleeps. The OUTRANKED limit replaces that one if work of a higher priority needs the CPUs.
  */
 #define CHEAP_NS           (5 * MICROSECOND)
 #define COLD_CHEAP_NS      (60 * MICROSECOND)
 #define CROWDED_CHEAP_NS   (2 * MILLISECOND)
 #define OUTRANKED_CHEAP_NS (100 * MICROSECOND)
 
+/* The longest that the caller spins for the pool's last chunk when the pool is crowded. */
 #define CROWDED_SPIN_NS (5 * MICROSECOND)
 
 /* A loop that is forecast to be cheap runs one of this many parts, and then checks the time. */
 #define TRIAL_PARTS 16
 
+/*
+ * Offers the loop to the pool. `helping` says that the caller claims chunks too. `keeps_cpu` says
+ * that it will go on running or spinning on its CPU, and not sleep at once.
+ */
 static void offer(struct caller *caller, bool helping, bool keeps_cpu)
 {
     struct ring *ring = caller->ring;
@@ -79,14 +87,14 @@ static inline void begin_helping(struct caller *caller)
     caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
     if (spec->args_size)
         caller->outgoing.args = memcpy(caller->args, caller->outgoing.args, spec->args_size);
-    /* A fixed span depends on the pool's size, which may have changed, so it is never reused. */
-    if (!caller->can_help || caller->local.base.span.fixed) {
+    /* With WS_FIXED_SPLIT the chunks depend on the pool's size, which may have changed since. */
+    if (!caller->is_local_ready || caller->local.base.span.fixed) {
         caller->workers = session_workers(caller->call.session);
         local_job_init(&caller->local, caller->call.routine, spec, caller->args,
                        caller->outgoing.ranges, caller->workers);
         strand_init(&caller->strand, &caller->local.base);
     }
-    caller->can_help = true;
+    caller->is_local_ready = true;
     caller->local.base.caller.stop = NULL;
     if (caller->call.result_size) {
         caller->strand.task.result = memset(caller->accumulator, 0, caller->call.result_size);
@@ -154,8 +162,10 @@ static uint64_t crowded_cheap_ns(const struct caller *caller)
  */
 static bool should_step_aside(const struct caller *caller)
 {
+    /* A loop that has run only briefly goes on without any check. */
     if (caller->cpu_ns <= 2 * OUTRANKED_CHEAP_NS)
         return false;
+    /* The daemon has a part of the loop if a worker has cleared SLOT_OFFERED. */
     if (!session_has_open_ring(caller->call.session))
         return pool_status_is_orphaned(caller->ring->pool_status) &&
                !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
@@ -179,11 +189,20 @@ static void run_chunks(struct caller *caller, uint64_t alone_ns)
     }
 }
 
-/* Runs a loop whose forecast, `expected_ns`, is too little to share even on idle CPUs. */
+/*
+ * Runs a loop whose forecast, `expected_ns`, is too little to share even on idle CPUs. It runs a
+ * first part as a trial, and there are then two ways to go on.
+ *
+ * Normally the trial is timed by two readings of the clock, and the rest runs in timed chunks, so
+ * that it can still be offered. But in a streak (see caller.h) the clock is read only after the
+ * trial. If that reading comes soon after the previous loop's, the trial was cheap too, and the
+ * rest runs as one untimed chunk.
+ */
 static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
 {
     const struct streak last = caller->streak;
-    const bool follows = last.callback == caller->call.callback, is_timed = !follows || !last.holds;
+    const bool is_same_callback = last.callback == caller->call.callback,
+               is_timed = !is_same_callback || !last.was_close;
     if (is_timed)
         read_clock(caller);
     const uint32_t units = take_alone(caller, MAX(caller->front.left / TRIAL_PARTS, 1));
@@ -193,7 +212,7 @@ static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
     else
         read_clock(caller);
 
-    const bool is_close = follows && caller->now - last.last_read_ns < 2 * CHEAP_NS;
+    const bool is_close = is_same_callback && caller->now - last.last_read_ns < 2 * CHEAP_NS;
     caller->streak = (struct streak){ caller->call.callback, caller->now, is_close };
     if (is_timed || !is_close) {
         if (goes_on)
@@ -209,7 +228,7 @@ static void run_cheap_chunks(struct caller *caller, uint64_t expected_ns)
  * Waits for the pool's part of the loop, and returns its status. If the pool had no part,
  * caller->result stays NULL.
  */
-static int await_pools_part(struct caller *caller, bool failed, struct error *error)
+static int await_pool(struct caller *caller, bool failed, struct error *error)
 {
     struct call *call = &caller->call;
     if (failed && caller->offered)
@@ -230,7 +249,7 @@ static int end_helping(struct caller *caller, struct error *error)
 {
     struct job *job = &caller->local.base;
     strand_leave(&caller->strand);
-    int r = await_pools_part(caller, job_status(job), error);
+    int r = await_pool(caller, job_status(job), error);
     if (job_status(job) && r != -ECONNRESET)
         r = job_describe(job, error);
 
@@ -240,15 +259,16 @@ static int end_helping(struct caller *caller, struct error *error)
     /* Without scratch space, the job is still as it was set up, and can be reused. */
     if (job->scratch.count) {
         scratch_destroy(&job->scratch);
-        caller->can_help = false;
+        caller->is_local_ready = false;
     }
     thread_state_set(caller->thread_state);
     return r;
 }
 
 /*
- * Whether the caller may run chunks of this job. It may not in a deterministic reduction, whose
- * tree has no place for a prefix whose length depends on timing.
+ * Whether the caller may run chunks of this job. A .nested loop needs workers for its forks.
+ * max_workers is a limit that only the pool can keep. A deterministic reduction has no place in its
+ * tree for a prefix whose length depends on timing.
  */
 static bool may_help(const struct caller *caller)
 {
@@ -339,6 +359,7 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
         return r;
     if (caller->call.indices || caller->call.result_size || (job && job->after_count))
         r = caller->call.slot ? run_in_ring(caller, error) : -ESHUTDOWN;
+    /* A job goes over the socket if it has no slot, as well as if the ring has closed. */
     if (r == -ESHUTDOWN)
         r = run_over_socket(caller, error);
 

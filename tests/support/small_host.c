@@ -126,7 +126,7 @@ static void charge(void *job, uint64_t amount)
     atomic_fetch_add_explicit(&((struct small_job *)job)->charged, amount, memory_order_relaxed);
 }
 
-static int count_follow_ups(void *job, int32_t change)
+static int report_follow_ups(void *job, int32_t change)
 {
     atomic_fetch_add_explicit(&((struct small_job *)job)->follow_ups, change, memory_order_relaxed);
     return 0;
@@ -138,7 +138,7 @@ static bool is_crowded(void *job, uint64_t now)
     return false;
 }
 
-static bool should_yield(struct host_thread *shared, bool is_slice_over, uint64_t now)
+static bool should_requeue(struct host_thread *shared, bool is_slice_over, uint64_t now)
 {
     (void)now;
     struct small_host *host = small_thread_of(shared)->host;
@@ -161,7 +161,10 @@ static void set_blocked(struct host_thread *shared, bool is_blocked)
 void small_job_init(struct small_job *job, struct small_host *host, const struct routine *routine,
                     const struct job_spec *spec, const void *args)
 {
-    /* It never asks a running callback to yield, and aborts no job, so it needs no `yield`. */
+    /*
+     * It never asks a running callback to yield, and aborts no job, so it needs no
+     * `yield_in_callback`.
+     */
     static const struct host calls = {
         .check_cancelled = check_cancelled,
         .reset_thread = reset_thread,
@@ -170,9 +173,9 @@ void small_job_init(struct small_job *job, struct small_host *host, const struct
         .leave = leave,
         .read_meter = read_meter,
         .charge = charge,
-        .count_follow_ups = count_follow_ups,
+        .report_follow_ups = report_follow_ups,
         .is_crowded = is_crowded,
-        .should_yield = should_yield,
+        .should_requeue = should_requeue,
         .set_blocked = set_blocked,
     };
     job_init(&job->base, routine, spec, args, NULL, SMALL_HOST_MAX_SEATS);

@@ -1,5 +1,7 @@
-/* Jobs of every kind, at random, whose answers are known. They do not check, so any thread may run
- * them. */
+/*
+ * Jobs of every kind, at random, whose answers are known. They do not check, so any thread may run
+ * them.
+ */
 #pragma once
 
 #include "tests/support/model.h"

@@ -185,7 +185,8 @@ static int grandchild(ws_task *task, void *unused)
     return 30;
 }
 
-/* It holds its seat until the grandchild has run, and then until its parent has given up its own.
+/*
+ * It holds its seat until the grandchild has run, and then until its parent has given up its own.
  */
 static int stolen_child(ws_task *task, void *unused)
 {

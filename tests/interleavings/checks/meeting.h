@@ -1,4 +1,5 @@
-/* Shows that every open seat of a small host still works, by a task for each that needs the rest.
+/*
+ * Shows that every open seat of a small host still works, by a task for each that needs the rest.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
-/* In place of the generated proto/wsd.pb-c.h: the doorbell, and the names that other headers
- * mention. */
+/*
+ * In place of the generated proto/wsd.pb-c.h: the doorbell, and the names that other headers
+ * mention.
+ */
 #pragma once
 
 #include <stdint.h>
