@@ -107,11 +107,6 @@ static void on_round(struct source *source)
     clients_drop_faulty(&daemon->clients);
 }
 
-static void call_monitor(void *ticker)
-{
-    ticker_fire(ticker);
-}
-
 /*
  * Sends a control signal on to the control thread. Another thread can get one, because it unblocks
  * those signals while it starts a child process.
@@ -149,7 +144,7 @@ static int watch_signals(struct server *server, struct error *error)
         else if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
             signal(number, number == SIGCHLD ? SIG_DFL : do_nothing);
     }
-    fault_prepare(call_monitor, &server->daemon.pool.monitor_ticker);
+    fault_prepare(&server->daemon.pool.monitor_ticker);
     interpose_prepare();
     server->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals.fd < 0)

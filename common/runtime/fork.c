@@ -115,9 +115,10 @@ void fork_offer_all(ws_task *task)
 
 void fork_offer_and_yield(ws_task *task)
 {
+    const struct strand *strand = strand_of(task);
     fork_offer_all(task);
-    if (strand_is_asked_to_yield(strand_of(task)))
-        strand_of(task)->job->host->yield_in_callback(strand_of(task)->thread);
+    if (strand_is_asked_to_yield(strand))
+        strand->job->host->yield_in_callback(strand->thread);
 }
 
 void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), void *arg)

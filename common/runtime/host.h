@@ -8,10 +8,10 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <ws/module.h>
 
 #include "common/base/list.h"
+#include "common/base/lock.h"
 #include "common/base/ticker.h"
 #include "common/sched/scheduler.h"
 

@@ -1,6 +1,6 @@
 #include "common/runtime/scratch.h"
 
-static struct scratch_slot *take(struct scratch *scratch, bool may_create)
+struct scratch_slot *scratch_take(struct scratch *scratch, bool may_create)
 {
     HOLD_LOCK(&scratch->lock);
     struct scratch_slot *slot = scratch->idle;
@@ -9,11 +9,6 @@ static struct scratch_slot *take(struct scratch *scratch, bool may_create)
     else if (may_create && (slot = calloc(1, sizeof *slot)))
         slot->number = scratch->count++;
     return slot;
-}
-
-struct scratch_slot *scratch_take(struct scratch *scratch)
-{
-    return take(scratch, true);
 }
 
 void scratch_give_back(struct scratch *scratch, struct scratch_slot *slot)
@@ -25,7 +20,7 @@ void scratch_give_back(struct scratch *scratch, struct scratch_slot *slot)
 
 void scratch_destroy(struct scratch *scratch)
 {
-    for (struct scratch_slot *slot; (slot = take(scratch, false)); free(slot)) {
+    for (struct scratch_slot *slot; (slot = scratch_take(scratch, false)); free(slot)) {
         if (slot->destroy)
             slot->destroy(slot->space);
         free(slot->space);

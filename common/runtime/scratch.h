@@ -22,8 +22,8 @@ struct scratch {
     uint32_t count; /* The number that the next new slot gets. */
 };
 
-/* Takes an idle slot or makes one. Returns NULL if out of memory. */
-struct scratch_slot *scratch_take(struct scratch *scratch);
+/* Takes an idle slot, or else makes one if it `may_create`. Returns NULL if it has none to give. */
+struct scratch_slot *scratch_take(struct scratch *scratch, bool may_create);
 void scratch_give_back(struct scratch *scratch, struct scratch_slot *slot);
 
 /* Frees the idle slots. It runs the module's destructors on their space. */

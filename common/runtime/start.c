@@ -51,7 +51,7 @@ static void set_blocking(ws_task *task, bool blocking)
 static struct scratch_slot *slot_of(ws_task *task)
 {
     struct strand *strand = strand_of(task);
-    if (!strand->slot && !(strand->slot = scratch_take(&strand->job->owner->scratch)))
+    if (!strand->slot && !(strand->slot = scratch_take(&strand->job->owner->scratch, true)))
         job_fail(strand->job, -ENOMEM);
     return strand->slot;
 }

@@ -20,11 +20,10 @@
 
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS };
 
-/* fault_prepare() sets these four before any thread is started. */
+/* fault_prepare() sets these three before any thread is started. */
 static struct sigaction earlier_actions[NSIG]; /* The default, or a sanitizer's. */
 static pid_t daemon_pid;
-static void (*report_fault)(void *context);
-static void *report_context;
+static struct ticker *monitor_ticker;
 
 /* A thread adds to these as it stops for good, and the control thread reads them. */
 static _Atomic uint32_t faults, unguarded_crashes;
@@ -79,7 +78,7 @@ static void stop_thread(int fault, const ucontext_t *context)
     } else {
         atomic_fetch_add(&unguarded_crashes, 1);
     }
-    report_fault(report_context);
+    ticker_fire(monitor_ticker);
     for (;;)
         pause();
 }
@@ -108,7 +107,7 @@ static bool suspend(struct guard *guard, uint32_t request)
     if (!atomic_compare_exchange_strong(&guard->stop, &request, STOP_SUSPENDED))
         return false;
     if (!guard->exit)
-        report_fault(report_context);
+        ticker_fire(monitor_ticker);
     const uint64_t deadline = now_ns() + SUSPENSION_NS;
     while (guard_is_suspended(guard) &&
            futex_wait(&guard->stop, STOP_SUSPENDED, deadline) != -ETIMEDOUT)
@@ -155,11 +154,10 @@ static void on_exit_call(void *unused)
     fault_stop_thread(FAULT_EXIT);
 }
 
-void fault_prepare(void (*report)(void *context), void *context)
+void fault_prepare(struct ticker *ticker)
 {
     daemon_pid = getpid();
-    report_fault = report;
-    report_context = context;
+    monitor_ticker = ticker;
     fault_claim_thread();
     const struct sigaction crash = { .sa_sigaction = on_crash,
                                      .sa_flags = SA_SIGINFO | SA_ONSTACK };

@@ -18,12 +18,10 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <ucontext.h>
 
 #include "common/base/error.h"
+#include "common/base/ticker.h"
 
 /*
  * A stopped thread may hold a lock that the daemon needs. So each fault sets an alarm for this many
@@ -74,10 +72,10 @@ struct guard {
 };
 
 /*
- * Installs the signal handlers, once for the process. `report` is called after every fault and
- * whenever a worker is suspended, and must be safe in a signal handler.
+ * Installs the signal handlers, once for the process. Every fault, and every suspension of a
+ * worker, then fires the monitor's `ticker`.
  */
-void fault_prepare(void (*report)(void *context), void *context);
+void fault_prepare(struct ticker *ticker);
 
 /* Marks the calling thread as the daemon's, so that a crash outside a module ends the process. */
 void fault_claim_thread(void);

@@ -10,11 +10,6 @@
 #define LARGE_RESULT_SIZE  4096
 #define RESTORE_PIECE_SIZE (WIRE_MAX_REQUEST_SIZE / 2)
 
-static ws_future *future_at(struct list *link)
-{
-    return CONTAINER_OF(link, ws_future, link);
-}
-
 static void post_notification(struct ticket *ticket)
 {
     ws_future *future = CONTAINER_OF(ticket, ws_future, call.ticket);
@@ -248,7 +243,7 @@ void futures_reap(ws_client *client, size_t most)
 {
     const ws_future *first_kept = NULL;
     for (; most && !list_is_empty(&client->freed_futures); most--) {
-        ws_future *future = future_at(client->freed_futures.next);
+        ws_future *future = CONTAINER_OF(client->freed_futures.next, ws_future, link);
         if (future == first_kept)
             return;
         list_unlink(&future->link);

@@ -16,11 +16,10 @@ int future_call(ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase e
         is_brief ? connection_brief_limit(&session->connection) : future->call.limit_ns;
     const int r =
         connection_call(&session->connection, request, -1, expected, out, limit_ns, error);
-    pthread_mutex_lock(&client->lock);
+    HOLD_LOCK(&client->lock);
     if (r == -ETIME)
         future->last_post = connection_ping(&session->connection);
     session_unref(session);
-    pthread_mutex_unlock(&client->lock);
     return r == -ESHUTDOWN ? -ECONNRESET : r;
 }
 
