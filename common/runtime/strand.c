@@ -3,7 +3,7 @@
 #include "common/runtime/finish.h"
 #include "common/runtime/reduction.h"
 
-/* Shares and progress lag by up to this much work for each strand. */
+/* What the host is charged, and the job's progress, lag by up to this much for each strand. */
 #define CHARGE_STEP_NS (500 * MICROSECOND)
 
 /* Points the module's inline forks at the word that tells them when to call the runtime. */
