@@ -14,10 +14,12 @@ static inline void *list_item(const struct list *head, struct list *node, size_t
 }
 
 /* Visits each item, a `type` that is linked by its `member`. The body may unlink or free it. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a name. */
 #define list_for_each(type, item, head, member)                                                    \
     for (type * item, *next_ = list_item(head, (head)->next, offsetof(type, member));              \
          ((item) = next_) &&                                                                       \
          (next_ = list_item(head, (item)->member.next, offsetof(type, member)), true);)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *head)
 {

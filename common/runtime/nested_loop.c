@@ -94,12 +94,13 @@ static int run_part(ws_task *task, void *argument)
 int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
                 int (*fn)(ws_task *, int64_t, int64_t, void *), void *arg)
 {
-    /* A strand without a worker has nobody to share with, so it runs the loop as one chunk. */
-    const uint64_t most_units = strand_of(task)->worker ? SPAN_MAX_UNITS : 1;
-    struct nest nest = { .span = span_between(begin, end, min_grain, most_units),
+    struct nest nest = { .span = span_between(begin, end, min_grain, SPAN_MAX_UNITS),
                          .fn = fn,
                          .arg = arg,
                          .fp_mode = fp_mode_get() };
+    /* A strand without a worker has nobody to share with, so its first unit is the whole loop. */
+    if (!strand_of(task)->worker)
+        nest.span.units = MIN(nest.span.units, 1);
     run_part(task, &(struct part){ .nest = &nest, .units = nest.span.units });
     return atomic_load_explicit(&nest.value, memory_order_relaxed);
 }

@@ -55,10 +55,11 @@ int ws_cancel(ws_future *future)
     DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = future_has_ended(future, error);
-    if (r >= 0 && future->client) {
-        HOLD_LOCK(&future->client->lock);
-        copies_disregard(&future->client->heap, future->call.copies);
-    }
+    if (r < 0 || !future->client)
+        return MIN(r, 0);
+    pthread_mutex_lock(&future->client->lock);
+    copies_disregard(&future->client->heap, future->call.copies);
+    pthread_mutex_unlock(&future->client->lock);
     if (r == 0)
         r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, true,
                        error);
