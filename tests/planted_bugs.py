@@ -62,7 +62,7 @@ BUGS = [
         Edit("common/sched/setup.c", "fill_seats", "!scheduler->seats[i].holder", "true"),
         SEATING_SUITE, ["seats_that_close_and_reopen_under_their_workers_have_one_holder_each"]),
     Bug("a joiner does not help its thief",
-        Edit(FORK, "find_or_await", "help_thief(strand, child);", ""),
+        Edit(FORK, "find_or_await", "help_thief(strand, child)", "(void)help_thief"),
         RUNTIME_SUITE, ["a_joiner_runs_its_thiefs_forks_and_then_sleeps_off_its_seat"]),
     Bug("a thief does not wake its joiner",
         Edit(FORK, "run_stolen", "futex_wake(&child->state)", "(void)0"),
@@ -71,11 +71,15 @@ BUGS = [
         Edit(SHARES, "shares_charge", "struct user *user =", "return; struct user *user ="),
         "daemon/test_shares", SHARE_TESTS, limit_s=60),
     Bug("shares count turns and not time",
-        Edit("daemon/workers/meter.c", "meter_charge_time", "pool_is_shared(job->pool)", "false"),
+        Edit(SHARES, "shares_charge", "struct user *user =",
+             "ns = MILLISECOND; struct user *user ="),
         "daemon/test_shares", SHARE_TESTS, limit_s=60),
     Bug("a foreach reads too far ahead",
         Edit("libclient/jobs/window.c", "", "BATCHES_PER_WORKER 4", "BATCHES_PER_WORKER 5"),
         "common/runtime/test_foreach", ["the_iterator_waits_for_slow_callbacks"], WIDE),
+    Bug("a foreach reads all of its input ahead",
+        Edit("libclient/jobs/window.c", "", "BATCHES_PER_WORKER 4", "BATCHES_PER_WORKER 4000"),
+        "common/runtime/test_foreach", ["ten_million_items_are_not_read_far_ahead"], WIDE),
 ]
 
 

@@ -265,8 +265,8 @@ static int relay(ws_task *task)
         for (int64_t i = 0; i < probe->inner; i++)
             ws_emit(task, item.data, item.size);
     }
-    if (probe->ns)
-        usleep((useconds_t)(probe->ns / MICROSECOND));
+    while (probe->ns && now_ns() < probe->ns) /* Here it is the time at which a stall ends. */
+        usleep(10000);
     raise_to(&probe->most_running, count);
     probe->total += count + (ws_input_count(task) ? *(const int64_t *)ws_input(task, 0).data : 0);
     return 0;

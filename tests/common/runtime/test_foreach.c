@@ -11,8 +11,9 @@ struct source {
     int64_t count;
     size_t small, large; /* Every 50th item may be large. */
     int64_t flush_every;
-    int last_word;  /* The iterator's. */
-    int sink_value; /* At the last item. */
+    int64_t stall_at; /* Unless 0, callbacks stall for a while once this many items are given. */
+    int last_word;    /* The iterator's. */
+    int sink_value;   /* At the last item. */
 
     int64_t given, pieces, most_ahead;
     bool has_flushed, is_wrong;
@@ -46,6 +47,8 @@ static int next(void *state, ws_range *item)
         return source->last_word;
     if (source->given < 4096 || source->given % 1024 == 0)
         source->most_ahead = MAX(source->most_ahead, source->given - source->model->probe->total);
+    if (source->stall_at && source->given == source->stall_at)
+        source->model->probe->ns = now_ns() + 300 * MILLISECOND;
     *item = item_at(source, source->given++);
     return 1;
 }
@@ -118,7 +121,8 @@ TEST(items_and_output_may_be_larger_than_a_batch)
 TEST(ten_million_items_are_not_read_far_ahead)
 {
     struct model m = model_open(2);
-    struct source source = { &m, test_is_quick() ? 500000 : 10000000, .small = 8 };
+    struct source source = { &m, test_is_quick() ? 500000 : 10000000, .small = 8,
+                             .stall_at = 100000 };
     /*
      * The window has four batches for each worker, of at most 256 KiB each. A wide pool's batches
      * are made smaller, or its window would hold all the items.
@@ -131,14 +135,10 @@ TEST(ten_million_items_are_not_read_far_ahead)
 
 TEST(the_iterator_waits_for_slow_callbacks)
 {
-    NOT_INLINE();
     struct model m = model_open(2);
     const int64_t window = 4 * (int64_t)pool_size(2);
-    struct source source = { &m, 8 * window, .small = 8 };
-    ws_job job = MODEL_JOB(&m, "relay", .ns = 20 * MILLISECOND);
-    job.max_prefetch = 1;
-    CHECK_EQ(run(&source, job), 0);
-    CHECK_EQ(m.probe->total, source.count);
+    struct source source = { &m, 8 * window, .small = 8, .stall_at = 1 };
+    check_relayed(&source, 0, 1);
     CHECK(source.most_ahead <= window);
     model_close(&m);
 }
