@@ -39,6 +39,11 @@ struct follow_ups {
 
 struct strand {
     ws_task task; /* This comes first, for strand_of(). */
+    /*
+     * Every follow-up writes this. At the struct's end, it would share a cache line with the next
+     * allocation, which another worker may be using.
+     */
+    struct follow_ups follow_ups;
     struct job *job;
     struct worker *worker;
     struct host_thread *thread; /* NULL without a worker. */
@@ -49,7 +54,6 @@ struct strand {
     unsigned blocking;   /* How many blocking regions it is in. */
     /* Unless NULL, this gives away the work that the strand holds, when it is about to block. */
     void (*before_blocking)(struct strand *strand);
-    struct follow_ups follow_ups;
 };
 
 static inline struct strand *strand_of(const ws_task *task)
