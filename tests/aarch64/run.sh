@@ -26,7 +26,8 @@ cd "$folder"
 export PKG_CONFIG_SYSROOT_DIR=$sysroot
 export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/usr/share/pkgconfig
 "$here/../../configure" --quiet --host=aarch64-linux-gnu --enable-werror --disable-openmp \
-    CC="aarch64-linux-gnu-gcc --sysroot=$sysroot" PKG_CONFIG=pkg-config MANIFEST_TOOL=:
+    CC="aarch64-linux-gnu-gcc --sysroot=$sysroot" CXX="aarch64-linux-gnu-g++ --sysroot=$sysroot" \
+    PKG_CONFIG=pkg-config MANIFEST_TOOL=:
 make -s -j"$(nproc)" LIBTOOLFLAGS=--quiet check-programs >/dev/null
 # On one CPU, since QEMU 7.2 on x86 lets a load-acquire pass a store-release, as aarch64 does not.
 cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
