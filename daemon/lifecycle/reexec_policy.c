@@ -29,6 +29,18 @@ static struct client *find_culprit(struct daemon_context *daemon, const struct t
     return NULL;
 }
 
+/* Whether a client other than `leaving` may come to wait for a lock that a lost thread holds. */
+static bool needs_lost_lock(struct daemon_context *daemon, const struct client *leaving)
+{
+    if (!daemon->monitor.faulted.has_lost_a_lock)
+        return false;
+    list_for_each(struct client, client, &daemon->clients.all, link)
+        if (client != leaving && !client->closed && client->modules &&
+            client->modules->loader.shares_locks)
+            return true;
+    return false;
+}
+
 /*
  * Logs a crash, and drops the client to blame, whose jobs may be waiting for the thread or counting
  * on its work.
@@ -41,6 +53,9 @@ static void report_crash(struct daemon_context *daemon, const struct thread_cras
                  loaded_module_of(crash->module)->name);
     struct client *client = find_culprit(daemon, crash);
     if (client) {
+        /* A job that is submitted once the crash is known must not start, and wait for the lock. */
+        if (needs_lost_lock(daemon, client))
+            drain_begin(&daemon->clients);
         client->account.has_lost_a_thread = true;
         client_drop(client, 0, -EFAULT, &cause);
     } else {
@@ -83,15 +98,10 @@ static bool would_notice(struct client *client)
     return (client->greeted && !client->closed && !client->reattaches) || client_has_state(client);
 }
 
-static bool shares_locks(struct client *client)
-{
-    return !client->closed && client->modules && client->modules->loader.shares_locks;
-}
-
 static bool is_overdue(struct daemon_context *daemon, uint32_t retired)
 {
-    return daemon->must_reexec || daemon->monitor.faulted.has_empty_seat ||
-           (daemon->monitor.faulted.has_lost_a_lock && any_client(daemon, shares_locks)) ||
+    return daemon->must_reexec || daemon->clients.is_draining ||
+           daemon->monitor.faulted.has_empty_seat || needs_lost_lock(daemon, NULL) ||
            daemon->clients.unloader.residue.mappings >= mappings_limit() / 4 ||
            retired >= MAX_RETIRED_DESPITE_STATE ||
            (retired >= MAX_RETIRED && !any_client(daemon, client_has_state));

@@ -20,7 +20,7 @@ struct reexec_policy {
 
 /*
  * Logs each new crash of a thread that a module or a library started, and drops the client to
- * blame.
+ * blame. It may begin a drain, after which reexec_policy_is_due() returns true.
  */
 void reexec_policy_note_crashes(struct reexec_policy *policy, struct daemon_context *daemon);
 

@@ -155,6 +155,11 @@ static struct round make_round(struct monitor *monitor)
     struct workers *workers = monitor->workers;
     struct watch_view **view = &monitor->cursor.view;
     struct round round = { .monitor = monitor, .pool = workers->pool, .now = now_ns() };
+    /*
+     * This comes first, so that a job is reported only in the round after it lost its thread. If
+     * that loss calls for a drain, the drain has then begun before any client hears of it.
+     */
+    round.keeps_ticking = faulted_jobs_clear(&monitor->faulted, workers);
     watch_refresh(&round.pool->watch, view);
     workers_visit(workers, inspect_worker, &round);
     for (uint32_t i = 0; *view && i < (*view)->count; i++)
@@ -164,7 +169,6 @@ static struct round make_round(struct monitor *monitor)
     round.keeps_ticking |=
         round.has_unresponsive && workers_visit(workers, evict_if_in_the_way, &round);
     watch_release(&round.pool->watch, view);
-    round.keeps_ticking |= faulted_jobs_clear(&monitor->faulted, workers);
     round.keeps_ticking |= pool_is_shared(round.pool) &&
                            (round.has_jobs || !pool_status_is_asleep(round.pool->status));
     return round;

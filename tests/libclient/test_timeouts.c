@@ -1,7 +1,9 @@
 /*
  * Time limits hold while the daemon is stopped, and a callback is stopped where it holds no lock.
  */
+#include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 
 #include "tests/support/model.h"
@@ -223,4 +225,81 @@ TEST(a_system_librarys_lock_that_is_lost_with_a_thread_holds_up_no_other_client)
     CHECK_EQ(daemon_count_renewals(&daemon), 2);
     ws_disconnect(bystander.client);
     fixture_close(&user);
+}
+
+static void restore_scheduling(void *cpus)
+{
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+    sched_setaffinity(0, sizeof(cpu_set_t), cpus);
+}
+
+/* Makes the daemon's control thread lose its CPU the moment that it wakes this thread. */
+static void preempt_control_thread(const struct daemon *daemon)
+{
+    static cpu_set_t before;
+    CHECK_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+    test_defer(restore_scheduling, &before);
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) < 0)
+        test_skip("it needs a real-time priority");
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    CHECK_EQ(sched_setaffinity(daemon->pid, sizeof one, &one), 0);
+}
+
+/*
+ * `crash` has one client lose the lock by the task in `source`, and returns as soon as that client
+ * hears of it. Another client then submits a job that needs the lock, which must still succeed.
+ */
+static void check_job_after_lost_lock(const char *source, void (*crash)(ws_client *, ws_job *))
+{
+    test_needs_own_malloc();
+    compile_c("uses.so", "-fopenmp", CRITICAL("usleep(1);") RESULT_IS("critical(), 7"));
+    compile_c("aborts.so", "-fopenmp", test_format("%s%s", CRITICAL("abort();"), source));
+    const struct daemon daemon = daemon_start(.workers = 2, .arguments = "--grace-ms 10");
+    preempt_control_thread(&daemon);
+    struct fixture user = fixture_join(&daemon), culprit = fixture_join(&daemon);
+    int result = 0;
+    ws_job uses = WS_JOB(.result = &result, .result_size = sizeof result), aborts = uses;
+    CHECK_EQ(ws_resolve(user.client, "./uses.so", "f", &uses.callback), 0);
+    CHECK_EQ(ws_resolve(culprit.client, "./aborts.so", "f", &aborts.callback), 0);
+    /* The daemon now watches the user's ring, so the next job needs no control thread. */
+    CHECK_EQ(ws_parallel_for(user.client, &uses), 0);
+
+    crash(culprit.client, &aborts);
+    result = 0;
+    CHECK_EQ(ws_parallel_for(user.client, &uses), 0);
+    CHECK_EQ(result, 7);
+    CHECK_EQ(daemon_count_renewals(&daemon), 1);
+    ws_disconnect(culprit.client);
+    fixture_close(&user);
+}
+
+static void crash_in_callback(ws_client *client, ws_job *job)
+{
+    CHECK_EQ(ws_parallel_for(client, job), -EFAULT);
+}
+
+TEST(no_job_starts_once_a_callback_is_known_to_have_lost_a_lock)
+{
+    check_job_after_lost_lock(RESULT_IS("critical(), 0"), crash_in_callback);
+}
+
+/* The client has no future, so its descriptor becomes readable only when it is dropped. */
+static void crash_in_thread(ws_client *client, ws_job *job)
+{
+    struct pollfd dropped = { ws_completion_fd(client), POLLIN, 0 };
+    CHECK_EQ(ws_parallel_for(client, job), 0);
+    CHECK_EQ(poll(&dropped, 1, 0), 0);
+    file_write("go", "");
+    CHECK_EQ(poll(&dropped, 1, -1), 1);
+}
+
+TEST(no_job_starts_once_a_modules_thread_is_known_to_have_lost_a_lock)
+{
+    check_job_after_lost_lock(
+        "static void *run(void *p) { while (access(\"go\", F_OK)) usleep(1000); critical(); }"
+        "static pthread_t thread;" RESULT_IS("pthread_create(&thread, NULL, run, NULL)"),
+        crash_in_thread);
 }
