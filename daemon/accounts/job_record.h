@@ -16,17 +16,8 @@
 struct job_record {
     uint32_t references;
     uint64_t name;
-    /*
-     * A record is expected until its job is admitted. That state exists because a request on the
-     * socket may name a job in the ring that no worker has taken yet.
-     */
-    enum {
-        RECORD_EXPECTED,
-        RECORD_ACTIVE,
-        RECORD_ENDED
-    } state;
     bool cancelled;  /* Whether the job was cancelled while it was still expected. */
-    struct job *job; /* The job, while it is active. Otherwise NULL. */
+    struct job *job; /* The job, from its admission to its end. Otherwise NULL. */
 
     /* What later jobs wait for. Its outcome borrows the message and the result below. */
     struct predecessor end;
@@ -39,6 +30,21 @@ struct job_record {
     struct quota *quota;
     uint64_t charged; /* The bytes that the quota has been charged for this record. */
 };
+
+/* Whether a client has sent some parts of an earlier daemon's result, but not yet the last. */
+static inline bool job_record_is_restoring(const struct job_record *record)
+{
+    return record->result && !record->end.has_ended;
+}
+
+/*
+ * Whether the record's job has yet to be admitted. Such records exist because a request on the
+ * socket may name a job in the ring that no worker has taken yet.
+ */
+static inline bool job_record_is_expected(const struct job_record *record)
+{
+    return !record->job && !record->result && !record->end.has_ended;
+}
 
 /* One client's records, indexed by place. */
 struct job_records {

@@ -29,7 +29,7 @@ int cancel_named(struct account *account, uint64_t name, struct error *error)
     const int r = names_find(account, name, &record, error);
     if (r == 0 && record->job)
         cancel_job_locked(pool_job_of(record->job), -ECANCELED);
-    else if (r == 0 && record->state == RECORD_EXPECTED)
+    else if (r == 0 && job_record_is_expected(record))
         record->cancelled = true;
     return r;
 }

@@ -7,7 +7,7 @@
 int names_find(struct account *account, uint64_t name, struct job_record **out, struct error *error)
 {
     *out = job_records_find(&account->records, name);
-    if (*out && (account->channel || (*out)->state != RECORD_EXPECTED))
+    if (*out && (account->channel || !job_record_is_expected(*out)))
         return 0;
     if (name && account->channel)
         return job_records_add(&account->records, name, out, error);
@@ -19,7 +19,7 @@ static int claim_record(struct account *account, uint64_t name, struct job_recor
                         struct error *error)
 {
     *out = job_records_find(&account->records, name);
-    return *out && (*out)->state == RECORD_EXPECTED
+    return *out && job_record_is_expected(*out)
                ? 0
                : job_records_add(&account->records, name, out, error);
 }
@@ -32,7 +32,6 @@ int names_add(struct pool_job *job, uint64_t name, struct error *error)
         return r;
     job->record = job_record_ref(record);
     record->job = &job->base;
-    record->state = RECORD_ACTIVE;
     if (record->cancelled)
         job_fail(&job->base, -ECANCELED);
     return 0;
@@ -50,7 +49,6 @@ static void start_when_ready(struct dependencies *after)
 /* Ends a record that has its result already, if it is to have one. Needs the account's lock. */
 static void end_record(struct job_record *record, const struct job_outcome *outcome)
 {
-    record->state = RECORD_ENDED;
     record->job = NULL;
     record->message = outcome->status ? strdup(outcome->message) : NULL;
     job_record_recharge(record);
@@ -95,10 +93,8 @@ void names_release(struct pool_job *job)
     if (!job->record && !after->count)
         return;
     HOLD_LOCK(&job->account->lock);
-    if (job->record && job->record->state == RECORD_ACTIVE) { /* The job is being discarded. */
-        job->record->state = RECORD_EXPECTED;
+    if (job->record) /* If the job is being discarded, its record is expected again. */
         job->record->job = NULL;
-    }
     job_record_unref(job->record);
     dependencies_stop_waiting(after);
     for (size_t i = 0; i < after->count; i++)
@@ -140,7 +136,6 @@ int names_read_spill(struct account *account, uint64_t name, uint64_t offset, vo
     return r;
 }
 
-/* Until its last part has come, the record is active but has no job. */
 int names_restore(struct account *account, uint64_t name, const struct job_outcome *outcome,
                   uint64_t result_size, uint64_t offset, struct error *error)
 {
@@ -155,12 +150,11 @@ int names_restore(struct account *account, uint64_t name, const struct job_outco
             return r;
         if (!(record->result = calloc(1, sizeof *record->result + result_size)))
             return fail_memory(error);
-        record->state = RECORD_ACTIVE;
         record->result_size = result_size;
         job_record_recharge(record);
     }
     const ws_range part = outcome->result;
-    if (!record || record->state != RECORD_ACTIVE || record->job || offset != record->result->end ||
+    if (!record || !job_record_is_restoring(record) || offset != record->result->end ||
         part.size > record->result_size - offset)
         return fail(error, -EINVAL, "the pieces of a result must come in order, and fit in it");
     if (part.size)

@@ -39,12 +39,10 @@ static int run_foreach(struct job *stream, const ws_job *job, const struct itera
     strand_init(&strand, stream);
     const struct thread_state callbacks_state = thread_state_set(programs_state);
     int r = 0;
-    for (int64_t index = 0; job_goes_on(stream);) {
-        ws_range item;
-        r = iterator_next(iterator, &item, error);
-        if (r <= 0 || (r = r == 1 ? run_item(&strand, job, item, index++, error) : 0) != 0)
-            break;
-    }
+    int64_t index = 0;
+    ws_range item;
+    while (r == 0 && job_goes_on(stream) && (r = iterator_next(iterator, &item, error)) > 0)
+        r = r == WS_FLUSH ? 0 : run_item(&strand, job, item, index++, error);
     thread_state_set(callbacks_state);
     if (r != 0)
         job_fail(stream, -ECANCELED);
