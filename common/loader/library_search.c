@@ -58,13 +58,16 @@ static bool try_folder(const char *folder, const char *name, char out[static PAT
            is_candidate(out);
 }
 
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
 /* Skips $NAME or ${NAME}, if the text starts with one of them. */
 static bool skip_token(const char **text, const char *name)
 {
     const bool has_braces = (*text)[0] == '$' && (*text)[1] == '{';
     const char *start = *text + 1 + has_braces;
-    const size_t length = strlen(name);
-    if (**text != '$' || strncmp(start, name, length) != 0 || (has_braces && start[length] != '}'))
+    const size_t length = strspn(start, NAME_CHARACTERS);
+    if (**text != '$' || length != strlen(name) || strncmp(start, name, length) != 0 ||
+        (has_braces && start[length] != '}'))
         return false;
     *text = start + length + has_braces;
     return true;

@@ -86,6 +86,17 @@ TEST(an_rpath_may_have_the_tokens_lib_and_platform)
     fixture_close(&f);
 }
 
+TEST(a_longer_name_in_an_rpath_is_not_taken_for_a_token)
+{
+    struct fixture f = fixture_open(1);
+    compile_k("libk.so", "", 7);
+    compile_c("a.so", "-L. -lk -Wl,-rpath,'$ORIGIN/$LIBRARY/$PLATFORM_1/${LIB'", ASKS_K);
+    CHECK_SHELL(0, "install -D -t '$LIBRARY/$PLATFORM_1/${LIB' libk.so && rm libk.so");
+    CHECK_SHELL(0, "! ldd a.so | grep 'not found'");
+    CHECK_EQ(value_of(f.client, "./a.so"), 7);
+    fixture_close(&f);
+}
+
 TEST(clients_with_libraries_of_one_name_each_get_their_own)
 {
     static const char *const names[] = { "libk.so", "libhwloc.so.15", "libl.so", "libt.so" };
