@@ -3,8 +3,8 @@
 #include <sched.h>
 
 /*
- * An offer to thieves walks along the queue, past the follow-ups that stay in front and then over
- * those that go. Each of the two parts has at most this many.
+ * Splitting the queue means walking along it. So at most this many follow-ups are offered to
+ * thieves at once, and at most this many stay in front of those.
  */
 #define MAX_OFFERED 1024
 
@@ -54,9 +54,9 @@ static inline void lock_queue(struct strand *strand)
 }
 
 /*
- * Unlocks the queue, and sees to it that the rescue will come if any follow-ups are left. The host
- * may be stopping the ticker just now. It then makes one more rescue, which finds the queue locked
- * or not empty, unless this function has seen the stop and restarted the ticker.
+ * Unlocks the queue, and keeps the rescue's ticker running if any follow-ups are left. The host
+ * makes one last rescue after it stops the ticker. So either this function sees the stop and
+ * restarts the ticker, or that last rescue finds the queue locked or not empty.
  */
 static inline void unlock_queue(struct strand *strand)
 {
@@ -76,7 +76,10 @@ static size_t count_kept_in_front(const struct spawn_queue *queue, size_t leavin
     return MIN(queue->count - leaving, MAX_OFFERED);
 }
 
-/* Moves `count` follow-ups to a new runner, which the job does not count. NULL: out of memory. */
+/*
+ * Moves `count` follow-ups to a new runner, or returns NULL if out of memory. The caller counts the
+ * runner in job->strands.
+ */
 static struct task *runner_new(struct strand *from, size_t count)
 {
     struct runner *runner = malloc(sizeof *runner);
@@ -139,7 +142,8 @@ int follow_ups_spawn(ws_task *task, int (*fn)(ws_task *, void *), const void *ar
     struct strand *strand = strand_of(task);
     struct follow_ups *own = &strand->follow_ups;
     /*
-     * A failed job would drop them, and a callback that ignores failure must not fill the memory.
+     * A failed job refuses follow-ups, so that a callback that ignores errors cannot fill the
+     * memory with them.
      */
     if (job_status(strand->job))
         return job_status(strand->job) < 0 ? job_status(strand->job) : -ECANCELED;

@@ -1,10 +1,10 @@
 /*
  * ws_spawn(). A strand's follow-ups wait in its own spawn queue, and run oldest first. If the
- * worker's deque is empty when one is spawned or started, half of them go on the deque as a new
- * strand, for a thief to take. The job's queue is another thing: it holds whole strands, and any
- * worker takes from it.
+ * worker's deque is empty when one is spawned or started, up to half of them go on the deque as a
+ * new strand, for a thief to take. The job's queue is another thing: it holds whole strands, and
+ * any worker takes from it.
  *
- * The other half could be stuck behind a callback that is slow, or that waits for them. So while
+ * The rest could be stuck behind a callback that is slow, or that waits for them. So while
  * any are queued, the host calls follow_ups_rescue() at intervals.
  */
 #pragma once
@@ -47,7 +47,8 @@ bool follow_ups_hand_on(struct strand *strand, bool is_counted);
 
 /*
  * Looks at each strand on the thread that has follow-ups. If one has started none since the last
- * call, its follow-ups move to the job's queue. The caller is another thread, and holds
- * thread->lock. Returns whether any follow-ups are left, so that it should be called again.
+ * call, its follow-ups move to the job's queue, unless the job has failed or is at max_workers. The
+ * caller is another thread, and holds thread->lock. Returns whether any follow-ups are left, so
+ * that it should be called again.
  */
 bool follow_ups_rescue(struct host_thread *thread);

@@ -43,7 +43,7 @@ static inline int64_t deque_depth(const struct deque *deque)
            atomic_load_explicit(&deque->top, memory_order_relaxed);
 }
 
-/* Whether the deque is empty. The loads are sequentially consistent, for steps S2 and H2. */
+/* Whether the deque is empty. The loads are sequentially consistent, for README.md's S2 and H2. */
 static inline bool deque_is_empty(const struct deque *deque)
 {
     const int64_t top = atomic_load(&deque->top);

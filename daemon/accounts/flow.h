@@ -72,7 +72,8 @@ static inline struct slot *flow_slot_at(const struct flow *flow, uint32_t number
 
 /*
  * Returns the slot of the next entry, or NULL. Its loads are sequentially consistent, for steps S2
- * and H2. If another worker takes the entry meanwhile, that worker is awake and will look again.
+ * and H2 in common/sched/README.md. If another worker takes the entry meanwhile, that worker is
+ * awake and will look again.
  */
 static inline struct slot *flow_next_slot(const struct flow *flow)
 {

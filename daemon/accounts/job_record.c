@@ -17,7 +17,7 @@ void job_record_unref(struct job_record *record)
     free(record);
 }
 
-void job_record_recharge(struct job_record *record)
+void job_record_update_charge(struct job_record *record)
 {
     const uint64_t size = sizeof *record + (record->message ? strlen(record->message) : 0) +
                           record->result_size + record->spill.size;
@@ -95,7 +95,7 @@ int job_records_add(struct job_records *records, uint64_t name, struct job_recor
     if (!record)
         return fail_memory(error);
     *record = (struct job_record){ .references = 1, .name = name, .quota = records->quota };
-    job_record_recharge(record);
+    job_record_update_charge(record);
     list_init(&record->end.edges);
     job_record_unref(records->places[place]);
     *out = records->places[place] = record;

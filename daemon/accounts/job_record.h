@@ -3,8 +3,8 @@
  * cancelled, asked about and waited for by other jobs.
  *
  * A name's low 32 bits are a *place* in a table, which the client chooses. The next name with the
- * same place takes it over. So the client need not release names, which would take a message on the
- * socket that a job in a ring could overtake.
+ * same place takes it over. So the client need not release names. A release would go over the
+ * socket, and could arrive after a job in a ring had reused the place.
  *
  * All of this is under the account's lock. Once a record has ended, its outcome no longer changes.
  */
@@ -71,4 +71,4 @@ struct job_record *job_record_ref(struct job_record *record);
 void job_record_unref(struct job_record *record);
 
 /* Brings the quota up to date with the memory that the record holds. */
-void job_record_recharge(struct job_record *record);
+void job_record_update_charge(struct job_record *record);

@@ -46,12 +46,12 @@ static void start_when_ready(struct dependencies *after)
     }
 }
 
-/* Ends a record that has its result already, if it is to have one. Needs the account's lock. */
+/* Marks a record as ended. The caller stores any result first, and holds the account's lock. */
 static void end_record(struct job_record *record, const struct job_outcome *outcome)
 {
     record->job = NULL;
     record->message = outcome->status ? strdup(outcome->message) : NULL;
-    job_record_recharge(record);
+    job_record_update_charge(record);
     const ws_range result = { record->result ? record->result->bytes : NULL, record->result_size,
                               0 };
     predecessor_end(&record->end,
@@ -93,7 +93,7 @@ void names_release(struct pool_job *job)
     if (!job->record && !after->count)
         return;
     HOLD_LOCK(&job->account->lock);
-    if (job->record) /* If the job is being discarded, its record is expected again. */
+    if (job->record) /* A job that is discarded before it ends leaves its record empty. */
         job->record->job = NULL;
     job_record_unref(job->record);
     dependencies_stop_waiting(after);
@@ -131,7 +131,7 @@ int names_read_spill(struct account *account, uint64_t name, uint64_t offset, vo
     if (*size && offset + *size == record->spill.used) {
         free(record->spill.data);
         record->spill = (struct records){ 0 };
-        job_record_recharge(record);
+        job_record_update_charge(record);
     }
     return r;
 }
@@ -151,12 +151,12 @@ int names_restore(struct account *account, uint64_t name, const struct job_outco
         if (!(record->result = calloc(1, sizeof *record->result + result_size)))
             return fail_memory(error);
         record->result_size = result_size;
-        job_record_recharge(record);
+        job_record_update_charge(record);
     }
     const ws_range part = outcome->result;
     if (!record || !job_record_is_restoring(record) || offset != record->result->end ||
         part.size > record->result_size - offset)
-        return fail(error, -EINVAL, "the pieces of a result must come in order, and fit in it");
+        return fail(error, -EINVAL, "the parts of a result must come in order, and fit in it");
     if (part.size)
         memcpy(record->result->bytes + offset, part.data, part.size);
     record->result->end += part.size;

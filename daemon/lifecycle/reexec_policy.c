@@ -23,13 +23,13 @@ static struct client *find_culprit(struct daemon_context *daemon, const struct t
 {
     list_for_each(struct client, client, &daemon->clients.all, link)
         if (!client->closed && client->modules &&
-            (crash->is_librarys ? loader_contains(&client->modules->loader, crash->place)
-                                : client->modules == loaded_module_of(crash->module)->set))
+            (crash->is_of_library ? loader_contains(&client->modules->loader, crash->place)
+                                  : client->modules == loaded_module_of(crash->module)->set))
             return client;
     return NULL;
 }
 
-/* Whether a client other than `leaving` may come to wait for a lock that a lost thread holds. */
+/* Whether a client other than `leaving` may come to need a lock that a stopped thread holds. */
 static bool needs_lost_lock(struct daemon_context *daemon, const struct client *leaving)
 {
     if (!daemon->monitor.faulted.has_lost_a_lock)
@@ -53,14 +53,14 @@ static void report_crash(struct daemon_context *daemon, const struct thread_cras
                  loaded_module_of(crash->module)->name);
     struct client *client = find_culprit(daemon, crash);
     if (client) {
-        /* A job that is submitted once the crash is known must not start, and wait for the lock. */
+        /* The drain begins first, or a new job could wait for ever for the lost lock. */
         if (needs_lost_lock(daemon, client))
             drain_begin(&daemon->clients);
         client->account.has_lost_a_thread = true;
         client_drop(client, 0, -EFAULT, &cause);
     } else {
         log_error("%s", cause.text);
-        daemon->must_reexec |= crash->is_librarys; /* A job may be waiting for the thread. */
+        daemon->must_reexec |= crash->is_of_library; /* A job may be waiting for the thread. */
     }
 }
 
@@ -93,6 +93,7 @@ static bool any_client(struct daemon_context *daemon, bool (*is_such)(struct cli
     return false;
 }
 
+/* A client would notice a re-execution if it cannot reattach, or if it would lose state. */
 static bool would_notice(struct client *client)
 {
     return (client->greeted && !client->closed && !client->reattaches) || client_has_state(client);

@@ -1,8 +1,8 @@
 /*
  * Decides when the daemon should re-execute itself, to be rid of what modules have left in it:
- * retired threads, modules that could not be unloaded, static TLS, and leaks. It does so as soon as
- * no client would notice. Only if too much is left, or something is broken, does it drain the pool
- * and re-execute regardless. All of this is for the control thread.
+ * retired threads, modules that could not be unloaded, static TLS, and leaks. It waits for a moment
+ * when the pool is idle and no client would notice. Only if too much is left, or something is
+ * broken, does it drain the pool and re-execute regardless. All of this is for the control thread.
  */
 #pragma once
 
@@ -14,7 +14,10 @@ struct reexec_policy {
     uint64_t departures; /* The value of clients.departures at the last check. */
     bool has_leaks;
     uint32_t crashed_threads; /* Crashes of threads that modules and their libraries started. */
-    /* The value of fault_count_unguarded() when it was last read. */
+    /*
+     * Crashes of libraries' threads that no module can be linked to, as fault_count_unguarded()
+     * last gave them.
+     */
     uint32_t unguarded_crashes;
 };
 
@@ -28,6 +31,9 @@ void reexec_policy_note_crashes(struct reexec_policy *policy, struct daemon_cont
 uint32_t reexec_policy_count_retired(const struct reexec_policy *policy,
                                      const struct daemon_context *daemon);
 
-/* Whether to drain and re-execute now. If not, it lowers *deadline_ns to when to ask again. */
+/*
+ * Whether to re-execute now. If so, this function may have begun the drain. If not, and it wants to
+ * be asked again at a certain time, it lowers *deadline_ns to that time.
+ */
 bool reexec_policy_is_due(struct reexec_policy *policy, struct daemon_context *daemon,
                           uint64_t *deadline_ns);

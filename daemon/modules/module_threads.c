@@ -80,7 +80,7 @@ bool thread_groups_next_crash(struct thread_crash *out)
             .place = thread->guard.instruction,
             .fault = thread->guard.fault,
             .is_reported = thread->call,
-            .is_librarys = !thread->may_be_stopped,
+            .is_of_library = !thread->may_be_stopped,
             .may_hold_lock = library_call_may_hold_lock(&thread->guard, thread->module->code),
         };
     return thread;

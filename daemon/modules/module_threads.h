@@ -51,7 +51,7 @@ struct thread_crash {
     uintptr_t place;                 /* The instruction that crashed, or 0. */
     int fault;
     bool is_reported;   /* thread_group_call() has reported the crash as its failure. */
-    bool is_librarys;   /* A shared library started it, and may need it for any client. */
+    bool is_of_library; /* A shared library started it, and may need it for any client. */
     bool may_hold_lock; /* It may hold a shared library's lock. */
 };
 

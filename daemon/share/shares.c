@@ -8,14 +8,15 @@ static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 #define USER_COST 4
 
 /* The next three margins are in virtual time, for a pool of two seats. See scaled(). */
-#define MOST_CREDIT_NS (8 * MILLISECOND) /* How far a time may lag behind those that get turns. */
+#define MOST_CREDIT_NS (8 * MILLISECOND) /* The most credit that being idle can earn. */
 #define MOST_DEBT_NS   SECOND            /* How far a time may run ahead of its floor. */
 /* Urgent work goes first until it has had this much more than its share. */
 #define HEAD_START_NS (16 * MILLISECOND)
 
 /*
- * A flow is put back by this much if its next job's waiter sleeps on another seat's CPU. Waking a
- * thread on another CPU costs several times more, so the job is better left to the seat there.
+ * A flow loses this much against its user's other flows if its next job's waiter sleeps on another
+ * seat's CPU. Waking a thread on another CPU costs several times more, so the job is better left to
+ * the seat there.
  */
 #define DISTANCE_NS (2 * MILLISECOND)
 
@@ -50,8 +51,9 @@ struct standing {
 };
 
 /*
- * A floor is stored with MOST_CREDIT_NS already taken off, so that times and floors can all start
- * at 0.
+ * A floor is stored with MOST_CREDIT_NS already taken off, and a floor of flows with HEAD_START_NS
+ * too, so that times and floors can all start at 0. A flow with a cancelled job goes first, so that
+ * the job ends soon.
  */
 static struct standing standing_of(const struct shares *shares, const struct flow *flow)
 {
@@ -70,12 +72,12 @@ static bool precedes(struct standing a, struct standing b)
     return a.user == b.user ? a.flow_ns < b.flow_ns : a.user_ns < b.user_ns;
 }
 
-/* Raises a floor to `less` below `ns`. It moves in steps, so its cache line is seldom written. */
+/* Raises a floor to `ns` minus the margin. It moves in steps, so it is seldom written. */
 static void raise_floor(const struct shares *shares, _Atomic uint64_t *floor, uint64_t ns,
-                        uint64_t less)
+                        uint64_t margin)
 {
-    if (ns > READ(*floor) + scaled(shares, less + MILLISECOND))
-        atomic_store_explicit(floor, ns - scaled(shares, less), memory_order_relaxed);
+    if (ns > READ(*floor) + scaled(shares, margin + MILLISECOND))
+        atomic_store_explicit(floor, ns - scaled(shares, margin), memory_order_relaxed);
 }
 
 /* Moves the floors along behind a flow that is getting its turn. */

@@ -18,8 +18,7 @@ struct shares {
 
 /*
  * One thread's position in the watched flows. When there are many, one *scan* covers only a few:
- * the highest in rank, the most deserving that the thread has chosen, and the next of the rest in
- * turn.
+ * the highest in rank, the best flow of earlier scans, and the next of the rest in turn.
  */
 struct flow_cursor {
     struct watch_view *view; /* The cursor's thread refreshes and releases this. */
@@ -37,20 +36,26 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);
 
 /*
  * Whether the flow has work that may be started. The loads are sequentially consistent, for steps
- * S2 and H2.
+ * S2 and H2 in common/sched/README.md.
  */
 bool shares_is_runnable(const struct shares *shares, const struct flow *flow);
 
 /* Whether any flow in the cursor's view is runnable. The next scan will include the one found. */
 bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor);
 
-/* Returns the runnable flow that `seat` should serve, or NULL if the scan found none. */
+/*
+ * Returns the runnable flow that `seat` should serve, or NULL if the scan found none. The choice
+ * counts as the flow's turn, which may raise the floors.
+ */
 struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, uint32_t seat);
 
 /* Whether `flow` has less claim to a seat than `rival`. */
 bool shares_yields_to(const struct shares *shares, const struct flow *flow,
                       const struct flow *rival);
 
-/* Whether a running flow should make way for a runnable one whose rank is at least `least_rank`. */
+/*
+ * Whether a running flow should make way for a runnable one whose rank is at least `least_rank`. If
+ * it keeps its seat against all ranks, that counts as its turn, which may raise the floors.
+ */
 bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, struct flow *flow,
                          enum rank least_rank);

@@ -37,8 +37,9 @@ static struct window_batch *batch_at(const struct window *window, uint64_t numbe
 }
 
 /*
- * Replaces a buffer that is smaller than `needed`, and loses its contents. The new buffer is not
- * registered here, but by the batch that uses it, so that the batch's time limit applies.
+ * Replaces a buffer that is smaller than `needed`, and loses its contents. The daemon is told of
+ * the new buffer only when a batch that uses it is submitted, so that the batch's time limit
+ * applies.
  */
 static int grow(ws_client *client, void **buffer, size_t *size, size_t needed, struct error *error)
 {
@@ -83,13 +84,13 @@ static int fetch_spill(struct window_batch *batch, struct error *error)
 }
 
 /*
- * Fetches the spilled output of every batch under way. While that output waits in the daemon, it
- * counts against the client's quota.
+ * Waits for every batch under way, and fetches the spilled output of those that succeed. While that
+ * output waits in the daemon, it counts against the client's quota.
  */
 static int fetch_all_spills(const struct window *window, struct error *error)
 {
     int r = 0;
-    for (uint64_t number = window->retired; r == 0 && number < window->sent; number++) {
+    for (uint64_t number = window->delivered; r == 0 && number < window->sent; number++) {
         struct window_batch *batch = batch_at(window, number);
         if (batch->future && future_wait_uninterrupted(batch->future, -1) == 0)
             r = fetch_spill(batch, error);
@@ -114,7 +115,10 @@ static int submit_batch(const struct window *window, struct window_batch *batch,
         batch->output,
     };
     const struct call_options options = stream_batch_options(stream);
-    /* The window's size enforces the job's max_workers, so each batch may then use one worker. */
+    /*
+     * If the job has a max_workers, the window has at most that many batches, and each may use one
+     * worker. The result includes items_left only if the batch may end early.
+     */
     const ws_job job =
         WS_JOB(.begin = batch->first, .end = batch->first + (int64_t)batch->count, .ranges = ranges,
                .range_count = 2, .result = &batch->result,
@@ -131,7 +135,7 @@ static int submit_batch(const struct window *window, struct window_batch *batch,
  */
 static int64_t first_not_run(const struct window *window, const struct window_batch *refused)
 {
-    for (uint64_t number = window->retired; number < window->sent; number++) {
+    for (uint64_t number = window->delivered; number < window->sent; number++) {
         const struct window_batch *batch = batch_at(window, number);
         if (!batch->future || future_wait_uninterrupted(batch->future, -1) != 0)
             return batch->first;
@@ -226,11 +230,11 @@ static int finish_batch(struct window *window, struct window_batch *batch, struc
 }
 
 /* Takes the output of the batches that have ended, and waits until at most `most` are under way. */
-static int retire(struct window *window, size_t most, struct error *error)
+static int collect(struct window *window, size_t most, struct error *error)
 {
-    for (; window->retired < window->sent; window->retired++) {
-        struct window_batch *batch = batch_at(window, window->retired);
-        if (window->sent - window->retired <= most && !future_has_ended(batch->future, error))
+    for (; window->delivered < window->sent; window->delivered++) {
+        struct window_batch *batch = batch_at(window, window->delivered);
+        if (window->sent - window->delivered <= most && !future_has_ended(batch->future, error))
             return 0;
         const int r = finish_batch(window, batch, error);
         if (r != 0)
@@ -241,7 +245,7 @@ static int retire(struct window *window, size_t most, struct error *error)
     return 0;
 }
 
-/* Sends the open batch unless it is empty, and then retires batches down to `most`. */
+/* Sends the open batch unless it is empty, and then collects batches down to `most`. */
 static int send_batch(struct window *window, size_t most, struct error *error)
 {
     DISABLE_CANCELLATION;
@@ -254,7 +258,7 @@ static int send_batch(struct window *window, size_t most, struct error *error)
             return r;
         window->sent++;
     }
-    return retire(window, most, error);
+    return collect(window, most, error);
 }
 
 /* Sends the open batch, and makes sure that the next has room for an item of this size. */

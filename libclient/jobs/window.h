@@ -2,7 +2,7 @@
  * The batches of a foreach that are being filled or are under way. The caller keeps a window of
  * them, and takes their output in order. So memory is bounded, and a worker gets only items that
  * have already been read. A batch whose output grows large ends early, and its remaining items are
- * sent again.
+ * sent again. Only the thread that called ws_parallel_foreach() uses its window.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ struct window {
      * How many batches have been sent, and how many have had their output delivered. The batch that
      * is being filled is number `sent`.
      */
-    uint64_t sent, retired;
+    uint64_t sent, delivered;
     int64_t next_index;
     uint64_t batch_size;
     bool batch_failed; /* Whether a batch has failed. The stream's status then has the cause. */
