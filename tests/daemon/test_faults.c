@@ -26,16 +26,6 @@ static int misbehave(struct model *m, const char *place, enum misdeed misdeed, i
                : ws_parallel_for(m->client, &job);
 }
 
-/* Every seat must have a thread for this loop to end. */
-static void check_pool_is_whole(struct model *m)
-{
-    const int workers = ws_worker_count(m->client);
-    ws_job job = fixture_job(&m->fixture, 0, workers);
-    job.flags = WS_OFFLOAD | WS_FIXED_SPLIT;
-    m->fixture.tally->quorum = (uint32_t)workers;
-    CHECK_EQ(ws_parallel_for(m->client, &job), 0);
-}
-
 static const char *const places[] = { "task", "loop", "fork", "follow_up", "each", "combine" };
 
 TEST(a_crash_anywhere_fails_its_own_job_and_is_named)
@@ -64,7 +54,7 @@ TEST(a_crash_anywhere_fails_its_own_job_and_is_named)
         }
         other.probe->gate = 1;
         CHECK_EQ(model_finish(running), 0);
-        check_pool_is_whole(&m);
+        fixture_run_on_every_worker(&m.fixture);
         ws_disconnect(other.client);
         model_close(&m);
     }
@@ -111,7 +101,7 @@ TEST(a_callback_that_will_not_stop_is_stopped_after_the_grace)
         for (enum misdeed misdeed = MISDEED_SPIN; misdeed <= MISDEED_SLEEP; misdeed++) {
             CHECK_EQ(misbehave(&m, places[i], misdeed, 100), -ETIME);
             const int64_t total = m.probe->total;
-            check_pool_is_whole(&m);
+            fixture_run_on_every_worker(&m.fixture);
             CHECK_EQ(m.probe->total, total);
         }
     }
@@ -128,7 +118,7 @@ TEST(a_callback_that_will_not_stop_is_stopped_after_the_grace)
     CHECK_SOON(leaver.probe->total);
     ws_disconnect(leaver.client);
     CHECK_SOON(strstr(file_read(daemon.log), "'hog_tree'"));
-    check_pool_is_whole(&m);
+    fixture_run_on_every_worker(&m.fixture);
     model_close(&m);
 }
 

@@ -138,15 +138,6 @@ static void kill_clients(struct fixture *bystander, int count, uint64_t *seed)
     }
 }
 
-/* A worker allocates its signal stack at its first job and keeps it, which is no leak. */
-static void run_a_chunk_on_every_worker(struct fixture *f, unsigned workers)
-{
-    ws_job job = fixture_job(f, 0, workers);
-    job.flags = WS_OFFLOAD;
-    f->tally->quorum = workers;
-    CHECK_EQ(ws_parallel_for(f->client, &job), 0);
-}
-
 TEST(a_thousand_killed_clients_leave_nothing_behind)
 {
     /* Each of malloc's arenas keeps some freed memory, and many workers use many arenas. */
@@ -155,7 +146,8 @@ TEST(a_thousand_killed_clients_leave_nothing_behind)
     const pid_t pid = f.daemon.pid;
     const unsigned files = raw_count_daemon_files(&f.daemon), mappings = count_shared_mappings(pid);
     uint64_t seed = 1;
-    run_a_chunk_on_every_worker(&f, pool_size(2));
+    /* A worker allocates its signal stack at its first job and keeps it, which is no leak. */
+    fixture_run_on_every_worker(&f);
     kill_clients(&f, 50, &seed);
     const uint64_t resident = count_resident_bytes(pid);
     kill_clients(&f, test_is_quick() ? 10 : 950, &seed);

@@ -50,6 +50,15 @@ ws_job fixture_job(struct fixture *fixture, int64_t begin, int64_t end)
                   .ranges = &fixture->tally_range, .range_count = 1);
 }
 
+void fixture_run_on_every_worker(struct fixture *fixture)
+{
+    const int workers = ws_worker_count(fixture->client);
+    ws_job job = fixture_job(fixture, 0, workers);
+    job.flags = WS_OFFLOAD | WS_FIXED_SPLIT;
+    fixture->tally->quorum = (uint32_t)workers;
+    CHECK_EQ(ws_parallel_for(fixture->client, &job), 0);
+}
+
 ws_future *fixture_submit_gated(struct fixture *fixture)
 {
     const ws_job job = fixture_job(fixture, 0, 1);

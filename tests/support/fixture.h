@@ -36,6 +36,9 @@ void *fixture_alloc(const struct fixture *fixture, size_t size);
 /* Clears the tally, and returns a job that counts into it. The fixture must stay where it is. */
 ws_job fixture_job(struct fixture *fixture, int64_t begin, int64_t end);
 
+/* Runs a loop that ends only once every seat has a thread that has entered a chunk of it. */
+void fixture_run_on_every_worker(struct fixture *fixture);
+
 /* Starts a job of one index that stays in its callback until fixture_open_gate(). */
 ws_future *fixture_submit_gated(struct fixture *fixture);
 void fixture_open_gate(const struct fixture *fixture);
