@@ -15,9 +15,11 @@ common_base_libbase_la_SOURCES = \
 	common/base/lock.h \
 	common/base/memfd.c common/base/memfd.h \
 	common/base/oom.c common/base/oom.h \
+	common/base/sanitizer.h \
 	common/base/table.c common/base/table.h \
 	common/base/text.c common/base/text.h \
 	common/base/ticker.h \
+	common/base/timers.c common/base/timers.h \
 	common/base/util.h
 
 common_loader_libloader_la_SOURCES = \

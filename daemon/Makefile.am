@@ -48,7 +48,6 @@ daemon_wsd_SOURCES = \
 	daemon/loop/poller.h \
 	daemon/loop/poller_epoll.c \
 	daemon/loop/poller_uring.c \
-	daemon/loop/timers.c daemon/loop/timers.h \
 	daemon/modules/interpose.c daemon/modules/interpose.h \
 	daemon/modules/module_locale.c daemon/modules/module_locale.h \
 	daemon/modules/module_set.c daemon/modules/module_set.h \
@@ -77,7 +76,9 @@ daemon_wsd_SOURCES = \
 	daemon/share/shares.c daemon/share/shares.h \
 	daemon/share/watch.c daemon/share/watch.h \
 	daemon/workers/dispatch.c daemon/workers/dispatch.h \
+	daemon/workers/lending.c daemon/workers/lending.h \
 	daemon/workers/meter.c daemon/workers/meter.h \
 	daemon/workers/pool_host.c daemon/workers/pool_host.h \
+	daemon/workers/seat_limit.c daemon/workers/seat_limit.h \
 	daemon/workers/waiting.c daemon/workers/waiting.h \
 	daemon/workers/worker_state.c daemon/workers/worker_state.h

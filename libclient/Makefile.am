@@ -1,17 +1,32 @@
 lib_LTLIBRARIES = libclient/libwsclient.la
 libclient_libwsclient_la_SOURCES = \
+	libclient/borrow/borrowed_host.c libclient/borrow/borrowed_host.h \
+	libclient/borrow/borrower.c libclient/borrow/borrower.h \
+	libclient/borrow/loans.c libclient/borrow/loans.h \
+	libclient/borrow/monitor.c libclient/borrow/monitor.h \
+	libclient/borrow/run.c libclient/borrow/run.h \
+	libclient/borrow/seat_map.c libclient/borrow/seat_map.h \
+	libclient/borrow/setup.c libclient/borrow/setup.h \
+	libclient/borrow/stand_in.c libclient/borrow/stand_in.h \
+	libclient/closures/closure_job.c libclient/closures/closure_job.h \
+	libclient/closures/group.c \
+	libclient/closures/invoke.c \
+	libclient/closures/loop.c \
+	libclient/closures/process_client.c libclient/closures/process_client.h \
 	libclient/connection/connection.c libclient/connection/connection.h \
+	libclient/connection/forecast.h \
 	libclient/connection/notifications.c libclient/connection/notifications.h \
 	libclient/connection/outbox.c libclient/connection/outbox.h \
 	libclient/connection/ring.c libclient/connection/ring.h \
 	libclient/connection/session.c libclient/connection/session.h \
 	libclient/handle/atfork.c libclient/handle/atfork.h \
 	libclient/handle/attach.c libclient/handle/attach.h \
+	libclient/handle/borrowing.c libclient/handle/borrowing.h \
 	libclient/handle/buffers.c \
 	libclient/handle/call.c libclient/handle/call.h \
 	libclient/handle/callback.h \
 	libclient/handle/cancellation.h \
-	libclient/handle/connect.c \
+	libclient/handle/connect.c libclient/handle/connect.h \
 	libclient/handle/future.c libclient/handle/future.h \
 	libclient/handle/handle.c libclient/handle/handle.h \
 	libclient/handle/registration.c libclient/handle/registration.h \
@@ -36,12 +51,20 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/memory/heap.c libclient/memory/heap.h \
 	libclient/memory/oom_score.c libclient/memory/oom_score.h
 libclient_libwsclient_la_LIBADD = $(COMMON_LIBS)
-libclient_libwsclient_la_LDFLAGS = -version-info 1:0:0 -no-undefined \
+# The library's threads outlive a dlclose(), so it is never unloaded.
+libclient_libwsclient_la_LDFLAGS = -version-info 2:0:1 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/libclient/libwsclient.map
 EXTRA_libclient_libwsclient_la_DEPENDENCIES = libclient/libwsclient.map
 EXTRA_DIST += libclient/libwsclient.map
 
-wsinclude_HEADERS += libclient/include/ws/client.h
+wsinclude_HEADERS += libclient/include/ws/client.h libclient/include/ws/parallel.hpp
+wsparallelincludedir = $(wsincludedir)/parallel
+wsparallelinclude_HEADERS = \
+	libclient/include/ws/parallel/future.hpp \
+	libclient/include/ws/parallel/loops.hpp \
+	libclient/include/ws/parallel/options.hpp \
+	libclient/include/ws/parallel/sort.hpp \
+	libclient/include/ws/parallel/tasks.hpp
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libclient/wsclient.pc

@@ -2,6 +2,7 @@ proto_libproto_la_SOURCES = \
 	proto/module/entries.c proto/module/entries.h \
 	proto/module/job_spec.c proto/module/job_spec.h \
 	proto/shm/layout.h \
+	proto/shm/loan.h \
 	proto/shm/records.h \
 	proto/shm/span.h \
 	proto/wire/dial.c proto/wire/dial.h \

@@ -20,7 +20,7 @@ COMMON = ["common/base", *PROTO, "common/sched", "common/runtime", "common/loade
 STACKS = {
     "daemon": ["faults", "accounts", "loop", "modules", "share", "pool", "jobs", "workers",
                "monitor", "config", "clients", "lifecycle", "requests", ""],
-    "libclient": ["connection", "memory", "local", "handle", "jobs"],
+    "libclient": ["connection", "memory", "local", "borrow", "handle", "jobs", "closures"],
 }
 MAY_USE: dict[str, list[str]] = {
     "common/base": [],

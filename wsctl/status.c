@@ -54,7 +54,7 @@ static json_t *worker_json(const Wsd__WorkerStatus *worker)
 
 static json_t *client_json(const Wsd__ClientStatus *client)
 {
-    return json_pack("{sI sI sI ss ss sI sI sI sI sI sI sI sI}",
+    return json_pack("{sI sI sI ss ss sI sI sI sI sI sI sI sI sI}",
                      "id", number(client->id),
                      "pid", number(client->pid),
                      "uid", number(client->uid),
@@ -67,7 +67,8 @@ static json_t *client_json(const Wsd__ClientStatus *client)
                      "caller_cpu_ns", number(client->caller_cpu_ns),
                      "buffers", number(client->buffers),
                      "mapped_bytes", number(client->mapped_bytes),
-                     "modules", number(client->modules));
+                     "modules", number(client->modules),
+                     "loans", number(client->loans));
 }
 
 static json_t *daemon_json(const Wsd__Status *status)

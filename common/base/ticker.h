@@ -18,6 +18,8 @@ struct ticker {
     int fd; /* A timerfd, which is readable when a tick is due. */
     uint64_t period_ns;
     _Atomic bool is_running; /* Whoever sets it starts the timer. Only the reader clears it. */
+    /* Unless NULL, ticker_keep_running() calls this to wake a reader that keeps time by itself. */
+    void (*wake_reader)(struct ticker *ticker);
 };
 
 static inline void ticker_set(const struct ticker *ticker, uint64_t delay_ns)
@@ -36,7 +38,11 @@ static inline void ticker_fire(struct ticker *ticker)
 /* Sees to it that a tick is due within one period. It costs one load while the ticker runs. */
 static inline void ticker_keep_running(struct ticker *ticker)
 {
-    if (!atomic_load(&ticker->is_running) && !atomic_exchange(&ticker->is_running, true))
+    if (atomic_load(&ticker->is_running) || atomic_exchange(&ticker->is_running, true))
+        return;
+    if (ticker->wake_reader)
+        ticker->wake_reader(ticker);
+    else
         ticker_set(ticker, ticker->period_ns);
 }
 

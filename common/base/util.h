@@ -90,3 +90,10 @@ static inline struct timespec timespec_of(uint64_t ns)
 {
     return (struct timespec){ .tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND) };
 }
+
+/* Returns a deadline on the wall clock, which is the one that POSIX's timed waits use. */
+static inline struct timespec wall_time_of(uint64_t deadline_ns)
+{
+    const uint64_t now = now_ns();
+    return timespec_of(clock_ns(CLOCK_REALTIME) + MAX(deadline_ns, now) - now);
+}

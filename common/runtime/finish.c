@@ -41,13 +41,23 @@ static void finish(struct job *job, struct worker *worker)
     job->host->finish(job->context, &outcome);
 }
 
+/* Stops counting a strand, and returns whether it was the job's last. */
+static bool end_counting(struct job *job)
+{
+    sanitizer_release(&job->strands);
+    if (atomic_fetch_sub(&job->strands, 1) > 1)
+        return false;
+    sanitizer_acquire(&job->strands);
+    return true;
+}
+
 bool job_end_strand(struct job *job, struct worker *worker)
 {
-    if (atomic_fetch_sub(&job->strands, 1) > 1)
+    if (!end_counting(job))
         return false;
     struct job *stream = job->owner == job ? NULL : job->owner;
     finish(job, worker);
-    if (stream && atomic_fetch_sub(&stream->strands, 1) == 1)
+    if (stream && end_counting(stream))
         finish(stream, worker);
     return true;
 }

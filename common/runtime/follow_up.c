@@ -51,6 +51,7 @@ static inline void lock_queue(struct strand *strand)
         register_for_rescue(strand);
     while (atomic_exchange(&strand->follow_ups.is_locked, true))
         sched_yield();
+    sanitizer_acquire(&strand->follow_ups);
 }
 
 /*
@@ -62,6 +63,7 @@ static inline void unlock_queue(struct strand *strand)
 {
     if (strand->follow_ups.queue.count && strand->thread)
         ticker_keep_running(strand->thread->rescue_ticker);
+    sanitizer_release(&strand->follow_ups);
     /* Release: hands the queue to the next exchange of the lock. */
     atomic_store_explicit(&strand->follow_ups.is_locked, false, memory_order_release);
 }
@@ -207,10 +209,12 @@ bool follow_ups_rescue(struct host_thread *thread)
             has_any = true;
             continue;
         }
+        sanitizer_acquire(theirs);
         if (theirs->runs == theirs->seen_runs && !job_status(strand->job))
             move_all_to_job(strand);
         theirs->seen_runs = theirs->runs;
         has_any |= theirs->queue.count > 0;
+        sanitizer_release(theirs);
         atomic_store_explicit(&theirs->is_locked, false, memory_order_release);
     }
     return has_any;

@@ -25,7 +25,7 @@ struct __attribute__((may_alias)) child {
     _Atomic uint32_t state;
     int value;
     uint64_t ns;            /* The thief's time, which the joiner charges to the job. */
-    struct fp_mode fp_mode; /* The parent's modes at the fork, if the job saves them. */
+    struct fp_mode fp_mode; /* The parent's modes when the child was offered. */
 };
 
 static_assert(sizeof(struct child) <= sizeof((ws_child){ 0 }.reserved_), "a child must fit");
@@ -61,6 +61,7 @@ static void run_stolen(struct task *task, struct worker *worker)
     const bool is_dropped = job_is_aborted(job);
     if (!is_dropped) {
         strand.task.result = child->parent->task.result;
+        fp_mode_set(child->fp_mode);
         child->value = call(&strand.task, CONTAINER_OF(child, ws_child, reserved_));
         strand_returned(&strand, 0);
         strand_meter(&strand, 1, now_ns());
@@ -69,6 +70,7 @@ static void run_stolen(struct task *task, struct worker *worker)
     if (follow_ups_hand_on(&strand, job->max_strands))
         job_drop_strand(job);
     child->ns = strand.usage.ns;
+    sanitizer_release(&child->state);
 
     /*
      * The joiner may free the child as soon as it sees this. A wake at a dead address is harmless.
@@ -83,8 +85,7 @@ static void offer(struct strand *strand, ws_child *space)
     struct child *child = child_in(space);
     child->task.run = run_stolen;
     child->parent = strand;
-    if (job->owner->saves_fp_mode)
-        child->fp_mode = fp_mode_get();
+    child->fp_mode = fp_mode_get();
     atomic_init(&child->thief, NULL);
     atomic_init(&child->state, CHILD_PUSHED);
 
@@ -149,6 +150,7 @@ static int value_of(struct strand *strand, struct child *child)
 {
     if (atomic_load(&child->state) == CHILD_DROPPED)
         strand_stop_if_aborted(strand);
+    sanitizer_acquire(&child->state);
     strand->usage.ns += child->ns;
     usage_charge_if_due(&strand->usage, strand->job);
     return child->value;

@@ -3,8 +3,9 @@
  * how a job is split up and put together again. The host decides when the job may run, and who
  * pays.
  *
- * The daemon is one host (daemon/workers/pool_host.c). The library is another, which has no workers
- * (libclient/local/local_job.c). Each call gets the job's `context`, or the calling thread's state.
+ * The daemon is one host (daemon/workers/pool_host.c). The library has one for borrowed seats
+ * (libclient/borrow/borrowed_host.c), and one with no workers (libclient/local/local_job.c). Each
+ * call gets the job's `context`, or the calling thread's state.
  */
 #pragma once
 
@@ -34,6 +35,8 @@ struct host_thread {
      * relaxed.
      */
     _Atomic bool is_yield_requested;
+    /* Unless NULL, the runtime keeps the task of the thread's innermost strand here. */
+    ws_task **current_task;
 };
 
 struct host {
@@ -45,6 +48,10 @@ struct host {
     void (*finish)(void *job, struct job_outcome *outcome);
 
     /* The runtime makes the other calls only on a worker, so a host without workers needs none. */
+
+    /* Unless NULL, this does job_queue()'s work, for a host that must know which jobs have tasks.
+     */
+    void (*queue)(void *job, struct task *task);
 
     /* These two bracket all of a job's code on a worker. They nest, within one job. */
     struct host_thread *(*enter)(void *job, struct worker *worker, uint64_t now);

@@ -84,6 +84,10 @@ int job_describe(const struct job *job, struct error *error)
 
 void job_queue(struct job *job, struct task *task)
 {
+    if (job->host->queue) {
+        job->host->queue(job->context, task);
+        return;
+    }
     struct scheduler *scheduler = job->scheduler; /* Once the task is queued, the job may end. */
     task_queue_push(job->queue, task);
     scheduler_notify(scheduler);

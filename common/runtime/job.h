@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "common/base/sanitizer.h"
 #include "common/runtime/batch.h"
 #include "common/runtime/dependency.h"
 #include "common/runtime/scratch.h"
@@ -29,6 +30,7 @@ struct job_caller {
     _Atomic uint32_t *stop;
     /* The seats on whose CPUs the caller runs, and sleeps. They are hints, so they are relaxed. */
     const _Atomic uint32_t *seat, *waiter_seat;
+    bool steals; /* Whether the caller is a worker, and so a thief like any other. */
 };
 
 struct job {
@@ -90,6 +92,12 @@ static inline int job_status(const struct job *job)
     return atomic_load_explicit(&job->owner->status, memory_order_relaxed);
 }
 
+/* How many indices the job has. Any job but a loop counts as one. */
+static inline uint64_t job_indices(const struct job *job)
+{
+    return job->routine->kind == KIND_LOOP ? job->span.length : 1;
+}
+
 static inline bool job_is_aborted(const struct job *job)
 {
     return atomic_load(&job->owner->is_aborted);
@@ -129,6 +137,7 @@ bool job_add_strand(struct job *job);
 /* Stops counting a strand that cannot be the last, because the caller has another. */
 static inline void job_drop_strand(struct job *job)
 {
+    sanitizer_release(&job->strands);
     atomic_fetch_sub(&job->strands, 1);
 }
 

@@ -82,9 +82,11 @@ bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator
             linger(node);
         if (atomic_load(&node->open) > 1) {
             node->sides[ref.side] = (struct side){ strand->usage, accumulator };
+            sanitizer_release(node);
             if (atomic_fetch_sub(&node->open, 1) > 1)
                 return false;
         }
+        sanitizer_acquire(node);
         const struct side *other = &node->sides[!ref.side];
         strand->usage.ns += other->usage.ns;
         strand->usage.done += other->usage.done;

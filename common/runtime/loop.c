@@ -55,13 +55,15 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
     return wanted;
 }
 
-/* How many other seats could take work from this one. The caller's seat is in use, so it cannot. */
+/* How many other seats could take work from this one. That of a caller which does not steal cannot.
+ */
 static uint32_t count_thieves(const struct piece *piece)
 {
     if (!piece->strand.worker)
         return 0;
     const uint32_t seats = *piece->strand.worker->seat_count;
-    const uint32_t caller = caller_seat(piece->job->caller.seat);
+    const struct job_caller *helper = &piece->job->caller;
+    const uint32_t caller = helper->steals ? SCHEDULER_ANY_SEAT : caller_seat(helper->seat);
     return seats - MIN(seats, 1U + (caller < seats && caller != piece->strand.worker->seat));
 }
 

@@ -9,7 +9,8 @@ struct nest {
     struct span span;
     int (*fn)(ws_task *task, int64_t begin, int64_t end, void *arg);
     void *arg;
-    struct fp_mode fp_mode; /* The floating-point modes in which each chunk starts. */
+    const struct loop_closure *closure; /* Unless NULL, this takes the place of `fn`. */
+    struct fp_mode fp_mode;             /* The floating-point modes in which each chunk starts. */
     /*
      * The first value other than 0 that a chunk returned. Any part may set it. The loads are
      * relaxed, since the joins order the last one, and the others only stop the loop early.
@@ -28,6 +29,8 @@ struct part {
     struct nest *nest;
     uint32_t first, units;
     struct pace pace;
+    void *
+        *partial; /* Where a closure keeps the result of this part, and of those just before it. */
 };
 
 static void fail_nest(struct nest *nest, int value)
@@ -50,6 +53,16 @@ static bool should_split(const struct part *part, const ws_task *task)
             !atomic_load_explicit(&worker->fill, memory_order_relaxed));
 }
 
+static int run_chunk(ws_task *task, const struct part *part, uint32_t units)
+{
+    const struct nest *nest = part->nest;
+    const int64_t begin = span_index(&nest->span, part->first);
+    const int64_t end = span_index(&nest->span, part->first + units);
+    if (nest->closure)
+        return loop_closure_call(nest->closure, begin, end, part->partial);
+    return ws_cancelled(task) ? ECANCELED : nest->fn(task, begin, end, nest->arg);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): each level halves the units. */
 static int run_part(ws_task *task, void *argument)
 {
@@ -63,32 +76,43 @@ static int run_part(ws_task *task, void *argument)
     uint64_t now = now_ns();
     while (part.units && !atomic_load_explicit(&nest->value, memory_order_relaxed)) {
         if (should_split(&part, task)) {
+            void *upper_partial = NULL;
             struct part upper = part;
+            upper.partial = &upper_partial;
             part.units -= upper.units /= 2;
             upper.first += part.units;
             ws_child child;
             ws_fork(task, &child, run_part, &upper);
             run_part(task, &part);
-            return ws_join(task, &child);
+            ws_join(task, &child);
+            loop_closure_merge(nest->closure, part.partial, upper_partial);
+            return 0;
         }
         if (strand_is_asked_to_yield(strand_of(task)))
             fork_offer_and_yield(task);
         const uint32_t units = span_next_chunk(&nest->span, part.pace, part.units, false);
-        const int value = ws_cancelled(task)
-                              ? ECANCELED
-                              : nest->fn(task, span_index(&nest->span, part.first),
-                                         span_index(&nest->span, part.first + units), nest->arg);
+        const int value = run_chunk(task, &part, units);
         fp_mode_set(nest->fp_mode);
         if (value)
             fail_nest(nest, value);
         const uint64_t start = now;
         now = now_ns();
         part = (struct part){ nest, part.first + units, part.units - units,
-                              pace_of(units, now - start) };
+                              pace_of(units, now - start), part.partial };
     }
     atomic_store_explicit(&nest->pace, (uint64_t)part.pace.units << 32 | MIN(part.pace.ns, SECOND),
                           memory_order_relaxed);
     return 0;
+}
+
+static int run_nest(ws_task *task, struct nest *nest, void **partial)
+{
+    nest->fp_mode = fp_mode_get();
+    /* A strand without a worker has nobody to share with, so its first unit is the whole loop. */
+    if (!strand_of(task)->worker)
+        nest->span.units = MIN(nest->span.units, 1);
+    run_part(task, &(struct part){ .nest = nest, .units = nest->span.units, .partial = partial });
+    return atomic_load_explicit(&nest->value, memory_order_relaxed);
 }
 
 int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
@@ -96,11 +120,14 @@ int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
 {
     struct nest nest = { .span = span_between(begin, end, min_grain, SPAN_MAX_UNITS),
                          .fn = fn,
-                         .arg = arg,
-                         .fp_mode = fp_mode_get() };
-    /* A strand without a worker has nobody to share with, so its first unit is the whole loop. */
-    if (!strand_of(task)->worker)
-        nest.span.units = MIN(nest.span.units, 1);
-    run_part(task, &(struct part){ .nest = &nest, .units = nest.span.units });
-    return atomic_load_explicit(&nest.value, memory_order_relaxed);
+                         .arg = arg };
+    return run_nest(task, &nest, &(void *){ NULL });
+}
+
+int nested_closure_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
+                        const struct loop_closure *closure, void **partial)
+{
+    struct nest nest = { .span = span_between(begin, end, min_grain, SPAN_MAX_UNITS),
+                         .closure = closure };
+    return run_nest(task, &nest, partial);
 }

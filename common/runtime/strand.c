@@ -30,6 +30,10 @@ uint64_t strand_enter(struct strand *strand, struct worker *worker)
         set_fill(strand, (const uint32_t *)&worker->fill);
         strand->thread = strand->job->host->enter(strand->job->context, worker, now);
     }
+    if (worker && strand->thread->current_task) {
+        strand->outer_task = *strand->thread->current_task;
+        *strand->thread->current_task = &strand->task;
+    }
     return now;
 }
 
@@ -53,6 +57,8 @@ void strand_leave(struct strand *strand)
         follow_ups->is_listed = false;
     }
     deposit(strand);
+    if (strand->thread && strand->thread->current_task)
+        *strand->thread->current_task = strand->outer_task;
     if (strand->slot)
         scratch_give_back(&strand->job->owner->scratch, strand->slot);
     strand->slot = NULL;

@@ -47,6 +47,7 @@ struct strand {
     struct job *job;
     struct worker *worker;
     struct host_thread *thread; /* NULL without a worker. */
+    ws_task *outer_task;        /* What *thread->current_task was before the strand entered. */
     struct usage usage;
     struct accumulator *accumulator;
     struct scratch_slot *slot;

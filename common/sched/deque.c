@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "common/base/sanitizer.h"
+
 #define FIRST_CAPACITY 64
 
 struct deque_array {
@@ -76,6 +78,7 @@ int deque_push(struct deque *deque, void *item)
         array = larger;
     }
     array_set(array, bottom, item);
+    sanitizer_release(item);
     /* This publishes the item to deque_steal(). It is step P1, so it is sequentially consistent. */
     atomic_store(&deque->bottom, bottom + 1);
     return 0;
@@ -116,5 +119,8 @@ void *deque_steal(struct deque *deque, const _Atomic uint32_t *word, uint32_t va
     void *item = array_get(atomic_load_explicit(&deque->array, memory_order_acquire), top);
     if (word && atomic_load(word) != value)
         return NULL;
-    return atomic_compare_exchange_strong(&deque->top, &top, top + 1) ? item : NULL;
+    if (!atomic_compare_exchange_strong(&deque->top, &top, top + 1))
+        return NULL;
+    sanitizer_acquire(item);
+    return item;
 }

@@ -26,6 +26,8 @@ struct thread {
     uint64_t may_yield_ns; /* Until this time, worker_yield_cpu() does nothing. */
     bool lacks_waitv;      /* Whether futex_waitv() has been refused. */
     bool is_victim;        /* Whether its bit in `victims` is set. */
+    bool is_outside;       /* Constant. See scheduler_add_outside_worker(). */
+    uint32_t home;         /* The seat that an outside worker stands in for, if any. */
     bool must_exit;        /* Set for a spare when the scheduler stops. */
     /*
      * Set by the thread while it has given up its seat and has yet to wake the new holder.
@@ -92,6 +94,8 @@ struct scheduler {
     size_t stack_size;
     void *(*thread_main)(void *thread);
     struct task_source source;
+    const struct loan_calls *loans;
+    const sigset_t *signal_mask;
     _Atomic uint32_t spin_ns; /* Any thread may write it. It is only a hint, so it is relaxed. */
     _Atomic bool stopping;    /* Set once, by scheduler_free(). Step S2 reads it. */
 
@@ -134,10 +138,18 @@ static inline bool source_has_work(struct thread *thread)
     return source->has_work(source->context, &thread->worker);
 }
 
+/* Whether the seat's holder may take tasks. It always may, unless the seats are borrowed. */
+static inline bool may_take_tasks(struct thread *thread)
+{
+    const struct scheduler *scheduler = thread->scheduler;
+    return !scheduler->loans ||
+           scheduler->loans->has_loan(scheduler->source.context, &thread->worker);
+}
+
 /* Has the task source release what it keeps for a thread that will stop looking for work. */
 static inline void source_release(struct thread *thread)
 {
-    struct wake_word unused[SCHEDULER_MAX_WAKE_WORDS];
+    struct wake_word unused[MAX_WAKE_WORDS];
     thread->scheduler->source.release(thread->scheduler->source.context, &thread->worker, unused);
 }
 
@@ -166,6 +178,9 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
 
 /* Does steps P2 to P4 for a worker that has published or seen work. It never wakes `skipped`. */
 void sleep_notify(struct thread *thread, uint32_t skipped);
+/* Does H2 for a worker that will not look for work, and that may or may not have been counted on.
+ */
+void sleep_hand_on(struct thread *thread, bool was_counted_on);
 /* Wakes the futex of each seat that is waking, in case the thread that began that has stopped. */
 void sleep_finish_wake_ups(struct scheduler *scheduler);
 /* These three are for a seat's holder. Ending a search is H1 and H2, and sleeping is S1 to S4. */

@@ -6,17 +6,19 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define SCHEDULER_MAX_SEATS      4096
-#define SCHEDULER_MAX_SPARES     4096
-#define SCHEDULER_MAX_WORKERS    (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
-#define SCHEDULER_MAX_WAKE_WORDS 31
-#define SCHEDULER_MAX_NEAR       12
-#define SCHEDULER_ANY_SEAT       UINT32_MAX
+#include "common/base/futex.h"
+
+#define SCHEDULER_MAX_SEATS   4096
+#define SCHEDULER_MAX_SPARES  4096
+#define SCHEDULER_MAX_WORKERS (SCHEDULER_MAX_SEATS + SCHEDULER_MAX_SPARES)
+#define SCHEDULER_MAX_NEAR    12
+#define SCHEDULER_ANY_SEAT    UINT32_MAX
 
 #define MAX_CPUS 8192 /* The most CPUs that Linux can be built for. */
 
@@ -55,12 +57,6 @@ enum seat_state {
     SEAT_ASLEEP,
 };
 
-/* A futex in shared memory, with its expected value. A wake on it ends a seat's sleep. */
-struct wake_word {
-    const _Atomic uint32_t *word;
-    uint32_t value;
-};
-
 /*
  * Where all new work comes from. Each call is made on the thread of `worker`, or of the holder of
  * `seat`.
@@ -79,13 +75,31 @@ struct task_source {
      * unmapped at any time afterwards.
      */
     uint32_t (*release)(void *context, struct worker *worker,
-                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS]);
+                        struct wake_word wake_words[static MAX_WAKE_WORDS]);
+};
+
+/*
+ * The calls of a scheduler whose seats are borrowed, so that any number of them may be awake, or
+ * none. docs/loans.md numbers the steps. Each call gets the task source's context.
+ */
+struct loan_calls {
+    /* Whether the worker's seat has a loan. Without one, its holder takes no task. */
+    bool (*has_loan)(void *context, struct worker *worker);
+    /* Asks for one more seat, in place of P4. `worker` is NULL unless a worker is asking. */
+    void (*ask)(void *context, struct worker *worker, uint32_t skipped);
+    /* The seat's holder calls these two in turn, in place of S3. They are R1 and R3. */
+    void (*give_back)(void *context, struct worker *worker);
+    void (*await)(void *context, struct worker *worker);
+    /* Makes the seat's present or next `await` return, with or without a loan. */
+    void (*interrupt)(void *context, uint32_t seat);
 };
 
 struct scheduler_options {
     uint32_t seat_count;
     uint32_t spin_ns; /* How long an idle worker searches before it sleeps. */
     size_t stack_size;
+    const struct loan_calls *loans; /* NULL if the seats are the scheduler's own. */
+    const sigset_t *signal_mask; /* For the workers. NULL: that of the thread that starts each. */
 };
 
 /* Where a seat runs, and which other seats are close to it. */
@@ -103,10 +117,7 @@ struct seat_report {
     uint64_t sleeps;
 };
 
-/*
- * Starts the workers. They inherit the caller's signal mask, and may call `source` before this
- * returns.
- */
+/* Starts the workers, which may call `source` before this returns. */
 int scheduler_new(const struct scheduler_options *options, const struct task_source *source,
                   struct scheduler **out);
 
@@ -132,6 +143,12 @@ int scheduler_place(struct scheduler *scheduler, const struct seat_place *places
 void scheduler_report(const struct scheduler *scheduler, uint32_t seat, struct seat_report *out);
 
 /* The functions in this group may be called from any thread. */
+
+/*
+ * Makes an *outside* worker, which has a deque but no thread, and lasts as long as the scheduler.
+ * Any one thread at a time may run tasks as that worker. It needs no seat, and is never pinned.
+ */
+int scheduler_add_outside_worker(struct scheduler *scheduler, struct worker **out);
 
 /* Sees to it that a worker will look at the task source, which has new work (steps P2 to P4). */
 void scheduler_notify(struct scheduler *scheduler);
@@ -170,6 +187,14 @@ bool scheduler_evict(struct worker *worker);
 bool scheduler_retire(struct worker *worker);
 
 /* The functions below are for a running task to call, with the worker that it was given. */
+
+/*
+ * These two bracket a thread's work as an outside worker. `home` is the seat on whose CPU the
+ * thread runs, which its pushes will not wake; or SCHEDULER_ANY_SEAT. Leaving gives up any seat
+ * that the worker was handed, and wakes a seat for any work that may have counted on the worker.
+ */
+void worker_arrive(struct worker *worker, uint32_t home);
+void worker_depart(struct worker *worker);
 
 /* Whether a thief would find nothing here, which is the time to split off some work. */
 bool worker_deque_is_empty(const struct worker *worker);
@@ -210,9 +235,9 @@ void worker_return_to_seat(struct worker *worker);
 
 /*
  * Sleeps until another worker calls worker_hand_seat_to() for this one. A worker that has left its
- * seat may call this in place of worker_return_to_seat().
+ * seat may call this in place of worker_return_to_seat(). Returns false if the deadline came first.
  */
-void worker_await_seat(struct worker *worker);
+bool worker_await_seat(struct worker *worker, uint64_t deadline_ns);
 /*
  * Gives the worker's seat to `waiter`, and wakes it; or does nothing if `waiter` has been retired.
  * This must be the last thing that the worker's task does.

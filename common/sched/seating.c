@@ -34,7 +34,7 @@ static void fill_cpu_set(cpu_set_t *set, const struct scheduler *scheduler, int 
 
 int seating_pin(struct thread *thread, int cpu)
 {
-    if (thread->cpu == cpu)
+    if (thread->cpu == cpu || thread->is_outside)
         return 0;
     cpu_set_t set[MAX_CPUS / CPU_SETSIZE];
     fill_cpu_set(set, thread->scheduler, cpu);
@@ -66,8 +66,11 @@ static int start_thread(struct thread *thread)
     pthread_attr_init(&attributes);
     pthread_attr_setguardsize(&attributes, GUARD_SIZE);
     int r = pthread_attr_setstacksize(&attributes, thread->scheduler->stack_size);
+    sigset_t own_mask;
+    pthread_sigmask(SIG_SETMASK, thread->scheduler->signal_mask, &own_mask);
     if (r == 0)
         r = pthread_create(&thread->id, &attributes, thread->scheduler->thread_main, thread);
+    pthread_sigmask(SIG_SETMASK, &own_mask, NULL);
     pthread_attr_destroy(&attributes);
     if (r != 0)
         return -r;
@@ -78,7 +81,8 @@ static int start_thread(struct thread *thread)
     return 0;
 }
 
-static int add_spare(struct scheduler *scheduler)
+/* Adds a worker, and starts its thread unless it `is_outside`. It needs the seating lock. */
+static int add_worker(struct scheduler *scheduler, bool is_outside, struct thread **out)
 {
     const uint32_t index = atomic_load(&scheduler->thread_count);
     if (index >= scheduler->seat_count + SCHEDULER_MAX_SPARES)
@@ -91,23 +95,34 @@ static int add_spare(struct scheduler *scheduler)
         .worker = { .index = index, .seat_count = &scheduler->seat_count },
         .scheduler = scheduler,
         .random = index * 2654435761U,
+        .is_outside = is_outside,
+        .home = SCHEDULER_ANY_SEAT,
         .cpu = CPU_UNKNOWN,
     };
     sem_init(&thread->wake_up, 0, 0);
-    const int r = deque_init(&thread->deque) < 0 ? -ENOMEM : start_thread(thread);
+    const int r = deque_init(&thread->deque) < 0 ? -ENOMEM : is_outside ? 0 : start_thread(thread);
     if (r < 0) {
         thread_free(thread);
         return r;
     }
-    /* A spare is added only when there is none, so this overwrites an empty list. */
-    scheduler->threads[index] = scheduler->spares = thread;
+    *out = scheduler->threads[index] = thread;
     atomic_store(&scheduler->thread_count, index + 1);
     return 0;
 }
 
+int scheduler_add_outside_worker(struct scheduler *scheduler, struct worker **out)
+{
+    struct thread *thread;
+    HOLD_LOCK(&scheduler->seating_lock);
+    const int r = add_worker(scheduler, true, &thread);
+    if (r == 0)
+        *out = &thread->worker;
+    return r;
+}
+
 int seating_assign_spare(struct scheduler *scheduler, uint32_t seat)
 {
-    const int r = scheduler->spares ? 0 : add_spare(scheduler);
+    const int r = scheduler->spares ? 0 : add_worker(scheduler, false, &scheduler->spares);
     if (r < 0)
         return r;
     const int cpu = scheduler->seats[seat].cpu;
@@ -283,7 +298,8 @@ void seating_stop_all(struct scheduler *scheduler)
 
     const uint32_t count = atomic_load(&scheduler->thread_count);
     for (uint32_t i = 0; i < count; i++)
-        pthread_join(scheduler->threads[i]->id, NULL);
+        if (!scheduler->threads[i]->is_outside)
+            pthread_join(scheduler->threads[i]->id, NULL);
     for (uint32_t i = 0; i < count; i++)
         thread_free(scheduler->threads[i]);
 }
@@ -375,9 +391,16 @@ void worker_unpin(struct worker *worker)
     thread->cpu = CPU_UNKNOWN;
 }
 
-void worker_await_seat(struct worker *worker)
+bool worker_await_seat(struct worker *worker, uint64_t deadline_ns)
 {
-    seating_await_seat(thread_of(worker));
+    struct thread *thread = thread_of(worker);
+    if (deadline_ns == NO_DEADLINE)
+        return seating_await_seat(thread);
+    const struct timespec wall = wall_time_of(deadline_ns);
+    if (TEMP_FAILURE_RETRY(sem_timedwait(&thread->wake_up, &wall)) < 0)
+        return false;
+    seating_list_as_victim(thread, true);
+    return true;
 }
 
 /*

@@ -43,6 +43,8 @@ int scheduler_new(const struct scheduler_options *options, const struct task_sou
         return -ENOMEM;
     }
     scheduler->source = *source;
+    scheduler->loans = options->loans;
+    scheduler->signal_mask = options->signal_mask;
     scheduler->thread_main = worker_main;
     scheduler->stack_size = options->stack_size;
     atomic_init(&scheduler->spin_ns, options->spin_ns);

@@ -3,10 +3,6 @@
  * argument needs every atomic access here to be sequentially consistent, unless the access says
  * otherwise.
  */
-#include <errno.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
 #include "common/sched/internal.h"
 
 /* How many seats P3 looks at. Missing a searcher only costs a needless wake-up. */
@@ -74,14 +70,22 @@ void sleep_finish_wake_ups(struct scheduler *scheduler)
 
 void scheduler_wake(struct scheduler *scheduler, uint32_t seat)
 {
-    if (seat < SCHEDULER_MAX_SEATS)
+    if (seat >= SCHEDULER_MAX_SEATS)
+        return;
+    if (!scheduler->loans)
         wake(&scheduler->seats[seat]);
+    else if (atomic_load(&scheduler->seats[seat].state) == SEAT_ASLEEP)
+        scheduler->loans->interrupt(scheduler->source.context, seat);
 }
 
 void scheduler_notify(struct scheduler *scheduler)
 {
     const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any); /* P2 */
-    if (sleeper != any && !has_searcher(scheduler, sleeper, any, true))                 /* P3 */
+    if (sleeper == any || has_searcher(scheduler, sleeper, any, true))                  /* P3 */
+        return;
+    if (scheduler->loans)
+        scheduler->loans->ask(scheduler->source.context, NULL, any);
+    else
         wake(&scheduler->seats[sleeper]);
 }
 
@@ -93,6 +97,10 @@ void sleep_notify(struct thread *thread, uint32_t skipped)
     if (sleeper == SCHEDULER_ANY_SEAT || has_searcher(scheduler, sleeper, skipped, true) ||
         atomic_load(&scheduler->seats[thread->woken].state) == SEAT_WAKING) /* P3 */
         return;
+    if (scheduler->loans) {
+        scheduler->loans->ask(scheduler->source.context, &thread->worker, skipped);
+        return;
+    }
     while (sleeper != SCHEDULER_ANY_SEAT && !wake(&scheduler->seats[sleeper]))
         sleeper = find_sleeper(scheduler, sleeper + 1, skipped);
     if (sleeper != SCHEDULER_ANY_SEAT)
@@ -113,13 +121,16 @@ void sleep_begin_search(struct thread *thread)
 
 void sleep_end_search(struct thread *thread)
 {
-    struct scheduler *scheduler = thread->scheduler;
-
     const bool was_counted_on =
         atomic_exchange(&seat_of(thread)->state, SEAT_BUSY) == SEAT_COUNTED_ON; /* H1 */
     announce(thread, SEAT_BUSY);
+    sleep_hand_on(thread, was_counted_on);
+}
 
-    /* H2. If another seat is searching, it takes over the duty to look everywhere. */
+/* If another seat is searching, it takes over the duty to look everywhere. */
+void sleep_hand_on(struct thread *thread, bool was_counted_on)
+{
+    struct scheduler *scheduler = thread->scheduler;
     const uint32_t any = SCHEDULER_ANY_SEAT, sleeper = find_sleeper(scheduler, 0, any);
     if (sleeper == any || has_searcher(scheduler, sleeper, any, was_counted_on))
         return;
@@ -143,36 +154,49 @@ bool must_step_down(const struct thread *thread)
     return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
 }
 
-/* Step S2: whether there is work anywhere, the holder must step down, or the scheduler stops. */
-static bool has_reason_to_wake(struct thread *thread)
+/* Step S2 asks these two questions. */
+static bool has_work(struct thread *thread)
 {
     const struct scheduler *scheduler = thread->scheduler;
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
             return true;
-    return source_has_work(thread) || must_step_down(thread) || atomic_load(&scheduler->stopping);
+    return source_has_work(thread);
 }
 
-/*
- * Sleeps on the seat's state and on the wake words at once. Returns false if it cannot, because the
- * kernel is older than 5.16 or a sandbox forbids the call.
- */
-static bool wait_on_state_and_words(struct seat *seat, const struct wake_word *wake_words,
-                                    uint32_t count)
+static bool must_leave(const struct thread *thread)
 {
-#if defined(SYS_futex_waitv) && defined(FUTEX_32)
-    struct futex_waitv futexes[1 + SCHEDULER_MAX_WAKE_WORDS] = {
-        { SEAT_ASLEEP, (uintptr_t)&seat->state, FUTEX_32 | FUTEX_PRIVATE_FLAG, 0 },
-    };
-    for (uint32_t i = 0; i < count; i++)
-        futexes[1 + i] =
-            (struct futex_waitv){ wake_words[i].value, (uintptr_t)wake_words[i].word, FUTEX_32, 0 };
-    return syscall(SYS_futex_waitv, futexes, 1 + count, 0, NULL, 0) >= 0 || errno == EAGAIN ||
-           errno == EINTR || errno == EFAULT;
-#else
-    (void)seat, (void)wake_words, (void)count;
-    return false;
-#endif
+    return must_step_down(thread) || atomic_load(&thread->scheduler->stopping);
+}
+
+/* Steps S2 and S3. */
+static void look_and_sleep(struct thread *thread)
+{
+    if (has_work(thread) || must_leave(thread))
+        return;
+    const struct task_source *source = &thread->scheduler->source;
+    struct seat *seat = seat_of(thread);
+    struct wake_word wake_words[MAX_WAKE_WORDS];
+    const uint32_t count = source->release(source->context, &thread->worker, wake_words);
+    atomic_fetch_add_explicit(&seat->sleeps, 1, memory_order_relaxed);
+    if (!thread->lacks_waitv)
+        thread->lacks_waitv = !futex_wait_any((struct wake_word){ &seat->state, SEAT_ASLEEP }, true,
+                                              wake_words, count);
+    if (thread->lacks_waitv)
+        syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
+}
+
+/* Takes the place of those two steps on a borrowed seat. See docs/loans.md. */
+static void give_back_and_sleep(struct thread *thread)
+{
+    const struct loan_calls *loans = thread->scheduler->loans;
+    void *context = thread->scheduler->source.context;
+    loans->give_back(context, &thread->worker); /* R1 */
+    if (has_work(thread))                       /* R2 */
+        loans->ask(context, &thread->worker, SCHEDULER_ANY_SEAT);
+    if (must_leave(thread))
+        loans->interrupt(context, thread->worker.seat);
+    loans->await(context, &thread->worker); /* R3 */
 }
 
 void sleep_until_woken(struct thread *thread)
@@ -185,16 +209,7 @@ void sleep_until_woken(struct thread *thread)
     atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index));
     announce(thread, SEAT_ASLEEP);
 
-    if (!has_reason_to_wake(thread)) { /* S2 */
-        struct wake_word wake_words[SCHEDULER_MAX_WAKE_WORDS];
-        const uint32_t count =
-            scheduler->source.release(scheduler->source.context, &thread->worker, wake_words);
-        atomic_fetch_add_explicit(&seat->sleeps, 1, memory_order_relaxed);
-        if (!thread->lacks_waitv) /* S3 */
-            thread->lacks_waitv = !wait_on_state_and_words(seat, wake_words, count);
-        if (thread->lacks_waitv)
-            syscall(SYS_futex, &seat->state, FUTEX_WAIT_PRIVATE, SEAT_ASLEEP, NULL, NULL, 0);
-    }
+    (scheduler->loans ? give_back_and_sleep : look_and_sleep)(thread);
 
     atomic_fetch_and(&scheduler->sleepers[index / 64], ~bit_of(index)); /* S4 */
     atomic_store(&seat->state, SEAT_COUNTED_ON);

@@ -39,16 +39,28 @@ struct task *task_queue_pop(struct task_queue *queue, const struct task *wanted)
     return task;
 }
 
-struct task *task_queue_extract(struct task_queue *queue, bool (*is_wanted)(const struct task *))
+/* Takes `wanted`, and the tasks that `is_wanted` picks. Either may be NULL. */
+static struct task *extract(struct task_queue *queue, const struct task *wanted,
+                            bool (*is_wanted)(const struct task *))
 {
     struct task_queue kept = { .tail = NULL }, taken = { .tail = NULL };
     HOLD_LOCK(&queue->lock);
     for (struct task *task = atomic_load(&queue->head), *next; task; task = next) {
         next = task->next;
-        append(is_wanted(task) ? &taken : &kept, task);
+        append(task == wanted || (is_wanted && is_wanted(task)) ? &taken : &kept, task);
     }
     queue->tail = kept.tail;
     queue->length = kept.length;
     atomic_store(&queue->head, kept.head);
     return taken.head;
+}
+
+bool task_queue_remove(struct task_queue *queue, const struct task *task)
+{
+    return extract(queue, task, NULL);
+}
+
+struct task *task_queue_extract(struct task_queue *queue, bool (*is_wanted)(const struct task *))
+{
+    return extract(queue, NULL, is_wanted);
 }

@@ -27,6 +27,9 @@ bool task_queue_push_oldest(struct task_queue *queue, struct worker *worker, siz
 /* Takes the first task. Given a `wanted` task, it takes the first only if that is the one. */
 struct task *task_queue_pop(struct task_queue *queue, const struct task *wanted);
 
+/* Takes a task from anywhere in the queue, and returns whether it was there. */
+bool task_queue_remove(struct task_queue *queue, const struct task *task);
+
 /* Takes all the tasks that `is_wanted` picks, and returns them linked by their `next`. */
 struct task *task_queue_extract(struct task_queue *queue, bool (*is_wanted)(const struct task *));
 

@@ -78,6 +78,8 @@ static struct task *steal(struct thread *thread)
 /* New work comes before stealing: a job that has no worker yet needs one most. */
 static struct task *find_task(struct thread *thread)
 {
+    if (!may_take_tasks(thread))
+        return NULL;
     const struct task_source *source = &thread->scheduler->source;
     struct task *task = source->take(source->context, &thread->worker);
     if (!task)
@@ -94,7 +96,7 @@ static struct task *spin(struct thread *thread)
         if (task)
             return task;
     } while (!atomic_load_explicit(&seat->stop_spinning, memory_order_relaxed) &&
-             !must_step_down(thread) &&
+             !must_step_down(thread) && may_take_tasks(thread) &&
              now_ns() - start <
                  atomic_load_explicit(&thread->scheduler->spin_ns, memory_order_relaxed));
     return NULL;
@@ -145,6 +147,32 @@ void *worker_main(void *argument)
     return NULL;
 }
 
+void worker_arrive(struct worker *worker, uint32_t home)
+{
+    struct thread *thread = thread_of(worker);
+    thread->home = home;
+    if (home != SCHEDULER_ANY_SEAT && worker->seat != home && !worker_is_seated(worker))
+        worker->seat = home;
+}
+
+/*
+ * Setting the worker's bit in `victims` for each job would cost a short job too much. So the bit
+ * stays set, unless there are so many threads that thieves would waste their tries on it.
+ */
+void worker_depart(struct worker *worker)
+{
+    struct thread *thread = thread_of(worker);
+    const struct scheduler *scheduler = thread->scheduler;
+    if (worker_is_seated(worker))
+        worker_leave_seat(worker, NULL, NULL);
+    else if (worker->index >= scheduler->seat_count + STEALS_PER_ROUND && thread->is_victim &&
+             deque_is_empty(&thread->deque))
+        seating_list_as_victim(thread, false);
+    thread->home = SCHEDULER_ANY_SEAT;
+    atomic_store_explicit(&thread->skipped, SCHEDULER_ANY_SEAT, memory_order_relaxed);
+    sleep_hand_on(thread, true);
+}
+
 bool worker_deque_is_empty(const struct worker *worker)
 {
     return deque_is_empty(&thread_of(worker)->deque);
@@ -155,6 +183,8 @@ int worker_push(struct worker *worker, struct task *task, uint32_t skipped)
     struct thread *thread = thread_of(worker);
     if (!thread->is_victim) /* The thread left its seat with an empty deque. */
         seating_list_as_victim(thread, true);
+    if (skipped == SCHEDULER_ANY_SEAT)
+        skipped = thread->home;
     atomic_store_explicit(&thread->skipped, skipped, memory_order_relaxed);
     if (deque_push(&thread->deque, task) < 0) /* P1 */
         return -ENOMEM;

@@ -107,6 +107,7 @@ int account_open_channel(struct account *account, struct error *error)
     for (enum rank rank = 0; rank < RANK_COUNT; rank++) {
         account->flows[rank].ring = &account->channel->rings[rank];
         account->flows[rank].slots = account->channel->slots;
+        account->flows[rank].loans = &account->channel->loans;
     }
     return take_fd(&fd);
 }
@@ -193,5 +194,6 @@ void account_keep_addresses(struct account *account)
 int account_add_callback(struct account *account, struct routine *routine, uint64_t *id)
 {
     HOLD_LOCK(&account->lock);
+    atomic_store(&account->has_callbacks, true);
     return table_add(&account->callbacks, routine, id);
 }

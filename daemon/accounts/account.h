@@ -76,6 +76,11 @@ struct account {
     bool has_lost_a_thread;
     /* NULL for a client that uses only the socket. It is constant once a flow is watched. */
     struct channel *channel;
+    /* The most seats that its jobs may use at once, or 0. It is constant once a flow is watched. */
+    uint32_t max_seats;
+    /* Whether it has loaded a module, and so may have jobs in the pool. The control thread sets it.
+     */
+    _Atomic bool has_callbacks;
 
     alignas(CACHE_LINE) _Atomic uint32_t references;
     /*
@@ -84,6 +89,8 @@ struct account {
      * sees the other.
      */
     _Atomic uint64_t jobs_active;
+    /* How many workers count against max_seats, and wait to. See workers/seat_limit.h. */
+    _Atomic uint32_t seats_used, seat_waiters;
     struct quota quota;
     /* Statistics, written by any thread. They order nothing, so they are relaxed. */
     _Atomic uint64_t jobs_done;
@@ -104,6 +111,11 @@ struct account {
 static inline struct account *account_of(const struct flow *flow)
 {
     return CONTAINER_OF(flow - flow->rank, struct account, flows);
+}
+
+static inline bool account_has_seat_to_spare(const struct account *account)
+{
+    return !account->max_seats || atomic_load(&account->seats_used) < account->max_seats;
 }
 
 /* Whether any of the account's rings has a job that no worker has taken. */

@@ -1,6 +1,6 @@
 /*
  * A flow is one client's work of one priority. It is the unit that gets a share of the pool. Its
- * work waits in the client's ring, or in one of the two queues here.
+ * work waits in the client's ring, in its loan table, or in one of the two queues here.
  */
 #pragma once
 
@@ -8,10 +8,11 @@
 #include "proto/shm/layout.h"
 
 struct flow {
-    /* These are constant once the flow is watched. A client without a channel has no ring. */
+    /* These are constant once the flow is watched. The pointers are into its channel, if any. */
     alignas(CACHE_LINE) enum rank rank;
     struct channel_ring *ring;
     struct slot *slots;
+    struct loan_table *loans;
 
     /* The number of the next ring entry. The worker that takes the entry advances it. */
     _Atomic uint32_t ring_head;
@@ -23,10 +24,10 @@ struct flow {
     /* Whether the flow is watched. It is written under the watch's lock. See `jobs_active`. */
     _Atomic bool is_watched;
     /*
-     * Whether the ring's turn comes before the queue's. Any worker writes it. It is only a hint, so
-     * it is relaxed.
+     * Whether the ring's turn comes before the queue's, and a loan's before both. Any worker writes
+     * them. They are only hints, so they are relaxed.
      */
-    _Atomic bool ring_first;
+    _Atomic bool ring_first, loan_first;
     /*
      * Whether one of its running jobs has just been cancelled, which puts the flow ahead of its
      * user's others. The monitor writes it. It is only a hint, so it is relaxed.
@@ -42,6 +43,7 @@ struct flow {
      * it and then reads `is_watched`, while watch_prune() clears that and then reads this.
      */
     _Atomic uint32_t jobs_active;
+    _Atomic uint32_t loans_out; /* How many are loans. Lenders write it. Only for reports. */
     /* How many of the active jobs are deferred. It is written under the account's lock. */
     _Atomic uint32_t jobs_deferred;
     /*
@@ -80,6 +82,13 @@ static inline struct slot *flow_next_slot(const struct flow *flow)
     return flow_slot_at(flow, atomic_load(&flow->ring_head));
 }
 
+/* Whether the client has asked for a loan that `seat` could grant; or any seat, given NO_SEAT. */
+static inline bool flow_wants_loan(const struct flow *flow, uint32_t seat)
+{
+    return flow->loans && (seat == NO_SEAT ? atomic_load(&flow->loans->wanted[flow->rank]) != 0
+                                           : loan_table_wants(flow->loans, flow->rank, seat));
+}
+
 /* Whether the ring has a job to take, even behind an entry that the client is yet to write. */
 static inline bool flow_has_backlog(const struct flow *flow)
 {
@@ -101,7 +110,7 @@ static inline bool flow_unwatch_ring(struct flow *flow)
     if (!flow->ring)
         return true;
     atomic_store(&flow->ring->watched, 0);
-    if (!flow_next_slot(flow))
+    if (!flow_next_slot(flow) && !flow_wants_loan(flow, NO_SEAT))
         return true;
     atomic_store(&flow->ring->watched, 1);
     return false;

@@ -11,6 +11,7 @@ void drain_begin(struct clients *clients)
 {
     clients->is_draining = true;
     pool_status_close(clients->pool->status);
+    ticker_fire(&clients->pool->monitor_ticker); /* It ends the loans. */
 }
 
 static bool are_all_idle(const struct clients *clients)

@@ -72,7 +72,8 @@ static int make_placement(struct sizing *sizing, const struct settings *settings
 static int start_some(struct workers *workers, uint32_t count, const struct settings *settings,
                       struct error *error)
 {
-    struct scheduler_options options = { count, 0, (size_t)settings->stack_mib << 20 };
+    struct scheduler_options options = { .seat_count = count,
+                                         .stack_size = (size_t)settings->stack_mib << 20 };
     int r;
     while ((r = workers_start(workers, &options, error)) == -EAGAIN && options.seat_count > 1) {
         workers_stop(workers);

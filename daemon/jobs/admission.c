@@ -36,7 +36,7 @@ static int charge_quota(struct pool_job *job, const struct job_request *request,
                         const struct routine *routine, struct error *error)
 {
     struct quota *quota = &job->account->quota;
-    if (request->slot) /* What a batch spills is charged once it has run. */
+    if (request->slot || request->routine) /* What a batch spills is charged once it has run. */
         return request->spec->stream ? quota_check(quota, RESOURCE_JOB_BYTES, 0, error) : 0;
     const uint64_t size = sizeof *job + request->spec->args_size +
                           job_spec_result_size(request->spec, routine) +
@@ -70,7 +70,7 @@ static void init_base(struct pool_job *job, const struct job_request *request,
     if (slot)
         base->caller =
             (struct job_caller){ helping ? &slot->claims : NULL, helping ? &slot->stop : NULL,
-                                 &slot->caller_seat, &slot->waiter_seat };
+                                 &slot->caller_seat, &slot->waiter_seat, false };
 }
 
 static int add_dependencies(struct pool_job *job, const struct job_request *request,
@@ -96,7 +96,8 @@ static int check_and_hold(struct pool_job *job, const struct job_request *reques
 {
     const struct job_spec *spec = request->spec;
     HOLD_LOCK(&job->account->lock);
-    const struct routine *routine = spec->callback
+    const struct routine *routine = request->routine ? request->routine
+                                    : spec->callback
                                         ? table_find(&job->account->callbacks, spec->callback)
                                         : routine_without_callback(spec);
     if (!routine)

@@ -21,6 +21,15 @@ struct stream_state {
     bool is_late; /* Whether it was admitted while the daemon was draining. */
 };
 
+/* What the daemon knows of a seat that it has lent. It is constant, but for the last field. */
+struct loan {
+    uint32_t seat;
+    uint32_t granted;   /* The seat's word, as the lender wrote it. */
+    uint32_t placement; /* The pool status's, at the grant. */
+    uint64_t start_ns;
+    _Atomic uint64_t recalled_ns; /* Set once, by the lender or the monitor. */
+};
+
 struct pool_job {
     struct job base;
     struct pool *pool;
@@ -39,6 +48,8 @@ struct pool_job {
     struct list deferred;      /* In the account's deferred jobs, while its start is held back. */
     struct job_record *record; /* NULL if it has no name. */
     struct stream_state stream;
+
+    struct loan loan; /* Only for a job of KIND_LOAN. */
 
     /* What it has used, and holds until it ends. Any worker adds to the first two, relaxed. */
     _Atomic uint64_t cpu_ns;

@@ -1,9 +1,9 @@
 /* Everything that the control thread waits for: descriptors, timers and mailbox items. */
 #pragma once
 
+#include "common/base/timers.h"
 #include "common/base/util.h"
 #include "daemon/loop/background_task.h"
-#include "daemon/loop/timers.h"
 
 struct control_loop {
     struct events *events;

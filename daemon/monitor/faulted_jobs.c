@@ -9,6 +9,7 @@
 #include "daemon/jobs/cancel.h"
 #include "daemon/jobs/completion.h"
 #include "daemon/loop/log.h"
+#include "daemon/workers/seat_limit.h"
 
 /* After the grace period, a thread has this long to reach a fork or a join, and retire there. */
 #define LAST_CHANCE_NS (50 * MILLISECOND)
@@ -87,6 +88,7 @@ static void replace_thread(struct faulted_jobs *faulted, struct worker_state *st
     for (size_t i = 0; routine->traits & TRAIT_USES_THREADS && i < owner->range_count; i++)
         if (owner->buffers[i])
             owner->buffers[i]->keeps_address = true;
+    seat_limit_release(state);
     state->job = NULL;
     if (state->wait.has_left_seat)
         quota_add(&job->account->quota, RESOURCE_THREADS, -1);

@@ -2,6 +2,8 @@
 
 #include "common/runtime/follow_up.h"
 #include "daemon/jobs/completion.h"
+#include "daemon/pool/load_sample.h"
+#include "daemon/workers/lending.h"
 
 /*
  * Once a user has this many evicted threads for each seat of the pool, no more are evicted for the
@@ -29,16 +31,18 @@ struct round {
     bool keeps_ticking; /* Whether there is a reason for a round at the next tick. */
 };
 
-/* Whether a worker that runs this flow should make way for a paused thread or a seatless flow. */
-static bool is_in_the_way(const struct round *round, const struct flow *flow)
+/* Whether a worker should make way for a paused thread or a seatless flow. */
+static bool is_in_the_way(const struct round *round, const struct worker_state *state)
 {
+    const struct flow *flow = state->job->flow;
     const struct shares *shares = &round->pool->shares;
     const struct user *user = account_of(flow)->user;
     /* A paused thread counts even if its flow has seats: it may hold a lock that this one wants. */
     if (task_queue_has_task(&flow->paused) ||
         (round->paused && shares_yields_to(shares, flow, round->paused)))
         return true;
-    return round->seatless && shares_yields_to(shares, flow, round->seatless) &&
+    return round->seatless && shares_is_runnable(shares, round->seatless, state->meter.seat) &&
+           shares_yields_to(shares, flow, round->seatless) &&
            (account_of(round->seatless)->user != user ||
             atomic_load(&user->evicted) < EVICTED_PER_SEAT * round->pool->seat_count);
 }
@@ -80,6 +84,30 @@ static bool is_unresponsive(const struct round *round, const struct worker_state
            !atomic_load(&state->evicted_from);
 }
 
+static void note_running(struct round *round, const struct worker_state *state)
+{
+    struct flow *flow = state->job->flow;
+    round->is_contended |= round->running && round->running != flow;
+    round->running = flow;
+    if (!atomic_load(&state->evicted_from))
+        flow->seated_ns = round->now;
+}
+
+/* A lender sleeps, so the monitor does for it all that a busy worker does between callbacks. */
+static void inspect_lender(struct round *round, struct worker_state *state)
+{
+    const struct pool_job *job = state->job;
+    meter_charge(&state->meter, state->job, round->now);
+    if (lending_inspect(state, &round->monitor->cursor, round->now) &&
+        !atomic_load(&state->evicted_from))
+        evict(state);
+    note_running(round, state);
+    round->keeps_ticking |=
+        atomic_load(&job->account->has_callbacks) || atomic_load(&job->account->closed) ||
+        (atomic_load(&job->loan.recalled_ns) && !atomic_load(&state->evicted_from)) ||
+        !pool_status_is_open(round->pool->status);
+}
+
 /* Looks after one worker that is in a job. It returns false, so that workers_visit() goes on. */
 static bool inspect_worker(struct worker_state *state, void *context)
 {
@@ -88,6 +116,10 @@ static bool inspect_worker(struct worker_state *state, void *context)
     struct flow *flow = state->job->flow;
     const struct routine *routine = state->job->base.routine;
     round->has_jobs = true;
+    if (routine->kind == KIND_LOAN) {
+        inspect_lender(round, state);
+        return false;
+    }
     round->keeps_ticking |=
         faulted_jobs_inspect(&round->monitor->faulted, state, &kept->fault, round->now);
     /* If the thread has stopped for good, that call has taken it out of its job. */
@@ -112,14 +144,12 @@ static bool inspect_worker(struct worker_state *state, void *context)
     round->keeps_ticking |=
         !is_seated || scheduler_seat_has_surplus(round->pool->scheduler, state->meter.seat);
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
-    round->is_contended |= round->running && round->running != flow;
-    round->running = flow;
-    if (!atomic_load(&state->evicted_from))
-        flow->seated_ns = round->now;
+    note_running(round, state);
     /*
      * The answer is not needed. Asking tells the shares that this flow is having its turn, which
      * its worker does only between callbacks. See the floors in shares.h.
      */
+    round->monitor->cursor.seat = state->meter.seat;
     shares_is_outranked(&round->pool->shares, &round->monitor->cursor, flow, RANK_BATCH);
     return false;
 }
@@ -128,7 +158,7 @@ static bool evict_if_in_the_way(struct worker_state *state, void *context)
 {
     const struct round *round = context;
     return is_unresponsive(round, state) && !atomic_load(&state->meter.is_waiting) &&
-           is_in_the_way(round, state->job->flow) &&
+           is_in_the_way(round, state) &&
            !yield_request_awaits_cpu(&inspection_of(round, state)->request, state) && evict(state);
 }
 
@@ -140,8 +170,9 @@ static void inspect_flow(struct flow *flow, struct round *round)
     const bool is_unwinding = flow->unwinding_ns == round->now;
     if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
         atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
-    if (!shares_is_runnable(shares, flow))
+    if (!shares_is_runnable(shares, flow, NO_SEAT))
         return;
+    pool_wake_lenders(round->pool, flow);
     round->is_contended |= round->running && round->running != flow;
     const struct flow **best = task_queue_has_task(&flow->paused) ? &round->paused
                                : flow->seated_ns != round->now    ? &round->seatless
@@ -160,6 +191,7 @@ static struct round make_round(struct monitor *monitor)
      * that loss calls for a drain, the drain has then begun before any client hears of it.
      */
     round.keeps_ticking = faulted_jobs_clear(&monitor->faulted, workers);
+    load_sample_if_due(round.pool, view, round.now);
     watch_refresh(&round.pool->watch, view);
     workers_visit(workers, inspect_worker, &round);
     for (uint32_t i = 0; *view && i < (*view)->count; i++)
@@ -170,7 +202,8 @@ static struct round make_round(struct monitor *monitor)
         round.has_unresponsive && workers_visit(workers, evict_if_in_the_way, &round);
     watch_release(&round.pool->watch, view);
     round.keeps_ticking |= pool_is_shared(round.pool) &&
-                           (round.has_jobs || !pool_status_is_asleep(round.pool->status));
+                           (round.has_jobs || !pool_status_is_asleep(round.pool->status) ||
+                            pool_status_is_crowded(round.pool->status, RANK_BATCH, round.now));
     return round;
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/loop/timers.h"
+#include "common/base/timers.h"
 #include "daemon/workers/worker_state.h"
 
 /* What the daemon holds that a module may have leaked. */

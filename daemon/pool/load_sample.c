@@ -1,7 +1,6 @@
 #include "daemon/pool/load_sample.h"
 
 #define SAMPLE_INTERVAL_NS MILLISECOND
-#define CROWDED_SPIN_NS    (5 * MICROSECOND)
 
 /*
  * A client that is inside a call may be waiting for a CPU for this long. After that, it is taken to
@@ -19,7 +18,9 @@ static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
     if (!flow->ring)
         return false;
     const uint64_t last = atomic_load_explicit(&flow->ring->last_call_ns, memory_order_relaxed);
-    if (atomic_load_explicit(&flow->ring->calls, memory_order_relaxed))
+    if (atomic_load_explicit(&flow->ring->calls, memory_order_relaxed) ||
+        atomic_load_explicit(&flow->ring->local_calls, memory_order_relaxed) ||
+        flow_wants_loan(flow, NO_SEAT))
         ns = STALLED_NS;
     /* Subtract either way round, since the client may have read the clock after `now`. */
     return MIN(now - last, last - now) < ns;
@@ -53,10 +54,7 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
             atomic_store_explicit(&pool->status->crowded_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
     }
-    const uint32_t spin_ns = pool->status->spin_ns;
-    scheduler_set_spin(pool->scheduler, pool_status_is_crowded(pool->status, RANK_BATCH, now)
-                                            ? MIN(spin_ns, CROWDED_SPIN_NS)
-                                            : spin_ns);
+    scheduler_set_spin(pool->scheduler, pool_status_spin_ns(pool->status, now));
 
     if (count - busy > RINGS_ALWAYS_WATCHED)
         watch_prune(&pool->watch, stop_watching_if_idle, &now);

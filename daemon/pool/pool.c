@@ -22,6 +22,7 @@ int pool_init(struct pool *pool, const struct scheduler_options *options,
                                                   : pool_status_new(&pool->status, error);
     if (pool->status_fd < 0)
         return pool->status_fd;
+    pool->shares.status = pool->status;
     pool->status->seat_count = seat_count;
     pool->status->spin_ns = options->spin_ns;
     pool_status_place(pool->status, NULL);
@@ -62,6 +63,7 @@ int pool_place(struct pool *pool, const struct seat_place *places)
 {
     const int r = scheduler_place(pool->scheduler, places);
     pool_status_place(pool->status, r == 0 && places[0].cpu >= 0 ? places : NULL);
+    ticker_fire(&pool->monitor_ticker); /* Borrowers have to give their seats back, and move. */
     return r;
 }
 
@@ -81,6 +83,18 @@ int pool_watch(struct pool *pool, struct flow *flow)
     return r;
 }
 
+void pool_wake_lenders(struct pool *pool, const struct flow *flow)
+{
+    uint32_t wanted = flow->loans ? atomic_load(&flow->loans->wanted[flow->rank]) : 0;
+    for (uint32_t seat = 0; wanted && seat < pool->seat_count; seat++) {
+        const uint32_t activity = atomic_load(&pool->status->seats[seat].state) & ACTIVITY_MASK;
+        if (activity != ACTIVITY_BUSY && loan_table_is_ready(flow->loans, seat)) {
+            scheduler_wake(pool->scheduler, seat);
+            wanted--;
+        }
+    }
+}
+
 int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat)
 {
     const bool is_new = !atomic_load(&flow->is_watched);
@@ -93,7 +107,10 @@ int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat)
      * work since.
      */
     scheduler_wake(pool->scheduler, seat);
-    scheduler_notify(pool->scheduler);
+    if (flow_wants_loan(flow, NO_SEAT))
+        pool_wake_lenders(pool, flow);
+    if (!flow_wants_loan(flow, NO_SEAT) || flow_next_slot(flow))
+        scheduler_notify(pool->scheduler);
     return r;
 }
 

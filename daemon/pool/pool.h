@@ -80,6 +80,9 @@ static inline void pool_wake_monitor(struct pool *pool)
 /* Has the workers look at the flow from now on. Fails only with -ENOMEM. */
 int pool_watch(struct pool *pool, struct flow *flow);
 
+/* Wakes an idle seat that the client can use for each loan that the flow wants (step A3). */
+void pool_wake_lenders(struct pool *pool, const struct flow *flow);
+
 /* Watches a flow whose ring has a new job, and wakes `seat` for it; or any seat, given NO_SEAT. */
 int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat);
 

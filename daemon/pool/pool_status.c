@@ -1,6 +1,7 @@
 #include "daemon/pool/pool_status.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include "common/base/memfd.h"
@@ -63,6 +64,12 @@ void pool_status_place(struct pool_status *status, const struct seat_place *plac
             seats[places[seat].cpu] = seat;
     for (uint32_t cpu = 0; cpu < COUNT_OF(seats); cpu++)
         atomic_store_explicit(&status->seat_of_cpu[cpu], seats[cpu], memory_order_relaxed);
+    for (uint32_t seat = 0; seat < count; seat++)
+        status->seats[seat].cpu = places ? places[seat].cpu : -1;
+    cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE] = { 0 };
+    sched_getaffinity(0, sizeof allowed, allowed);
+    status->cpu_count = (uint32_t)CPU_COUNT_S(sizeof allowed, allowed);
+    status->placement++;
 }
 
 void pool_status_announce(struct pool_status *status, uint32_t seat, enum seat_state state)

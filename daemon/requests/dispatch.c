@@ -35,6 +35,7 @@ static void greet(struct client *client, const Wsd__Request *request)
     const Wsd__Hello *hello = request->hello;
     client->greeted = true;
     client->reattaches = hello->features & WSD__FEATURE__FEATURE_REATTACH;
+    client->account.max_seats = hello->max_workers;
     struct client_identity *identity = &client->account.identity;
     text_printable(identity->name, sizeof identity->name, wire_string(hello->name));
 

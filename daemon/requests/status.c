@@ -33,7 +33,7 @@ static void describe_worker(Wsd__WorkerStatus *out, const struct pool *pool, uin
     scheduler_report(pool->scheduler, seat, &report);
     if (report.cpu >= 0)
         WIRE_SET(out, cpu, (uint32_t)report.cpu);
-    out->state = state_names[report.state];
+    out->state = out->state ? out->state : state_names[report.state];
     WIRE_SET(out, steals, report.steals);
     WIRE_SET(out, sleeps, report.sleeps);
     WIRE_SET(out, chunks, READ(pool->seats[seat].chunks));
@@ -49,10 +49,15 @@ static bool note_job_on_seat(struct worker_state *state, void *context)
     const struct report *report = context;
     const struct pool_job *job = pool_job_owner(state->job);
     const uint32_t seat = READ(state->meter.seat);
+    const bool is_loan = pool_job_is(job, KIND_LOAN);
     if (seat >= report->status.n_workers || READ(state->meter.is_waiting) ||
-        !peer_may_see(&report->asker->peer, job->account->identity.uid))
+        (is_loan && !worker_is_seated(state->worker)))
         return false;
     Wsd__WorkerStatus *out = &report->workers[seat];
+    if (is_loan)
+        out->state = "lent";
+    if (!peer_may_see(&report->asker->peer, job->account->identity.uid))
+        return false;
     WIRE_SET(out, client, job->account->identity.id);
     WIRE_SET(out, job, job->number);
     out->callback = (char *)job->base.routine->entry.name;
@@ -61,7 +66,7 @@ static bool note_job_on_seat(struct worker_state *state, void *context)
 
 static char *state_of(const struct pool_job *job)
 {
-    if (job_status(&job->base))
+    if (job_status(&job->base) || READ(job->loan.recalled_ns))
         return "stopping";
     if (deferral_holds(job) && !pool_job_is(job, KIND_EACH))
         return "waiting";
@@ -83,7 +88,7 @@ static uint64_t count_done(const struct job *job)
 static void describe_job(Wsd__JobStatus *out, const struct pool_job *job)
 {
     static char *const kinds[] = {
-        [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task"
+        [KIND_LOOP] = "loop", [KIND_EACH] = "foreach", [KIND_TASK] = "task", [KIND_LOAN] = "loan"
     };
     wsd__job_status__init(out);
     WIRE_SET(out, client, job->account->identity.id);
@@ -152,6 +157,7 @@ static void describe_client(Wsd__ClientStatus *out, struct client *client)
     WIRE_SET(out, ring, channel != NULL);
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
         WIRE_SET(out, jobs_active, out->jobs_active + READ(flow->jobs_active));
+        WIRE_SET(out, loans, out->loans + READ(flow->loans_out));
         WIRE_SET(out, caller_jobs,
                  out->caller_jobs + (channel ? READ(flow->ring->caller_jobs) : 0));
         WIRE_SET(out, caller_cpu_ns,

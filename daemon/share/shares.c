@@ -110,16 +110,23 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
     advance(shares, &flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
 }
 
+bool shares_has_work(const struct shares *shares, const struct flow *flow, uint32_t seat)
+{
+    return task_queue_has_task(&flow->tasks) ||
+           ((flow_next_slot(flow) ||
+             (flow_wants_loan(flow, seat) && pool_status_is_open(shares->status))) &&
+            !atomic_load(&account_of(flow)->closed));
+}
+
 /*
  * A flow that has an evicted thread for every seat already has the whole pool's worth of CPU time,
  * so it starts no more work. Its user has a limit too, so that opening more flows does not help.
  */
-bool shares_is_runnable(const struct shares *shares, const struct flow *flow)
+bool shares_is_runnable(const struct shares *shares, const struct flow *flow, uint32_t seat)
 {
     if (task_queue_has_task(&flow->paused))
         return true;
-    return (task_queue_has_task(&flow->tasks) ||
-            (flow_next_slot(flow) && !atomic_load(&account_of(flow)->closed))) &&
+    return shares_has_work(shares, flow, seat) && account_has_seat_to_spare(account_of(flow)) &&
            atomic_load(&flow->evicted) < *shares->seat_count &&
            atomic_load(&account_of(flow)->user->evicted) < MOST_EVICTED * *shares->seat_count;
 }
@@ -144,7 +151,7 @@ bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor
 {
     const struct watch_view *view = cursor->view;
     for (uint32_t i = 0; view && i < view->count; i++) {
-        if (shares_is_runnable(shares, view->flows[i])) {
+        if (shares_is_runnable(shares, view->flows[i], cursor->seat)) {
             cursor->next = i;
             return true;
         }
@@ -152,11 +159,12 @@ bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor
     return false;
 }
 
-struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, uint32_t seat)
+struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor)
 {
+    const uint32_t seat = cursor->seat;
     const struct watch_view *view = cursor->view;
     if (!view || view->count == 1)
-        return view && shares_is_runnable(shares, view->flows[0]) ? view->flows[0] : NULL;
+        return view && shares_is_runnable(shares, view->flows[0], seat) ? view->flows[0] : NULL;
     uint32_t best = UINT32_MAX;
     struct standing best_standing = { 0 };
     const bool sees_all = !cursor->has_begun;
@@ -164,7 +172,7 @@ struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, ui
     for (uint32_t i = 0; i < view->count && (i < SCAN_SIZE || sees_all); i++) {
         const uint32_t index = sees_all ? i : cursor_next(cursor, view, i);
         const struct flow *flow = view->flows[index];
-        if (!shares_is_runnable(shares, flow))
+        if (!shares_is_runnable(shares, flow, seat))
             continue;
         struct standing standing = standing_of(shares, flow);
         if (has_distant_waiter(flow, seat))
@@ -199,7 +207,7 @@ bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, stru
          i++) {
         const uint32_t index = cursor_next(cursor, view, i);
         const struct flow *rival = view->flows[index];
-        if (rival->rank >= least_rank && shares_is_runnable(shares, rival) &&
+        if (rival->rank >= least_rank && shares_is_runnable(shares, rival, cursor->seat) &&
             shares_yields_to(shares, flow, rival)) {
             if (i > SCAN_TOP) /* The next scan must include this rival too. */
                 cursor->next = index;

@@ -14,6 +14,7 @@ struct shares {
     /* The floor of the users' virtual times. */
     alignas(CACHE_LINE) _Atomic uint64_t users_floor_ns;
     const _Atomic uint32_t *seat_count;
+    const struct pool_status *status;
 };
 
 /*
@@ -22,6 +23,7 @@ struct shares {
  */
 struct flow_cursor {
     struct watch_view *view; /* The cursor's thread refreshes and releases this. */
+    uint32_t seat; /* The seat for which it looks, since a client cannot borrow every one. */
     /* Indices of flows. They are taken modulo the view's count, so they suit any view. */
     uint32_t best_seen, next;
     /*
@@ -35,19 +37,21 @@ struct flow_cursor {
 void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns);
 
 /*
- * Whether the flow has work that may be started. The loads are sequentially consistent, for steps
- * S2 and H2 in common/sched/README.md.
+ * Whether the flow has work for `seat`, or for any seat given NO_SEAT; and whether, besides, its
+ * limits allow that to be started. The loads are sequentially consistent, for steps S2 and H2 in
+ * common/sched/README.md.
  */
-bool shares_is_runnable(const struct shares *shares, const struct flow *flow);
+bool shares_has_work(const struct shares *shares, const struct flow *flow, uint32_t seat);
+bool shares_is_runnable(const struct shares *shares, const struct flow *flow, uint32_t seat);
 
 /* Whether any flow in the cursor's view is runnable. The next scan will include the one found. */
 bool shares_has_runnable(const struct shares *shares, struct flow_cursor *cursor);
 
 /*
- * Returns the runnable flow that `seat` should serve, or NULL if the scan found none. The choice
- * counts as the flow's turn, which may raise the floors.
+ * Returns the runnable flow that the cursor's seat should serve, or NULL if the scan found none.
+ * The choice counts as the flow's turn, which may raise the floors.
  */
-struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor, uint32_t seat);
+struct flow *shares_choose(struct shares *shares, struct flow_cursor *cursor);
 
 /* Whether `flow` has less claim to a seat than `rival`. */
 bool shares_yields_to(const struct shares *shares, const struct flow *flow,

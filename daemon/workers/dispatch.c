@@ -3,6 +3,7 @@
 #include "daemon/jobs/ring.h"
 #include "daemon/pool/load_sample.h"
 #include "daemon/pool/pool_status.h"
+#include "daemon/workers/lending.h"
 #include "daemon/workers/pool_host.h"
 
 #define STATES_SIZE (SCHEDULER_MAX_WORKERS * sizeof(struct worker_state))
@@ -14,27 +15,39 @@
 static struct worker_state *state_of(struct workers *workers, struct worker *worker)
 {
     if (!worker->context) {
-        struct worker_state *state = worker->context = &workers->states[worker->index];
-        state->pool = workers->pool;
-        state->worker = worker;
+        struct worker_state *fresh = worker->context = &workers->states[worker->index];
+        fresh->pool = workers->pool;
+        fresh->worker = worker;
         fault_claim_thread();
         uint32_t count = atomic_load(&workers->count);
         while (count <= worker->index &&
                !atomic_compare_exchange_weak(&workers->count, &count, worker->index + 1))
             continue;
     }
-    return worker->context;
+    struct worker_state *state = worker->context;
+    state->cursor.seat = worker->seat;
+    return state;
 }
 
-/* Paused threads go first. The ring and the queue take turns, so that neither starves the other. */
-static struct task *take_from(struct pool *pool, struct flow *flow)
+/* Returns the flag, and flips it. */
+static bool take_turn(_Atomic bool *flag)
+{
+    const bool value = atomic_load_explicit(flag, memory_order_relaxed);
+    atomic_store_explicit(flag, !value, memory_order_relaxed);
+    return value;
+}
+
+/* Paused threads go first. Loans, the ring and the queue take turns, so that none starves. */
+static struct task *take_from(struct pool *pool, struct flow *flow, uint32_t seat)
 {
     struct task *task = task_queue_pop(&flow->paused, NULL);
-    if (task || !task_queue_has_task(&flow->tasks))
-        return task ? task : ring_take(pool, flow);
-    const bool ring_first = atomic_load_explicit(&flow->ring_first, memory_order_relaxed);
-    atomic_store_explicit(&flow->ring_first, !ring_first, memory_order_relaxed);
-    task = ring_first ? ring_take(pool, flow) : NULL;
+    if (task)
+        return task;
+    const bool has_queued = task_queue_has_task(&flow->tasks);
+    if (flow_wants_loan(flow, seat) &&
+        (!(has_queued || flow_next_slot(flow)) || take_turn(&flow->loan_first)))
+        return lending_take(pool, flow, seat);
+    task = !has_queued || take_turn(&flow->ring_first) ? ring_take(pool, flow) : NULL;
     return task ? task : task_queue_pop(&flow->tasks, NULL);
 }
 
@@ -44,10 +57,10 @@ static struct task *take(void *context, struct worker *worker)
     struct pool *pool = state->pool;
     worker_state_end_eviction(state);
     watch_refresh(&pool->watch, &state->cursor.view);
-    struct flow *flow = shares_choose(&pool->shares, &state->cursor, worker->seat);
+    struct flow *flow = shares_choose(&pool->shares, &state->cursor);
     if (!flow)
         return NULL;
-    struct task *task = take_from(pool, flow);
+    struct task *task = take_from(pool, flow, worker->seat);
     if (state->cursor.view->count > 1) {
         shares_charge(&pool->shares, flow, TURN_NS);
         /* A monitor that is stopping sees that this seat is awake, or else this sees the stop. */
@@ -70,20 +83,11 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
     pool_status_announce(workers->pool->status, seat, state);
 }
 
-/* The first flows' clients can wake the worker directly. The others have to send a Doorbell. */
 static uint32_t release(void *context, struct worker *worker,
-                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
+                        struct wake_word wake_words[static MAX_WAKE_WORDS])
 {
     struct worker_state *state = state_of(context, worker);
-    const struct watch_view *view = state->cursor.view;
-    uint32_t count = 0;
-    for (uint32_t i = 0; view && i < view->count && count < SCHEDULER_MAX_WAKE_WORDS; i++) {
-        const struct channel *channel = account_of(view->flows[i])->channel;
-        if (channel) {
-            const _Atomic uint32_t *word = &channel->wake_words[worker->seat];
-            wake_words[count++] = (struct wake_word){ word, atomic_load(word) };
-        }
-    }
+    const uint32_t count = worker_state_list_wake_words(state, RANK_BATCH, wake_words);
     worker_state_release(state);
     return count;
 }

@@ -11,6 +11,7 @@
 #include "daemon/faults/module_env.h"
 #include "daemon/jobs/completion.h"
 #include "daemon/pool/load_sample.h"
+#include "daemon/workers/seat_limit.h"
 #include "daemon/workers/waiting.h"
 
 /* To ask for seats, a flow queues at most one task for every so many seats of the pool. */
@@ -28,6 +29,23 @@ static void reset_thread(void *context)
     fp_mode_reset();
     if (job->base.owner->routine->traits & TRAIT_CHANGES_THREAD)
         module_env_reset();
+}
+
+static struct host_thread *enter(void *context, struct worker *worker, uint64_t now)
+{
+    struct host_thread *thread = worker_state_enter(context, worker, now);
+    struct worker_state *state = worker_state_of(thread);
+    if (state->depth == 1 && !seat_limit_try(state))
+        wait_for_room(state);
+    return thread;
+}
+
+static void leave(struct host_thread *thread)
+{
+    struct worker_state *state = worker_state_of(thread);
+    if (state->depth == 1)
+        seat_limit_release(state);
+    worker_state_leave(thread);
 }
 
 static uint64_t read_meter(struct host_thread *thread, uint64_t callbacks, uint64_t now)
@@ -64,6 +82,7 @@ static bool is_crowded(void *context, uint64_t now)
 static bool keeps_seat(struct worker_state *state, uint64_t now)
 {
     struct pool *pool = state->pool;
+    state->cursor.seat = state->worker->seat;
     load_sample_if_due(pool, &state->cursor.view, now);
     watch_refresh(&pool->watch, &state->cursor.view);
     return !worker_is_surplus(state->worker) &&
@@ -96,7 +115,7 @@ static bool should_requeue(struct host_thread *thread, bool is_slice_over, uint6
     if (!keeps_seat(state, now))
         return true;
     /* The flow's own jobs take turns as well. */
-    const bool has_other_work = shares_is_runnable(&pool->shares, flow);
+    const bool has_other_work = seat_limit_has_other_work(pool, flow, state->worker->seat);
     ask_for_more_seats(state, divide_up(pool->seat_count, SEATS_PER_QUEUED_TASK));
     return has_other_work;
 }
@@ -143,8 +162,8 @@ const struct host *pool_host(void)
         .check_cancelled = check_cancelled,
         .reset_thread = reset_thread,
         .finish = job_complete,
-        .enter = worker_state_enter,
-        .leave = worker_state_leave,
+        .enter = enter,
+        .leave = leave,
         .read_meter = read_meter,
         .charge = meter_charge_time,
         .report_follow_ups = report_follow_ups,

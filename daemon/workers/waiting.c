@@ -1,5 +1,7 @@
 #include "daemon/workers/waiting.h"
 
+#include "daemon/workers/seat_limit.h"
+
 #define SWAP_NS (4 * MONITOR_NS)
 
 /* A swap needs a spare thread. The last one may only be waiting for a CPU, so new ones are rare. */
@@ -35,16 +37,32 @@ static void note_return(struct worker_state *state)
         ticker_keep_running(&state->pool->monitor_ticker);
 }
 
+static void return_to_seat(struct worker_state *state)
+{
+    if (state->wait.has_left_seat)
+        worker_return_to_seat(state->worker);
+    note_return(state);
+}
+
 void wait_set_blocked(struct host_thread *thread, bool is_blocked)
 {
     struct worker_state *state = worker_state_of(thread);
     if (is_blocked && state->wait.depth++ == 0) {
+        seat_limit_release(state);
         leave_seat(state, stop_meter);
     } else if (!is_blocked && --state->wait.depth == 0) {
-        if (state->wait.has_left_seat)
-            worker_return_to_seat(state->worker);
-        note_return(state);
+        return_to_seat(state);
+        seat_limit_take(state);
     }
+}
+
+void wait_for_room(struct worker_state *state)
+{
+    leave_seat(state, stop_meter);
+    do
+        seat_limit_await(state);
+    while (!seat_limit_try(state) && !job_has_failed(&state->job->base));
+    return_to_seat(state);
 }
 
 /* The task that stands for a paused thread. The worker that takes it hands that thread its seat. */
@@ -68,7 +86,7 @@ bool wait_for_turn(struct worker_state *state)
 {
     const bool has_left = leave_seat(state, queue_resume);
     if (has_left)
-        worker_await_seat(state->worker);
+        worker_await_seat(state->worker, NO_DEADLINE);
     else if (state->wait.has_left_seat)
         worker_return_to_seat(state->worker);
     note_return(state);

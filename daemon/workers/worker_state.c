@@ -78,6 +78,22 @@ void worker_state_release(struct worker_state *state)
     worker_state_end_eviction(state);
 }
 
+/* The first flows' clients can wake the worker directly. The others have to send a Doorbell. */
+uint32_t worker_state_list_wake_words(const struct worker_state *state, enum rank least_rank,
+                                      struct wake_word out[static MAX_WAKE_WORDS])
+{
+    const struct watch_view *view = state->cursor.view;
+    uint32_t count = 0;
+    for (uint32_t i = 0; view && i < view->count && count < MAX_WAKE_WORDS; i++) {
+        const struct channel *channel = account_of(view->flows[i])->channel;
+        if (channel && view->flows[i]->rank >= least_rank) {
+            const _Atomic uint32_t *word = &channel->wake_words[state->cursor.seat];
+            out[count++] = (struct wake_word){ word, atomic_load(word) };
+        }
+    }
+    return count;
+}
+
 bool workers_visit(struct workers *workers,
                    bool (*visit)(struct worker_state *state, void *context), void *context)
 {

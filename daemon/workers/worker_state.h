@@ -25,6 +25,9 @@ struct worker_state {
     unsigned depth; /* How many strands of the job are on its stack. */
     struct meter meter;
 
+    /* Whether it counts against its client's max_seats. The monitor clears it if it retires. */
+    _Atomic bool is_counted;
+
     /* See waiting.h. */
     struct {
         unsigned depth;
@@ -56,6 +59,10 @@ void worker_state_end_eviction(struct worker_state *state);
 
 /* Does that, and releases its view of the flows, because it will not look for work for a while. */
 void worker_state_release(struct worker_state *state);
+
+/* Lists the words on which the clients of flows from `least_rank` up can wake the worker's seat. */
+uint32_t worker_state_list_wake_words(const struct worker_state *state, enum rank least_rank,
+                                      struct wake_word out[static MAX_WAKE_WORDS]);
 
 /* Calls `visit` on each worker that is in a job, under its lock, until one call returns true. */
 bool workers_visit(struct workers *workers,

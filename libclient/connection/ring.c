@@ -116,17 +116,33 @@ static bool was_woken(const struct ring *ring, uint32_t seat, uint32_t state)
     return atomic_load_explicit(&ring->woken[seat], memory_order_relaxed) == state;
 }
 
-void ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
+bool ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
 {
     if (seat >= MAX_SEATS)
-        return;
+        return false;
     const _Atomic uint32_t *shown = &ring->pool_status->seats[seat].state;
     const uint32_t state = atomic_load(shown);
     if ((state & ACTIVITY_MASK) != ACTIVITY_ASLEEP || was_woken(ring, seat, state))
-        return;
+        return false;
     if (futex_wake(&ring->channel->wake_words[seat]) <= 0 && atomic_load(shown) == state)
         ring_doorbell(ring, rank, seat);
     atomic_store_explicit(&ring->woken[seat], state, memory_order_relaxed);
+    return true;
+}
+
+static uint64_t read_lent_below(const struct ring *ring, enum rank rank, uint32_t seat)
+{
+    return atomic_load_explicit(&ring->pool_status->lent_below[rank][seat / 64],
+                                memory_order_relaxed);
+}
+
+bool ring_wake_lender(struct ring *ring, enum rank rank, uint32_t seat)
+{
+    if (!(read_lent_below(ring, rank, seat) >> seat % 64 & 1))
+        return false;
+    if (futex_wake(&ring->channel->wake_words[seat]) <= 0 && rank == RANK_URGENT)
+        ring_doorbell(ring, rank, NO_SEAT);
+    return true;
 }
 
 static uint32_t find_sleeper(const struct pool_status *pool_status, uint32_t skipped,
@@ -142,7 +158,7 @@ static uint32_t find_sleeper(const struct pool_status *pool_status, uint32_t ski
     return NO_SEAT;
 }
 
-static bool will_look(const struct ring *ring, uint32_t seat)
+bool ring_will_look(const struct ring *ring, uint32_t seat)
 {
     const uint32_t state = atomic_load(&ring->pool_status->seats[seat].state);
     return (state & ACTIVITY_MASK) == ACTIVITY_SEARCHING ||
@@ -158,30 +174,55 @@ static bool has_searcher(const struct ring *ring, uint32_t sleeper, uint32_t ski
     const uint32_t count = ring->pool_status->seat_count;
     for (uint32_t i = 1, seat = sleeper; i < count && i <= SEATS_LOOKED_AT; i++) {
         seat = (seat ? seat : count) - 1;
-        if (seat != skipped && will_look(ring, seat))
+        if (seat != skipped && ring_will_look(ring, seat))
             return true;
     }
     return false;
 }
 
-void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped)
+bool ring_is_watched(struct ring *ring, enum rank rank)
 {
     _Atomic uint32_t *watched = &ring->channel->rings[rank].watched;
-    if (!atomic_load(watched) && !atomic_exchange(watched, 1)) {
+    if (atomic_load(watched) || atomic_exchange(watched, 1))
+        return true;
+    ring_doorbell(ring, rank, NO_SEAT);
+    return false;
+}
+
+/* Workers deep in forks look for more deserving work only when the daemon asks them to. */
+void ring_notify_monitor(struct ring *ring, enum rank rank)
+{
+    if (rank == RANK_URGENT &&
+        atomic_load_explicit(&ring->pool_status->has_forks, memory_order_relaxed) &&
+        find_sleeper(ring->pool_status, NO_SEAT, NO_SEAT) == NO_SEAT)
         ring_doorbell(ring, rank, NO_SEAT);
+}
+
+/* Returns a seat other than `skipped` that is lent to a lower rank, or NO_SEAT. */
+static uint32_t find_lent_below(const struct ring *ring, enum rank rank, uint32_t skipped)
+{
+    for (uint32_t first = 0, count = ring->pool_status->seat_count; first < count; first += 64)
+        for (uint64_t bits = read_lent_below(ring, rank, first); bits; bits &= bits - 1)
+            if (first + (uint32_t)__builtin_ctzll(bits) != skipped)
+                return first + (uint32_t)__builtin_ctzll(bits);
+    return NO_SEAT;
+}
+
+void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped)
+{
+    if (!ring_is_watched(ring, rank))
         return;
-    }
     uint32_t sleeper = find_sleeper(ring->pool_status, skipped, NO_SEAT);
     if (sleeper == NO_SEAT) {
-        /* Workers deep in forks look for more deserving work only when the daemon asks them to. */
-        if (rank == RANK_URGENT &&
-            atomic_load_explicit(&ring->pool_status->has_forks, memory_order_relaxed) &&
-            find_sleeper(ring->pool_status, NO_SEAT, NO_SEAT) == NO_SEAT)
-            ring_doorbell(ring, rank, NO_SEAT);
+        const uint32_t lent = find_lent_below(ring, rank, skipped);
+        if (lent == NO_SEAT)
+            ring_notify_monitor(ring, rank);
+        else if (!has_searcher(ring, lent, skipped))
+            ring_wake_lender(ring, rank, lent);
         return;
     }
     /* Wake the lowest sleeper, but prefer another if that one would take this thread's CPU. */
-    if (sleeper == ring_home_seat(ring) && !will_look(ring, sleeper)) {
+    if (sleeper == ring_home_seat(ring) && !ring_will_look(ring, sleeper)) {
         const uint32_t other = find_sleeper(ring->pool_status, skipped, sleeper);
         sleeper = other == NO_SEAT ? sleeper : other;
     }

@@ -53,8 +53,24 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
  */
 void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped);
 
-/* Wakes `seat` if it sleeps. A thread that skipped a seat must wake it before sleeping itself. */
-void ring_wake(struct ring *ring, enum rank rank, uint32_t seat);
+/*
+ * Wakes `seat` if it sleeps, and returns whether it did. A thread that skipped a seat must wake it
+ * before sleeping itself.
+ */
+bool ring_wake(struct ring *ring, enum rank rank, uint32_t seat);
+
+/* The next four functions are the other parts of ring_notify(), for work that few seats can take.
+ */
+
+/* Whether workers look at the flow. If not, it sends a Doorbell, and the daemon wakes one. */
+bool ring_is_watched(struct ring *ring, enum rank rank);
+/* Whether the seat is searching, or this client has just woken it. */
+bool ring_will_look(const struct ring *ring, uint32_t seat);
+/* Wakes the seat's lender if the seat is lent to a lower rank, and returns whether it did. */
+bool ring_wake_lender(struct ring *ring, enum rank rank, uint32_t seat);
+/* Has the daemon ask busy workers to make way, if the work is urgent and they would not notice it.
+ */
+void ring_notify_monitor(struct ring *ring, enum rank rank);
 
 /* Takes an offer back. Returns false if a worker has the job already. */
 bool slot_withdraw(struct slot *slot);

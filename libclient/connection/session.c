@@ -1,5 +1,7 @@
 #include "libclient/connection/session.h"
 
+#include "common/base/sanitizer.h"
+
 static uint64_t new_serial(void)
 {
     static _Atomic uint64_t last;
@@ -37,8 +39,10 @@ struct session *session_ref(struct session *session)
 
 void session_unref(struct session *session)
 {
+    sanitizer_release(session);
     if (!session || --session->references)
         return;
+    sanitizer_acquire(session);
     connection_deinit(&session->connection);
     ring_deinit(&session->ring);
     free(session);

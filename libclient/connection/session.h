@@ -8,8 +8,8 @@
 #include "libclient/connection/ring.h"
 
 struct session {
-    uint64_t references; /* Under the client's lock. */
-    uint64_t serial;     /* Unique in this process, and never 0. */
+    _Atomic uint64_t references;
+    uint64_t serial; /* Unique in this process, and never 0. */
     uint32_t workers;
     uint64_t max_jobs;
     uint64_t abilities;
@@ -20,7 +20,7 @@ struct session {
 /* Makes a session that takes the connection from `dial`. Given NULL, it has ended already. */
 int session_new(struct dial *dial, struct session **out, struct error *error);
 
-/* These two need the client's lock. session_unref() accepts NULL. */
+/* Taking a reference needs another, or the lock of the session's client. Dropping accepts NULL. */
 struct session *session_ref(struct session *session);
 void session_unref(struct session *session);
 

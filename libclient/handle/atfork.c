@@ -1,5 +1,6 @@
 #include "libclient/handle/atfork.h"
 
+#include "libclient/borrow/setup.h"
 #include "libclient/handle/cancellation.h"
 
 /* Guards `clients`. It is taken before any client's lock. */
@@ -61,6 +62,8 @@ static void inherit_all(void)
     DISABLE_CANCELLATION;
     generation++;
     list_for_each(ws_client, client, &clients, link) {
+        borrower_disown(client->new_borrower);
+        client->borrower = client->new_borrower = NULL;
         session_disown(client->session);
         heap_disown(&client->heap);
         notifications_deinit(&client->notifications);

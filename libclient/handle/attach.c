@@ -49,25 +49,27 @@ static int start_daemon(struct error *error)
     return r;
 }
 
-static int reach_daemon(struct dial *dial, const char *path, uint64_t features,
+static int reach_daemon(struct dial *dial, const ws_client *client, int most_starts,
                         uint64_t deadline_ns, struct error *error)
 {
-    int r = dial_open_until(dial, path, features, deadline_ns, error);
-    for (int i = 0; i < MAX_STARTS && dial_found_nobody(r) && !dial_named_socket(path); i++) {
+    const char *path = client->socket_path;
+    int r = dial_open_until(dial, path, client->features, client->max_workers, deadline_ns, error);
+    for (int i = 0; i < most_starts && dial_found_nobody(r) && !dial_named_socket(path); i++) {
         r = start_daemon(error);
         if (r < 0)
             return r;
-        r = dial_open_until(dial, path, features, deadline_ns, error);
+        r = dial_open_until(dial, path, client->features, client->max_workers, deadline_ns, error);
     }
     return r;
 }
 
 /* Connects to a daemon, and makes that the client's session. Needs the set-up lock. */
-static int replace_session(ws_client *client, uint64_t deadline_ns, struct error *error)
+static int replace_session(ws_client *client, int most_starts, uint64_t deadline_ns,
+                           struct error *error)
 {
     CLEANUP(dial_close) struct dial dial = { .socket = -1 };
     struct session *session = NULL;
-    int r = reach_daemon(&dial, client->socket_path, client->features, deadline_ns, error);
+    int r = reach_daemon(&dial, client, most_starts, deadline_ns, error);
     if (r == 0)
         r = session_new(&dial, &session, error);
     if (r != 0)
@@ -90,7 +92,7 @@ static int replace_session(ws_client *client, uint64_t deadline_ns, struct error
 int attach(ws_client *client, struct error *error)
 {
     HOLD_LOCK(&client->setup_lock);
-    return replace_session(client, NO_DEADLINE, error);
+    return replace_session(client, MAX_STARTS, NO_DEADLINE, error);
 }
 
 static int fail_out_of_time(struct error *error)
@@ -110,7 +112,7 @@ static int redial(ws_client *client, uint64_t limit_ns, struct error *error)
     int r;
     for (;; nanosleep(&pause, NULL)) {
         const uint64_t deadline = MAX(client->reattach_end_ns, now_ns() + LEAST_DIAL_NS);
-        r = replace_session(client, MIN(deadline, limit_ns), error);
+        r = replace_session(client, MAX_STARTS, MIN(deadline, limit_ns), error);
         /* While a daemon starts, systemd takes its connections, and the greeting may time out. */
         if (!dial_found_nobody(r) && r != -ETIMEDOUT)
             return r;
@@ -136,4 +138,13 @@ int reattach(ws_client *client, struct session *lost, uint64_t limit_ns, struct 
     r = client->session == lost ? redial(client, limit_ns, error) : 0;
     pthread_mutex_unlock(&client->setup_lock);
     return r;
+}
+
+void reattach_once(ws_client *client, const struct session *lost, bool may_start_daemon)
+{
+    if (pthread_mutex_trylock(&client->setup_lock) != 0)
+        return;
+    if (client->session == lost)
+        replace_session(client, may_start_daemon, now_ns() + LEAST_DIAL_NS, &(struct error){ 0 });
+    pthread_mutex_unlock(&client->setup_lock);
 }

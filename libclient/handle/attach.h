@@ -16,3 +16,6 @@ int attach(ws_client *client, struct error *error);
  * -ECONNRESET: no daemon came in time. -ETIME: `limit_ns` came first.
  */
 int reattach(ws_client *client, struct session *lost, uint64_t limit_ns, struct error *error);
+
+/* Tries once to replace the session `lost`, which has ended, unless the set-up lock is taken. */
+void reattach_once(ws_client *client, const struct session *lost, bool may_start_daemon);

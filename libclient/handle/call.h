@@ -92,10 +92,8 @@ int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *ou
 /* Returns the job's forecast cost, or 0 if that is unknown. `at_most` picks the high bound. */
 static inline uint64_t call_expected_ns(const struct call *call, bool at_most)
 {
-    const struct callback *callback = call->callback;
-    if (!callback)
-        return 0;
-    return forecast_ns(at_most ? &callback->forecast.high : &callback->forecast.low, call->indices);
+    return forecast_job_ns(call->callback ? &call->callback->forecast : NULL, call->indices,
+                           at_most);
 }
 
 /* Returns how long a thread that waits for this job should spin before it sleeps. */

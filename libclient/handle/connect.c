@@ -1,9 +1,12 @@
 /* ws_connect() and ws_disconnect(), and the environment variables that configure a client. */
+#include "libclient/handle/connect.h"
+
 #include <string.h>
 
 #include "common/base/text.h"
 #include "libclient/handle/atfork.h"
 #include "libclient/handle/attach.h"
+#include "libclient/handle/borrowing.h"
 #include "libclient/handle/cancellation.h"
 #include "libclient/handle/future.h"
 #include "libclient/handle/resolve.h"
@@ -11,14 +14,22 @@
 
 #define DEFAULT_REATTACH_MS 5000
 
+/* Fails for a variable with a bad value. `rest` ends the message. */
+static int fail_variable(struct error *error, const char *name, const char *value, const char *rest)
+{
+    char shown[128];
+    return fail(error, -EINVAL, "%s is '%s'%s", name, text_printable(shown, sizeof shown, value),
+                rest);
+}
+
 static int read_mode(ws_client *client, struct error *error)
 {
     const char *name = paths_getenv("WSD_MODE");
     const bool socket = name && strcmp(name, "socket") == 0;
     client->is_inline = name && strcmp(name, "inline") == 0;
     if (name && !socket && !client->is_inline && strcmp(name, "offload") != 0)
-        return fail(error, -EINVAL, "WSD_MODE is '%s'; it may be offload, socket, inline, or unset",
-                    name);
+        return fail_variable(error, "WSD_MODE", name,
+                             "; it may be offload, socket, inline, or unset");
     client->may_help = !name;
     client->features = WSD__FEATURE__FEATURE_REATTACH | (socket ? 0 : WSD__FEATURE__FEATURE_RING);
     return 0;
@@ -30,7 +41,32 @@ static int read_reattach_time(ws_client *client, struct error *error)
     client->reattach_ms = DEFAULT_REATTACH_MS;
     const char *rest = text ? text_read_number(text, &client->reattach_ms) : "";
     if (!rest || *rest)
-        return fail(error, -EINVAL, "WSD_REATTACH_MS is '%s', not a whole number", text);
+        return fail_variable(error, "WSD_REATTACH_MS", text, ", not a whole number");
+    return 0;
+}
+
+static int read_priority(ws_client *client, struct error *error)
+{
+    static const char *const names[RANK_COUNT] = { "batch", "normal", "urgent" };
+    const char *name = paths_getenv("WSD_PRIORITY");
+    for (enum rank rank = 0; name && rank < RANK_COUNT; rank++) {
+        client->priority = priority_of(rank);
+        if (strcmp(name, names[rank]) == 0)
+            return 0;
+    }
+    return name ? fail_variable(error, "WSD_PRIORITY", name,
+                                "; it may be urgent, normal, batch, or unset")
+                : 0;
+}
+
+static int read_max_workers(ws_client *client, struct error *error)
+{
+    const char *text = paths_getenv("WSD_MAX_WORKERS");
+    uint64_t count = 0;
+    const char *rest = text ? text_read_number(text, &count) : "";
+    if (!rest || *rest || (text && !count))
+        return fail_variable(error, "WSD_MAX_WORKERS", text, ", not a whole number of 1 or more");
+    client->max_workers = (uint32_t)MIN(count, MAX_SEATS);
     return 0;
 }
 
@@ -47,12 +83,9 @@ static int keep_path(ws_client *client, const char *path, struct error *error)
     return !path || (client->socket_path = strdup(path)) ? 0 : fail_memory(error);
 }
 
-int ws_connect(const char *socket_path, ws_client **out)
+int client_new_detached(const char *socket_path, ws_client **out, struct error *error)
 {
     DISABLE_CANCELLATION;
-    struct error *error = thread_error();
-    if (!out)
-        return fail(error, -EINVAL, "`out` is NULL");
     *out = NULL;
     ws_client *client = handle_new();
     if (!client)
@@ -64,13 +97,29 @@ int ws_connect(const char *socket_path, ws_client **out)
     if (r == 0)
         r = read_reattach_time(client, error);
     if (r == 0)
+        r = read_priority(client, error);
+    if (r == 0)
+        r = read_max_workers(client, error);
+    if (r == 0)
         r = keep_path(client, dial_named_socket(socket_path), error);
-    if (r == 0 && !client->is_inline)
-        r = attach(client, error);
     if (r < 0)
         ws_disconnect(client);
     else
         *out = client;
+    return r;
+}
+
+int ws_connect(const char *socket_path, ws_client **out)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    if (!out)
+        return fail(error, -EINVAL, "`out` is NULL");
+    int r = client_new_detached(socket_path, out, error);
+    if (r == 0 && !(*out)->is_inline && (r = attach(*out, error)) < 0) {
+        ws_disconnect(*out);
+        *out = NULL;
+    }
     return r;
 }
 
@@ -79,7 +128,9 @@ void ws_disconnect(ws_client *client)
     if (!client)
         return;
     DISABLE_CANCELLATION;
+    borrower_free(client->new_borrower);
     pthread_mutex_lock(&client->lock);
+    client->new_borrower = NULL;
     handle_release_kept_calls(client);
     futures_abandon(client);
     heap_forget_arenas(&client->heap);

@@ -65,9 +65,7 @@ bool mutex_lock_until(pthread_mutex_t *mutex, uint64_t deadline_ns)
 {
     if (deadline_ns == NO_DEADLINE)
         return pthread_mutex_lock(mutex) == 0;
-    const uint64_t now = now_ns();
-    const struct timespec wall =
-        timespec_of(clock_ns(CLOCK_REALTIME) + MAX(deadline_ns, now) - now);
+    const struct timespec wall = wall_time_of(deadline_ns);
     return pthread_mutex_timedlock(mutex, &wall) == 0;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/loader/loader.h"
+#include "libclient/borrow/borrowed_host.h"
 #include "libclient/connection/notifications.h"
 #include "libclient/handle/call.h"
 
@@ -14,7 +15,11 @@ struct ws_client {
     uint64_t features; /* The features to ask a daemon for. */
     char *socket_path; /* NULL if the daemon has to be looked for. */
     uint64_t reattach_ms;
+    int64_t priority;     /* From WSD_PRIORITY. */
+    uint32_t max_workers; /* From WSD_MAX_WORKERS, or 0. */
     struct notifications notifications;
+    /* NULL until the client has a local callback. See borrowing.h. */
+    _Atomic(struct borrower *) borrower;
 
     /* For resolving and reattaching. Guards the next two fields, and is taken before `lock`. */
     pthread_mutex_t setup_lock;
@@ -29,6 +34,7 @@ struct ws_client {
     /* The next two fields are changed under both `setup_lock` and `lock`. */
     struct session *session;
     struct known_module *modules;
+    struct borrower *new_borrower; /* The same as `borrower`, but set as soon as that is started. */
     struct table callbacks;
     struct table names;  /* The futures, by their jobs' names. */
     bool has_lost_state; /* A daemon reset the modules' globals, and no job has reported it yet. */
@@ -46,6 +52,17 @@ struct error *thread_error(void);
 ws_client *handle_new(void);
 void handle_free(ws_client *client);
 int handle_check(const ws_client *client, struct error *error);
+
+/*
+ * Returns the rank for a job with this priority and these flags. One that sets no priority gets
+ * that of the local callback that starts it, or else the client's.
+ */
+static inline uint64_t handle_rank_for(const ws_client *client, int64_t priority, uint64_t flags)
+{
+    if (priority || flags & WS_KEEP_PRIORITY)
+        return rank_of(priority);
+    return ws_current_task_ ? borrowed_job_of(ws_current_task_)->rank : rank_of(client->priority);
+}
 
 /* Releases the slots and buffers that finished loops keep for reuse. Needs the client's lock. */
 void handle_release_kept_calls(ws_client *client);

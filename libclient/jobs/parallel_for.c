@@ -17,23 +17,6 @@
 #include "libclient/jobs/submit.h"
 
 /*
- * A loop that costs less than these limits is not worth offering. The COLD limit applies after an
- * idle time, when a worker has to be woken, which pays only if the loop is longer or more loops
- * follow. The CROWDED limit applies in a crowded pool, where handing a loop over means that the
- * caller sleeps. The OUTRANKED limit replaces that one if work of a higher priority needs the CPUs.
- */
-#define CHEAP_NS           (5 * MICROSECOND)
-#define COLD_CHEAP_NS      (60 * MICROSECOND)
-#define CROWDED_CHEAP_NS   (2 * MILLISECOND)
-#define OUTRANKED_CHEAP_NS (100 * MICROSECOND)
-
-/* The longest that the caller spins for the pool's last chunk when the pool is crowded. */
-#define CROWDED_SPIN_NS (5 * MICROSECOND)
-
-/* A loop that is forecast to be cheap runs one of this many parts, and then checks the time. */
-#define TRIAL_PARTS 16
-
-/*
  * Offers the loop to the pool. `helping` says that the caller claims chunks too. `keeps_cpu` says
  * that it will go on running or spinning on its CPU, and not sleep at once.
  */
@@ -150,9 +133,7 @@ static bool is_crowded(const struct caller *caller)
 
 static uint64_t crowded_cheap_ns(const struct caller *caller)
 {
-    return pool_status_is_outranked(caller->ring->pool_status, caller->call.rank, caller->now)
-               ? OUTRANKED_CHEAP_NS
-               : CROWDED_CHEAP_NS;
+    return forecast_crowded_cheap_ns(caller->ring->pool_status, caller->call.rank, caller->now);
 }
 
 /*

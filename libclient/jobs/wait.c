@@ -10,7 +10,7 @@
  * A long wait is cut into slices of this length. Between them the thread holds nothing, and may be
  * cancelled.
  */
-#define SLICE_NS (100 * MILLISECOND)
+#define WAIT_SLICE_NS (100 * MILLISECOND)
 
 struct any {
     ws_future *const *futures;
@@ -39,7 +39,7 @@ static int wait_in_slices(int (*wait)(void *what, uint64_t deadline_ns, struct e
     for (;;) {
         pthread_testcancel();
         DISABLE_CANCELLATION;
-        const uint64_t slice_end = now_ns() + SLICE_NS;
+        const uint64_t slice_end = now_ns() + WAIT_SLICE_NS;
         const int r = wait(what, MIN(deadline, slice_end), error);
         if (r != -ETIMEDOUT || deadline <= slice_end)
             return fail_unended(r, timeout_ms, error);

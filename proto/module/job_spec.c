@@ -57,6 +57,14 @@ static int check_result(const struct job_spec *spec, const struct routine *routi
     return 0;
 }
 
+int job_check_priority_and_grain(uint64_t rank, int64_t min_grain, struct error *error)
+{
+    if (rank >= RANK_COUNT)
+        return fail(error, -EINVAL, "priority is %" PRId64 "; use WS_BATCH, WS_NORMAL or WS_URGENT",
+                    priority_of(rank));
+    return min_grain < 0 ? fail(error, -EINVAL, "min_grain is negative: %" PRId64, min_grain) : 0;
+}
+
 int job_spec_check(const struct job_spec *spec, const struct routine *routine, uint64_t after_count,
                    struct error *error)
 {
@@ -67,14 +75,9 @@ int job_spec_check(const struct job_spec *spec, const struct routine *routine, u
                                      : 0;
     if (spec->flags & ~(JOB_OFFLOAD | JOB_FIXED_SPLIT | JOB_DETERMINISTIC | of_its_kind))
         return fail(error, -EINVAL, "the job has unknown flags: %#" PRIx64, spec->flags);
-    const int r = check_kind(spec, routine, after_count, error);
-    if (r < 0)
+    int r = check_kind(spec, routine, after_count, error);
+    if (r < 0 || (r = job_check_priority_and_grain(spec->rank, spec->min_grain, error)) < 0)
         return r;
-    if (spec->rank >= RANK_COUNT)
-        return fail(error, -EINVAL, "priority is %" PRId64 "; use WS_BATCH, WS_NORMAL or WS_URGENT",
-                    priority_of(spec->rank));
-    if (spec->min_grain < 0)
-        return fail(error, -EINVAL, "min_grain is negative: %" PRId64, spec->min_grain);
     if (spec->args_size > JOB_MAX_ARGS_SIZE)
         return fail(error, -EINVAL,
                     "args_size is %" PRIu64 ", over the limit of %d; pass the data in a range",

@@ -36,9 +36,10 @@ enum routine_kind {
     KIND_LOOP,
     KIND_EACH, /* Its job is a stream, which holds what a foreach's batches share. */
     KIND_TASK,
-    /* These two kinds have no callback of their own. A join only waits for other jobs. */
+    /* These kinds have no callback of their own. A join only waits for other jobs. */
     KIND_JOIN,
     KIND_BATCH,
+    KIND_LOAN, /* Its job lends a seat to a thread of the client. Only the daemon makes one. */
 };
 
 /*
@@ -98,6 +99,8 @@ static inline uint64_t job_spec_result_size(const struct job_spec *spec,
 {
     return spec->result_size ? spec->result_size : routine->entry.result_size;
 }
+
+int job_check_priority_and_grain(uint64_t rank, int64_t min_grain, struct error *error);
 
 /* Checks all of a spec but its ranges. Once it passes, the spec's counts are within limits. */
 int job_spec_check(const struct job_spec *spec, const struct routine *routine, uint64_t after_count,

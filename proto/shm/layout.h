@@ -15,18 +15,19 @@
 #include <stdatomic.h>
 
 #include "common/base/util.h"
-#include "proto/module/job_spec.h"
+#include "proto/shm/loan.h"
 
-#define LAYOUT_VERSION 2
+#define LAYOUT_VERSION 3
 
 #define CHANNEL_SLOTS    1024
 #define SLOT_ARGS_SIZE   512
 #define SLOT_RESULT_SIZE 512
-#define MAX_SEATS        4096
-#define NO_SEAT          UINT32_MAX
 
 /* How long the findings of one load sample stay in force. */
 #define CROWD_HOLD_NS (10 * MILLISECOND)
+
+/* The longest that any thread spins while the pool is crowded. */
+#define CROWDED_SPIN_NS (5 * MICROSECOND)
 
 /* The low bits of seat_status.state. The higher bits count how often the state has changed. */
 enum seat_activity {
@@ -39,12 +40,18 @@ enum seat_activity {
 struct seat_status {
     /* The seat's holder writes it. Clients read it in step P3 of common/sched/README.md. */
     alignas(CACHE_LINE) _Atomic uint32_t state;
+    _Atomic int32_t cpu; /* Where the seat is pinned, or -1. See pool_status.placement. */
 };
 
 struct pool_status {
     /* The control thread writes these two. It raises the count before the new seats can sleep. */
     _Atomic uint32_t seat_count;
     _Atomic uint32_t spin_ns;
+    /*
+     * How often the seats have been placed, and how many CPUs the daemon may use. The control
+     * thread raises `placement` after it has written the count and the seats' CPUs.
+     */
+    _Atomic uint32_t placement, cpu_count;
     /*
      * The control thread's id while the pool takes jobs, and otherwise 0. The control thread writes
      * it. It is a robust futex, so the kernel sets FUTEX_OWNER_DIED in it when that thread dies.
@@ -68,6 +75,11 @@ struct pool_status {
      * the state. Clients read it in step P2.
      */
     alignas(CACHE_LINE) _Atomic uint64_t sleepers[MAX_SEATS / 64];
+    /*
+     * For each rank, a bit for each seat that is lent to a flow of a lower rank, so that waking its
+     * lender gets the seat back sooner. The lender writes it. It is only a hint, so it is relaxed.
+     */
+    alignas(CACHE_LINE) _Atomic uint64_t lent_below[RANK_COUNT][MAX_SEATS / 64];
     /*
      * For each CPU number, the seat that runs there, or NO_SEAT. The control thread writes it. It
      * is only a hint, so it may be relaxed.
@@ -114,6 +126,14 @@ static inline bool pool_status_is_crowded(const struct pool_status *status, enum
                                           uint64_t now)
 {
     return pool_status_holds(&status->crowded_until[rank], now);
+}
+
+/* Returns how long an idle thread should spin before it sleeps. */
+static inline uint32_t pool_status_spin_ns(const struct pool_status *status, uint64_t now)
+{
+    const uint32_t spin_ns = status->spin_ns;
+    return pool_status_is_crowded(status, RANK_BATCH, now) ? MIN(spin_ns, CROWDED_SPIN_NS)
+                                                           : spin_ns;
 }
 
 static inline bool pool_status_is_outranked(const struct pool_status *status, enum rank rank,
@@ -181,11 +201,12 @@ struct channel_ring {
     alignas(CACHE_LINE) _Atomic uint32_t watched;
 
     /*
-     * The client writes these four, for the daemon's load sample and its statistics. They order
+     * The client writes these five, for the daemon's load sample and its statistics. They order
      * nothing, so they are relaxed.
      */
     alignas(CACHE_LINE) _Atomic uint64_t last_call_ns;
-    _Atomic uint64_t calls; /* How many blocking calls are under way. */
+    /* How many blocking calls are under way, of modules' callbacks and of local ones. */
+    _Atomic uint64_t calls, local_calls;
     _Atomic uint64_t caller_jobs;
     _Atomic uint64_t caller_cpu_ns;
 
@@ -199,6 +220,7 @@ struct channel {
      * seat's word, so that the client can wake it directly.
      */
     _Atomic uint32_t wake_words[MAX_SEATS];
+    struct loan_table loans;
     struct channel_ring rings[RANK_COUNT];
     struct slot slots[CHANNEL_SLOTS];
 };

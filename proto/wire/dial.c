@@ -28,7 +28,9 @@ void dial_close(struct dial *dial)
     closep(&dial->socket);
     wire_reader_deinit(&dial->reader);
     wire_reply_freep(&dial->greeting);
-    *dial = (struct dial){ .socket = -1, .deadline_ns = dial->deadline_ns };
+    *dial = (struct dial){ .socket = -1,
+                           .deadline_ns = dial->deadline_ns,
+                           .max_workers = dial->max_workers };
 }
 
 /* Returns how long the next step may take. It is never 0, which a socket takes for no limit. */
@@ -79,6 +81,8 @@ static int greet(struct dial *dial, uint64_t features, struct error *error)
     WIRE_SET(&hello, max_version, WIRE_VERSION);
     WIRE_SET(&hello, features, features);
     WIRE_SET(&hello, ring_layout, LAYOUT_VERSION);
+    if (dial->max_workers)
+        WIRE_SET(&hello, max_workers, dial->max_workers);
     hello.software = SOFTWARE;
     hello.name = program_invocation_short_name;
     Wsd__Request *request = REQUEST(HELLO, hello, &hello);
@@ -155,13 +159,13 @@ static int open_path(struct dial *dial, const char *path, uint64_t features, str
 
 int dial_open(struct dial *dial, const char *path, uint64_t features, struct error *error)
 {
-    return dial_open_until(dial, path, features, 0, error);
+    return dial_open_until(dial, path, features, 0, 0, error);
 }
 
-int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint64_t deadline_ns,
-                    struct error *error)
+int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint32_t max_workers,
+                    uint64_t deadline_ns, struct error *error)
 {
-    *dial = (struct dial){ .socket = -1, .deadline_ns = deadline_ns };
+    *dial = (struct dial){ .socket = -1, .deadline_ns = deadline_ns, .max_workers = max_workers };
     path = dial_named_socket(path);
     if (path)
         return open_path(dial, path, features, error);

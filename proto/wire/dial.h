@@ -9,6 +9,7 @@ struct dial {
     Wsd__Reply *greeting; /* The daemon's first reply, which holds a Welcome. */
     /* When to stop waiting for the daemon, or 0 for only the usual time-out. */
     uint64_t deadline_ns;
+    uint32_t max_workers;
 };
 
 /* Returns `path`, or else $WSD_SOCKET; or NULL if neither is set and a daemon has to be found. */
@@ -23,10 +24,10 @@ int dial_open(struct dial *dial, const char *path, uint64_t features, struct err
 
 /*
  * Connects as dial_open() does, but waits for an answer only until the deadline, if that comes
- * before the usual time-out.
+ * before the usual time-out. `max_workers` is for the Hello.
  */
-int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint64_t deadline_ns,
-                    struct error *error);
+int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint32_t max_workers,
+                    uint64_t deadline_ns, struct error *error);
 void dial_close(struct dial *dial);
 
 /* Whether a result of dial_open() means that no daemon is there. */

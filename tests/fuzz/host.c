@@ -33,7 +33,9 @@ static void set_limits(void)
 static void start(void)
 {
     static struct source rounds = { .ready = on_round };
-    const struct scheduler_options options = { 2, 20 * MICROSECOND, 1 << 20 };
+    const struct scheduler_options options = { .seat_count = 2,
+                                               .spin_ns = 20 * MICROSECOND,
+                                               .stack_size = 1 << 20 };
     struct error error;
     unsetenv("WSD_MODULE_DIR");
     set_limits();

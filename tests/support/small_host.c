@@ -21,7 +21,7 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
 }
 
 static uint32_t release(void *context, struct worker *worker,
-                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
+                        struct wake_word wake_words[static MAX_WAKE_WORDS])
 {
     (void)context, (void)worker, (void)wake_words;
     return 0;
@@ -35,7 +35,9 @@ void small_host_start(struct small_host *host, uint32_t seats, uint32_t spin_ns)
         host->threads[i].shared.rescue_ticker = &host->ticker;
         list_init(&host->threads[i].shared.spawners);
     }
-    const struct scheduler_options options = { seats, spin_ns, 8 << 20 };
+    const struct scheduler_options options = { .seat_count = seats,
+                                               .spin_ns = spin_ns,
+                                               .stack_size = 8 << 20 };
     const struct task_source source = { host, take, has_work, announce, release };
     if (scheduler_new(&options, &source, &host->scheduler) < 0)
         abort();

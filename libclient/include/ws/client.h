@@ -6,7 +6,9 @@
  *
  * Calls that return int give 0, a callback's own positive value, or a negative errno, and then
  * ws_last_error() says what went wrong. A ws_client may be used from many threads at once. The
- * library starts no threads, handles no signals, prints nothing and never aborts.
+ * library handles no signals, prints nothing and never aborts. It starts threads only for *local*
+ * callbacks, which run in this process on seats that the daemon lends. ws_loop() is the short way
+ * to those, and <ws/parallel.hpp> has them for C++.
  *
  * A client outlives its daemon. After a restart, the next job waits up to 5 s for a new daemon, and
  * the client's buffers, callback ids and futures stay good. Only a job that was under way when a
@@ -30,6 +32,7 @@ extern "C" {
 
 typedef struct ws_client ws_client;
 typedef struct ws_future ws_future;
+typedef struct ws_group ws_group;
 
 /* Names a callback to the client that resolved it. Never 0. */
 typedef uint64_t ws_callback_id;
@@ -50,6 +53,11 @@ typedef uint64_t ws_callback_id;
 #define WS_DETERMINISTIC 0x4U
 /* Job flag, for ws_submit(): ws_next_completed() reports the future, unless it is freed first. */
 #define WS_NOTIFY 0x8U
+/*
+ * Job flag: the job's priority counts even if it is WS_NORMAL. Otherwise that stands for the
+ * priority of the local callback that starts the job, or else for $WSD_PRIORITY.
+ */
+#define WS_KEEP_PRIORITY 0x10U
 
 /*
  * Range flags, for ordinary memory. The job gets a shared buffer in its place, which holds a copy
@@ -73,6 +81,12 @@ typedef uint64_t ws_callback_id;
 
 /* A foreach's iterator returns this if it has no item yet, to have all output so far delivered. */
 #define WS_FLUSH 2
+
+/*
+ * A child that fork() makes inside a local callback lacks the rest of the job, so it must exec or
+ * exit. If it returns from the callback instead, it exits with this status.
+ */
+#define WS_FORKED_STATUS 125
 
 /* The most that one job may have. Pass more data in a range. */
 #define WS_MAX_ARGS_SIZE   65536
@@ -130,10 +144,22 @@ typedef struct ws_job {
     void *user_data WS_DEFAULT_; /* For ws_future_data(). */
 } ws_job;
 
+/* How ws_loop_with() and its like run. The fields mean what a ws_job's do. Make one with
+ * WS_OPTIONS. */
+typedef struct ws_options {
+    uint64_t struct_size WS_DEFAULT_;
+    int64_t min_grain WS_DEFAULT_;
+    int64_t priority WS_DEFAULT_;
+    uint64_t max_workers WS_DEFAULT_;
+    uint64_t flags WS_DEFAULT_; /* WS_DETERMINISTIC and WS_KEEP_PRIORITY. */
+} ws_options;
+
 #ifdef __cplusplus
-#define WS_JOB(...) (ws_job{ .struct_size = sizeof(ws_job), __VA_ARGS__ })
+#define WS_JOB(...)     (ws_job{ .struct_size = sizeof(ws_job), __VA_ARGS__ })
+#define WS_OPTIONS(...) (ws_options{ .struct_size = sizeof(ws_options), __VA_ARGS__ })
 #else
-#define WS_JOB(...) ((ws_job){ .struct_size = sizeof(ws_job), __VA_ARGS__ })
+#define WS_JOB(...)     ((ws_job){ .struct_size = sizeof(ws_job), __VA_ARGS__ })
+#define WS_OPTIONS(...) ((ws_options){ .struct_size = sizeof(ws_options), __VA_ARGS__ })
 #endif
 
 /* The range of `count` items that starts at `pointer`. */
@@ -164,15 +190,16 @@ static inline ws_range ws_range_with_(ws_range range, uint32_t flags)
  *
  * -ENOENT, -ECONNREFUSED: nothing listens there. -EACCES: no permission. -ENAMETOOLONG: the path
  * is over 107 bytes. -EPROTONOSUPPORT: incompatible versions. -ETIMEDOUT: no answer in 10 s.
- * -EINVAL: a bad $WSD_MODE or $WSD_REATTACH_MS. -EDQUOT: the user has too many connections.
- * -EDEADLK: called from a callback, for the daemon that it runs in.
+ * -EINVAL: a bad $WSD_MODE, $WSD_REATTACH_MS, $WSD_PRIORITY or $WSD_MAX_WORKERS. -EDQUOT: the user
+ * has too many connections. -EDEADLK: called from a callback, for the daemon that it runs in.
  */
 int ws_connect(const char *socket_path, ws_client **out);
 
 /*
- * Cancels the client's jobs and frees its buffers. No other thread may be in a call with the client
- * or with its futures. The futures must still be freed. They give -ECANCELED, unless they had ended
- * and have nothing left to copy back. Accepts NULL.
+ * Cancels the client's jobs, waits for its local callbacks to return, and frees its buffers. No
+ * other thread may be in a call with the client or with its futures. The futures must still be
+ * freed. They give -ECANCELED, unless they had ended and have nothing left to copy back. Accepts
+ * NULL.
  */
 void ws_disconnect(ws_client *client);
 
@@ -206,6 +233,16 @@ void ws_free(ws_client *client, void *data);
  * installed modules only. -EDQUOT: the client has too many modules.
  */
 int ws_resolve(ws_client *client, const char *module, const char *name, ws_callback_id *out);
+
+/*
+ * Makes a callback that runs in this process, on borrowed seats. The entry is copied, and needs no
+ * .name. Its jobs may be of any kind, take ranges in any memory, and come before or after jobs in
+ * the daemon. They run in the floating-point modes of the thread that submitted them, and go on
+ * whatever becomes of the daemon. A crash in one is the program's crash.
+ *
+ * -EINVAL: a bad entry. -EAGAIN: no thread could be started.
+ */
+int ws_resolve_local(ws_client *client, const ws_entry *entry, ws_callback_id *out);
 
 /*
  * Runs a loop, or a task, and waits for it. The calling thread may run chunks of a loop. Once a
@@ -291,6 +328,62 @@ int ws_completion_fd(ws_client *client);
  * reported once, in the order in which they ended. It waits for no job. Call it until it gives 0.
  */
 int ws_next_completed(ws_client *client, ws_future **out);
+
+/*
+ * The calls from here to ws_group_free() run plain functions as local callbacks. They need no
+ * handle: the first connects the process, and without a daemon they run on threads of the process's
+ * own. They may be nested, and used from any thread. `options` may be NULL.
+ *
+ * A function returns 0 to go on. After any other value, those calls that have not started are
+ * skipped, and the first such value is returned; or -EREMOTEIO if it was negative. No exception or
+ * longjmp may leave a function. -EINVAL: a bad argument, or a bad variable as for ws_connect(), and
+ * nothing ran.
+ */
+
+/* Calls `body` on chunks that cover [begin, end), and waits for them. This thread runs some itself.
+ */
+int ws_loop(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t end, void *arg),
+            void *arg);
+int ws_loop_with(const ws_options *options, int64_t begin, int64_t end,
+                 int (*body)(int64_t begin, int64_t end, void *arg), void *arg);
+
+/*
+ * A loop that reduces to a result which may own memory. `add` adds a chunk to *partial, which is
+ * the result of the indices just before it; or is NULL, and then `add` makes one. `merge` adds
+ * `right` to `left`, whose indices come before, and frees `right`. *result gets the one that is
+ * left, or NULL if none was made. It is the caller's to free, even if the loop has failed.
+ */
+int ws_reduce(const ws_options *options, int64_t begin, int64_t end,
+              int (*add)(int64_t begin, int64_t end, void **partial, void *arg),
+              void (*merge)(void *left, void *right, void *arg), void *arg, void **result);
+
+/* Runs f(a) and g(b), in parallel if that would help. Both run, whatever the other returns. */
+int ws_invoke(const ws_options *options, int (*f)(void *a), void *a, int (*g)(void *b), void *b);
+
+/* Makes a group of tasks. A group from before a fork() gives -ECHILD in the child. */
+int ws_group_new(const ws_options *options, ws_group **out);
+
+/*
+ * Starts function(arg) as a task of the group. Unless this call fails, `release` is called on `arg`
+ * once the task has run or been skipped. It may be NULL.
+ */
+int ws_group_run(ws_group *group, int (*function)(void *arg), void (*release)(void *arg),
+                 void *arg);
+
+/*
+ * Waits until the group has no tasks, and runs some itself. The group may then be used again.
+ * -ECANCELED: it was cancelled.
+ */
+int ws_group_wait(ws_group *group);
+
+/* Skips the group's tasks that have not started, until the next wait has returned. */
+void ws_group_cancel(ws_group *group);
+
+/* Frees a group that no other call is using. Its tasks go on. Accepts NULL. */
+void ws_group_free(ws_group *group);
+
+/* The task of the local callback that this thread is in, or NULL. It is for <ws/parallel.hpp>. */
+extern __thread ws_task *ws_current_task_;
 
 /* Why this thread's last failed call failed. Valid until the thread's next call. */
 const char *ws_last_error(void);

@@ -35,7 +35,7 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
 }
 
 static uint32_t release(void *context, struct worker *worker,
-                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
+                        struct wake_word wake_words[static MAX_WAKE_WORDS])
 {
     (void)context, (void)worker, (void)wake_words;
     return 0;
@@ -45,9 +45,10 @@ static struct scheduler *start(uint32_t seats, uint32_t spin_ns)
 {
     struct scheduler *scheduler = NULL;
     sem_init(&done, 0, 0);
-    CHECK_EQ(scheduler_new(&(struct scheduler_options){ seats, spin_ns, 1 << 20 },
-                           &(struct task_source){ NULL, take, has_work, announce, release },
-                           &scheduler),
+    CHECK_EQ(scheduler_new(
+                 &(struct scheduler_options){
+                     .seat_count = seats, .spin_ns = spin_ns, .stack_size = 1 << 20 },
+                 &(struct task_source){ NULL, take, has_work, announce, release }, &scheduler),
              0);
     return scheduler;
 }
@@ -204,7 +205,9 @@ TEST(a_thief_tries_its_near_seats_first)
         sem_init(&done, 0, 0);
         pthread_barrier_init(&all_seats, NULL, SEATS);
         first_victim = -1;
-        CHECK_EQ(scheduler_new(&(struct scheduler_options){ SEATS, 0, 1 << 20 },
+        CHECK_EQ(scheduler_new(&(struct scheduler_options){ .seat_count = SEATS,
+                                                            .spin_ns = 0,
+                                                            .stack_size = 1 << 20 },
                                &(struct task_source){ own, take_own, has_own, announce, release },
                                &scheduler),
                  0);

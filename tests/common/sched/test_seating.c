@@ -135,7 +135,7 @@ static void pause_once(struct task *task, struct worker *worker)
 {
     struct probe *probe = note(task, worker);
     worker_leave_seat(worker, post_begun, NULL);
-    worker_await_seat(worker);
+    worker_await_seat(worker, NO_DEADLINE);
     probe->was_surplus = worker_is_surplus(worker);
     sem_post(&done);
 }

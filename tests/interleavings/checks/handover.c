@@ -42,7 +42,7 @@ static void run(struct task *task, struct worker *worker)
         worker_return_to_seat(worker);
     } else if (way == 2) {
         expect(worker_leave_seat(worker, queue_resume, waiter));
-        worker_await_seat(worker);
+        worker_await_seat(worker, NO_DEADLINE);
     }
     expect(worker_is_seated(worker));
     /* A guest is soon alone on its seat, even if the holder had nothing to do and fell asleep. */

@@ -21,7 +21,9 @@ void rig_open(uint32_t seat_count)
     list_init(&rig->clients.all);
     list_append(&rig->clients.all, &rig->client.link);
 
-    const struct scheduler_options options = { seat_count, model_choose(3), PTHREAD_STACK_MIN };
+    const struct scheduler_options options = { .seat_count = seat_count,
+                                               .spin_ns = model_choose(3),
+                                               .stack_size = PTHREAD_STACK_MIN };
     expect(workers_start(&rig->workers, &options, &error) == 0);
     pool_status_open(pool->status);
     rig->connection.reader = (struct wire_reader){ .fds = { pool->status_fd, channel_fd } };

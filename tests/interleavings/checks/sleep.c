@@ -78,7 +78,7 @@ static void announce(void *context, uint32_t seat, enum seat_state state)
 }
 
 static uint32_t release(void *context, struct worker *worker,
-                        struct wake_word wake_words[static SCHEDULER_MAX_WAKE_WORDS])
+                        struct wake_word wake_words[static MAX_WAKE_WORDS])
 {
     (void)context, (void)worker, (void)wake_words;
     return 0;

@@ -1,4 +1,4 @@
-#include "daemon/loop/timers.h"
+#include "common/base/timers.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-/* The control thread's deadlines, in a binary heap. */
+/* One thread's deadlines, in a binary heap. */
 #pragma once
 
 #include <stddef.h>

@@ -1,0 +1,168 @@
+#include "daemon/workers/lending.h"
+
+#include "common/runtime/finish.h"
+#include "daemon/jobs/admission.h"
+#include "daemon/jobs/completion.h"
+#include "daemon/workers/seat_limit.h"
+
+/*
+ * A switch between processes costs microseconds and a cold cache. So only work of a higher rank
+ * ends a loan that is younger than this. It is a little under the time between the monitor's
+ * rounds.
+ */
+#define LEAST_LOAN_NS (2 * MILLISECOND)
+
+/* How long a client has to return a loan that was recalled. */
+#define RETURN_NS (2 * MILLISECOND)
+
+static _Atomic uint32_t *word_of(const struct pool_job *job)
+{
+    return &job->flow->loans->words[job->loan.seat];
+}
+
+/* Tells the clients of higher ranks whether it is worth waking this lender. */
+static void show_as_lent(const struct pool_job *job, bool is_shown)
+{
+    const uint64_t bit = UINT64_C(1) << job->loan.seat % 64;
+    for (enum rank rank = job->flow->rank + 1; rank < RANK_COUNT; rank++) {
+        _Atomic uint64_t *bits = &job->pool->status->lent_below[rank][job->loan.seat / 64];
+        if (is_shown != !!(atomic_load_explicit(bits, memory_order_relaxed) & bit))
+            is_shown ? atomic_fetch_or_explicit(bits, bit, memory_order_relaxed)
+                     : atomic_fetch_and_explicit(bits, ~bit, memory_order_relaxed);
+    }
+}
+
+/* T1. Only the first call for a loan does anything. */
+static void recall(struct pool_job *job, uint64_t now)
+{
+    if (!atomic_compare_exchange_strong(&job->loan.recalled_ns, &(uint64_t){ 0 }, now))
+        return;
+    struct loan_table *table = job->flow->loans;
+    loan_table_recall(table, job->loan.seat, job->loan.granted);
+    show_as_lent(job, false);
+    if (atomic_load(&table->has_forks)) {
+        atomic_fetch_add(&table->alarm, 1);
+        futex_wake(&table->alarm);
+    }
+}
+
+/* Whether the lender should stop waiting, whatever the client does. */
+static bool must_end(const struct pool_job *job)
+{
+    return atomic_load(&job->account->closed) || !pool_status_is_open(job->pool->status);
+}
+
+static bool is_due_back(struct pool_job *job, struct flow_cursor *cursor, uint64_t now)
+{
+    struct pool *pool = job->pool;
+    struct flow *flow = job->flow;
+    cursor->seat = job->loan.seat;
+    if (must_end(job) || atomic_load(&job->is_cancelled) ||
+        job->loan.placement != atomic_load(&pool->status->placement) ||
+        scheduler_seat_has_surplus(pool->scheduler, job->loan.seat))
+        return true;
+    if (now < job->loan.start_ns + LEAST_LOAN_NS)
+        return shares_is_outranked(&pool->shares, cursor, flow, flow->rank + 1);
+    return shares_is_outranked(&pool->shares, cursor, flow, RANK_BATCH) ||
+           seat_limit_has_other_work(pool, flow, job->loan.seat);
+}
+
+/* Sleeps until the word changes, or until a client of a higher rank wakes the seat. */
+static void sleep_on(struct worker_state *state, struct pool_job *job, uint32_t word)
+{
+    struct wake_word wake_words[MAX_WAKE_WORDS];
+    const uint32_t count =
+        atomic_load(&job->loan.recalled_ns)
+            ? 0
+            : worker_state_list_wake_words(state, job->flow->rank + 1, wake_words);
+    /* The view keeps its clients' memory alive, and a loan may last for hours. */
+    watch_release(&job->pool->watch, &state->cursor.view);
+    if (!count ||
+        !futex_wait_any((struct wake_word){ word_of(job), word }, false, wake_words, count))
+        futex_wait(word_of(job), word, NO_DEADLINE);
+}
+
+/* G3 */
+static void await_return(struct worker_state *state, struct pool_job *job)
+{
+    show_as_lent(job, true);
+    futex_wake(word_of(job));
+    uint32_t word = job->loan.granted;
+    while (!must_end(job)) {
+        sleep_on(state, job, word);
+        if (!loan_is_out(word = atomic_load(word_of(job)), job->loan.granted))
+            return;
+        watch_refresh(&job->pool->watch, &state->cursor.view);
+        const uint64_t now = now_ns();
+        if (is_due_back(job, &state->cursor, now))
+            recall(job, now);
+        else /* Otherwise a client that is over its share could wake the lender for every job. */
+            show_as_lent(job, false);
+        word = atomic_load(word_of(job));
+        if (!loan_is_out(word, job->loan.granted))
+            return;
+    }
+    recall(job, now_ns());
+}
+
+static void lend(struct task *task, struct worker *worker)
+{
+    struct pool_job *job = CONTAINER_OF(task, struct pool_job, base.start);
+    struct worker_state *state = worker_state_of(worker_state_enter(job, worker, now_ns()));
+    fault_contain(NULL); /* No code of a module runs here. */
+    seat_limit_take(state);
+    /* The client's own jobs in the pool wake no lender, so the monitor has to look out for them. */
+    if (pool_is_shared(job->pool) || atomic_load(&job->account->has_callbacks))
+        ticker_keep_running(&job->pool->monitor_ticker);
+    atomic_fetch_add_explicit(&job->flow->loans_out, 1, memory_order_relaxed);
+    await_return(state, job);
+    atomic_fetch_sub_explicit(&job->flow->loans_out, 1, memory_order_relaxed);
+    meter_charge(&state->meter, job, now_ns());
+    seat_limit_release(state);
+    worker_state_leave(&state->thread);
+    if (!atomic_load(&job->loan.recalled_ns))
+        show_as_lent(job, false);
+    job_end_strand(&job->base, worker);
+}
+
+static void ignore_outcome(void *context, const struct job_outcome *outcome)
+{
+    (void)context, (void)outcome;
+}
+
+struct task *lending_take(struct pool *pool, struct flow *flow, uint32_t seat)
+{
+    static const struct routine loan = { .entry.name = "(local)", .kind = KIND_LOAN, .module = "" };
+    const struct job_request request = {
+        .routine = &loan,
+        .spec = &(const struct job_spec){ .rank = flow->rank },
+        .reply.ended = ignore_outcome,
+    };
+    struct pool_job *job;
+    if (job_admit(pool, account_of(flow), &request, &job, &(struct error){ 0 }) < 0)
+        return NULL;
+    job->loan.seat = seat;
+    job->loan.placement = atomic_load(&pool->status->placement);
+    job->loan.start_ns = now_ns();
+    job->loan.granted = loan_table_grant(flow->loans, flow->rank, seat, 0);
+    job->base.start.run = lend;
+    if (job->loan.granted)
+        return &job->base.start;
+    pool_wake_lenders(pool, flow);
+    job_discard(job);
+    return NULL;
+}
+
+bool lending_inspect(struct worker_state *state, struct flow_cursor *cursor, uint64_t now)
+{
+    struct pool_job *job = state->job;
+    const uint64_t recalled_ns = atomic_load(&job->loan.recalled_ns);
+    if (!recalled_ns && is_due_back(job, cursor, now))
+        recall(job, now);
+    else if (!recalled_ns)
+        show_as_lent(job, true);
+    /* A client can undo a recall, so the lender may miss one wake-up. Each round makes another. */
+    if (must_end(job))
+        futex_wake(word_of(job));
+    return recalled_ns && now >= recalled_ns + RETURN_NS;
+}
