@@ -1,5 +1,6 @@
 EXTRA_DIST += \
 	bench/body.c bench/clock.h bench/counters.c bench/nothing.c \
+	bench/borrowing.py \
 	bench/chart.py bench/compare.py bench/costs.py bench/gzip_files.py bench/loops.py \
 	bench/measure.py bench/pools.py bench/report.py bench/rows.py bench/scaling.py \
 	bench/service.py bench/sharing.py bench/tasks.py \
@@ -17,8 +18,8 @@ if BENCH
 benchdir = $(pkglibexecdir)/bench
 bench_PROGRAMS = \
 	bench/growth bench/run_echo bench/run_gomp bench/run_pthreadpool bench/run_serial \
-	bench/run_tbb bench/run_wsd \
-	bench/tasks_gomp bench/tasks_tbb bench/tasks_wsd
+	bench/run_local bench/run_tbb bench/run_wsd \
+	bench/tasks_gomp bench/tasks_local bench/tasks_sort bench/tasks_tbb bench/tasks_wsd
 bench_LTLIBRARIES = bench/tasks/workloads.la
 bench_SCRIPTS = bench/body.so bench/libkernels.so bench/nothing.so bench/run_llvm bench/tasks_llvm
 CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
@@ -62,6 +63,9 @@ bench_run_gomp_SOURCES = $(RUNNER) bench/pool_openmp.c
 bench_run_gomp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 bench_run_gomp_LDADD = bench/body.so
 bench_run_gomp_LDFLAGS = $(BESIDE)
+bench_run_local_SOURCES = $(RUNNER) bench/pool_local.cpp
+bench_run_local_LDADD = bench/body.so libclient/libwsclient.la
+bench_run_local_LDFLAGS = $(BESIDE)
 bench_run_pthreadpool_SOURCES = $(RUNNER) bench/pool_pthreadpool.c
 bench_run_pthreadpool_LDADD = bench/body.so -lpthreadpool
 bench_run_pthreadpool_LDFLAGS = $(BESIDE)
@@ -89,6 +93,11 @@ bench_tasks_gomp_SOURCES = $(TIMER) bench/tasks/pool_openmp.c
 bench_tasks_gomp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 bench_tasks_gomp_LDADD = bench/libkernels.so
 bench_tasks_gomp_LDFLAGS = $(BESIDE)
+bench_tasks_local_SOURCES = $(TIMER) bench/tasks/pool_local.cpp
+bench_tasks_local_LDADD = bench/libkernels.so libclient/libwsclient.la
+bench_tasks_local_LDFLAGS = $(BESIDE)
+bench_tasks_sort_SOURCES = bench/tasks/sort_objects.cpp
+bench_tasks_sort_LDADD = libclient/libwsclient.la $(TBB_LIBS)
 bench_tasks_tbb_SOURCES = $(TIMER) bench/tasks/pool_tbb.cpp
 bench_tasks_tbb_LDADD = bench/libkernels.so $(TBB_LIBS)
 bench_tasks_tbb_LDFLAGS = $(BESIDE)

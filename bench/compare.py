@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import borrowing
 import costs
 import gzip_files
 import loops
@@ -17,7 +18,7 @@ from report import HEADING
 from rows import ROWS
 
 # Groups whose cases each print rows of one table.
-GROUPS = {"costs": costs.CASES, "sharing": sharing.CASES,
+GROUPS = {"costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
           "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES}
 
 

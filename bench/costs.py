@@ -64,17 +64,20 @@ def report_first(rig: Rig, rounds: int) -> list[bool]:
     return verdicts
 
 
-def report_quiet(rig: Rig, rounds: int) -> list[bool]:
+def report_system_calls(rig: Rig, pool: Pool, rounds: int) -> bool:
     loop = Loop(items_costing(rig, 25))
-    verdicts = []
-    counts = [measure.system_calls_per_100_loops(rig, WSD, loop) for _ in range(rounds)]
+    counts = [measure.system_calls_per_100_loops(rig, pool, loop) for _ in range(rounds)]
     calls = [count for count in counts if count is not None]
     if calls == counts:
-        verdicts.append(report("system calls per 100 loops of 25 µs", calls, most=1))
-    else:
-        print("| system calls | not measured: needs perf, and root | | ≤ 1 | |")
+        return report(f"{pool.name}: system calls per 100 loops of 25 µs", calls, most=1)
+    print("| system calls | not measured: needs perf, and root | | ≤ 1 | |")
+    return True
+
+
+def report_quiet(rig: Rig, rounds: int) -> list[bool]:
+    verdicts = [report_system_calls(rig, WSD, rounds)]
     with measure.start_rig(rig.prefix) as fresh:
-        cpu_ms, resident_mib = measure.idle_cost(fresh, WSD, loop, IDLE_S)
+        cpu_ms, resident_mib = measure.idle_cost(fresh, WSD, Loop(items_costing(rig, 25)), IDLE_S)
     return [*verdicts, report(f"ms of CPU in {IDLE_S} s idle, one run", [cpu_ms], most=0),
             report("MiB resident when idle, one run", [resident_mib], most=10)]
 

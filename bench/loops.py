@@ -10,10 +10,11 @@ from pathlib import Path
 import chart
 import measure
 from measure import Loop, Pool, Rig
-from pools import DEFAULTS, GOMP, OFFLOAD, PEERS, WSD
+from pools import DEFAULTS, GOMP, LOCAL, OFFLOAD, PEERS, WSD
 from report import HEADING, figure, judge, ratios, report
 from rows import ROWS, Row, loop_of
 
+OURS = (WSD, LOCAL)
 MOST = 1.1
 LEAST_MEANS = {"one process": 1, "several": 1.25}
 
@@ -28,6 +29,9 @@ class Runs:
     @property
     def median(self) -> float:
         return statistics.median(self.wall)
+
+    def __str__(self) -> str:
+        return f"{figure(self.median)} ({figure(statistics.median(self.cpu))})"
 
 
 Results = dict[Pool, Runs]
@@ -52,7 +56,7 @@ def run_once(rig: Rig, pool: Pool, row: Row, loop: Loop, seconds: float) -> tupl
 
 def run_rounds(rig: Rig, row: Row, rounds: int, seconds: float) -> Results:
     """Every pool once a round, in an order of that round's own, so that drift hits all alike."""
-    pools = [*PEERS, WSD, *([OFFLOAD] if row.most_offload else [])]
+    pools = [*PEERS, WSD, LOCAL, *([OFFLOAD] if row.most_offload else [])]
     results = {pool: Runs([], []) for pool in pools}
     loop = loop_of(rig, row)
     order = random.Random(0)
@@ -74,18 +78,19 @@ def best_peer(results: Results) -> Pool:
 def report_rows(table: dict[Row, Results]) -> list[bool]:
     print("\nµs per loop over all processes, with the CPU time in brackets:\n")
     print("| row |", " | ".join(pool.name for pool in DEFAULTS),
-          f"| the best peer | its time | wsd | wsd / best | 95% interval | ≤ {MOST} |")
-    print("|---|" + "--:|" * len(DEFAULTS) + "---|--:|--:|--:|--:|---|")
+          "| the best peer | its time |",
+          *(f"{pool.name} | / best | 95% interval | ≤ {MOST} |" for pool in OURS))
+    print("|---|" + "--:|" * len(DEFAULTS) + "---|--:|" + "--:|--:|--:|---|" * len(OURS))
     verdicts = []
     for row, results in table.items():
         best = best_peer(results)
-        cells, verdict = judge(ratios(results[WSD].wall, results[best].wall), most=MOST)
         print(f"| {row} |", *(f"{figure(results[pool].median)} |" for pool in DEFAULTS),
-              f"{best.name} |",
-              *(f"{figure(results[pool].median)} "
-                f"({figure(statistics.median(results[pool].cpu))}) |"
-                for pool in (best, WSD)), f"{cells} | {verdict} |")
-        verdicts.append(verdict != "MISSED")
+              f"{best.name} | {results[best]} |", end="")
+        for pool in OURS:
+            cells, verdict = judge(ratios(results[pool].wall, results[best].wall), most=MOST)
+            print(f" {results[pool]} | {cells} | {verdict} |", end="")
+            verdicts.append(verdict != "MISSED")
+        print()
     return verdicts
 
 

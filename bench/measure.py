@@ -129,7 +129,7 @@ def run(rig: Rig, plays: list[tuple[Pool, Loop]], seconds: float,
         tallies = read_tallies(runners)
         used = cpu_nanoseconds(rig.daemon_pid) - before
         check(runners)
-    if any(pool.program == "run_wsd" for pool, _ in plays):
+    if any(pool.program in ("run_wsd", "run_local") for pool, _ in plays):
         await_quiet(rig)
     return tallies, used
 

@@ -7,6 +7,7 @@ PASSIVE = (("OMP_WAIT_POLICY", "passive"),)
 
 WSD = Pool("wsd", "run_wsd")
 OFFLOAD = Pool("wsd, WS_OFFLOAD", "run_wsd", "offload")
+LOCAL = Pool("wsd, lambdas", "run_local")
 
 SERIAL = Pool("one thread", "run_serial")
 GOMP = Pool("libgomp", "run_gomp")

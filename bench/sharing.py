@@ -32,15 +32,15 @@ def run_urgent(rig: Rig, pair: Pair) -> tuple[float, float]:
     return urgent.p99_ns / 1e3, sum(tally.rate for tally in background) / alone
 
 
-def report_urgent(rig: Rig, rounds: int) -> list[bool]:
-    pairs = [*PEERS, OURS]
+def report_urgent(rig: Rig, rounds: int, ours: Pair = OURS) -> list[bool]:
+    pairs = [*PEERS, ours]
     p99s: dict[Pair, list[float]] = {pair: [] for pair in pairs}
     kept: dict[Pair, list[float]] = {pair: [] for pair in pairs}
     order = random.Random(0)
     for done in range(2 * rounds + 1):
         if done == 2:  # Those whose better run is this far behind are out of the race.
             least = min(max(p99s[pair]) for pair in PEERS)
-            pairs = [pair for pair in pairs if pair == OURS or min(p99s[pair]) <= 2 * least]
+            pairs = [pair for pair in pairs if pair == ours or min(p99s[pair]) <= 2 * least]
         for pair in order.sample(pairs, len(pairs)):
             p99, part = run_urgent(rig, pair)
             p99s[pair].append(p99)
@@ -50,10 +50,11 @@ def report_urgent(rig: Rig, rounds: int) -> list[bool]:
     best = min(rivals, key=lambda pair: (statistics.median(kept[pair]) < LEAST_KEPT,
                                          statistics.median(p99s[pair])))
     nice = ", background at nice 19" if best[1].niceness else ""
-    title = (f"urgent p99 of wsd ({statistics.median(p99s[OURS]):.0f} µs) / {best[0].name}{nice} "
-             f"({statistics.median(p99s[best]):.0f} µs; keeps {statistics.median(kept[best]):.0%})")
-    return [report("throughput that WS_BATCH keeps", kept[OURS], least=LEAST_KEPT),
-            report(title, ratios(p99s[OURS], p99s[best]), most=0.8)]
+    title = (f"urgent p99 of {ours[0].name} ({statistics.median(p99s[ours]):.0f} µs) / "
+             f"{best[0].name}{nice} ({statistics.median(p99s[best]):.0f} µs; "
+             f"keeps {statistics.median(kept[best]):.0%})")
+    return [report("throughput that WS_BATCH keeps", kept[ours], least=LEAST_KEPT),
+            report(title, ratios(p99s[ours], p99s[best]), most=0.8)]
 
 
 def furthest_from_mean(rig: Rig, pool: Pool, microseconds: int) -> float:

@@ -27,6 +27,9 @@ class Entrant:
 
 JOIN2 = Entrant("wsd", "tasks_wsd", "join2")
 FORK = Entrant("wsd, ws_fork", "tasks_wsd", "fork")
+LOCAL = Entrant("wsd, lambdas", "tasks_local")
+LOCAL_SORT = Entrant("wsd, lambdas", "tasks_sort", "wsd")
+TBB_SORT = Entrant("oneTBB", "tasks_sort", "tbb")
 TBB = Entrant("oneTBB", "tasks_tbb")
 GOMP = Entrant("libgomp", "tasks_gomp")
 LLVM = Entrant("LLVM OpenMP", "tasks_llvm")
@@ -56,19 +59,23 @@ class Workload:
     targets: tuple[Target, ...]
 
 
+TREE_TARGETS = (Target(JOIN2, TREE_PEERS, 1), Target(LOCAL, TREE_PEERS, None))
 WORKLOADS = (
     Workload("fib", "fib(34)", 5702887, (
         Target(JOIN2, (RAYON, FORK_JOIN), 2), Target(JOIN2, (RAYON,), 3),
+        Target(LOCAL, (RAYON,), 3),
         Target(FORK, (RAYON, FORK_JOIN), 1.5), Target(JOIN2, (TBB, GOMP, LLVM), None))),
-    Workload("t1", "UTS T1", 4130071, (Target(JOIN2, TREE_PEERS, 1),)),
-    Workload("t3", "UTS T3", 4112897, (Target(JOIN2, TREE_PEERS, 1),)),
-    Workload("queens", "N-Queens 13", 73712, (Target(JOIN2, TREE_PEERS, 1),)),
+    Workload("t1", "UTS T1", 4130071, TREE_TARGETS),
+    Workload("t3", "UTS T3", 4112897, TREE_TARGETS),
+    Workload("queens", "N-Queens 13", 73712, TREE_TARGETS),
     Workload("actors", "actors", 20000000, (Target(JOIN2, (FORK_JOIN, EXECUTOR), 1),)),
     Workload("uneven", "uneven map-reduce", None, (
         Target(JOIN2, (FORK_JOIN, EXECUTOR), 1), Target(JOIN2, (TBB, GOMP, LLVM, RAYON), None))),
     Workload("empty", "2048 empty tasks", 2048, (Target(BATCHES, (SINGLY,), 5),)),
     Workload("stream", "foreach of 100,000", None, (Target(JOIN2, (SERIAL,), 1.6),)),
-    Workload("sort", "sort 10⁷", 10000000, (Target(JOIN2, (TBB,), 1),)),
+    Workload("sort", "sort 10⁷", 10000000, (Target(JOIN2, (TBB,), 1), Target(LOCAL, (TBB,), None))),
+    Workload("strings", "sort 10⁶ strings", None, (Target(LOCAL_SORT, (TBB_SORT,), 1),)),
+    Workload("structs", "sort 10⁶ structs", None, (Target(LOCAL_SORT, (TBB_SORT,), 1),)),
 )
 
 Commands = dict[str, list[str]]
