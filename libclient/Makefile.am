@@ -13,6 +13,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/closures/invoke.c \
 	libclient/closures/loop.c \
 	libclient/closures/process_client.c libclient/closures/process_client.h \
+	libclient/connect/connect.c libclient/connect/connect.h \
 	libclient/connection/connection.c libclient/connection/connection.h \
 	libclient/connection/forecast.h \
 	libclient/connection/notifications.c libclient/connection/notifications.h \
@@ -26,18 +27,22 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/handle/call.c libclient/handle/call.h \
 	libclient/handle/callback.h \
 	libclient/handle/cancellation.h \
-	libclient/handle/connect.c libclient/handle/connect.h \
 	libclient/handle/future.c libclient/handle/future.h \
 	libclient/handle/handle.c libclient/handle/handle.h \
+	libclient/handle/held_job.h \
 	libclient/handle/registration.c libclient/handle/registration.h \
 	libclient/handle/resolve.c libclient/handle/resolve.h \
 	libclient/jobs/bind.c libclient/jobs/bind.h \
 	libclient/jobs/caller.c libclient/jobs/caller.h \
 	libclient/jobs/foreach.c \
 	libclient/jobs/future_query.c libclient/jobs/future_query.h \
+	libclient/jobs/held.c libclient/jobs/held.h \
 	libclient/jobs/inline.c libclient/jobs/inline.h \
+	libclient/jobs/local_loop.c libclient/jobs/local_loop.h \
 	libclient/jobs/parallel_for.c \
 	libclient/jobs/prepare.c libclient/jobs/prepare.h \
+	libclient/jobs/proxy.c libclient/jobs/proxy.h \
+	libclient/jobs/relay.c libclient/jobs/relay.h \
 	libclient/jobs/socket_submit.c libclient/jobs/socket_submit.h \
 	libclient/jobs/stream.c libclient/jobs/stream.h \
 	libclient/jobs/stream_io.h \
@@ -45,7 +50,7 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/jobs/wait.c \
 	libclient/jobs/window.c libclient/jobs/window.h \
 	libclient/local/local_code.c libclient/local/local_code.h \
-	libclient/local/local_job.c libclient/local/local_job.h \
+	libclient/local/serial_job.c libclient/local/serial_job.h \
 	libclient/memory/copy.c libclient/memory/copy.h \
 	libclient/memory/extents.c libclient/memory/extents.h \
 	libclient/memory/heap.c libclient/memory/heap.h \

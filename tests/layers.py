@@ -20,7 +20,8 @@ COMMON = ["common/base", *PROTO, "common/sched", "common/runtime", "common/loade
 STACKS = {
     "daemon": ["faults", "accounts", "loop", "modules", "share", "pool", "jobs", "workers",
                "monitor", "config", "clients", "lifecycle", "requests", ""],
-    "libclient": ["connection", "memory", "local", "borrow", "handle", "jobs", "closures"],
+    "libclient": ["connection", "memory", "local", "borrow", "handle", "jobs", "connect",
+                  "closures"],
 }
 MAY_USE: dict[str, list[str]] = {
     "common/base": [],

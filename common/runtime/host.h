@@ -4,7 +4,7 @@
  * pays.
  *
  * The daemon is one host (daemon/workers/pool_host.c). The library has one for borrowed seats
- * (libclient/borrow/borrowed_host.c), and one with no workers (libclient/local/local_job.c). Each
+ * (libclient/borrow/borrowed_host.c), and one with no workers (libclient/local/serial_job.c). Each
  * call gets the job's `context`, or the calling thread's state.
  */
 #pragma once

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "libclient/handle/connect.h"
+#include "libclient/connect/connect.h"
 
 #define MAX_STRUCT_SIZE 4096
 

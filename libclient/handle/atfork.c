@@ -76,6 +76,8 @@ static void inherit_all(void)
         table_clear(&client->names, NULL);
         list_init(&client->futures);
         list_init(&client->freed_futures);
+        held_jobs_deinit(&client->held);
+        held_jobs_init(&client->held);
     }
     unlock_clients();
     loaders_after_fork(true);

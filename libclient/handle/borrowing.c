@@ -19,6 +19,8 @@ static void reconnect(void *client, const struct session *lost, bool may_start_d
  */
 int borrowing_start(ws_client *client, struct error *error)
 {
+    if (atomic_load(&client->borrower))
+        return 0;
     DISABLE_CANCELLATION;
     const struct session_source source = { client, hold_session, reconnect, client->max_workers };
     pthread_mutex_lock(&client->lock);

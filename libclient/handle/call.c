@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "libclient/borrow/borrowed_host.h"
+
 /*
  * The waiter spins for a job this short. One worker ends such a job sooner than two could, if the
  * waiter had to sleep and be woken to make room for the second.
@@ -61,6 +63,7 @@ bool call_has_ended(const struct call *call)
 
 int call_await(struct call *call, uint64_t deadline_ns, struct error *error)
 {
+    BLOCKING_REGION;
     return call->slot ? ring_await(&call->session->ring, call->slot, deadline_ns, error)
                       : connection_await(&call->session->connection, ticket_is_answered,
                                          &call->ticket, deadline_ns, error);

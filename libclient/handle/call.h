@@ -22,6 +22,7 @@ struct call {
     struct copy *copies;     /* The copies of the job's WS_COPY_OUT ranges. */
     struct session *session; /* A reference, held until the call is released. */
     bool may_help;
+    bool is_local; /* Whether the job runs in this process. Such a call has no session. */
     /* Whether the job timed out while the daemon did not answer, so that it may still run. */
     bool is_overdue;
     struct slot *slot;
@@ -33,7 +34,8 @@ struct call {
 /* What is sent to the daemon to start a call. It borrows from the user's ws_job. */
 struct outgoing_job {
     struct call *call;
-    struct ticket *ticket; /* NULL if the job goes through the ring. */
+    struct ticket *ticket; /* NULL if the job goes through the ring, or is held. */
+    bool is_held;          /* Whether the library holds the job. See held_job.h. */
     const void *args;
     ws_future *const *after;
     size_t after_count;

@@ -26,10 +26,10 @@ struct known_module {
     size_t callback_count;
 };
 
-/* One callback of a module. It is kept until the client disconnects. */
+/* One callback of a module, or a local one. It is kept until the client disconnects. */
 struct callback {
     ws_callback_id id;
-    struct known_module *module;
+    struct known_module *module; /* NULL for a local callback. */
     struct routine routine;
     struct forecast forecast;
     /* These two are under the client's lock, and are valid for the session in module->session. */

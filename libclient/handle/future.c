@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/futex.h"
 #include "common/base/text.h"
 #include "libclient/handle/atfork.h"
 #include "libclient/handle/cancellation.h"
@@ -10,10 +11,23 @@
 #define LARGE_RESULT_SIZE  4096
 #define RESTORE_PIECE_SIZE (WIRE_MAX_REQUEST_SIZE / 2)
 
-static void post_notification(struct ticket *ticket)
+static void tell_relay(ws_future *future)
+{
+    if (future->is_watched)
+        notifications_post(&future->client->held.arrivals, &future->arrival);
+}
+
+static void on_reply(struct ticket *ticket)
 {
     ws_future *future = CONTAINER_OF(ticket, ws_future, call.ticket);
-    notifications_post(&future->client->notifications, &future->notification);
+    tell_relay(future);
+    if (future->notifies_on_reply)
+        notifications_post(&future->client->notifications, &future->notification);
+}
+
+static void on_proxy_reply(struct ticket *ticket)
+{
+    tell_relay(CONTAINER_OF(ticket, ws_future, proxy));
 }
 
 int future_new(ws_client *client, ws_future **out, struct error *error)
@@ -29,15 +43,21 @@ int future_new(ws_client *client, ws_future **out, struct error *error)
     future->client = client;
     future->generation = atfork_generation();
     list_init(&future->notification.link);
+    list_init(&future->end.edges);
+    list_init(&future->watch_link);
+    list_init(&future->arrival.link);
     list_append(&client->futures, &future->link);
     *out = future;
     return 0;
 }
 
-void future_want_notification(ws_future *future)
+/* A held job's reply may come while it still counts as held, when ws_wait() would not find it. */
+void future_listen(ws_future *future, bool notifies, bool is_held)
 {
-    future->notifies = true;
-    future->call.ticket.on_reply = post_notification;
+    future->notifies = notifies;
+    future->notifies_on_reply = notifies && !is_held;
+    future->call.ticket.on_reply = on_reply;
+    future->proxy.on_reply = on_proxy_reply;
 }
 
 static void forget_proxy(ws_future *future)
@@ -53,6 +73,27 @@ static bool is_over(const ws_future *future)
                                connection_has_ended(&call->session->connection));
 }
 
+/* Tells all that wait for a future which has just settled. */
+static void announce(ws_future *future)
+{
+    ws_client *client = future->client;
+    struct held_jobs *held = &client->held;
+    if (future->notifies)
+        notifications_post(&client->notifications, &future->notification);
+    if (future->is_watched) {
+        list_unlink(&future->watch_link);
+        notifications_withdraw(&held->arrivals, &future->arrival);
+    }
+    if (future->waiters && held->sleepers) {
+        held->settled_count++;
+        futex_wake(&held->settled_count);
+    }
+    const ws_range result = { future->result, future->result ? future->call.result_size : 0, 0 };
+    predecessor_end(&future->end,
+                    (struct job_outcome){ future->status, future->message, result, future->cpu_ns },
+                    future->on_ready);
+}
+
 void future_settle(ws_future *future, int status, const struct error *error)
 {
     ws_client *client = future->client;
@@ -60,8 +101,7 @@ void future_settle(ws_future *future, int status, const struct error *error)
         future->settled = true;
         future->status = status;
         future->message = status ? strdup(error->text) : NULL;
-        if (future->notifies)
-            notifications_post(&client->notifications, &future->notification);
+        announce(future);
     }
     if (future->waiters || !is_over(future))
         return;
@@ -79,11 +119,16 @@ static void post_about(ws_future *future, Wsd__Request__BodyCase kind)
         future->last_post = connection_post(&future->client->session->connection, request);
 }
 
+void future_post_cancel(ws_future *future)
+{
+    post_about(future, WSD__REQUEST__BODY_CANCEL);
+}
+
 void future_give_up(ws_future *future, const struct error *error)
 {
     if (future_settle_if_ended(future))
         return;
-    post_about(future, WSD__REQUEST__BODY_CANCEL);
+    future_post_cancel(future);
     future->call.is_overdue = true;
     for (uint32_t i = 0; i < future->call.held_count; i++)
         future->call.held[i]->overdue_holders++;
@@ -128,18 +173,23 @@ int futures_await_overdue(ws_client *client, const struct call *call, struct err
     return 0;
 }
 
+int future_keep_result(ws_future *future, const void *result, struct error *error)
+{
+    if (!future->call.result_size)
+        return 0;
+    future->result = malloc(future->call.result_size);
+    if (!future->result)
+        return fail_memory(error);
+    memcpy(future->result, result, future->call.result_size);
+    return 0;
+}
+
 static int keep_outcome(ws_future *future, struct error *error)
 {
     struct outcome outcome = { 0 };
     const int status = call_outcome(&future->call, 0, &outcome, error);
     future->cpu_ns = outcome.cpu_ns;
-    if (status || !future->call.result_size)
-        return status;
-    future->result = malloc(future->call.result_size);
-    if (!future->result)
-        return fail_memory(error);
-    memcpy(future->result, outcome.result, future->call.result_size);
-    return 0;
+    return status ? status : future_keep_result(future, outcome.result, error);
 }
 
 bool future_settle_if_ended(ws_future *future)
@@ -149,6 +199,8 @@ bool future_settle_if_ended(ws_future *future)
         future_settle(future, 0, NULL);
         return true;
     }
+    if (future->held)
+        return false;
     /* The connection is checked first, since the job may end just before its daemon does. */
     const struct connection *connection = &future->call.session->connection;
     const bool is_lost = connection_has_ended(connection);
@@ -157,6 +209,23 @@ bool future_settle_if_ended(ws_future *future)
     else if (is_lost)
         future_settle(future, -ECONNRESET, &connection->why_ended);
     return future->settled;
+}
+
+int future_await(ws_future *future, uint64_t deadline_ns, struct error *error)
+{
+    ws_client *client = future->client;
+    struct call *call = &future->call;
+    future->waiters++;
+    pthread_mutex_unlock(&client->lock);
+
+    const uint64_t now = now_ns(), spin_ns = now < deadline_ns ? call_spin_ns(call, now) : 0;
+    const int r =
+        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(call, deadline_ns, error);
+
+    pthread_mutex_lock(&client->lock);
+    future->waiters--;
+    future_settle_if_ended(future);
+    return r;
 }
 
 int future_register(const struct registration *registration, ws_future *future, struct error *error)
@@ -211,6 +280,7 @@ static void future_free(ws_future *future)
 {
     free(future->message);
     free(future->result);
+    free(future->spill);
     free(future);
 }
 
@@ -233,7 +303,8 @@ void future_destroy(ws_future *future)
 static bool may_be_destroyed(ws_future *future)
 {
     struct session *session = future->client->session;
-    return future_settle_if_ended(future) && is_over(future) &&
+    return future_settle_if_ended(future) && is_over(future) && !future->waiters &&
+           !future->successors &&
            (!future->last_post || future->known_to != session->serial ||
             connection_has_answered(&session->connection, future->last_post));
 }

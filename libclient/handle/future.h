@@ -1,7 +1,8 @@
 /*
  * Futures, which stand for jobs that were submitted without waiting. A future *settles* when it
- * records its job's outcome, and then releases the job's buffers. The library has no thread to
- * notice that a job has ended, so a future settles only when a later call sees that.
+ * records its job's outcome, and then releases the job's buffers. No thread of the library's
+ * waits for the daemon's jobs, so their futures settle only when a later call sees their ends. The
+ * exceptions are those that are *watched*, which the relay settles (jobs/relay.h).
  */
 #pragma once
 
@@ -16,12 +17,9 @@ struct ws_future {
     void *user_data;
     struct list link;
     bool notifies;
+    bool notifies_on_reply; /* Whether the notification is posted before the future has settled. */
     struct notification notification;
-    /*
-     * The ticket of an empty job that comes after this one. Through it, ws_wait_any() hears over
-     * the socket that a job in the ring has ended.
-     */
-    struct ticket proxy;
+    struct ticket proxy; /* See jobs/proxy.h. */
     unsigned waiters;
     /*
      * The number, from connection_post(), of the last request that names this job and that nobody
@@ -30,12 +28,24 @@ struct ws_future {
      */
     uint64_t last_post;
 
+    struct held_job *held; /* The job, while the library holds it. */
+    /* The held jobs that come after this one: their edges, their number, and what starts each. */
+    struct predecessor end;
+    size_t successors;
+    void (*on_ready)(struct dependencies *after);
+    /* Set once. The thread that reads the job's reply reads it without the client's lock. */
+    _Atomic bool is_watched;
+    struct list watch_link;
+    struct notification arrival;
+
     bool settled;
     int status;
     char *message;
     /* Kept even if the user wants no result, since a job on a later daemon may need it as input. */
     void *result;
     uint64_t cpu_ns;
+    uint64_t done;  /* How many indices of a local job have run. */
+    uint8_t *spill; /* The output that did not fit in a local batch's range. It is for free(). */
 
     struct call call; /* Released once the future has settled and nobody is waiting. */
 };
@@ -49,8 +59,10 @@ int future_check(const ws_future *future, struct error *error);
 /* The remaining functions need the client's lock. */
 
 int future_new(ws_client *client, ws_future **out, struct error *error);
-/* Has ws_next_completed() report the future. Call it after call_prepare(). */
-void future_want_notification(ws_future *future);
+/* Sets up the reports of the job's end. Call it after call_prepare(). */
+void future_listen(ws_future *future, bool notifies, bool is_held);
+/* Copies the result of a job that has succeeded, if it has one. */
+int future_keep_result(ws_future *future, const void *result, struct error *error);
 /*
  * Records the status, unless the future has settled already. Then it releases the call, if no
  * thread is waiting and the job can no longer be running.
@@ -58,6 +70,12 @@ void future_want_notification(ws_future *future);
 void future_settle(ws_future *future, int status, const struct error *error);
 /* Settles the future if its job or its session has ended. Returns whether it is settled. */
 bool future_settle_if_ended(ws_future *future);
+
+/* Waits for a job that is in the daemon, and drops the lock meanwhile. Returns as call_await(). */
+int future_await(ws_future *future, uint64_t deadline_ns, struct error *error);
+
+/* Asks the daemon to cancel the job, and does not wait for the answer. */
+void future_post_cancel(ws_future *future);
 
 /*
  * Cancels the job and settles the future with -ETIME, unless the job has ended. The job becomes

@@ -23,13 +23,14 @@ ws_client *handle_new(void)
     notifications_init(&client->notifications);
     list_init(&client->futures);
     list_init(&client->freed_futures);
+    held_jobs_init(&client->held);
     return client;
 }
 
 void handle_free(ws_client *client)
 {
     notifications_deinit(&client->notifications);
-    table_clear(&client->callbacks, NULL);
+    held_jobs_deinit(&client->held);
     table_clear(&client->names, NULL);
     for (size_t i = 0; i < COUNT_OF(client->kept_calls); i++)
         free(client->kept_calls[i]);

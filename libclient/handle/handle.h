@@ -3,8 +3,7 @@
 
 #include "common/loader/loader.h"
 #include "libclient/borrow/borrowed_host.h"
-#include "libclient/connection/notifications.h"
-#include "libclient/handle/call.h"
+#include "libclient/handle/held_job.h"
 
 struct ws_client {
     uint32_t serial;  /* Part of each callback id, so that another client's ids are refused. */
@@ -20,6 +19,7 @@ struct ws_client {
     struct notifications notifications;
     /* NULL until the client has a local callback. See borrowing.h. */
     _Atomic(struct borrower *) borrower;
+    _Atomic bool has_local_callbacks; /* Set before the id of the first is handed out. */
 
     /* For resolving and reattaching. Guards the next two fields, and is taken before `lock`. */
     pthread_mutex_t setup_lock;
@@ -43,6 +43,7 @@ struct ws_client {
     struct call *kept_calls[8];
     struct list futures;       /* The futures that the user holds. */
     struct list freed_futures; /* Futures that the user has freed, whose jobs may still run. */
+    struct held_jobs held;
 };
 
 /* Returns the calling thread's error, whose text ws_last_error() gives. */

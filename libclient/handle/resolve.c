@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/loader/dependencies.h"
 #include "libclient/handle/attach.h"
+#include "libclient/handle/borrowing.h"
 #include "libclient/handle/cancellation.h"
 #include "libclient/local/local_code.h"
 #include "proto/wire/paths.h"
@@ -34,8 +35,19 @@ static void known_module_freep(struct known_module **pointer)
     free(module);
 }
 
+/* Frees the callback if it is a local one. The others are part of their modules. */
+static void local_callback_free(void *item)
+{
+    struct callback *callback = item;
+    if (callback->module)
+        return;
+    free((char *)callback->routine.entry.name);
+    free(callback);
+}
+
 void modules_forget(ws_client *client)
 {
+    table_clear(&client->callbacks, local_callback_free);
     while (client->modules) {
         struct known_module *module = client->modules;
         client->modules = module->next;
@@ -290,6 +302,18 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
     return 0;
 }
 
+/* Gives the callback an id, unless it has one. */
+static int publish(ws_client *client, struct callback *callback, ws_callback_id *out,
+                   struct error *error)
+{
+    uint64_t index = 0;
+    HOLD_LOCK(&client->lock);
+    if (!callback->id && table_add(&client->callbacks, callback, &index) == 0)
+        callback->id = (uint64_t)client->serial << 32 | index;
+    *out = callback->id;
+    return callback->id ? 0 : fail_memory(error);
+}
+
 /* Needs the set-up lock. */
 static int find_callback(ws_client *client, struct known_module *module, const char *name,
                          ws_callback_id *out, struct error *error)
@@ -301,13 +325,7 @@ static int find_callback(ws_client *client, struct known_module *module, const c
         if (callback->routine.kind > KIND_TASK)
             return fail(error, -ENOEXEC,
                         "'%s' is a kind of callback that this library lacks; upgrade it", name);
-        uint64_t index = 0;
-        pthread_mutex_lock(&client->lock);
-        if (!callback->id && table_add(&client->callbacks, callback, &index) == 0)
-            callback->id = (uint64_t)client->serial << 32 | index;
-        pthread_mutex_unlock(&client->lock);
-        *out = callback->id;
-        return callback->id ? 0 : fail_memory(error);
+        return publish(client, callback, out, error);
     }
     error->text[0] = '\0';
     for (size_t i = module->callback_count; i-- > 0;)
@@ -337,4 +355,31 @@ int ws_resolve(ws_client *client, const char *module, const char *name, ws_callb
     if (r < 0)
         error_prefix(error, "module %.200s: ", module);
     return r;
+}
+
+int ws_resolve_local(ws_client *client, const ws_entry *entry, ws_callback_id *out)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    int r = handle_check(client, error);
+    if (r < 0)
+        return r;
+    if (!entry || !out)
+        return fail(error, -EINVAL, "`entry` or `out` is NULL");
+    struct callback *callback = calloc(1, sizeof *callback);
+    if (!callback)
+        return fail_memory(error);
+    ws_entry named = *entry;
+    named.name = entry->name && entry->name[0] ? entry->name : "(local)";
+    r = module_add(&(struct module){ .routines = &callback->routine }, &named, 0, error);
+    callback->routine.is_local = true;
+    if (r == 0 && !client->is_inline)
+        r = borrowing_start(client, error);
+    if (r == 0) {
+        client->has_local_callbacks = true;
+        r = publish(client, callback, out, error);
+    }
+    if (r < 0)
+        local_callback_free(callback);
+    return r == -ENOEXEC ? -EINVAL : r;
 }

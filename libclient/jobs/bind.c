@@ -102,7 +102,7 @@ int calls_rebind(ws_client *client, struct outgoing_job *outgoing, size_t count,
     for (uint64_t serial = 0; serial != client->session->serial;) {
         serial = client->session->serial;
         for (size_t i = 0; i < count; i++) {
-            const bool is_behind = (outgoing[i].ticket || !only_tickets) &&
+            const bool is_behind = (outgoing[i].ticket || !only_tickets) && !outgoing[i].is_held &&
                                    outgoing[i].call->session != client->session;
             const int r = is_behind ? call_bind(client, &outgoing[i], false, error) : 0;
             if (r < 0)

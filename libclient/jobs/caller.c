@@ -53,7 +53,8 @@ static bool is_ready_for(const struct caller *caller, const ws_job *job)
         if (wanted->data != held->data || wanted->size != held->size || wanted->flags)
             return false;
     }
-    return session_has_open_ring(caller->call.session);
+    return session_has_open_ring(caller->call.session) &&
+           caller->call.rank == handle_rank_for(caller->client, job->priority, job->flags);
 }
 
 static int prepare(struct caller *caller, const ws_job *job, struct error *error)

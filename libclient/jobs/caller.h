@@ -7,7 +7,7 @@
 
 #include "libclient/handle/handle.h"
 #include "libclient/local/local_code.h"
-#include "libclient/local/local_job.h"
+#include "libclient/local/serial_job.h"
 
 /*
  * A run of cheap loops of one callback that follow each other closely. After the checks, reading
@@ -36,7 +36,7 @@ struct caller {
     struct ring *ring;
     bool is_local_ready; /* Whether the next three fields have been set up. */
     uint32_t workers;    /* How many workers the loop's span was cut for. */
-    struct local_job local;
+    struct serial_job local;
     struct strand strand;
 
     /* The fields in this group are reset for each call. */

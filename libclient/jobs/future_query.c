@@ -1,6 +1,7 @@
 #include "libclient/jobs/future_query.h"
 
 #include "libclient/handle/cancellation.h"
+#include "libclient/jobs/held.h"
 
 int future_call(ws_future *future, Wsd__Request *request, Wsd__Reply__BodyCase expected,
                 Wsd__Reply **out, bool is_brief, struct error *error)
@@ -59,12 +60,23 @@ int ws_cancel(ws_future *future)
         return MIN(r, 0);
     pthread_mutex_lock(&future->client->lock);
     copies_disregard(&future->client->heap, future->call.copies);
+    const bool is_in_daemon = !future->held && !future->settled;
+    if (future->held)
+        held_job_cancel(future, -ECANCELED);
     pthread_mutex_unlock(&future->client->lock);
-    if (r == 0)
+    if (is_in_daemon)
         r = future_ask(future, WSD__REQUEST__BODY_CANCEL, WSD__REPLY__BODY__NOT_SET, NULL, true,
                        error);
     /* -ETIME is no failure, since a stopped daemon will read the request when it continues. */
     return r > 0 || r == -ECONNRESET || r == -ETIME ? 0 : r;
+}
+
+static uint64_t count_done_locally(const ws_future *future)
+{
+    HOLD_LOCK(&future->client->lock);
+    if (future->held)
+        return atomic_load_explicit(&future->held->job.base.done, memory_order_relaxed);
+    return future->status ? future->done : future->call.indices;
 }
 
 int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
@@ -79,6 +91,10 @@ int ws_progress(ws_future *future, uint64_t *done, uint64_t *total)
     *done = r > 0 && future->status == 0 ? *total : 0;
     if (*done == *total || !future->client || future->client->is_inline)
         return 0;
+    if (future->call.is_local) {
+        *done = count_done_locally(future);
+        return 0;
+    }
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
     r = future_ask(future, WSD__REQUEST__BODY_GET_PROGRESS, WSD__REPLY__BODY_PROGRESS, &reply, true,
                    error);

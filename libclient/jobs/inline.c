@@ -5,7 +5,15 @@
 #include "libclient/handle/future.h"
 #include "libclient/jobs/prepare.h"
 #include "libclient/local/local_code.h"
-#include "libclient/local/local_job.h"
+#include "libclient/local/serial_job.h"
+
+/* Puts the thread in the state that the job's callbacks need, and returns its previous state. */
+static struct thread_state set_state_for(const struct job *job)
+{
+    const struct serial_job *serial = job->context;
+    return job->routine->is_local ? thread_state_set((struct thread_state){ serial->fp_mode, 0 })
+                                  : thread_state_for_callbacks(job->routine->traits);
+}
 
 /*
  * Runs one item as a batch. The item is copied to memory of its own, so that ASan catches a
@@ -21,7 +29,7 @@ static int run_item(struct strand *strand, const ws_job *job, ws_range item, int
     struct batch batch;
     batch_init(&batch, (const ws_range[2]){ { records.data, records.size, 0 } }, index, index + 1,
                false);
-    const struct thread_state state = thread_state_for_callbacks(strand->job->routine->traits);
+    const struct thread_state state = set_state_for(strand->job);
     callback_returned(strand, strand_run_batch(strand, &batch));
     thread_state_set(state);
     const struct records output = { batch.spill.data, batch.spill.used, 0 };
@@ -74,9 +82,9 @@ int inline_run(const ws_job *job, const struct outgoing_job *outgoing,
     *result = NULL;
     CLEANUP(freep) struct predecessor *ended = calloc(job->after_count + 1, sizeof *ended);
     CLEANUP(freep) void *args = calloc(1, MAX(job->args_size, 1));
-    struct local_job local;
+    struct serial_job local;
     struct job *base = &local.base;
-    local_job_init(&local, outgoing->call->routine, &outgoing->spec, args, outgoing->ranges, 1);
+    serial_job_init(&local, outgoing->call->routine, &outgoing->spec, args, outgoing->ranges, 1);
     if (!ended || !args || dependencies_init(&base->after, job->after_count + 1) < 0) {
         job_deinit(base);
         return fail_memory(error);
@@ -86,7 +94,7 @@ int inline_run(const ws_job *job, const struct outgoing_job *outgoing,
     take_inputs(base, job, ended);
     local.deadline_ns = job_limit_ns(job);
 
-    const struct thread_state state = thread_state_for_callbacks(base->routine->traits);
+    const struct thread_state state = set_state_for(base);
     int r = iterator ? run_foreach(base, job, iterator, state, error) : 0;
     if (!iterator)
         job_start(&base->start, NULL);

@@ -13,6 +13,7 @@
 #include "libclient/handle/cancellation.h"
 #include "libclient/jobs/caller.h"
 #include "libclient/jobs/inline.h"
+#include "libclient/jobs/local_loop.h"
 #include "libclient/jobs/socket_submit.h"
 #include "libclient/jobs/submit.h"
 
@@ -73,8 +74,8 @@ static inline void begin_helping(struct caller *caller)
     /* With WS_FIXED_SPLIT the chunks depend on the pool's size, which may have changed since. */
     if (!caller->is_local_ready || caller->local.base.span.fixed) {
         caller->workers = session_workers(caller->call.session);
-        local_job_init(&caller->local, caller->call.routine, spec, caller->args,
-                       caller->outgoing.ranges, caller->workers);
+        serial_job_init(&caller->local, caller->call.routine, spec, caller->args,
+                        caller->outgoing.ranges, caller->workers);
         strand_init(&caller->strand, &caller->local.base);
     }
     caller->is_local_ready = true;
@@ -321,6 +322,13 @@ static int run_over_socket(struct caller *caller, struct error *error)
     return r < 0 ? r : await(caller, 0, error);
 }
 
+/* Whether the caller may run chunks of a local callback's job. */
+static bool may_stand_in(const ws_client *client, const ws_job *job, const struct routine *routine)
+{
+    return client->may_help && routine->kind == KIND_LOOP && !routine->entry.nested &&
+           !(job->flags & WS_OFFLOAD);
+}
+
 int ws_parallel_for(ws_client *client, const ws_job *job)
 {
     pthread_testcancel();
@@ -329,8 +337,15 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     int r = handle_check(client, error);
     if (r < 0 || client->is_inline)
         return r < 0 ? r : inline_call(client, job, NULL, error);
-    if (job && job->struct_size >= sizeof *job && job->timeout_ms)
-        return submit_and_wait(client, job, error);
+    if (job && job->struct_size >= sizeof *job) {
+        if (job->timeout_ms || (job->after_count && client->has_local_callbacks))
+            return submit_and_wait(client, job, error);
+        const struct routine *local =
+            client->has_local_callbacks ? local_routine_of(client, job->callback) : NULL;
+        if (local)
+            return may_stand_in(client, job, local) ? local_loop_run(client, job, error)
+                                                    : submit_and_wait(client, job, error);
+    }
 
     struct caller *caller;
     pthread_mutex_lock(&client->lock);

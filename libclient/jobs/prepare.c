@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "libclient/handle/borrowing.h"
 #include "libclient/handle/future.h"
 #include "libclient/jobs/bind.h"
 
@@ -87,6 +88,18 @@ static int check_copies(const ws_job *job, const struct routine *routine, struct
     return 0;
 }
 
+/* A local job may have a range in ordinary memory, which then counts as a buffer of its own. */
+static int take_ordinary_range(struct outgoing_job *outgoing, const ws_range *range, size_t index,
+                               struct error *error)
+{
+    if (!range->data || range->size > PTRDIFF_MAX)
+        return fail(error, -EINVAL, "range %zu is NULL, or impossibly large", index);
+    outgoing->ranges[index] = *range;
+    outgoing->spec.ranges[index].offset = (uintptr_t)range->data;
+    return job_spec_check_range(&outgoing->spec, outgoing->call->routine, index,
+                                (uintptr_t)range->data, range->size, false, error);
+}
+
 static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws_job *job,
                       size_t index, struct error *error)
 {
@@ -110,7 +123,9 @@ static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws
         return r;
     if (buffer)
         data = allocation_data(buffer);
-    else if (!(buffer = heap_hold(&client->heap, data)))
+    else if (!(buffer = heap_hold(&client->heap, data)) && call->is_local)
+        return take_ordinary_range(outgoing, range, index, error);
+    else if (!buffer)
         return fail(error, -EINVAL,
                     "range %zu is not in a shared buffer: %p has been freed, or is not from this "
                     "client's ws_alloc() or ws_map_file(); ordinary memory needs a WS_COPY flag",
@@ -128,10 +143,11 @@ static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws
 }
 
 /* Sets each field instead of zeroing the struct, most of which is arrays that are seldom full. */
-static void fill_outgoing(struct outgoing_job *outgoing, struct call *call, const ws_job *job,
-                          const struct call_options *options)
+static void fill_outgoing(const ws_client *client, struct outgoing_job *outgoing, struct call *call,
+                          const ws_job *job, const struct call_options *options)
 {
     outgoing->call = call;
+    outgoing->ticket = NULL;
     outgoing->args = job->args;
     outgoing->after = job->after;
     outgoing->after_count = job->after_count;
@@ -141,11 +157,11 @@ static void fill_outgoing(struct outgoing_job *outgoing, struct call *call, cons
     spec->begin = job->begin;
     spec->end = job->end;
     spec->min_grain = job->min_grain;
-    spec->flags = (job->flags & ~(uint64_t)WS_NOTIFY) | options->flags;
+    spec->flags = (job->flags & ~(uint64_t)(WS_NOTIFY | WS_KEEP_PRIORITY)) | options->flags;
     spec->args_size = job->args_size;
     spec->result_size = job->result_size;
     spec->max_workers = job->max_workers;
-    spec->rank = rank_of(job->priority);
+    spec->rank = handle_rank_for(client, job->priority, job->flags);
     spec->name = 0;
     spec->stream = options->stream;
     spec->range_count = job->range_count;
@@ -162,6 +178,63 @@ static bool fits_in_slot(const ws_job *job, const struct call *call)
            call->routine->kind != KIND_EACH;
 }
 
+static bool comes_after_held(const ws_job *job)
+{
+    for (size_t i = 0; i < job->after_count; i++)
+        if (job->after[i]->held)
+            return true;
+    return false;
+}
+
+/* A batch goes where its stream is. A job that only waits needs no daemon to wait for local ones.
+ */
+static bool is_local(const ws_client *client, const ws_job *job, const struct call_options *options,
+                     const struct routine *routine)
+{
+    if (!client->has_local_callbacks || job->callback)
+        return routine->is_local;
+    if (options->stream)
+        return ((const ws_future *)table_find(&client->names, options->stream))->call.is_local;
+    for (size_t i = 0; i < job->after_count; i++)
+        if (job->after[i]->call.is_local || job->after[i]->held)
+            return true;
+    return false;
+}
+
+/* A child of fork() has its parent's local callbacks, but has to start a borrower of its own. */
+static int start_borrower(ws_client *client, struct error *error)
+{
+    pthread_mutex_unlock(&client->lock);
+    const int r = borrowing_start(client, error);
+    pthread_mutex_lock(&client->lock);
+    return r;
+}
+
+/*
+ * Applies WSD_MAX_WORKERS to a module's job. The daemon limits the client as a whole, but it cannot
+ * count a caller that helps, and a job with a max_workers has none.
+ */
+static void limit_workers(const ws_client *client, struct outgoing_job *outgoing)
+{
+    const uint64_t most = client->max_workers, own = outgoing->spec.max_workers;
+    if (most && outgoing->call->callback && most < session_workers(client->session))
+        outgoing->spec.max_workers = own ? MIN(own, most) : most;
+}
+
+/* Decides who gets a job that has passed its checks: the daemon, or the library. */
+static int place(ws_client *client, const ws_job *job, struct outgoing_job *outgoing,
+                 struct error *error)
+{
+    struct call *call = outgoing->call;
+    call->rank = (enum rank)outgoing->spec.rank;
+    if (!call->is_local)
+        limit_workers(client, outgoing);
+    outgoing->is_held = !client->is_inline && (call->is_local || comes_after_held(job));
+    if (outgoing->is_held)
+        return client->borrower ? 0 : start_borrower(client, error);
+    return call_bind(client, outgoing, fits_in_slot(job, call), error);
+}
+
 int call_prepare(ws_client *client, const ws_job *job, const struct call_options *options,
                  struct call *call, struct outgoing_job *outgoing, struct error *error)
 {
@@ -174,7 +247,7 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
         return fail(error, -EINVAL,
                     "the job's callback, %#" PRIx64 ", is not from this client's ws_resolve()",
                     job->callback);
-    fill_outgoing(outgoing, call, job, options);
+    fill_outgoing(client, outgoing, call, job, options);
     call->limit_ns = options->limit_ns ? options->limit_ns : job_limit_ns(job);
     call->routine =
         call->callback ? &call->callback->routine : routine_without_callback(&outgoing->spec);
@@ -191,14 +264,13 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
         r = check_after(client, job, error);
     if (r == 0)
         r = check_copies(job, call->routine, error);
+    call->is_local = r == 0 && is_local(client, job, options, call->routine);
     for (size_t i = 0; r == 0 && i < job->range_count; i++)
         r = hold_range(client, outgoing, job, i, error);
     if (r == 0)
         r = futures_await_overdue(client, call, error);
-    if (r == 0) {
-        call->rank = (enum rank)outgoing->spec.rank;
-        r = call_bind(client, outgoing, fits_in_slot(job, call), error);
-    }
+    if (r == 0)
+        r = place(client, job, outgoing, error);
     if (r < 0)
         call_destroy(&client->heap, call);
     return r;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libclient/jobs/future_query.h"
+#include "libclient/jobs/held.h"
 #include "libclient/jobs/submit.h"
 
 static int fail_out_of_time(struct error *error)
@@ -75,7 +76,9 @@ static int submit_stream(struct stream *stream, ws_job job, uint64_t flags, stru
 
     HOLD_LOCK(&stream->client->lock);
     stream->session = future->known_to;
+    stream->may_suspend &= !future->call.is_local;
     stream->may_end_batches_early =
+        future->call.is_local ||
         session_is_able(stream->client->session, WSD__ABILITY__ABILITY_PARTIAL_FOREACH);
     return 0;
 }
@@ -131,9 +134,22 @@ int stream_check(const struct stream *stream, struct error *error)
     return r == -ETIMEDOUT ? 0 : r;
 }
 
+/* Asks for the stream's end. `how` is the request to finish it, or the one to cancel it. */
+static int ask_to_end(ws_future *future, Wsd__Request__BodyCase how, struct error *error)
+{
+    if (!future->call.is_local)
+        return future_ask(future, how, WSD__REPLY__BODY__NOT_SET, NULL, false, error);
+    HOLD_LOCK(&future->client->lock);
+    if (how == WSD__REQUEST__BODY_FINISH)
+        held_stream_finish(future);
+    else if (future->held)
+        held_job_cancel(future, -ECANCELED);
+    return 0;
+}
+
 static int end_stream(const struct stream *stream, Wsd__Request__BodyCase how, struct error *error)
 {
-    const int r = future_ask(stream->future, how, WSD__REPLY__BODY__NOT_SET, NULL, false, error);
+    const int r = ask_to_end(stream->future, how, error);
     return r < 0 && r != -ECONNRESET && r != -ETIME ? r
                                                     : future_wait_uninterrupted(stream->future, -1);
 }

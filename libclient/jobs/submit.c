@@ -3,11 +3,12 @@
 #include <inttypes.h>
 
 #include "libclient/handle/cancellation.h"
-#include "libclient/handle/future.h"
 #include "libclient/jobs/bind.h"
 #include "libclient/jobs/future_query.h"
+#include "libclient/jobs/held.h"
 #include "libclient/jobs/inline.h"
 #include "libclient/jobs/prepare.h"
+#include "libclient/jobs/relay.h"
 #include "libclient/jobs/socket_submit.h"
 
 struct submission {
@@ -30,7 +31,26 @@ static ws_future *future_of(const struct outgoing_job *outgoing)
     return CONTAINER_OF(outgoing->call, ws_future, call);
 }
 
-/* The next three functions need the client's lock. prepare() and prepare_all() may drop it. */
+/* The next four functions need the client's lock. prepare() and prepare_all() may drop it. */
+
+static void discard(const struct outgoing_job *outgoing, size_t count)
+{
+    while (count--) {
+        held_job_free(future_of(&outgoing[count]));
+        future_destroy(future_of(&outgoing[count]));
+    }
+}
+
+/* A held job needs the relay if it has a time limit, is the daemon's, or comes after one that is.
+ */
+static int hold(ws_future *future, const struct outgoing_job *outgoing, struct error *error)
+{
+    bool needs_relay = !future->call.is_local || future->call.limit_ns != NO_DEADLINE;
+    for (size_t i = 0; i < outgoing->after_count; i++)
+        needs_relay |= !outgoing->after[i]->call.is_local;
+    const int r = needs_relay ? relay_start(future->client, error) : 0;
+    return r < 0 ? r : held_job_new(future, outgoing, error);
+}
 
 static int prepare(const struct submission *submission, size_t index, struct error *error)
 {
@@ -41,22 +61,18 @@ static int prepare(const struct submission *submission, size_t index, struct err
     int r = future_new(client, &future, error);
     if (r < 0)
         return r;
+    outgoing->call = &future->call;
     r = call_prepare(client, job, submission->options, &future->call, outgoing, error);
     if (r == 0) {
         outgoing->spec.name = future->name;
         future->user_data = job->user_data;
-        if (job->flags & WS_NOTIFY)
-            future_want_notification(future);
+        future_listen(future, job->flags & WS_NOTIFY, outgoing->is_held);
     }
+    if (r == 0 && outgoing->is_held)
+        r = hold(future, outgoing, error);
     if (r < 0)
-        future_destroy(future);
+        discard(outgoing, 1);
     return r;
-}
-
-static void discard(const struct outgoing_job *outgoing, size_t count)
-{
-    while (count--)
-        future_destroy(future_of(&outgoing[count]));
 }
 
 static int prepare_all(const struct submission *submission, struct error *error)
@@ -141,6 +157,7 @@ static bool take_back(const struct submission *submission)
     pthread_mutex_lock(&submission->client->lock);
     for (size_t i = 0; i < submission->count; i++) {
         struct outgoing_job *outgoing = &submission->outgoing[i];
+        taken += outgoing->is_held;
         if (!outgoing->call->slot || !slot_withdraw(outgoing->call->slot))
             continue;
         future_of(outgoing)->known_to = 0;
@@ -180,6 +197,17 @@ static int start_in_ring(const struct submission *submission, struct error *erro
                : start_over_socket(submission, take_back(submission), error);
 }
 
+/* Held jobs begin last, since the daemon may refuse the others, and then none may have started. */
+static void begin_held(const struct submission *submission)
+{
+    for (size_t i = 0; i < submission->count; i++) {
+        if (!submission->outgoing[i].is_held)
+            continue;
+        HOLD_LOCK(&submission->client->lock);
+        held_job_begin(future_of(&submission->outgoing[i]), &submission->outgoing[i]);
+    }
+}
+
 /* Lets ws_next_completed() report the future. From then on, another thread may take and free it. */
 static void arm(ws_future *future)
 {
@@ -209,6 +237,7 @@ static int submit(struct submission submission, ws_future **out, struct error *e
         r = start_in_ring(&submission, error);
     if (r < 0)
         return r;
+    begin_held(&submission);
 
     for (size_t i = 0; i < count; i++) {
         if (out)

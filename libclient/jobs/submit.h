@@ -8,7 +8,7 @@ int submit_part(ws_client *client, const ws_job *job, const struct call_options 
                 ws_future **out, struct error *error);
 
 /*
- * Runs a job with a time limit for ws_parallel_for(). It uses a future, because an overdue job can
- * outlast the call.
+ * Runs a job for ws_parallel_for() by way of a future. A job with a time limit needs one, because
+ * an overdue job can outlast the call, and so does a job that the library holds.
  */
 int submit_and_wait(ws_client *client, const ws_job *job, struct error *error);

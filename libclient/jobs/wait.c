@@ -3,8 +3,9 @@
  * notification.
  */
 #include "libclient/handle/cancellation.h"
-#include "libclient/handle/future.h"
-#include "libclient/jobs/socket_submit.h"
+#include "libclient/jobs/held.h"
+#include "libclient/jobs/proxy.h"
+#include "libclient/jobs/relay.h"
 
 /*
  * A long wait is cut into slices of this length. Between them the thread holds nothing, and may be
@@ -46,24 +47,6 @@ static int wait_in_slices(int (*wait)(void *what, uint64_t deadline_ns, struct e
     }
 }
 
-/* Waits for the future's job. Needs the client's lock, and drops it while it waits. */
-static int await(ws_future *future, uint64_t deadline_ns, struct error *error)
-{
-    ws_client *client = future->client;
-    struct call *call = &future->call;
-    future->waiters++;
-    pthread_mutex_unlock(&client->lock);
-
-    const uint64_t now = now_ns(), spin_ns = now < deadline_ns ? call_spin_ns(call, now) : 0;
-    const int r =
-        spin_ns && slot_spin(call->slot, spin_ns) ? 0 : call_await(call, deadline_ns, error);
-
-    pthread_mutex_lock(&client->lock);
-    future->waiters--;
-    future_settle_if_ended(future);
-    return r;
-}
-
 /*
  * Gives up on a job that is past its time limit, if the daemon does not answer. A daemon that is
  * running enforces the limit itself. Needs the client's lock.
@@ -71,7 +54,7 @@ static int await(ws_future *future, uint64_t deadline_ns, struct error *error)
 static void enforce_limit(ws_future *future)
 {
     struct error error;
-    if (!future->settled && future->call.limit_ns != NO_DEADLINE &&
+    if (!future->settled && !future->held && future->call.limit_ns != NO_DEADLINE &&
         now_ns() >= future->call.limit_ns &&
         connection_check_answers(&future->call.session->connection, &error) < 0)
         future_give_up(future, &error);
@@ -90,7 +73,13 @@ static int wait_for_one(void *what, uint64_t deadline_ns, struct error *error)
     ws_future *future = what;
     ws_client *client = future->client;
     HOLD_LOCK(&client->lock);
-    int r = future_settle_if_ended(future) ? 0 : await(future, deadline_ns, error);
+    int r = 0;
+    future->waiters++;
+    while (future->held && r == 0)
+        r = held_jobs_await(client, deadline_ns);
+    future->waiters--;
+    if (!future_settle_if_ended(future) && r == 0)
+        r = future_await(future, deadline_ns, error);
     enforce_limit(future);
     return future->settled ? 0 : r;
 }
@@ -114,7 +103,7 @@ int ws_wait(ws_future *future, int timeout_ms)
 
 /*
  * Whether one of the jobs or its proxy has ended. It runs without the client's lock, unlike the
- * next four functions, which need it.
+ * next five functions, which need it.
  */
 static bool has_one_ended(const void *context)
 {
@@ -139,41 +128,6 @@ static bool has_one_settled(struct any *any)
     return false;
 }
 
-/*
- * Submits a proxy for each job that is in a slot. A thread cannot sleep on many slots and the
- * socket at once, so the proxies report those jobs' ends over the socket. If the daemon refuses the
- * proxies, the ends are seen only between slices.
- */
-static int submit_proxies(struct connection *connection, const struct any *any, struct error *error)
-{
-    CLEANUP(freep)
-    struct outgoing_job *outgoing = malloc(MIN(any->count, CHANNEL_SLOTS) * sizeof *outgoing);
-    size_t count = 0;
-    int r = outgoing ? 0 : fail_memory(error);
-    for (size_t i = 0; r == 0 && i < any->count; i++) {
-        ws_future *future = any->futures[i];
-        if (!future || !future->call.slot || future->proxy.id)
-            continue;
-        if (connection_expect(connection, &future->proxy, UINT64_MAX) < 0)
-            r = fail_memory(error);
-        else
-            outgoing[count++] = (struct outgoing_job){ .ticket = &future->proxy,
-                                                       .after = &any->futures[i],
-                                                       .after_count = 1,
-                                                       .spec.rank = future->call.rank };
-    }
-    uint64_t post = 0;
-    if (r == 0 && count)
-        r = socket_submit_post(connection, outgoing, count, &post, error);
-    for (size_t i = 0; i < count; i++) {
-        if (r < 0)
-            connection_forget(connection, outgoing[i].ticket);
-        else
-            (*outgoing[i].after)->last_post = post;
-    }
-    return r;
-}
-
 static void add_waiters(const struct any *any, int step)
 {
     for (size_t i = 0; i < any->count; i++)
@@ -181,15 +135,34 @@ static void add_waiters(const struct any *any, int step)
             any->futures[i]->waiters += (unsigned)step;
 }
 
+/* Waits for futures of which some are held. The relay settles the others, so one futex serves. */
+static int await_any_held(ws_client *client, struct any *any, uint64_t deadline,
+                          struct error *error)
+{
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < any->count; i++)
+        if (any->futures[i] && !any->futures[i]->held && (r = relay_start(client, error)) == 0)
+            held_jobs_watch(any->futures[i]);
+    add_waiters(any, 1);
+    while (r == 0 && !has_one_settled(any))
+        r = held_jobs_await(client, deadline);
+    add_waiters(any, -1);
+    return r;
+}
+
+/* If the daemon refuses the proxies, the ends of jobs in slots are seen only between slices. */
 static int await_any(ws_client *client, struct any *any, uint64_t deadline, struct error *error)
 {
     /* The futures of earlier sessions have all settled, so only this connection matters. */
     struct connection *connection = &client->session->connection;
-    int r = submit_proxies(connection, any, error);
+    int r = proxies_submit(connection, any->futures, any->count, error);
     if (r == 0) {
         add_waiters(any, 1);
         pthread_mutex_unlock(&client->lock);
-        r = connection_await(connection, has_one_ended, any, deadline, error);
+        {
+            BLOCKING_REGION;
+            r = connection_await(connection, has_one_ended, any, deadline, error);
+        }
         pthread_mutex_lock(&client->lock);
         add_waiters(any, -1);
     }
@@ -203,7 +176,7 @@ static int await_any(ws_client *client, struct any *any, uint64_t deadline, stru
     for (size_t i = any->count; r < 0 && i-- > 0;)
         any->index = any->futures[i] ? i : any->index;
     ws_future *future = any->futures[any->index];
-    r = future_settle_if_ended(future) ? 0 : await(future, deadline, error);
+    r = future_settle_if_ended(future) ? 0 : future_await(future, deadline, error);
     return future->settled ? 0 : r;
 }
 
@@ -211,7 +184,12 @@ static int wait_for_any(void *what, uint64_t deadline_ns, struct error *error)
 {
     struct any *any = what;
     HOLD_LOCK(&any->client->lock);
-    return has_one_settled(any) ? 0 : await_any(any->client, any, deadline_ns, error);
+    if (has_one_settled(any))
+        return 0;
+    for (size_t i = 0; i < any->count; i++)
+        if (any->futures[i] && any->futures[i]->held)
+            return await_any_held(any->client, any, deadline_ns, error);
+    return await_any(any->client, any, deadline_ns, error);
 }
 
 int ws_wait_any(ws_future *const *futures, size_t count, int timeout_ms, size_t *index)

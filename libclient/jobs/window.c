@@ -28,7 +28,7 @@ struct window_batch {
         uint64_t in_range, spilled; /* Bytes of output. */
         uint64_t items_left;        /* Only a daemon that lets batches end early sets this. */
     } result;
-    uint8_t *spill; /* The output that spilled in the daemon, once it has been fetched. */
+    uint8_t *spill; /* The output that spilled, once it has been fetched. */
 };
 
 static struct window_batch *batch_at(const struct window *window, uint64_t number)
@@ -60,6 +60,11 @@ static int fetch_spill(struct window_batch *batch, struct error *error)
     const size_t size = batch->result.spilled;
     if (!size || batch->spill)
         return 0;
+    if (batch->future->call.is_local) {
+        batch->spill = batch->future->spill;
+        batch->future->spill = NULL;
+        return 0;
+    }
     CLEANUP(freep) uint8_t *bytes = malloc(size);
     if (!bytes)
         return fail_memory(error);
@@ -123,7 +128,8 @@ static int submit_batch(const struct window *window, struct window_batch *batch,
         WS_JOB(.begin = batch->first, .end = batch->first + (int64_t)batch->count, .ranges = ranges,
                .range_count = 2, .result = &batch->result,
                .result_size = (options.flags & JOB_MAY_END_EARLY ? 3 : 2) * sizeof(uint64_t),
-               .priority = stream->job.priority, .max_workers = stream->job.max_workers != 0);
+               .priority = stream->job.priority, .max_workers = stream->job.max_workers != 0,
+               .flags = stream->job.flags & WS_KEEP_PRIORITY);
     forget_batch(batch);
     batch->result.items_left = 0;
     return submit_part(stream->client, &job, &options, &batch->future, error);

@@ -25,9 +25,8 @@ static int check_functions(const ws_entry *entry, struct error *error)
     return 0;
 }
 
-static int check_entry(const struct module *module, size_t index, struct error *error)
+static int check_entry(const ws_entry *entry, size_t index, struct error *error)
 {
-    const ws_entry *entry = &module->routines[index].entry;
     if (!entry->name || !entry->name[0] || strlen(entry->name) > MODULE_MAX_NAME_LENGTH)
         return fail(error, -ENOEXEC, "entry %zu needs a .name of 1 to %d bytes", index,
                     MODULE_MAX_NAME_LENGTH);
@@ -55,9 +54,27 @@ static int check_entry(const struct module *module, size_t index, struct error *
             return fail(error, -ENOEXEC,
                         "callback '%s' describes more ranges than its .range_count", entry->name);
     }
-    for (size_t i = 0; i < index; i++)
+    return 0;
+}
+
+int module_add(struct module *module, const ws_entry *entry, uint32_t traits, struct error *error)
+{
+    const int r = check_entry(entry, module->routine_count, error);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < module->routine_count; i++)
         if (strcmp(module->routines[i].entry.name, entry->name) == 0)
             return fail(error, -ENOEXEC, "two callbacks are named '%s'", entry->name);
+    struct routine *routine = &module->routines[module->routine_count];
+    *routine = (struct routine){ .entry = *entry,
+                                 .kind = entry->loop   ? KIND_LOOP
+                                         : entry->each ? KIND_EACH
+                                                       : KIND_TASK,
+                                 .reduces = entry->combine,
+                                 .traits = traits };
+    if (!(routine->entry.name = strdup(entry->name)))
+        return fail_memory(error);
+    module->routine_count++;
     return 0;
 }
 
@@ -85,19 +102,11 @@ int module_init(struct module *module, void *handle, uint32_t traits, struct err
         if (sets_unknown_fields(bytes, sizeof(ws_entry), info->entry_size))
             return fail(error, -ENOEXEC,
                         "entry %zu sets fields that wsd " PACKAGE_VERSION " lacks; upgrade wsd", i);
-        memcpy(&module->routines[i].entry, bytes, MIN(info->entry_size, sizeof(ws_entry)));
-        const int r = check_entry(module, i, error);
+        ws_entry entry = { 0 };
+        memcpy(&entry, bytes, MIN(info->entry_size, sizeof entry));
+        const int r = module_add(module, &entry, traits, error);
         if (r < 0)
             return r;
-        struct routine *routine = &module->routines[i];
-        routine->kind = routine->entry.loop   ? KIND_LOOP
-                        : routine->entry.each ? KIND_EACH
-                                              : KIND_TASK;
-        routine->reduces = routine->entry.combine;
-        routine->traits = traits;
-        if (!(routine->entry.name = strdup(routine->entry.name)))
-            return fail_memory(error);
-        module->routine_count++;
     }
     return 0;
 }

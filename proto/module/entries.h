@@ -17,3 +17,6 @@ struct module {
  */
 int module_init(struct module *module, void *handle, uint32_t traits, struct error *error);
 void module_deinit(struct module *module);
+
+/* Checks an entry, and appends it to the module's routines, which must have room for it. */
+int module_add(struct module *module, const ws_entry *entry, uint32_t traits, struct error *error);

@@ -50,6 +50,7 @@ struct routine {
     ws_entry entry;
     enum routine_kind kind;
     bool reduces;
+    bool is_local;   /* Whether it is from ws_resolve_local(), and so belongs to no module. */
     uint32_t traits; /* The traits of its module; see common/loader/traits.h. */
     /*
      * These two are set only in the daemon. `module` is what the client called the module, and

@@ -21,7 +21,7 @@ static int tally(ws_task *task, int64_t begin, int64_t end)
     const uint32_t chunk = tally->chunks++;
     if (chunk < TALLY_MAX_BOUNDS)
         tally->bounds[chunk] = (struct bounds){ begin, end };
-    tally->chunks_in_caller += tally->caller_pid && getpid() == tally->caller_pid;
+    tally->chunks_in_caller += tally->caller_tid && gettid() == tally->caller_tid;
     tally->indices += length;
     tally->sum += length * (uint64_t)begin + length / 2 * (length - 1 + length % 2);
     const int result =

@@ -9,7 +9,7 @@
 /* The one range of the callback "tally", whose chunks take no time unless told to. */
 struct tally {
     /* What to do. */
-    int32_t caller_pid;
+    int32_t caller_tid;
     uint32_t quorum;       /* Every chunk waits until this many have been entered. */
     uint64_t ns_per_index; /* Spent spinning. */
     int64_t failing_index;

@@ -1,12 +1,30 @@
 #include "tests/support/fixture.h"
 
+#include <dlfcn.h>
+
 #define SUM_END 1000000
 #define SUM     UINT64_C(499999500000)
+
+int resolve_locally(ws_client *client, const char *module, const char *name, ws_callback_id *out)
+{
+    void *handle = dlopen(module, RTLD_NOW);
+    const ws_module_info *info = handle ? dlsym(handle, "ws_module") : NULL;
+    for (uint32_t i = 0; info && i < info->entry_count; i++)
+        if (strcmp(info->entries[i].name, name) == 0)
+            return ws_resolve_local(client, &info->entries[i], out);
+    return -ENOENT;
+}
+
+int resolve_as_configured(ws_client *client, const char *module, const char *name,
+                          ws_callback_id *out)
+{
+    return (callbacks_are_local() ? resolve_locally : ws_resolve)(client, module, name, out);
+}
 
 ws_callback_id fixture_resolve(const struct fixture *fixture, const char *name)
 {
     ws_callback_id id = 0;
-    CHECK_EQ(ws_resolve(fixture->client, CALLBACKS, name, &id), 0);
+    CHECK_EQ(resolve_as_configured(fixture->client, CALLBACKS, name, &id), 0);
     return id;
 }
 
@@ -45,7 +63,7 @@ void fixture_close(struct fixture *fixture)
 
 ws_job fixture_job(struct fixture *fixture, int64_t begin, int64_t end)
 {
-    *fixture->tally = (struct tally){ .caller_pid = getpid() };
+    *fixture->tally = (struct tally){ .caller_tid = gettid() };
     return WS_JOB(.callback = fixture->tally_id, .begin = begin, .end = end,
                   .ranges = &fixture->tally_range, .range_count = 1);
 }
@@ -89,6 +107,11 @@ bool sum_is_right(const char *socket)
         tally->sum == SUM;
     ws_disconnect(client);
     return right;
+}
+
+bool callbacks_are_local(void)
+{
+    return getenv("WSD_TEST_LOCAL");
 }
 
 bool mode_has_ring(void)

@@ -30,6 +30,19 @@ struct fixture fixture_join(const struct daemon *daemon);
 struct fixture fixture_open(unsigned workers);
 void fixture_close(struct fixture *fixture);
 
+/* Loads the module into this process for good, and makes its entry a local callback. */
+int resolve_locally(ws_client *client, const char *module, const char *name, ws_callback_id *out);
+
+/* With WSD_TEST_LOCAL set, this and the fixtures resolve callbacks locally. */
+int resolve_as_configured(ws_client *client, const char *module, const char *name,
+                          ws_callback_id *out);
+bool callbacks_are_local(void);
+
+/* For a test about what the daemon does to the jobs that it runs. */
+#define NOT_LOCAL()                                                                                \
+    if (callbacks_are_local())                                                                     \
+    test_leave_out()
+
 ws_callback_id fixture_resolve(const struct fixture *fixture, const char *name);
 void *fixture_alloc(const struct fixture *fixture, size_t size);
 

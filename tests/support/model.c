@@ -23,8 +23,8 @@ void model_close(struct model *model)
 ws_callback_id model_resolve(const struct model *model, const char *name)
 {
     ws_callback_id id = 0;
-    if (ws_resolve(model->client, MODEL, name, &id) != 0)
-        CHECK_EQ(ws_resolve(model->client, UNRULY, name, &id), 0);
+    if (resolve_as_configured(model->client, MODEL, name, &id) != 0)
+        CHECK_EQ(resolve_as_configured(model->client, UNRULY, name, &id), 0);
     return id;
 }
 

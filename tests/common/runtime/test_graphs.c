@@ -171,7 +171,7 @@ TEST(a_result_stands_though_the_time_runs_out_in_a_scratch_destructor)
     struct model m = model_open(1);
     int result = 0;
     ws_job job = WS_JOB(.result = &result, .result_size = sizeof result, .timeout_ms = 1000);
-    CHECK_EQ(ws_resolve(m.client, "./a.so", "f", &job.callback), 0);
+    CHECK_EQ(resolve_as_configured(m.client, "./a.so", "f", &job.callback), 0);
     CHECK_EQ(ws_parallel_for(m.client, &job), 0);
     CHECK_EQ(result, 42);
     model_close(&m);

@@ -12,7 +12,9 @@ static struct tree_answer solve(const struct model *m, const char *way, struct t
     struct tree_answer answer;
     ws_job job = WS_JOB(.args = &args, .args_size = sizeof args, .result = &answer,
                         .result_size = sizeof answer);
-    CHECK_EQ(ws_resolve(m->client, BUILT("bench/tasks/.libs/workloads.so"), way, &job.callback), 0);
+    CHECK_EQ(resolve_as_configured(m->client, BUILT("bench/tasks/.libs/workloads.so"), way,
+                                   &job.callback),
+             0);
     CHECK_EQ(run(m, job), 0);
     return answer;
 }

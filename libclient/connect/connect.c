@@ -1,5 +1,5 @@
 /* ws_connect() and ws_disconnect(), and the environment variables that configure a client. */
-#include "libclient/handle/connect.h"
+#include "libclient/connect/connect.h"
 
 #include <string.h>
 
@@ -8,8 +8,9 @@
 #include "libclient/handle/attach.h"
 #include "libclient/handle/borrowing.h"
 #include "libclient/handle/cancellation.h"
-#include "libclient/handle/future.h"
 #include "libclient/handle/resolve.h"
+#include "libclient/jobs/held.h"
+#include "libclient/jobs/relay.h"
 #include "proto/wire/paths.h"
 
 #define DEFAULT_REATTACH_MS 5000
@@ -128,9 +129,15 @@ void ws_disconnect(ws_client *client)
     if (!client)
         return;
     DISABLE_CANCELLATION;
-    borrower_free(client->new_borrower);
     pthread_mutex_lock(&client->lock);
+    relay_stop(client);
+    held_jobs_cancel_all(client);
+    struct borrower *borrower = client->new_borrower;
     client->new_borrower = NULL;
+    pthread_mutex_unlock(&client->lock);
+    borrower_free(borrower);
+
+    pthread_mutex_lock(&client->lock);
     handle_release_kept_calls(client);
     futures_abandon(client);
     heap_forget_arenas(&client->heap);

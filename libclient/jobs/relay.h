@@ -1,0 +1,16 @@
+/*
+ * The relay is a thread that joins the library's held jobs to the daemon's. It settles the daemon's
+ * futures that held jobs come after, sends the held jobs that are ready for the daemon, and
+ * enforces held jobs' time limits. A client has one only once a held job has needed it. Both
+ * functions need the client's lock.
+ */
+#pragma once
+
+#include "libclient/handle/handle.h"
+
+/* Starts the client's relay, unless it has one. */
+int relay_start(ws_client *client, struct error *error);
+
+/* Stops the relay, if there is one. It drops the lock while it waits for a job that is being sent.
+ */
+void relay_stop(ws_client *client);
