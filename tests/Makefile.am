@@ -3,7 +3,7 @@ EXTRA_DIST += tests/aarch64 tests/abi tests/debian_sources.sh tests/fuzz tests/i
 
 if HAVE_TESTS
 # The suites, in the order that they run. Each is in the folder that mirrors what it tests.
-check_PROGRAMS = \
+SUITES = \
 	tests/common/sched/test_deque \
 	tests/common/sched/test_scheduler \
 	tests/common/sched/test_seating \
@@ -19,6 +19,10 @@ check_PROGRAMS = \
 	tests/common/runtime/test_tasks \
 	tests/common/runtime/test_graphs \
 	tests/common/runtime/test_foreach \
+	tests/libclient/test_local_jobs \
+	tests/libclient/test_closures \
+	tests/libclient/test_lambdas \
+	tests/daemon/test_loans \
 	tests/modules/test_stock \
 	tests/libclient/test_debugging \
 	tests/libclient/test_autostart \
@@ -41,6 +45,7 @@ check_PROGRAMS = \
 	tests/daemon/test_sizing \
 	tests/daemon/test_configuration \
 	tests/daemon/test_long
+check_PROGRAMS = $(SUITES) tests/programs/lambdas
 check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/modules/unruly.la \
 	tests/modules/untidy.la tests/support/libsupport.la
 if !BENCH
@@ -58,10 +63,15 @@ AM_CPPFLAGS += \
 
 tests_daemon_test_sizing_LDADD = daemon/config/libplacement.la $(LDADD)
 
+tests_programs_lambdas_SOURCES = tests/programs/lambdas.cpp
+tests_programs_lambdas_CXXFLAGS = $(AM_CXXFLAGS) -std=c++17
+tests_programs_lambdas_LDADD = libclient/libwsclient.la
+
 # The suites are linked against the build tree, with no wrapper script in between.
 $(check_PROGRAMS): private AM_LDFLAGS = -no-install
 
 tests_support_libsupport_la_SOURCES = \
+	tests/support/busy.c tests/support/busy.h \
 	tests/support/daemon.c tests/support/daemon.h \
 	tests/support/fixture.c tests/support/fixture.h \
 	tests/support/model.c tests/support/model.h \
@@ -84,7 +94,7 @@ tests_modules_untidy_la_SOURCES = tests/modules/untidy.cpp tests/modules/untidy.
 tests_modules_untidy_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 
 tests/run.sh: tests/run.sh.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) tests && $(SED) 's|@SUITES[@]|$(check_PROGRAMS:tests/%=%)|' $< >$@ && chmod +x $@
+	$(AM_V_GEN)$(MKDIR_P) tests && $(SED) 's|@SUITES[@]|$(SUITES:tests/%=%)|' $< >$@ && chmod +x $@
 
 .PHONY: check-programs
 check-programs: all

@@ -49,8 +49,7 @@ struct host {
 
     /* The runtime makes the other calls only on a worker, so a host without workers needs none. */
 
-    /* Unless NULL, this does job_queue()'s work, for a host that must know which jobs have tasks.
-     */
+    /* Unless NULL, this replaces job_queue(), for a host that must know which jobs have tasks. */
     void (*queue)(void *job, struct task *task);
 
     /* These two bracket all of a job's code on a worker. They nest, within one job. */

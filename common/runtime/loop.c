@@ -55,8 +55,7 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
     return wanted;
 }
 
-/* How many other seats could take work from this one. That of a caller which does not steal cannot.
- */
+/* How many other seats could take work from this one. A caller's counts only if it steals. */
 static uint32_t count_thieves(const struct piece *piece)
 {
     if (!piece->strand.worker)

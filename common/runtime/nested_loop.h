@@ -9,8 +9,7 @@
 int nested_loop(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
                 int (*fn)(ws_task *, int64_t, int64_t, void *), void *arg);
 
-/* The functions of a ws_loop(), which has a `body`; or of a ws_reduce(), which has the other two.
- */
+/* The functions of a ws_loop(), which has a `body`, or of a ws_reduce(), which has the others. */
 struct loop_closure {
     int (*body)(int64_t begin, int64_t end, void *arg);
     int (*add)(int64_t begin, int64_t end, void **partial, void *arg);

@@ -178,8 +178,7 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
 
 /* Does steps P2 to P4 for a worker that has published or seen work. It never wakes `skipped`. */
 void sleep_notify(struct thread *thread, uint32_t skipped);
-/* Does H2 for a worker that will not look for work, and that may or may not have been counted on.
- */
+/* Does H2 for a worker that will not look for work, and that may have been counted on. */
 void sleep_hand_on(struct thread *thread, bool was_counted_on);
 /* Wakes the futex of each seat that is waking, in case the thread that began that has stopped. */
 void sleep_finish_wake_ups(struct scheduler *scheduler);

@@ -78,8 +78,7 @@ struct account {
     struct channel *channel;
     /* The most seats that its jobs may use at once, or 0. It is constant once a flow is watched. */
     uint32_t max_seats;
-    /* Whether it has loaded a module, and so may have jobs in the pool. The control thread sets it.
-     */
+    /* Whether it has loaded a module, and so may have jobs here. The control thread sets it. */
     _Atomic bool has_callbacks;
 
     alignas(CACHE_LINE) _Atomic uint32_t references;

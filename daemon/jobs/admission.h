@@ -12,9 +12,8 @@ struct job_request {
      */
     struct slot *slot;
     uint32_t helping, expected_ns; /* Copies of the slot's fields. */
-    const struct routine
-        *routine;                /* Set for a loan, which is not charged either. Otherwise NULL. */
-    const struct job_spec *spec; /* This must be the daemon's own copy. */
+    const struct routine *routine; /* Set only for a loan, which is not charged either. */
+    const struct job_spec *spec;   /* This must be the daemon's own copy. */
     const void *args;
     const uint64_t *after; /* The names of the jobs that it comes after. */
     size_t after_count;

@@ -21,13 +21,14 @@ struct stream_state {
     bool is_late; /* Whether it was admitted while the daemon was draining. */
 };
 
-/* What the daemon knows of a seat that it has lent. It is constant, but for the last field. */
+/* What the daemon knows of a seat that it has lent. Only its atomic fields change. */
 struct loan {
     uint32_t seat;
     uint32_t granted;   /* The seat's word, as the lender wrote it. */
     uint32_t placement; /* The pool status's, at the grant. */
     uint64_t start_ns;
     _Atomic uint64_t recalled_ns; /* Set once, by the lender or the monitor. */
+    _Atomic bool is_written_off;  /* Set by the monitor. */
 };
 
 struct pool_job {

@@ -12,6 +12,13 @@
 #define EVICTED_PER_SEAT 4
 
 /*
+ * From this many on, the user's overdue loans are written off instead. A stopped client never
+ * returns its loans, and their lenders must not use up the limits that the user's other clients
+ * need.
+ */
+#define OVERDUE_PER_SEAT 2
+
+/*
  * For this long after a job is cancelled, its flow gets seats before the user's other flows. The
  * job's callbacks could otherwise spend their grace period (--grace-ms) waiting for a turn.
  */
@@ -98,8 +105,12 @@ static void inspect_lender(struct round *round, struct worker_state *state)
 {
     const struct pool_job *job = state->job;
     meter_charge(&state->meter, state->job, round->now);
-    if (lending_inspect(state, &round->monitor->cursor, round->now) &&
-        !atomic_load(&state->evicted_from))
+    const bool is_overdue = lending_inspect(state, &round->monitor->cursor, round->now) &&
+                            !atomic_load(&state->evicted_from);
+    if (is_overdue &&
+        atomic_load(&job->account->user->evicted) >= OVERDUE_PER_SEAT * round->pool->seat_count)
+        lending_write_off(state);
+    else if (is_overdue)
         evict(state);
     note_running(round, state);
     round->keeps_ticking |=

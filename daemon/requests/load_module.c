@@ -133,6 +133,8 @@ static int publish_callbacks(struct loading *loading)
         describe(&descriptions[i], &module->routines[i], id);
         callbacks[i] = &descriptions[i].callback;
     }
+    /* If the client holds loans, its jobs in the pool may from now on need those seats. */
+    pool_wake_monitor(loading->client->clients->pool);
 
     Wsd__Module message = WSD__MODULE__INIT;
     message.callbacks = callbacks;

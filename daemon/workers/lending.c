@@ -49,7 +49,8 @@ static void recall(struct pool_job *job, uint64_t now)
 /* Whether the lender should stop waiting, whatever the client does. */
 static bool must_end(const struct pool_job *job)
 {
-    return atomic_load(&job->account->closed) || !pool_status_is_open(job->pool->status);
+    return atomic_load(&job->account->closed) || atomic_load(&job->loan.is_written_off) ||
+           !pool_status_is_open(job->pool->status);
 }
 
 static bool is_due_back(struct pool_job *job, struct flow_cursor *cursor, uint64_t now)
@@ -165,4 +166,10 @@ bool lending_inspect(struct worker_state *state, struct flow_cursor *cursor, uin
     if (must_end(job))
         futex_wake(word_of(job));
     return recalled_ns && now >= recalled_ns + RETURN_NS;
+}
+
+void lending_write_off(struct worker_state *state)
+{
+    atomic_store(&state->job->loan.is_written_off, true);
+    futex_wake(word_of(state->job));
 }

@@ -18,3 +18,6 @@ struct task *lending_take(struct pool *pool, struct flow *flow, uint32_t seat);
  * due (T1), and returns whether the client is late in returning it (T2).
  */
 bool lending_inspect(struct worker_state *state, struct flow_cursor *cursor, uint64_t now);
+
+/* Has the lender of an overdue loan stop waiting. The seat's word stays as the client left it. */
+void lending_write_off(struct worker_state *state);

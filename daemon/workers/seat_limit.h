@@ -15,8 +15,7 @@ bool seat_limit_try(struct worker_state *state);
 /* Sleeps until there may be room, or the job has failed. */
 void seat_limit_await(struct worker_state *state);
 
-/* Counts the worker even past the limit. It is for a thread that may hold a lock, or is a lender.
- */
+/* Counts the worker even past the limit. It is for a lender, or a thread that may hold a lock. */
 void seat_limit_take(struct worker_state *state);
 
 /* Stops counting the worker, if it is counted. */

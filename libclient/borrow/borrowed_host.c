@@ -132,8 +132,8 @@ static bool should_requeue(struct host_thread *shared, bool is_slice_over, uint6
         check_rank(thread, now);
     if (stand_in_must_give_way(thread, rank, now))
         return true;
-    if (thread
-            ->is_outside) /* It takes no other job's tasks, so it has no reason to yield to one. */
+    /* An outside worker takes no other job's tasks, so it has no reason to yield to one. */
+    if (thread->is_outside)
         return false;
     /* In the middle of a slice, only jobs of a higher rank count. */
     const uint32_t ranks = atomic_load_explicit(&borrower->ready_ranks, memory_order_relaxed);
@@ -183,8 +183,7 @@ static void set_blocked(struct host_thread *shared, bool is_blocked)
     } else if (!is_blocked && --thread->wait_depth == 0) {
         return_to_seat(thread);
         thread->metered_ns = now_ns();
-        /* A guest has until the monitor's next round, since the holder may be about to end its
-         * task. */
+        /* A guest has until the monitor's next round, as the holder's task may end by then. */
         if (is_surplus(thread))
             ticker_keep_running(&thread->borrower->ticker);
         else if (stand_in_must_give_way(thread, thread->job->rank, thread->metered_ns))
@@ -213,8 +212,7 @@ static bool await_seat(struct borrower_thread *thread)
             worker_await_seat(thread->worker, NO_DEADLINE));
 }
 
-/* A thread cannot pause inside a blocking region, nor in a job that another callback has started.
- */
+/* A thread cannot pause in a blocking region, nor in a job that another callback has started. */
 static void yield_in_callback(struct host_thread *shared)
 {
     struct borrower_thread *thread = thread_of(shared);

@@ -3,8 +3,7 @@
 
 #include "libclient/borrow/borrower.h"
 
-/* Sets up a job, with the same arguments as job_init(). It takes this thread's floating-point
- * modes. */
+/* Sets up a job as job_init() does, with this thread's floating-point modes. */
 void borrowed_job_init(struct borrowed_job *job, struct borrower *borrower,
                        const struct routine *routine, const struct job_spec *spec, const void *args,
                        const ws_range *ranges, uint32_t workers);
@@ -15,8 +14,7 @@ static inline struct borrowed_job *borrowed_job_of(const ws_task *task)
     return strand_of(task)->job->context;
 }
 
-/* Has the monitor look after the task's thread, which may go deep into forks that read no recall.
- */
+/* Has the monitor look after the task's thread, whose inline forks will not notice a recall. */
 void borrowed_note_forks(const ws_task *task);
 
 /*

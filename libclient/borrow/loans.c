@@ -138,9 +138,11 @@ void loans_give_back(struct loans *loans, uint32_t seat)
         make_ready(loans, seat);
 }
 
-/* G4. Returns false if it has given the loan straight back, because callers have taken its place.
+/*
+ * G4. If callers have taken the loan's place, it ends at once. The thread then finds that it has
+ * none, and does R1 to R3 again.
  */
-static bool accept_loan(struct loans *loans, uint32_t seat, uint32_t word)
+static void accept_loan(struct loans *loans, uint32_t seat, uint32_t word)
 {
     const bool has_room = loans_have_room(loans);
     const enum rank rank = loan_rank(word);
@@ -150,8 +152,7 @@ static bool accept_loan(struct loans *loans, uint32_t seat, uint32_t word)
     if (loans->asked[rank]) /* A switch of maps may have dropped the request meanwhile. */
         loans->asked[rank]--;
     if (!has_room)
-        make_ready(loans, seat);
-    return has_room;
+        release(loans, seat, LOAN_NONE);
 }
 
 /*
@@ -181,9 +182,10 @@ void loans_await(struct loans *loans, uint32_t seat)
         _Atomic uint32_t *word = seat_map_word(loans->map, seat);
         uint32_t value = atomic_load(word);
         if (loan_state(value) >= LOAN_LENT) {
-            if (accept_loan(loans, seat, value))
-                break;
-        } else if (own->is_interrupted) {
+            accept_loan(loans, seat, value);
+            break;
+        }
+        if (own->is_interrupted) {
             if (atomic_compare_exchange_strong(word, &value, loan_word_with(value, LOAN_NONE)))
                 break;
         } else if (loan_state(value) == LOAN_READY) {
@@ -281,6 +283,24 @@ static void free_unused_maps(struct seat_map *current)
     }
 }
 
+/* The daemon may have been stopped anywhere in G1 to G3. A request too many does no harm. */
+static void finish_grants(const struct loans *loans)
+{
+    const struct seat_map *map = loans->map;
+    uint32_t pending[RANK_COUNT];
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        pending[rank] = loans->asked[rank];
+    for (uint32_t seat = 0; seat < map->count; seat++) {
+        const uint32_t word = atomic_load(seat_map_word(map, seat));
+        if (loan_state(word) < LOAN_LENT || loans->seats[seat].granted)
+            continue;
+        pending[loan_rank(word)] -= pending[loan_rank(word)] > 0;
+        futex_wake(seat_map_word(map, seat));
+    }
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        atomic_store(&map->table->wanted[rank], pending[rank]);
+}
+
 struct loans_report loans_review(struct loans *loans, bool is_unanswered)
 {
     HOLD_LOCK(&loans->lock);
@@ -294,6 +314,8 @@ struct loans_report loans_review(struct loans *loans, bool is_unanswered)
         if (granted & LOAN_IS_OWN && has_lender(loans))
             loan_table_recall(map->table, map->pool_seats[seat], granted);
     }
+    if (is_unanswered)
+        finish_grants(loans);
     notify(loans);
     free_unused_maps(map);
     return (struct loans_report){ is_asking(loans), holds_own, loans->asks, loans->grants };

@@ -8,8 +8,7 @@
 #include "libclient/borrow/seat_map.h"
 
 struct loan_seat {
-    /* The seat's word as it was granted, or 0 without a loan. Its holder reads it without the lock.
-     */
+    /* The seat's word as it was granted, or 0. The seat's holder reads it without the lock. */
     _Atomic uint32_t granted;
     bool is_interrupted;
     bool owes_wake_up; /* Whether the lender has yet to be told that its seat is back. */
@@ -24,8 +23,7 @@ struct loans {
     /* How many of the program's threads are working on jobs without a loan. Each adds itself. */
     alignas(CACHE_LINE) _Atomic uint32_t callers;
 
-    /* Guards the fields below, and all changes to the table. It is taken before a connection's
-     * lock. */
+    /* Guards the fields below and all changes to the table. Taken before a connection's lock. */
     alignas(CACHE_LINE) pthread_mutex_t lock;
     bool is_unanswered; /* Whether the daemon has stopped answering. */
     bool is_monitored;  /* Whether the monitor makes rounds. */

@@ -3,8 +3,7 @@
 #include "common/base/futex.h"
 #include "common/runtime/follow_up.h"
 
-/* The time between two looks at the daemon. A stopped one is noticed at the third, at the latest.
- */
+/* The time between two looks at the daemon. A stopped daemon is noticed within three. */
 #define LOOK_NS (20 * MILLISECOND)
 
 /* The looks go on for this long after the last request, so that few requests have to wake them. */
@@ -107,8 +106,7 @@ static bool visit_threads(const struct borrower *borrower)
         if (!worker)
             continue;
         atomic_store_explicit(&thread->shared.is_yield_requested, true, memory_order_relaxed);
-        /* A low fill sends the worker's next fork or join to the runtime, which reads the request.
-         */
+        /* A low fill sends the next fork or join to the runtime, which reads the request. */
         atomic_store_explicit(&worker->fill, FILL_LOW, memory_order_relaxed);
         HOLD_LOCK(&thread->shared.lock);
         has_follow_ups |= follow_ups_rescue(&thread->shared);

@@ -33,8 +33,7 @@ static void add_pools_seats(struct seat_map *map, const struct pool_status *stat
     }
 }
 
-/* A process that may use as many CPUs as the daemon may also use as many seats, even on fewer CPUs.
- */
+/* A process that may use all of the daemon's CPUs may use all of its seats, however many. */
 struct seat_map *seat_map_new(struct session *session, uint32_t max_workers)
 {
     struct seat_map *map = calloc(1, sizeof *map);

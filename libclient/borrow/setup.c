@@ -125,13 +125,29 @@ void borrower_free(struct borrower *borrower)
     destroy(whole);
 }
 
-/* Its memory is kept, since the parent's threads may have been changing it. */
+/* A child that a worker has forked gets no signal mask and no pinning from the library. */
+static void free_this_thread(const struct borrower *borrower)
+{
+    for (uint32_t i = 0; i < borrower->thread_count; i++) {
+        const struct borrower_thread *thread = &borrower->threads[i];
+        if (thread->is_outside || thread->shared.current_task != &ws_current_task_)
+            continue;
+        const struct seat_map_key *key = &borrower->loans.map->key;
+        sched_setaffinity(0, sizeof key->allowed, key->allowed);
+        sigset_t none;
+        sigemptyset(&none);
+        pthread_sigmask(SIG_SETMASK, &none, NULL);
+    }
+}
+
+/* The borrower's memory is kept, since the parent's threads may have been changing it. */
 void borrower_disown(struct borrower *borrower)
 {
     static struct whole_borrower *volatile disowned; /* So that leak checkers find it. */
     if (!borrower)
         return;
     borrower->is_forked = true;
+    free_this_thread(borrower);
     whole_of(borrower)->next_disowned = disowned;
     disowned = whole_of(borrower);
     ws_current_task_ = NULL;

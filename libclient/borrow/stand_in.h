@@ -6,8 +6,7 @@
 
 #include "libclient/borrow/borrower.h"
 
-/* The longest that a thread which has given way waits for a seat, before it does some work anyway.
- */
+/* How long a thread that has given way waits for a seat, before it does some work anyway. */
 #define MOST_GIVING_WAY_NS (50 * MILLISECOND)
 
 /* Takes an outside worker for this thread, or returns NULL if none can be made. */

@@ -18,8 +18,7 @@ struct ws_group {
     uint64_t max_running;
     uint32_t generation; /* The atfork_generation() in which it was made. */
 
-    /* Its first failure, or 0. Whoever fails first sets it, and a wait that returns it clears it.
-     */
+    /* Its first failure, or 0. The first task to fail sets it, and a wait clears it. */
     _Atomic int value;
     _Atomic bool is_cancelled;
 
@@ -115,8 +114,7 @@ static struct group_task *take_back(ws_group *group)
     return NULL;
 }
 
-/* Inside a callback a task is a plain call, unless it has a limit or a rank of its own to keep to.
- */
+/* Inside a callback a task is a plain call, unless it has a limit or a rank of its own. */
 static void run_here(struct group_task *task)
 {
     if (ws_current_task_ && !task->job.base.max_strands &&
@@ -136,8 +134,7 @@ static bool may_help(const ws_group *group)
     return ws_current_task_ || !borrower || loans_have_room(&borrower->loans);
 }
 
-/* Drops the group's lock while it sleeps. The sleep is bounded, in case there is room to help
- * later. */
+/* Drops the group's lock. The sleep is bounded, in case there is room to help later. */
 static void sleep_until_idle(ws_group *group)
 {
     const uint32_t idle_count = group->idle_count;
@@ -242,8 +239,7 @@ int ws_group_wait(ws_group *group)
     while (group->running)
         if (!may_help(group) || !run_queued(group))
             sleep_until_idle(group);
-    /* Every thread that was waiting gets the status, and the last makes the group ready for reuse.
-     */
+    /* Every waiter gets the status, and the last one makes the group ready for reuse. */
     const int value = group->value;
     const bool was_cancelled = group->is_cancelled;
     if (--group->waiters == 0) {
@@ -260,8 +256,7 @@ void ws_group_cancel(ws_group *group)
         group->is_cancelled = true;
 }
 
-/* A child of fork() leaks the parent's tasks, since a thread of the parent's may have been in them.
- */
+/* A child of fork() leaks the parent's group, since another thread may have been changing it. */
 void ws_group_free(ws_group *group)
 {
     if (!group || group->generation != atfork_generation())

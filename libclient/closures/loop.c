@@ -49,7 +49,6 @@ static __attribute__((noinline)) int run_as_job(struct loop *loop, ws_client *cl
                    .combine = combine },
         .reduces = true,
     };
-    DISABLE_CANCELLATION;
     struct borrowed_job job;
     closure_job_init(&job, client, loop->closure.body ? &plain : &reducing, options, loop->begin,
                      loop->end, &loop->closure);
@@ -101,10 +100,13 @@ static inline int run(struct loop *loop, const ws_options *given)
     const bool is_plain = !options_need_own_job(&options);
     if (!count)
         return 0;
+    if (is_plain && ws_current_task_)
+        return count <= (uint64_t)MAX(options.min_grain, 1)
+                   ? call_plainly(loop, loop->end)
+                   : run_nested(loop, options.min_grain, ws_current_task_);
+    DISABLE_CANCELLATION;
     if (is_plain && count <= (uint64_t)MAX(options.min_grain, 1))
         return call_plainly(loop, loop->end);
-    if (is_plain && ws_current_task_)
-        return run_nested(loop, options.min_grain, ws_current_task_);
 
     struct forecast *forecast = closure_forecast(loop->closure.body ? (uintptr_t)loop->closure.body
                                                                     : (uintptr_t)loop->closure.add);

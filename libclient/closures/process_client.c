@@ -9,8 +9,7 @@
 
 static _Atomic(ws_client *) process_client;
 
-/* Threads that race here each make a client, which has no connection or thread yet, and one is
- * kept. */
+/* Threads that race here each make a client, with no connection or thread yet. One is kept. */
 static __attribute__((noinline)) int make_client(ws_client **out)
 {
     const int r = client_new_detached(NULL, out, thread_error());

@@ -20,6 +20,5 @@ static inline bool options_need_own_job(const ws_options *options)
     return options->priority || options->max_workers || options->flags;
 }
 
-/* Returns the status for a value that a closure returned, and sets ws_last_error() unless it is 0.
- */
+/* Returns the status for a closure's return value, and sets ws_last_error() unless it is 0. */
 int closure_status(int value);

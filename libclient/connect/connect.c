@@ -130,6 +130,7 @@ void ws_disconnect(ws_client *client)
         return;
     DISABLE_CANCELLATION;
     pthread_mutex_lock(&client->lock);
+    client->held.is_disconnecting = true;
     relay_stop(client);
     held_jobs_cancel_all(client);
     struct borrower *borrower = client->new_borrower;

@@ -1,6 +1,6 @@
 /*
- * The socket to the daemon, shared by any number of threads. The library has no thread of its own,
- * so one of the waiting threads is the *reader*: it reads the socket, and hands each reply to the
+ * The socket to the daemon, shared by any number of threads. The library has no thread for it, so
+ * one of the waiting threads is the *reader*: it reads the socket, and hands each reply to the
  * ticket with its id. The other waiting threads are *followers*.
  */
 #pragma once

@@ -59,8 +59,7 @@ void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped);
  */
 bool ring_wake(struct ring *ring, enum rank rank, uint32_t seat);
 
-/* The next four functions are the other parts of ring_notify(), for work that few seats can take.
- */
+/* The next four functions are the parts of ring_notify(), for work that few seats can take. */
 
 /* Whether workers look at the flow. If not, it sends a Doorbell, and the daemon wakes one. */
 bool ring_is_watched(struct ring *ring, enum rank rank);
@@ -68,8 +67,7 @@ bool ring_is_watched(struct ring *ring, enum rank rank);
 bool ring_will_look(const struct ring *ring, uint32_t seat);
 /* Wakes the seat's lender if the seat is lent to a lower rank, and returns whether it did. */
 bool ring_wake_lender(struct ring *ring, enum rank rank, uint32_t seat);
-/* Has the daemon ask busy workers to make way, if the work is urgent and they would not notice it.
- */
+/* Has the daemon ask busy workers to make way, if the work is urgent and they would miss it. */
 void ring_notify_monitor(struct ring *ring, enum rank rank);
 
 /* Takes an offer back. Returns false if a worker has the job already. */

@@ -339,7 +339,7 @@ static void abandon(ws_future *future)
     copies_forget(&future->client->heap, &future->call.copies);
     if (!future_settle_if_ended(future) || (has_lost_copies && !future->status)) {
         future->settled = false;
-        future_settle(future, -ECANCELED, &(struct error){ "the client disconnected first" });
+        future_settle(future, -ECANCELED, &(struct error){ DISCONNECTED_FIRST });
     }
     withdraw_notification(future);
     list_unlink(&future->link);

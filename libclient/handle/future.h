@@ -8,6 +8,9 @@
 
 #include "libclient/handle/registration.h"
 
+/* The message of a future that ws_disconnect() has cancelled. */
+#define DISCONNECTED_FIRST "the client disconnected first"
+
 /* A future's fields are under its client's lock, until the client disconnects. */
 struct ws_future {
     ws_client *client;   /* NULL once the client has disconnected. */

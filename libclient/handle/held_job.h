@@ -32,13 +32,14 @@ struct held_jobs {
     struct list to_end;  /* The jobs that have no code to run, and have only to settle. */
     struct list to_send; /* The jobs that the relay is to send to the daemon. */
     bool is_ending;      /* Whether a thread is working through `to_end`. */
+    bool is_disconnecting;
     struct timers timers;
 
     /* A futex that changes when a future settles, if any thread is asleep on it. */
     _Atomic uint32_t settled_count;
     unsigned sleepers;
 
-    bool has_relay, is_relay_stopping;
+    bool has_relay;
     pthread_t relay;
     struct list watched;           /* The daemon's futures that the relay is to settle. */
     struct notifications arrivals; /* Tells the relay which of those have been answered. */

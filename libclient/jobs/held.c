@@ -8,7 +8,7 @@ static struct held_jobs *jobs_of(const struct held_job *held)
     return &held->future->client->held;
 }
 
-static void move_to(struct held_job *held, enum held_state state, struct list *list)
+void held_job_move(struct held_job *held, enum held_state state, struct list *list)
 {
     held->state = state;
     list_unlink(&held->link);
@@ -55,6 +55,14 @@ void held_job_free(ws_future *future)
     future->held = NULL;
 }
 
+static void free_and_settle(ws_future *future, int status, struct error *error)
+{
+    held_job_free(future);
+    if (status == -ECANCELED && future->client->held.is_disconnecting)
+        error_format(error, DISCONNECTED_FIRST);
+    future_settle(future, status, error);
+}
+
 /* Settles the jobs in `to_end`. That may add more, so a long chain needs no recursion. */
 static void end_listed(struct held_jobs *jobs)
 {
@@ -63,11 +71,8 @@ static void end_listed(struct held_jobs *jobs)
     jobs->is_ending = true;
     while (!list_is_empty(&jobs->to_end)) {
         const struct held_job *held = CONTAINER_OF(jobs->to_end.next, struct held_job, link);
-        ws_future *future = held->future;
         struct error error;
-        const int status = job_describe(&held->job.base, &error);
-        held_job_free(future);
-        future_settle(future, status, &error);
+        free_and_settle(held->future, job_describe(&held->job.base, &error), &error);
     }
     jobs->is_ending = false;
 }
@@ -77,18 +82,17 @@ static bool is_stream(const struct held_job *held)
     return held->job.base.routine->kind == KIND_EACH;
 }
 
-/* A stream and its batches always go to a worker, since they share scratch space and a reduction.
- */
+/* A stream and its batches always go to a worker, since they share scratch space and a result. */
 static void make_ready(struct held_job *held)
 {
     struct held_jobs *jobs = jobs_of(held);
     struct job *base = &held->job.base;
     const bool is_of_foreach = is_stream(held) || base->owner != base;
     if (!is_of_foreach && (job_status(base) || base->routine->kind == KIND_JOIN)) {
-        move_to(held, HELD_READY, &jobs->to_end);
+        held_job_move(held, HELD_READY, &jobs->to_end);
         end_listed(jobs);
     } else if (held->outgoing) {
-        move_to(held, HELD_READY, &jobs->to_send);
+        held_job_move(held, HELD_READY, &jobs->to_send);
         held_jobs_wake_relay(jobs);
     } else {
         held->state = HELD_STARTED;
@@ -156,9 +160,7 @@ static void on_end(struct borrowed_job *job, const struct job_outcome *outcome)
     ws_future *future = CONTAINER_OF(job, struct held_job, job)->future;
     struct error error;
     HOLD_LOCK(&future->client->lock);
-    const int status = keep_outcome(future, &job->base, outcome, &error);
-    held_job_free(future);
-    future_settle(future, status, &error);
+    free_and_settle(future, keep_outcome(future, &job->base, outcome, &error), &error);
 }
 
 /* Copies what the relay will need to send the job. Returns false if out of memory. */
@@ -273,6 +275,8 @@ static void cancel_each(const struct list *futures)
     list_for_each(ws_future, future, futures, link)
         if (future->held)
             held_job_cancel(future, -ECANCELED);
+        else if (future->waiters && !future->settled) /* Only a local callback can be waiting. */
+            future_post_cancel(future);
 }
 
 void held_jobs_cancel_all(ws_client *client)

@@ -16,8 +16,10 @@ void held_job_begin(ws_future *future, const struct outgoing_job *outgoing);
 /* Frees the future's held job, which has not begun, has ended or has been sent. Accepts none. */
 void held_job_free(ws_future *future);
 
-/* Has the job stop with that status, unless it has failed already. Its future may settle at once.
- */
+/* Gives the job a new state, and puts it at the back of one of its client's lists. */
+void held_job_move(struct held_job *held, enum held_state state, struct list *list);
+
+/* Stops the job with that status, unless it has failed already. Its future may settle at once. */
 void held_job_cancel(ws_future *future, int status);
 
 /* Lets a stream end after the batches that it has. */

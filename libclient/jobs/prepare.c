@@ -186,8 +186,7 @@ static bool comes_after_held(const ws_job *job)
     return false;
 }
 
-/* A batch goes where its stream is. A job that only waits needs no daemon to wait for local ones.
- */
+/* A batch goes where its stream is. A job without a callback needs no daemon after local ones. */
 static bool is_local(const ws_client *client, const ws_job *job, const struct call_options *options,
                      const struct routine *routine)
 {
@@ -242,6 +241,8 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
     int r = job_check_struct(job, error);
     if (r < 0)
         return r;
+    if (client->held.is_disconnecting) /* Its local callbacks may still be running. */
+        return fail(error, -ECANCELED, DISCONNECTED_FIRST);
     call->callback = table_find(&client->callbacks, (uint32_t)job->callback);
     if (job->callback != (call->callback ? call->callback->id : 0))
         return fail(error, -EINVAL,

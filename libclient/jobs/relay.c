@@ -13,24 +13,34 @@ struct relay {
     ws_client *client;
     struct session *session; /* A reference to the session whose socket it listens to, or NULL. */
     uint64_t checked_ns;     /* When it last looked at every watched future. */
+    uint64_t retry_ns;       /* It sends no job before this time. */
 };
 
-/* Sends a held job as ws_submit() would have, and drops the lock meanwhile. */
-static void send_job(ws_client *client, struct held_job *held)
+/*
+ * Sends a held job as ws_submit() would have, and drops the lock meanwhile. If the daemon's queue
+ * is full, the job goes back to wait.
+ */
+static void send_job(struct relay *relay, struct held_job *held)
 {
+    ws_client *client = relay->client;
     ws_future *future = held->future;
     struct error error;
     size_t started = 0;
-    held->state = HELD_STARTED;
-    list_unlink(&held->link);
-    list_append(&client->held.others, &held->link);
+    held_job_move(held, HELD_STARTED, &client->held.others);
     int r = call_bind(client, held->outgoing, false, &error);
     if (r == 0) {
         pthread_mutex_unlock(&client->lock);
-        r = socket_submit(client, held->outgoing, 1, true, &started, &error);
+        r = socket_submit(client, held->outgoing, 1, false, &started, &error);
         pthread_mutex_lock(&client->lock);
     }
-    const bool was_cancelled = job_status(&held->job.base) == -ECANCELED;
+    const int status = job_status(&held->job.base);
+    if (r == -EAGAIN && !started) {
+        relay->retry_ns = now_ns() + FULL_PAUSE_NS;
+        held_job_move(held, HELD_READY, &client->held.to_send);
+        if (status)
+            held_job_cancel(future, status);
+        return;
+    }
     held_job_free(future);
     if (!started) {
         future_settle(future, r, &error);
@@ -39,7 +49,7 @@ static void send_job(ws_client *client, struct held_job *held)
     future->known_to = future->call.session->serial;
     if (r == -ETIME)
         future_give_up(future, &error);
-    else if (was_cancelled)
+    else if (status == -ECANCELED)
         future_post_cancel(future);
     held_jobs_watch(future);
 }
@@ -78,7 +88,7 @@ static void follow_session(struct relay *relay)
         now_ns() >= relay->checked_ns + CONNECTION_CHECK_NS)
         check_watched(relay);
     struct session *wanted =
-        has_ended || client->held.is_relay_stopping || list_is_empty(&client->held.watched)
+        has_ended || client->held.is_disconnecting || list_is_empty(&client->held.watched)
             ? NULL
             : client->session;
     if (wanted == relay->session)
@@ -96,7 +106,8 @@ static void await_work(const struct relay *relay)
     const int fd = notifications_fd(&client->held.arrivals, &(struct error){ 0 });
     const uint64_t check_ns =
         relay->session || fd < 0 ? now_ns() + CONNECTION_CHECK_NS : NO_DEADLINE;
-    const uint64_t deadline_ns = MIN(check_ns, timers_next(&client->held.timers));
+    const uint64_t send_ns = list_is_empty(&client->held.to_send) ? NO_DEADLINE : relay->retry_ns;
+    const uint64_t deadline_ns = MIN(MIN(check_ns, send_ns), timers_next(&client->held.timers));
     pthread_mutex_unlock(&client->lock);
     wire_wait_for(fd, POLLIN, deadline_ns);
     if (relay->session)
@@ -113,12 +124,12 @@ static void *relay_main(void *argument)
         take_arrivals(relay.client);
         timers_run(&held->timers, now_ns());
         follow_session(&relay);
-        if (held->is_relay_stopping)
+        if (held->is_disconnecting)
             return NULL;
-        if (list_is_empty(&held->to_send))
+        if (list_is_empty(&held->to_send) || now_ns() < relay.retry_ns)
             await_work(&relay);
         else
-            send_job(relay.client, CONTAINER_OF(held->to_send.next, struct held_job, link));
+            send_job(&relay, CONTAINER_OF(held->to_send.next, struct held_job, link));
     }
 }
 
@@ -140,7 +151,6 @@ void relay_stop(ws_client *client)
     struct held_jobs *held = &client->held;
     if (!held->has_relay)
         return;
-    held->is_relay_stopping = true;
     held_jobs_wake_relay(held);
     pthread_mutex_unlock(&client->lock);
     pthread_join(held->relay, NULL);

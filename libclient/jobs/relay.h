@@ -11,6 +11,8 @@
 /* Starts the client's relay, unless it has one. */
 int relay_start(ws_client *client, struct error *error);
 
-/* Stops the relay, if there is one. It drops the lock while it waits for a job that is being sent.
+/*
+ * Waits for the relay of a client that is disconnecting to end, if there is one. It may be sending
+ * a job, so this drops the lock meanwhile.
  */
 void relay_stop(ws_client *client);

@@ -11,12 +11,6 @@
 #define RANGE_WIRE_SIZE 40
 #define NAME_WIRE_SIZE  10
 
-/*
- * How long to wait before trying a full queue again. Another process may make room in the queue,
- * and this one is not told.
- */
-#define FULL_PAUSE_NS (2 * MILLISECOND)
-
 /* A Job message with what it points to. */
 struct message {
     Wsd__Job job;

@@ -4,6 +4,12 @@
 #include "libclient/handle/handle.h"
 
 /*
+ * How long to wait before trying a full queue again. Another process may make room in the queue,
+ * and this one is not told.
+ */
+#define FULL_PAUSE_NS (2 * MILLISECOND)
+
+/*
  * Sends jobs without waiting for the daemon to accept them. They must fit in one frame, and their
  * tickets must be registered. It sets *post to the number from connection_post().
  */

@@ -41,8 +41,7 @@ static void discard(const struct outgoing_job *outgoing, size_t count)
     }
 }
 
-/* A held job needs the relay if it has a time limit, is the daemon's, or comes after one that is.
- */
+/* A held job needs the relay if it has a time limit, is the daemon's, or follows one that is. */
 static int hold(ws_future *future, const struct outgoing_job *outgoing, struct error *error)
 {
     bool needs_relay = !future->call.is_local || future->call.limit_ns != NO_DEADLINE;

@@ -9,11 +9,6 @@
 
 #define MEBIBYTE (UINT64_C(1) << 20)
 
-static int64_t count_threads(const struct daemon *daemon)
-{
-    return SHELL_NUMBER("ls /proc/%d/task | wc -l", daemon->pid);
-}
-
 static unsigned count_in_log(const struct daemon *daemon, const char *words)
 {
     return (unsigned)SHELL_NUMBER("grep -c '%s' %s || true", words, daemon->log);
@@ -73,11 +68,11 @@ TEST(threads_that_a_module_leaves_end_with_its_client)
     test_needs_own_malloc();
     struct fixture f = open_with_bystander();
     const unsigned mappings = count_shared_mappings(f.daemon.pid);
-    CHECK_SOON(count_threads(&f.daemon) == 1 + pool_size(2));
+    CHECK_SOON(count_threads(f.daemon.pid) == 1 + pool_size(2));
     for (int round = 0; round < 10; round++)
         for (enum leftover leftover = 0; leftover < LEFTOVER_HARMLESS_COUNT; leftover++)
             CHECK_EQ(visit_and_leave(f.daemon.socket, leftover), 0);
-    CHECK_SOON(count_threads(&f.daemon) == 1 + daemon_count_workers(&f.daemon, ".") &&
+    CHECK_SOON(count_threads(f.daemon.pid) == 1 + daemon_count_workers(&f.daemon, ".") &&
                count_shared_mappings(f.daemon.pid) == mappings);
     CHECK_EQ(count_in_log(&f.daemon, "crashed"), 0);
     close_with_bystander(&f);
@@ -224,19 +219,19 @@ TEST(slow_constructors_and_destructors_hold_up_no_other_client)
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         CHECK_SHELL(0, "rm -f in out");
         compile_c("slow.so", test_format("-DDAEMON=%d", daemon.pid), sources[i]);
-        const int64_t threads = count_threads(&daemon);
+        const int64_t threads = count_threads(daemon.pid);
         pid_t slow[8];
         for (size_t n = 0; n < COUNT_OF(slow); n++)
             if ((slow[n] = process_fork()) == 0)
                 _exit(visit(daemon.socket, "./slow.so", "f") != 1);
         /* Each has a background task, and a thread for its module's code. */
         CHECK_SOON(access("in", F_OK) == 0 &&
-                   count_threads(&daemon) >= threads + 2 * (int64_t)COUNT_OF(slow));
+                   count_threads(daemon.pid) >= threads + 2 * (int64_t)COUNT_OF(slow));
         CHECK(sum_is_right(daemon.socket));
         file_write("out", "");
         for (size_t n = 0; n < COUNT_OF(slow); n++)
             CHECK_EQ(process_wait(slow[n]), 0);
-        CHECK_SOON(count_threads(&daemon) <= threads);
+        CHECK_SOON(count_threads(daemon.pid) <= threads);
     }
     CHECK_EQ(count_in_log(&daemon, "took over"), 0);
     daemon_stop(&daemon);

@@ -76,6 +76,7 @@ TEST(short_jobs_get_past_every_kind_of_endless_work)
 
 TEST(a_lone_client_gains_no_cpu_by_blocking_for_a_moment)
 {
+    NOT_LOCAL();
     NOT_WIDE();
     struct model m = model_open(1);
     ws_future *future = model_submit(&m, MODEL_JOB(&m, "hog_as_guest", .ns = STEP_NS));
@@ -183,6 +184,22 @@ TEST(the_kind_of_job_makes_no_difference)
         stop_hog(&other);
     }
     stop_hog(&loop);
+    daemon_stop(&daemon);
+}
+
+TEST(a_borrower_and_a_client_with_a_module_get_equal_time)
+{
+    NOT_LOCAL();
+    const struct daemon daemon = daemon_start(.workers = WORKERS);
+    struct model module = model_join(&daemon), borrower = model_join(&daemon);
+    start_hog(&module, "hog_loop", WS_NORMAL);
+    ws_job job = MODEL_JOB(&borrower, "hog_loop", .count = INT32_MAX, .ns = STEP_NS);
+    CHECK_EQ(resolve_locally(borrower.client, UNRULY, "hog_loop", &job.callback), 0);
+    CHECK_EQ(ws_submit(borrower.client, &job, NULL), 0);
+    CHECK_SOON(borrower.probe->total > (int64_t)(WORKERS * 5 * MILLISECOND));
+    check_share("the borrower", share_of(&borrower, &module, SECOND), 450, 550);
+    stop_hog(&borrower);
+    stop_hog(&module);
     daemon_stop(&daemon);
 }
 

@@ -1,7 +1,10 @@
 /* What other users may do, with real ones. */
 #include <fcntl.h>
 #include <grp.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
+#include "tests/support/busy.h"
 #include "tests/support/raw.h"
 
 #define OWNER    64001
@@ -52,6 +55,23 @@ TEST(only_the_trusted_may_bring_their_own_code)
     CHECK_EQ(try_as(STRANGER, STRANGER, TRUSTED, "./callbacks.so"), 0);
     CHECK_EQ(try_as(OWNER, STRANGER, STRANGER, "./callbacks.so"), 0);
     CHECK_EQ(try_as(0, 0, 0, "./callbacks.so"), 0);
+    daemon_stop(&daemon);
+}
+
+static void become_stranger(void)
+{
+    NEED(setgroups(0, NULL) == 0 && setgid(STRANGER) == 0 && setuid(STRANGER) == 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* A change of user clears it. */
+}
+
+TEST(any_user_may_borrow)
+{
+    const struct daemon daemon = start_shared_daemon();
+    struct busy *busy = busy_start(.prepare = become_stranger);
+    CHECK_SOON(count_loans(&daemon, busy->pid) > 0);
+    CHECK_EQ(daemon_status(daemon.socket)->clients[0]->uid, STRANGER);
+    busy_check_helped(busy);
+    busy_stop(busy);
     daemon_stop(&daemon);
 }
 

@@ -210,11 +210,8 @@ TEST(the_library_exports_exactly_what_its_header_declares)
 {
     CHECK_SHELL(
         0,
-        "diff <(nm -D --defined-only " BUILT(
-            "libclient/.libs/libwsclient.so") " | sed -n 's/.* [^A] //p' | sort) <(sed -n "
-                                              "'s/^[a-z][a-z ]* "
-                                              "\\*\\?\\(ws_[a-z_]*\\)(.*/\\1@@WSCLIENT_1/"
-                                              "p' " SOURCE("libclient/include/ws/client.h") " | "
-                                                                                            "sort"
-                                                                                            ")");
+        "diff <(nm -D --defined-only %s | sed -n 's/.* [^A] //; s/@@WSCLIENT_[0-9]*$//p' | sort)"
+        " <(sed -n 's/^[a-z][a-z_ ]* \\*\\?\\(ws_[a-z_]*\\)[(;].*/\\1/p' %s |"
+        " grep -vxE 'ws_(client|future|group|callback_id|range_with_)' | sort)",
+        BUILT("libclient/.libs/libwsclient.so"), SOURCE("libclient/include/ws/client.h"));
 }

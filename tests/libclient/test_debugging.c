@@ -1,7 +1,5 @@
 /* WSD_MODE=inline: gdb and ASan find a bug that was planted in the README's module. */
-#include "tests/support/daemon.h"
-
-#define LIBRARY BUILT("libclient/.libs")
+#include "tests/support/visit.h"
 
 /* The loop runs one index too far. */
 static void build_with_bug(const char *flags, const char *extra_edit)
@@ -10,23 +8,10 @@ static void build_with_bug(const char *flags, const char *extra_edit)
         test_skip("the library has a sanitizer itself");
     test_setenv("WSD_MODE", "inline");
     test_setenv("WSD_SOCKET", "no-daemon-is-needed");
-    CHECK_SHELL(
-        0,
-        "compile() { gcc -g %s -I" SOURCE("proto/include") " -I" SOURCE(
-            "libclient/include") " \"$@\"; };"
-                                 "sed 's/i < end/i <= end/; %s' " SOURCE(
-                                     "examples/scale/scale.c") " >scale.c;"
-                                                               "compile -shared -fPIC scale.c -o "
-                                                               "scale.so;"
-                                                               "compile " SOURCE(
-                                                                   "examples/scale/"
-                                                                   "main.c") " -"
-                                                                             "L" LIBRARY " -Wl,-"
-                                                                             "rpath"
-                                                                             "," LIBRARY " -"
-                                                                             "lwsclie"
-                                                                             "nt",
-        flags, extra_edit);
+    CHECK_SHELL(0, "cp %s/*.c . && sed -i 's/i < end/i <= end/; %s' scale.c",
+                SOURCE("examples/scale"), extra_edit);
+    CHECK_SHELL(0, "gcc -g %s %s -shared -fPIC scale.c -o scale.so", flags, INCLUDE_HEADERS);
+    CHECK_SHELL(0, "gcc -g %s %s main.c %s", flags, INCLUDE_HEADERS, LINK_LIBRARY);
 }
 
 TEST(gdb_stops_at_the_line_that_runs_past_a_buffer)

@@ -12,19 +12,6 @@
 
 #define MEBIBYTE ((size_t)1 << 20)
 
-/* For a child process, which exits with the line of the condition that failed. */
-#define NEED(condition) ((condition) ? (void)0 : _exit(1 + __LINE__ % 250))
-
-static void check_in_child(void (*run)(struct fixture *f), struct fixture *f)
-{
-    const pid_t child = process_fork();
-    if (child == 0) {
-        run(f);
-        _exit(0);
-    }
-    CHECK_EQ(process_wait(child), 0);
-}
-
 /* Adds one to each item in the pool, and returns the job's status. */
 static int increment(ws_client *client, ws_range range)
 {
@@ -56,7 +43,8 @@ static void run_without_standard_streams(struct fixture *f)
 TEST(no_descriptor_of_the_librarys_takes_the_place_of_a_closed_standard_stream)
 {
     struct fixture f = fixture_open(1);
-    check_in_child(run_without_standard_streams, &f);
+    IN_CHILD()
+        run_without_standard_streams(&f);
     fixture_close(&f);
 }
 
@@ -105,8 +93,10 @@ TEST(descriptors_that_the_program_has_closed_are_neither_used_nor_closed_again)
 {
     struct fixture f = fixture_open(1);
     CHECK((inherited = ws_alloc_flags(f.client, sizeof *inherited, WS_INHERIT)));
-    check_in_child(daemonize, &f);
-    check_in_child(close_descriptors_without_forking, &f);
+    IN_CHILD()
+        daemonize(&f);
+    IN_CHILD()
+        close_descriptors_without_forking(&f);
     fixture_close(&f);
 }
 
@@ -210,15 +200,15 @@ TEST(a_fork_at_any_moment_of_another_threads_calls_harms_neither_process)
     pthread_t thread;
     CHECK_EQ(pthread_create(&thread, NULL, keep_connecting, &churn), 0);
     for (int round = 0; round < (test_is_quick() ? 30 : 200); round++)
-        check_in_child(use_own_and_inherited_clients, &f);
+        IN_CHILD()
+            use_own_and_inherited_clients(&f);
     churn.is_over = true;
     pthread_join(thread, NULL);
     CHECK(!churn.has_failed);
     fixture_close(&f);
 }
 
-/* The dynamic loader holds its lock around a constructor, and the other thread's loads need that.
- */
+/* The dynamic loader holds its lock around a constructor, and the other thread's loads need it. */
 TEST(a_constructor_of_the_programs_may_use_the_library_while_another_thread_does)
 {
     struct fixture f = fixture_open(2);
@@ -295,7 +285,8 @@ TEST(buffers_of_any_size_fill_nine_tenths_of_a_limit_on_address_space_and_give_i
     if (test_has_sanitizer())
         test_skip("a sanitizer cannot run under such a limit");
     struct fixture f = fixture_open(1);
-    check_in_child(fill_address_space, &f);
+    IN_CHILD()
+        fill_address_space(&f);
     fixture_close(&f);
 }
 
@@ -321,7 +312,8 @@ TEST(locked_memory_is_zeroed_for_reuse_and_its_limit_is_named)
         (limit.rlim_max < 8 * MEBIBYTE && geteuid() != 0))
         test_skip("it needs to lock 8 MiB, and no sanitizer");
     struct fixture f = fixture_open(1);
-    check_in_child(lock_memory, &f);
+    IN_CHILD()
+        lock_memory(&f);
     fixture_close(&f);
 }
 

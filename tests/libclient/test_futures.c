@@ -185,6 +185,7 @@ TEST(disconnecting_cancels_futures)
 
 TEST(disconnecting_cancels_while_a_forked_child_and_anothers_callback_go_on)
 {
+    NOT_LOCAL();
     struct fixture f = fixture_open(2), user = fixture_join(&f.daemon);
     const ws_job endless = fixture_job(&user, 0, INT32_MAX);
     user.tally->ns_per_index = MILLISECOND;

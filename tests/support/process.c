@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <ws/client.h>
 
 #define SHARED_SIZE 4096
 
@@ -37,6 +38,13 @@ pid_t process_fork(void)
     else
         process_adopt(pid);
     return pid;
+}
+
+void process_fail(const char *file, int line, const char *condition)
+{
+    dprintf(STDOUT_FILENO, "%s:%d: %s\n    (the library's last error: %s)\n", file, line, condition,
+            ws_last_error());
+    _exit(EXIT_FAILURE);
 }
 
 int process_wait(pid_t pid)
@@ -98,15 +106,25 @@ unsigned count_occurrences(const char *text, const char *part)
     return count;
 }
 
-unsigned count_open_files(pid_t pid)
+static unsigned count_entries(const char *path)
 {
-    DIR *folder = opendir(test_format("/proc/%d/fd", pid));
+    DIR *folder = opendir(path);
     CHECK(folder);
     unsigned count = 0;
     for (const struct dirent *entry; (entry = readdir(folder));)
         count += entry->d_name[0] != '.';
     closedir(folder);
     return count;
+}
+
+unsigned count_open_files(pid_t pid)
+{
+    return count_entries(test_format("/proc/%d/fd", pid));
+}
+
+unsigned count_threads(pid_t pid)
+{
+    return count_entries(test_format("/proc/%d/task", pid));
 }
 
 unsigned count_shared_mappings(pid_t pid)

@@ -12,6 +12,15 @@
 /* As fork(). The child must leave by _exit() or exec, and must not check. */
 pid_t process_fork(void);
 
+/* Runs the block that follows in a child process, and checks that the child exits with 0. */
+#define IN_CHILD()                                                                                 \
+    for (const pid_t child_ = process_fork(); !child_ || (CHECK_EQ(process_wait(child_), 0), 0);   \
+         _exit(0))
+
+/* The check for a child process, or any thread of one. A failure ends that process. */
+#define NEED(condition) ((condition) ? (void)0 : process_fail(__FILE__, __LINE__, #condition))
+_Noreturn void process_fail(const char *file, int line, const char *condition);
+
 /* For a process that has become this one's child in some other way. */
 void process_adopt(pid_t pid);
 
@@ -37,6 +46,7 @@ void file_write(const char *path, const char *text);
 
 unsigned count_occurrences(const char *text, const char *part);
 unsigned count_open_files(pid_t pid);
+unsigned count_threads(pid_t pid);
 unsigned count_shared_mappings(pid_t pid);
 uint64_t count_resident_bytes(pid_t pid);
 

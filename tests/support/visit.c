@@ -9,9 +9,9 @@ static void compile(const char *compiler, const char *path, const char *flags, c
         source = test_format("#include <%s>\n%s", headers[i], source);
     file_write("module.c", source);
     CHECK_SHELL(0,
-                "mkdir -p \"$(dirname '%s')\" && %s -D_GNU_SOURCE -shared -fPIC -I" SOURCE(
-                    "proto/include") " module.c -xnone -o '%s' %s",
-                path, compiler, path, flags);
+                "mkdir -p \"$(dirname '%s')\" && %s -D_GNU_SOURCE -shared -fPIC %s module.c -xnone "
+                "-o '%s' %s",
+                path, compiler, INCLUDE_HEADERS, path, flags);
 }
 
 void compile_c(const char *path, const char *flags, const char *source)

@@ -6,6 +6,11 @@
 
 #define UNTIDY BUILT("tests/modules/.libs/untidy.so")
 
+/* A compiler's options for a program that uses the library of this build. */
+#define INCLUDE_HEADERS "-I" TOP_SRCDIR "/proto/include -I" TOP_SRCDIR "/libclient/include"
+#define LIBRARY_FOLDER  BUILT("libclient/.libs")
+#define LINK_LIBRARY    "-L" LIBRARY_FOLDER " -Wl,-rpath," LIBRARY_FOLDER " -lwsclient"
+
 /* Source for a module whose task "f" has the value of an expression as its result. */
 #define RESULT_IS(expression)                                                                      \
     "static int f(ws_task *t) { *(int *)ws_result(t) = (" expression "); return 0; }\n"            \

@@ -144,8 +144,7 @@ typedef struct ws_job {
     void *user_data WS_DEFAULT_; /* For ws_future_data(). */
 } ws_job;
 
-/* How ws_loop_with() and its like run. The fields mean what a ws_job's do. Make one with
- * WS_OPTIONS. */
+/* How ws_loop_with() and its like run. The fields are as in ws_job. Make one with WS_OPTIONS. */
 typedef struct ws_options {
     uint64_t struct_size WS_DEFAULT_;
     int64_t min_grain WS_DEFAULT_;
@@ -340,8 +339,7 @@ int ws_next_completed(ws_client *client, ws_future **out);
  * nothing ran.
  */
 
-/* Calls `body` on chunks that cover [begin, end), and waits for them. This thread runs some itself.
- */
+/* Calls `body` on chunks that cover [begin, end), and waits for them. This thread runs some. */
 int ws_loop(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t end, void *arg),
             void *arg);
 int ws_loop_with(const ws_options *options, int64_t begin, int64_t end,

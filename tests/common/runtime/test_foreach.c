@@ -227,6 +227,7 @@ static int kill_daemon(void *model, ws_range *item)
 
 TEST(a_foreach_ends_when_the_daemon_dies)
 {
+    NOT_LOCAL();
     NOT_INLINE();
     struct model m = model_open(2);
     const ws_job job = MODEL_JOB(&m, "leaves_each", 0);
@@ -244,6 +245,7 @@ static int idle(void *model, ws_range *item)
 
 TEST(a_foreach_with_no_input_yet_can_be_cancelled)
 {
+    NOT_LOCAL();
     NOT_INLINE();
     struct model m = model_open(2);
     const ws_job job = MODEL_JOB(&m, "leaves_each", 0);

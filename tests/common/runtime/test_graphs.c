@@ -210,8 +210,10 @@ TEST(waiting_for_any_gives_the_one_that_has_ended)
     ws_future_free(futures[2]);
 
     kill(m.fixture.daemon.pid, SIGKILL);
+    if (callbacks_are_local())
+        fixture_open_gate(&m.fixture);
     CHECK(ws_wait_any(futures, 2, -1, &index) == 0 && index == 1);
-    CHECK_EQ(model_finish(futures[1]), -ECONNRESET);
+    CHECK_EQ(model_finish(futures[1]), callbacks_are_local() ? 0 : -ECONNRESET);
     CHECK_FAILS(ws_wait_any(futures, 1, -1, &index), -EINVAL, "no future");
     CHECK_EQ(ws_next_completed(m.client, futures), 0);
     ws_disconnect(m.client);

@@ -158,6 +158,16 @@ TEST(a_callbacks_failure_ends_the_loop)
 }
 
 /* No chunk ends until one has been entered for every worker. Only stealing can bring that about. */
+static void check_one_chunk_each(const Wsd__Status *status)
+{
+    uint64_t steals = 0;
+    for (size_t i = 0; i < status->n_workers; i++) {
+        CHECK_EQ(status->workers[i]->chunks, 1);
+        steals += status->workers[i]->steals;
+    }
+    CHECK_EQ(steals, status->n_workers - 1);
+}
+
 TEST(every_worker_steals_and_runs_a_chunk)
 {
     for_each_pool_size(workers) {
@@ -168,14 +178,8 @@ TEST(every_worker_steals_and_runs_a_chunk)
         f.tally->quorum = workers;
         CHECK_EQ(ws_parallel_for(f.client, &job), 0);
         CHECK_EQ(f.tally->chunks_in_caller, 0);
-
-        const Wsd__Status *status = daemon_status(f.daemon.socket);
-        uint64_t steals = 0;
-        for (size_t i = 0; i < workers; i++) {
-            CHECK_EQ(status->workers[i]->chunks, 1);
-            steals += status->workers[i]->steals;
-        }
-        CHECK_EQ(steals, workers - 1);
+        if (!callbacks_are_local())
+            check_one_chunk_each(daemon_status(f.daemon.socket));
         fixture_close(&f);
     }
 }
@@ -209,7 +213,8 @@ TEST(a_repeated_job_is_as_good_as_a_new_one)
     range.size++;
     CHECK_EQ(ws_parallel_for(f.client, &job), 0);
     ws_free(f.client, x);
-    CHECK_FAILS(ws_parallel_for(f.client, &job), -EINVAL, "has been freed");
+    if (!callbacks_are_local()) /* A local callback takes any memory, so nothing is looked up. */
+        CHECK_FAILS(ws_parallel_for(f.client, &job), -EINVAL, "has been freed");
     CHECK(fixture_alloc(&f, 64 * sizeof *x) == x && x[0] == 0);
     fixture_close(&f);
 }

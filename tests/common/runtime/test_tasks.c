@@ -130,6 +130,7 @@ TEST(blocked_callbacks_leave_their_seats_to_spare_threads)
 
 TEST(with_no_spare_threads_left_a_blocked_callback_keeps_its_seat)
 {
+    NOT_LOCAL();
     NOT_WIDE();
     NOT_INLINE();
     struct model m = model_open(1);

@@ -48,8 +48,7 @@ class node
         meet_one(self);
     }
 
-    /* Waits for each node that `self` comes after, and then for itself. A long chain needs no
-     * stack. */
+    /* Waits for each node that `self` comes after, and then for `self`, without recursion. */
     static void wait(const pointer &self)
     {
         std::vector<std::pair<pointer, bool>> stack{ { self, false } };
@@ -130,9 +129,8 @@ class node
 
     std::unique_ptr<ws_group, group_deleter> group_;
     const stop_flag *stop_;
-    std::atomic<size_t> unmet_{
-        1
-    };                /* The inputs that have not ended, and one until all are counted. */
+    /* How many inputs have not ended, plus one until all are counted. */
+    std::atomic<size_t> unmet_{ 1 };
     pointer running_; /* The node itself, while the library has its task. */
     std::exception_ptr exception_;
 
@@ -141,8 +139,7 @@ class node
     std::vector<pointer> inputs_, outputs_;
 };
 
-/* The standard containers claim to be copyable whatever their items are, so this looks at those
- * too. */
+/* A standard container claims to be copyable whatever its items are, so this checks them too. */
 template <typename T, typename = void> struct is_copyable : std::is_copy_constructible<T> {
 };
 template <typename T>
@@ -249,8 +246,7 @@ template <typename T> class future
         return detail::access::result_of(*this)->has_ended();
     }
 
-    /* Waits for the task. This thread runs it, and those that it comes after, if no worker has
-     * begun to. */
+    /* Waits for the task. If no worker has begun it, or one that it follows, this thread does. */
     void wait() const
     {
         detail::node::wait(detail::access::result_of(*this));
@@ -263,8 +259,7 @@ template <typename T> class future
         return static_cast<T>(result_->take());
     }
 
-    /* Starts g(value), or g() after a task without one, once this task has ended. An exception
-     * skips g. */
+    /* Starts g(value) once this task has ended, or g() if it has none. An exception skips g. */
     template <typename G> auto then(G g, const options &given = {}) const
     {
         const auto input = detail::access::result_of(*this);

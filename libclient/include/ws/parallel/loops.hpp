@@ -68,8 +68,7 @@ template <typename Make, typename Body, typename Combine>
 auto reduce(int64_t begin, int64_t end, Make &make_identity, Body &body, Combine &combine,
             const options &given)
 {
-    /* The body's type counts and not the identity's, so that an identity of 0 can start a sum of
-     * doubles. */
+    /* The result has the body's type, so that an identity of 0 can start a sum of doubles. */
     using T = std::decay_t<decltype(body(begin, end, make_identity()))>;
     using frame_type = reduction<T, Make, Body, Combine>;
     frame_type frame{ make_identity, body, combine, guard(given.stop) };
@@ -94,8 +93,7 @@ template <typename Identity, typename Body> constexpr bool is_factory()
 
 } // namespace detail
 
-/* Calls body(i) for each index of [begin, end); or body(first, last) for each chunk, if it takes
- * two. */
+/* Calls body(i) for each index of [begin, end), or else body(first, last) for each chunk. */
 template <typename Body>
 void parallel_for(int64_t begin, int64_t end, Body &&body, const options &given = {})
 {
@@ -236,8 +234,8 @@ void parallel_for_each(Iterator first, Iterator last, F &&f, const options &give
                           given.max_prefetch ? given.max_prefetch : frame_type::default_prefetch,
                           detail::guard(given.stop) };
         ws_options converted = detail::c_options(given);
-        converted.flags &=
-            ~uint64_t{ WS_DETERMINISTIC }; /* That would make one chunk of all the items. */
+        /* That flag would make one chunk of all the items. */
+        converted.flags &= ~uint64_t{ WS_DETERMINISTIC };
         int status = 0;
         while (status == 0)
             status = ws_loop_with(&converted, 0, frame_type::indices, frame_type::run, &frame);

@@ -45,8 +45,7 @@ struct options {
     ws::priority priority = ws::priority::inherit;
     uint64_t max_workers = 0;        /* The most threads that may work on it at once. */
     const stop_flag *stop = nullptr; /* It must outlast the work. */
-    /* Whether a loop's chunks, and the order of combining them, depend on its range and grain
-     * alone. */
+    /* Whether a loop's chunks, and how they are combined, depend on its range and grain alone. */
     bool deterministic = false;
     uint64_t max_prefetch = 0; /* The most items that a thread of parallel_for_each reads ahead. */
 };
@@ -83,8 +82,7 @@ inline void check(int status)
         throw error(-status, ws_last_error());
 }
 
-/* Carries the first exception of some parallel work past the C library, to the thread that waits.
- */
+/* Carries the first exception of some parallel work past the C library, to a thread that waits. */
 class guard
 {
   public:
@@ -92,11 +90,10 @@ class guard
     {
     }
 
-    /* Calls f() unless the work is over. Returns the value that tells the library whether to go on.
-     */
+    /* Calls f() unless the work is over. Returns 0 if the library should go on. */
     template <typename F> int call(F &&f) noexcept
     {
-        if (has_failed_.load(std::memory_order_relaxed) || (stop_ && stop_->requested()))
+        if (has_failed() || (stop_ && stop_->requested()))
             return 1;
         return call_always(f);
     }
@@ -108,31 +105,44 @@ class guard
             f();
             return 0;
         } catch (...) {
-            if (!has_failed_.exchange(true, std::memory_order_relaxed))
+            if (claim(state::empty)) {
                 exception_ = std::current_exception();
+                state_.store(state::full, std::memory_order_release);
+            }
             return 1;
         }
     }
 
     bool has_failed() const noexcept
     {
-        return has_failed_.load(std::memory_order_relaxed);
+        return state_.load(std::memory_order_relaxed) != state::empty;
     }
 
     /* Throws what went wrong, if anything did, given the status of the work once it is all over. */
     void finish(int status)
     {
-        if (has_failed()) {
-            has_failed_.store(false, std::memory_order_relaxed);
-            std::rethrow_exception(std::exchange(exception_, nullptr));
+        if (has_failed() && claim(state::full)) {
+            const std::exception_ptr exception = std::exchange(exception_, nullptr);
+            state_.store(state::empty, std::memory_order_release);
+            std::rethrow_exception(exception);
         }
         check(status);
     }
 
   private:
+    enum class state {
+        empty,
+        claimed, /* One thread is writing the exception, or taking it. */
+        full
+    };
+
+    bool claim(state from) noexcept
+    {
+        return state_.compare_exchange_strong(from, state::claimed, std::memory_order_acquire);
+    }
+
     const stop_flag *stop_;
-    /* Whoever sets this writes the exception. The library's wait orders that, so it is relaxed. */
-    std::atomic<bool> has_failed_{ false };
+    std::atomic<state> state_{ state::empty };
     std::exception_ptr exception_;
 };
 

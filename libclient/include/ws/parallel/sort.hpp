@@ -13,8 +13,7 @@ namespace ws
 namespace detail
 {
 
-/* The items at one end of a range that are being partitioned, with those that are on the wrong
- * side. */
+/* Some items at one end of a range that is being partitioned, and which of them are misplaced. */
 struct block {
     static constexpr int most = 64;
     int size = 0;
@@ -34,8 +33,7 @@ struct block {
         count = found;
     }
 
-    /* Empties the block if all its items are now on the right side, and returns how many it gave
-     * up. */
+    /* Empties the block if none of its items is misplaced now. Returns how many it dropped. */
     int drop_if_done()
     {
         return next == count ? std::exchange(size, 0) : 0;
@@ -98,8 +96,7 @@ template <typename Iterator, typename Compare> class sorter
         if (is_large && stop_ && stop_->requested())
             return;
         choose_pivot(first, last);
-        /* The item before these is no greater than any of them. If the pivot equals it, many may.
-         */
+        /* No item is less than the one before them. If the pivot equals that, many items may. */
         if (first != begin_ && !compare_(first[-1], *first)) {
             const auto is_equal = [this, first](auto &&item) { return !compare_(*first, item); };
             sort(partition_in_blocks(first + 1, last, is_equal), last, levels - 1);
@@ -134,8 +131,7 @@ template <typename Iterator, typename Compare> class sorter
         return !compare_(*c, *b) ? b : compare_(*c, *a) ? a : c;
     }
 
-    /* Moves the median of three items to the front; or, of many, the median of three such medians.
-     */
+    /* Moves the median of three items to the front; or, of many, the median of three medians. */
     void choose_pivot(Iterator first, Iterator last) const
     {
         const auto step = (last - first - 2) / 8;

@@ -132,8 +132,7 @@ class task_group
         static_cast<void>(added.release());
     }
 
-    /* Waits for the tasks, and throws the first one's exception. The group may then be used again.
-     */
+    /* Waits for the tasks, and throws the first exception. The group may then be used again. */
     void wait()
     {
         const int status = ws_group_wait(group_.get());
