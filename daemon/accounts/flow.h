@@ -43,7 +43,7 @@ struct flow {
      * it and then reads `is_watched`, while watch_prune() clears that and then reads this.
      */
     _Atomic uint32_t jobs_active;
-    _Atomic uint32_t loans_out; /* How many are loans. Lenders write it. Only for reports. */
+    _Atomic uint32_t loans_out; /* How many are loans. Lenders write it. Only a hint. */
     /* How many of the active jobs are deferred. It is written under the account's lock. */
     _Atomic uint32_t jobs_deferred;
     /*

@@ -13,7 +13,9 @@
 
 static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
 {
-    if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_deferred))
+    /* An overdue loan does not count, since its client may be stopped. */
+    const uint32_t overdue = MIN(atomic_load(&flow->loans_out), atomic_load(&flow->evicted));
+    if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_deferred) + overdue)
         return true;
     if (!flow->ring)
         return false;

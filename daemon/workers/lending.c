@@ -111,7 +111,7 @@ static void lend(struct task *task, struct worker *worker)
     struct pool_job *job = CONTAINER_OF(task, struct pool_job, base.start);
     struct worker_state *state = worker_state_of(worker_state_enter(job, worker, now_ns()));
     fault_contain(NULL); /* No code of a module runs here. */
-    seat_limit_take(state);
+    seat_limit_adopt(state);
     /* The client's own jobs in the pool wake no lender, so the monitor has to look out for them. */
     if (pool_is_shared(job->pool) || atomic_load(&job->account->has_callbacks))
         ticker_keep_running(&job->pool->monitor_ticker);
@@ -145,11 +145,13 @@ struct task *lending_take(struct pool *pool, struct flow *flow, uint32_t seat)
     job->loan.seat = seat;
     job->loan.placement = atomic_load(&pool->status->placement);
     job->loan.start_ns = now_ns();
-    job->loan.granted = loan_table_grant(flow->loans, flow->rank, seat, 0);
     job->base.start.run = lend;
-    if (job->loan.granted)
-        return &job->base.start;
-    pool_wake_lenders(pool, flow);
+    if (seat_limit_reserve(job->account)) {
+        if ((job->loan.granted = loan_table_grant(flow->loans, flow->rank, seat, 0)))
+            return &job->base.start;
+        seat_limit_unreserve(pool, job->account);
+        pool_wake_lenders(pool, flow);
+    }
     job_discard(job);
     return NULL;
 }

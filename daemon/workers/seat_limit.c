@@ -3,17 +3,29 @@
 /* Nothing wakes a waiter when its job fails, so it looks this often. */
 #define FAILURE_CHECK_NS (20 * MILLISECOND)
 
-bool seat_limit_try(struct worker_state *state)
+bool seat_limit_reserve(struct account *account)
 {
-    struct account *account = state->job->account;
     if (!account->max_seats)
         return true;
     uint32_t used = atomic_load(&account->seats_used);
     while (used < account->max_seats &&
            !atomic_compare_exchange_weak(&account->seats_used, &used, used + 1))
         continue;
-    atomic_store(&state->is_counted, used < account->max_seats);
     return used < account->max_seats;
+}
+
+void seat_limit_adopt(struct worker_state *state)
+{
+    if (state->job->account->max_seats)
+        atomic_store(&state->is_counted, true);
+}
+
+bool seat_limit_try(struct worker_state *state)
+{
+    const bool has_room = seat_limit_reserve(state->job->account);
+    if (has_room)
+        seat_limit_adopt(state);
+    return has_room;
 }
 
 /* A waiter raises its count and then reads the seats, and a release does the reverse. */
@@ -42,16 +54,21 @@ static bool any_flow_has_work(const struct pool *pool, const struct account *acc
     return false;
 }
 
-void seat_limit_release(struct worker_state *state)
+void seat_limit_unreserve(struct pool *pool, struct account *account)
 {
-    struct account *account = state->job->account;
-    if (!account->max_seats || !atomic_exchange(&state->is_counted, false))
+    if (!account->max_seats)
         return;
     atomic_fetch_sub(&account->seats_used, 1); /* This is P1 for the work that was held back. */
     if (atomic_load(&account->seat_waiters))
         futex_wake(&account->seats_used);
-    if (any_flow_has_work(state->pool, account, NO_SEAT))
-        scheduler_notify(state->pool->scheduler);
+    if (any_flow_has_work(pool, account, NO_SEAT))
+        scheduler_notify(pool->scheduler);
+}
+
+void seat_limit_release(struct worker_state *state)
+{
+    if (state->job->account->max_seats && atomic_exchange(&state->is_counted, false))
+        seat_limit_unreserve(state->pool, state->job->account);
 }
 
 bool seat_limit_has_other_work(const struct pool *pool, const struct flow *flow, uint32_t seat)

@@ -7,7 +7,16 @@
 
 #include "daemon/workers/worker_state.h"
 
-/* These are for a worker that is in a job. They do nothing for a client without a limit. */
+/* All of these do nothing for a client without a limit. */
+
+/* Counts a seat against the limit if there is room, and returns whether there was. */
+bool seat_limit_reserve(struct account *account);
+void seat_limit_unreserve(struct pool *pool, struct account *account);
+
+/* The functions that take a worker's state are for one that is in a job. */
+
+/* Makes a seat that was reserved the worker's. */
+void seat_limit_adopt(struct worker_state *state);
 
 /* Counts the worker against the limit if there is room, and returns whether it may go on. */
 bool seat_limit_try(struct worker_state *state);
@@ -15,7 +24,7 @@ bool seat_limit_try(struct worker_state *state);
 /* Sleeps until there may be room, or the job has failed. */
 void seat_limit_await(struct worker_state *state);
 
-/* Counts the worker even past the limit. It is for a lender, or a thread that may hold a lock. */
+/* Counts the worker even past the limit. It is for a thread that may hold a lock. */
 void seat_limit_take(struct worker_state *state);
 
 /* Stops counting the worker, if it is counted. */

@@ -173,6 +173,7 @@ static bool keep_outgoing(struct held_job *held, const struct outgoing_job *outg
         return false;
     }
     *held->outgoing = *outgoing;
+    held->outgoing->is_held = false;
     held->outgoing->args = held->data;
     held->outgoing->after = memcpy(after, outgoing->after, size);
     return true;

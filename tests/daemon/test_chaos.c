@@ -1,8 +1,9 @@
 /*
  * Clients run jobs with known answers while they are killed and stopped, callbacks crash, and the
- * daemon is killed and restarted. Short-lived clients come in between, whose modules have their own
- * libraries, thread-local data, keys and threads. $WSD_CHAOS_SECONDS says for how long, and then
- * the counts are printed. $WSD_CHAOS_SEED chooses the jobs and the blows, though not how they meet.
+ * daemon is killed and restarted. Some run their jobs on borrowed seats. Short-lived clients come
+ * in between, whose modules have their own libraries, thread-local data, keys and threads.
+ * $WSD_CHAOS_SECONDS says for how long, and then the counts are printed. $WSD_CHAOS_SEED chooses
+ * the jobs and the blows, though not how they meet.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -13,7 +14,7 @@
 #include "tests/support/trials.h"
 #include "tests/support/visit.h"
 
-#define CLIENTS 4
+#define CLIENTS 5
 #define THREADS 2
 #define HANG_NS (60 * SECOND)
 
@@ -22,7 +23,7 @@ static struct ledger {
     _Atomic bool has_faulted_jobs, is_over;
     _Atomic uint64_t kills;        /* Of the daemon, doubled; odd while it is down. */
     _Atomic uint64_t replacements; /* The same, with the restarts. */
-    _Atomic uint64_t right, reset, faulted, visits;
+    _Atomic uint64_t right, right_locally, reset, faulted, visits;
     _Atomic uint64_t last_answer_ns[CLIENTS][THREADS];
     struct error complaints[CLIENTS];
 } * ledger;
@@ -115,6 +116,28 @@ static void *play(void *argument)
     return NULL;
 }
 
+/* Nothing excuses the failure of a local job. */
+static void *borrow(void *argument)
+{
+    const struct player *player = argument;
+    struct trials trials;
+    int r = trials_init_local(&trials, player->handle, player->seed);
+    while (r == 0 && !ledger->is_over) {
+        r = trials_run_one(&trials);
+        ledger->right_locally++;
+        ledger->last_answer_ns[player->client][player->thread] = now_ns();
+    }
+    if (r != 0)
+        complain(player->client, r);
+    return NULL;
+}
+
+/* The last client only borrows, and the one before it has a thread of each kind. */
+static bool is_borrower(size_t client, size_t thread)
+{
+    return client + thread >= CLIENTS - 1;
+}
+
 /* Each is a child that carries on with the test's own handle. */
 static pid_t start_client(ws_client *handle, size_t index, uint64_t *seed)
 {
@@ -130,7 +153,7 @@ static pid_t start_client(ws_client *handle, size_t index, uint64_t *seed)
     const unsigned files = count_open_files(getpid());
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        if (pthread_create(&threads[i], NULL, play, &players[i]))
+        if (pthread_create(&threads[i], NULL, is_borrower(index, i) ? borrow : play, &players[i]))
             complain(index, -EAGAIN);
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
@@ -230,13 +253,14 @@ static void compile_modules(void)
 
 static void print_counts(const struct storm *storm, uint64_t resident, uint64_t resident_after)
 {
-    printf("right answers %" PRIu64 ", -ECONNRESET %" PRIu64 ", contained faults %" PRIu64
-           ", short-lived clients %" PRIu64 "; clients killed %" PRIu64 ", stopped %" PRIu64
-           "; daemon killed %" PRIu64 ", restarted %" PRIu64 ", renewed %" PRIu64
-           "; resident KiB %" PRIu64 " to %" PRIu64 "\n",
-           ledger->right, ledger->reset, ledger->faulted, ledger->visits, storm->client_kills,
-           storm->client_stops, ledger->kills / 2, storm->restarts, storm->renewals, resident >> 10,
-           resident_after >> 10);
+    printf("right answers %" PRIu64 " and %" PRIu64 " local ones, -ECONNRESET %" PRIu64
+           ", contained faults %" PRIu64 ", short-lived clients %" PRIu64
+           "; clients killed %" PRIu64 ", stopped %" PRIu64 "; daemon killed %" PRIu64
+           ", restarted %" PRIu64 ", renewed %" PRIu64 "; resident KiB %" PRIu64 " to %" PRIu64
+           "\n",
+           ledger->right, ledger->right_locally, ledger->reset, ledger->faulted, ledger->visits,
+           storm->client_kills, storm->client_stops, ledger->kills / 2, storm->restarts,
+           storm->renewals, resident >> 10, resident_after >> 10);
 }
 
 TEST(every_job_gives_the_right_answer_or_an_explicit_error)
@@ -279,8 +303,8 @@ TEST(every_job_gives_the_right_answer_or_an_explicit_error)
     CHECK_SOON(test_has_sanitizer() ||
                count_resident_bytes(storm.daemon.pid) < resident + (4 << 20));
     const uint64_t resident_after = count_resident_bytes(storm.daemon.pid);
-    CHECK(ledger->right > 0 && ledger->visits > 0 && storm.client_kills > 0 &&
-          ledger->kills + storm.restarts > 0);
+    CHECK(ledger->right > 0 && ledger->right_locally > 0 && ledger->visits > 0 &&
+          storm.client_kills > 0 && ledger->kills + storm.restarts > 0);
     daemon_stop(&storm.daemon);
 
     if (getenv("WSD_CHAOS_SECONDS"))

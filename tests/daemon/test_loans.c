@@ -164,6 +164,19 @@ TEST(a_daemon_that_cannot_lend_is_no_failure)
     daemon_stop(&daemon);
 }
 
+static void run_loop(struct fixture *f, uint64_t flags)
+{
+    ws_job job = fixture_job(f, 0, 1000);
+    job.flags = flags;
+    f->tally->ns_per_index = 10 * MICROSECOND;
+    CHECK(ws_parallel_for(f->client, &job) == 0 && f->tally->sum == 499500);
+}
+
+static void run_in_pool(struct fixture *f)
+{
+    run_loop(f, WS_OFFLOAD);
+}
+
 TEST(a_borrower_that_keeps_every_seat_holds_up_nobody)
 {
     static const int signals[] = { 0, SIGSTOP, SIGKILL };
@@ -172,7 +185,7 @@ TEST(a_borrower_that_keeps_every_seat_holds_up_nobody)
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         const pid_t pid = borrow_every_seat(&f.daemon, workers);
         kill(pid, signals[i]);
-        fixture_run_on_every_worker(&f);
+        run_in_pool(&f);
         struct busy *other = busy_start();
         check_in_pool(&f.daemon, other);
         busy_stop(other);
@@ -188,8 +201,10 @@ TEST(many_stopped_borrowers_do_not_hold_up_their_users_other_clients)
     struct fixture f = fixture_open(1);
     for (int i = 0; i < 20; i++)
         kill(borrow_every_seat(&f.daemon, 1), SIGSTOP);
-    fixture_run_on_every_worker(&f);
+    run_in_pool(&f);
     CHECK(daemon_count_workers(&f.daemon, ".") < 10);
+    /* They make no crowd either, in which a caller would leave its loop to the pool. */
+    CHECK_SOON((run_loop(&f, 0), f.tally->chunks_in_caller > 0));
     fixture_close(&f);
 }
 
@@ -227,7 +242,7 @@ TEST(a_seat_that_is_kept_is_paid_for_and_lent_again_once_it_is_returned)
     busy->is_stuck = true;
     CHECK_SOON(busy->stuck_helpers > 0);
     struct fixture f = fixture_join(&daemon);
-    fixture_run_on_every_worker(&f);
+    run_in_pool(&f);
     CHECK_SHELL(0, CTL "jobs");
     CHECK_HAS(shell_output(), "stopping");
     const uint64_t charged = charged_to_first_client(&daemon);
@@ -261,16 +276,15 @@ TEST(a_borrower_that_scribbles_on_its_loans_harms_only_itself)
     struct dial *raw = raw_greet(f.daemon.socket, WSD__FEATURE__FEATURE_RING);
     closep(&(int){ wire_take_fd(&raw->reader) });
     CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
-    struct channel *channel = raw_map(channel_fd, sizeof *channel);
     if (process_fork() == 0)
-        scribble(channel, workers);
+        scribble(raw_map(channel_fd, sizeof(struct channel)), workers);
 
     struct busy *busy = busy_start();
     for (int round = 0; round < 100; round++) {
         Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
         WIRE_SET(&doorbell, priority, round % RANK_COUNT + WS_BATCH);
         raw_send(raw, REQUEST(DOORBELL, doorbell, &doorbell), -1);
-        fixture_run_on_every_worker(&f);
+        run_in_pool(&f);
     }
     CHECK_SOON(daemon_status(f.daemon.socket)->clients[1]->jobs_done > 0);
     check_in_pool(&f.daemon, busy);

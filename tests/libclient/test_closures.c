@@ -244,29 +244,34 @@ TEST(a_group_runs_skips_and_releases_its_tasks)
     check_everywhere(run_groups);
 }
 
-/* The chunks of a loop of two indices wait for each other, so one is on a borrowed seat. */
-struct meeting {
-    pid_t caller;
-    void (*in_helper)(void);
-    _Atomic int arrived;
+struct helper_call {
+    void (*function)(void);
+    _Atomic bool has_begun;
 };
 
-static int meet(int64_t begin, int64_t end, void *argument)
+static int make_call(void *argument)
 {
-    struct meeting *meeting = argument;
-    meeting->arrived += (int)(end - begin);
-    while (meeting->arrived < 2)
-        usleep(100);
-    if (gettid() != meeting->caller && meeting->in_helper)
-        meeting->in_helper();
+    struct helper_call *call = argument;
+    call->has_begun = true;
+    call->function();
     return 0;
 }
 
+/* Has the function run on a borrowed seat, by not waiting for its task until that has begun. */
 static void run_in_helper(void (*function)(void))
 {
-    struct meeting meeting = { gettid(), function, 0 };
-    NEED(ws_loop_with(&WS_OPTIONS(.flags = WS_DETERMINISTIC, .min_grain = 1), 0, 2, meet,
-                      &meeting) == 0);
+    struct helper_call call = { function, false };
+    ws_group *group;
+    NEED(ws_group_new(NULL, &group) == 0 && ws_group_run(group, make_call, NULL, &call) == 0);
+    while (!call.has_begun)
+        usleep(100);
+    NEED(ws_group_wait(group) == 0);
+    ws_group_free(group);
+}
+
+static void run_one_loop(void)
+{
+    need_each_visited_once(0, COUNT, 0);
 }
 
 static void need_success(pid_t child, int expected)
@@ -286,8 +291,8 @@ static void fork_a_child_with_loops(void)
         NEED(sched_getaffinity(0, sizeof own, &own) == 0);
         NEED(sched_getaffinity(getppid(), sizeof parents, &parents) == 0 &&
              CPU_EQUAL(&own, &parents));
-        need_each_visited_once(0, COUNT, 0);
-        run_in_helper(NULL);
+        run_one_loop();
+        run_in_helper(run_one_loop);
         _exit(0);
     }
     need_success(child, 0);
@@ -303,7 +308,7 @@ static void fork_a_child_that_returns(void)
 static void *loop_for_ever(void *argument)
 {
     for (;;)
-        need_each_visited_once(0, COUNT, 0);
+        run_one_loop();
     return argument;
 }
 
@@ -354,7 +359,7 @@ TEST(a_program_may_exit_while_it_has_seats)
             pthread_t thread;
             NEED(pthread_create(&thread, NULL, loop_for_ever, NULL) == 0);
             pthread_detach(thread);
-            need_each_visited_once(0, COUNT, 0);
+            run_one_loop();
             exit_with_3();
         }
         CHECK_EQ(process_wait(child), 3);
@@ -414,7 +419,7 @@ TEST(no_thread_of_the_librarys_takes_a_signal)
         NEED(!sigismember(&old, SIGINT));
         for (int i = 0; i < 50; i++) {
             kill(getpid(), SIGUSR1);
-            need_each_visited_once(0, COUNT, 0);
+            run_one_loop();
             NEED(sigwaitinfo(&set, NULL) == SIGUSR1);
         }
     }

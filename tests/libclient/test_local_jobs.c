@@ -339,14 +339,12 @@ static int64_t listed_priority(const struct daemon *daemon, size_t side, int64_t
 {
     CHECK_SOON(daemon_status(daemon->socket)->n_jobs == 0);
     struct model m = model_join(daemon);
-    ws_job job = probed(&m, "gated", side, &(struct probe){ 0 });
+    ws_job job = probed(&m, "leaves", side, &(struct probe){ .count = 1e7, .ns = 100000 });
     job.priority = priority;
     job.flags = flags;
-    ws_future *future = model_submit(&m, job);
+    CHECK_EQ(ws_submit(m.client, &job, NULL), 0);
     const Wsd__Status *status;
     CHECK_SOON((status = daemon_status(daemon->socket))->n_jobs > 0);
-    m.probe->gate = 1;
-    CHECK_EQ(model_finish(future), 0);
     ws_disconnect(m.client);
     return status->jobs[0]->priority;
 }

@@ -120,6 +120,7 @@ void reply_free(void *reply)
 const Wsd__Status *daemon_status(const char *socket)
 {
     Wsd__GetStatus get = WSD__GET_STATUS__INIT;
+    WIRE_SET(&get, jobs, true);
     Wsd__Request *request = REQUEST(GET_STATUS, get_status, &get);
     CLEANUP(dial_close) struct dial dial;
     struct error error;

@@ -3,7 +3,7 @@
 #define MAX_ITEMS 20000
 #define CHAIN     6
 
-int trials_init(struct trials *t, ws_client *client, uint64_t seed)
+static int init(struct trials *t, ws_client *client, uint64_t seed, __typeof__(ws_resolve) *resolve)
 {
     *t = (struct trials){ .client = client, .seed = seed };
     const struct {
@@ -20,10 +20,20 @@ int trials_init(struct trials *t, ws_client *client, uint64_t seed)
     };
     int r = 0;
     for (size_t i = 0; r == 0 && i < COUNT_OF(wanted); i++)
-        r = ws_resolve(client, wanted[i].module, wanted[i].name, wanted[i].id);
+        r = resolve(client, wanted[i].module, wanted[i].name, wanted[i].id);
     t->probe = ws_alloc(client, sizeof *t->probe);
     t->items = ws_alloc(client, MAX_ITEMS * sizeof *t->items);
     return r ? r : t->probe && t->items ? 0 : -ENOMEM;
+}
+
+int trials_init(struct trials *t, ws_client *client, uint64_t seed)
+{
+    return init(t, client, seed, ws_resolve);
+}
+
+int trials_init_local(struct trials *t, ws_client *client, uint64_t seed)
+{
+    return init(t, client, seed, resolve_locally);
 }
 
 static int64_t pick(struct trials *t, uint64_t limit)

@@ -19,6 +19,7 @@ struct trials {
 #define TRIAL_WRONG 1000
 
 int trials_init(struct trials *trials, ws_client *client, uint64_t seed);
+int trials_init_local(struct trials *trials, ws_client *client, uint64_t seed);
 
 /*
  * Returns 0 for a right answer, or else TRIAL_WRONG or the status that the job should not have had.
