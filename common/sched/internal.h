@@ -16,7 +16,8 @@ struct thread {
     struct scheduler *scheduler;
     /*
      * The seat not to wake for the tasks in the deque. The thread writes it, and others read it in
-     * step H2. It is only a hint, so it is relaxed.
+     * step H2. Setting it is only a hint, so that is relaxed. Clearing it for tasks that the thread
+     * leaves behind is step P1.
      */
     _Atomic uint32_t skipped;
 

@@ -140,7 +140,7 @@ void sleep_hand_on(struct thread *thread, bool was_counted_on)
         return;
     for_each_victim(victim, scheduler)
         if (!deque_is_empty(&victim->deque))
-            sleep_notify(thread, atomic_load_explicit(&victim->skipped, memory_order_relaxed));
+            sleep_notify(thread, atomic_load(&victim->skipped));
 }
 
 bool scheduler_seat_has_surplus(const struct scheduler *scheduler, uint32_t seat)

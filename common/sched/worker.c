@@ -169,7 +169,8 @@ void worker_depart(struct worker *worker)
              deque_is_empty(&thread->deque))
         seating_list_as_victim(thread, false);
     thread->home = SCHEDULER_ANY_SEAT;
-    atomic_store_explicit(&thread->skipped, SCHEDULER_ANY_SEAT, memory_order_relaxed);
+    if (!deque_is_empty(&thread->deque))
+        atomic_store(&thread->skipped, SCHEDULER_ANY_SEAT);
     sleep_hand_on(thread, true);
 }
 

@@ -212,6 +212,6 @@ TEST(the_library_exports_exactly_what_its_header_declares)
         0,
         "diff <(nm -D --defined-only %s | sed -n 's/.* [^A] //; s/@@WSCLIENT_[0-9]*$//p' | sort)"
         " <(sed -n 's/^[a-z][a-z_ ]* \\*\\?\\(ws_[a-z_]*\\)[(;].*/\\1/p' %s |"
-        " grep -vxE 'ws_(client|future|group|callback_id|range_with_)' | sort)",
+        " grep -vxE 'ws_(client|future|group|callback_id|range_of|range_with_)' | sort)",
         BUILT("libclient/.libs/libwsclient.so"), SOURCE("libclient/include/ws/client.h"));
 }

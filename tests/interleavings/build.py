@@ -15,15 +15,20 @@ HOSTED = SCHEDULER + ["tests/support/small_host.c"]
 RUNTIME = HOSTED + sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("common/runtime/*.c"))
 POOL = SCHEDULER + [
     *(f"daemon/{name}.c" for name in ("accounts/account", "jobs/ring", "pool/pool", "share/shares",
-                                      "pool/pool_status", "share/watch", "workers/dispatch")),
+                                      "pool/pool_status", "share/watch", "workers/dispatch",
+                                      "workers/lending", "workers/seat_limit",
+                                      "workers/worker_state")),
     "libclient/connection/ring.c", f"{HERE}/checks/rig.c", f"{HERE}/checks/stand_ins.c"]
 DRAINING = POOL + ["daemon/clients/client.c", "daemon/clients/drain.c"]
+BORROWING = DRAINING + [
+    *(f"libclient/borrow/{name}.c" for name in ("borrower", "loans", "stand_in")),
+    f"{HERE}/checks/borrowing.c"]
 SOURCES = {"deque": DEQUE, "sleep": SCHEDULER, "handover": HOSTED, "evict": HOSTED,
            "resize": HOSTED, "fork": RUNTIME, "wake": POOL, "offer": POOL, "overtake": POOL,
-           "drain": DRAINING}
+           "drain": DRAINING, "loan": BORROWING, "recall": BORROWING}
 
 # Reached only by refusals and time-outs, which no check has. A call would crash.
-UNREACHED = ["error_format", "names_record_refusal", "job_discard", "connection_check"]
+UNREACHED = ["error_format", "names_record_refusal", "meter_charge_time", "connection_check"]
 
 # So that deques grow and rings wrap within a few steps, and an execution clears little memory.
 SHRINKS = [
@@ -31,14 +36,19 @@ SHRINKS = [
     Edit("common/sched/scheduler.h", "", "SCHEDULER_MAX_SEATS 4096", "SCHEDULER_MAX_SEATS 64"),
     Edit("common/sched/scheduler.h", "", "SCHEDULER_MAX_SPARES 4096", "SCHEDULER_MAX_SPARES 2"),
     Edit("common/runtime/fork.c", "", "JOIN_SPIN_NS (50 * MICROSECOND)", "JOIN_SPIN_NS 3"),
-    Edit("proto/shm/layout.h", "", "MAX_SEATS 4096", "MAX_SEATS 64"),
+    Edit("common/sched/scheduler.h", "", "MAX_CPUS 8192", "MAX_CPUS 1024"),
+    Edit("daemon/workers/lending.c", "", "LEAST_LOAN_NS (2 * MILLISECOND)", "LEAST_LOAN_NS 20"),
+    Edit("daemon/workers/lending.c", "", "RETURN_NS (2 * MILLISECOND)", "RETURN_NS 10"),
+    Edit("libclient/borrow/borrower.c", "", "SPIN_WITHOUT_DAEMON_NS (200 * MICROSECOND)",
+         "SPIN_WITHOUT_DAEMON_NS 2"),
+    Edit("proto/shm/loan.h", "", "MAX_SEATS 4096", "MAX_SEATS 64"),
     Edit("proto/shm/layout.h", "", "CHANNEL_SLOTS 1024", "CHANNEL_SLOTS 2"),
     Edit("proto/shm/layout.h", "", "seat_of_cpu[8192]", "seat_of_cpu[2]"),
 ]
 
 CFLAGS = ["-std=gnu11", "-O1", "-g1", "-fno-inline", "-ffunction-sections", "-fdata-sections",
           "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-Werror=implicit-function-declaration",
-          "-I.", "-Iproto/include", "-include", f"{HERE}/model/redirect.h"]
+          "-I.", "-Iproto/include", "-Ilibclient/include", "-include", f"{HERE}/model/redirect.h"]
 INSTRUMENT = ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
 # Relacy has no public way to give an atomic a first value that every thread sees.
 CXXFLAGS = ["-std=c++17", "-O1", "-w", "-I.", "-U_FORTIFY_SOURCE", "-fno-access-control"]

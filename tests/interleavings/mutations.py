@@ -10,6 +10,9 @@ FLOW = "daemon/accounts/flow.h"
 SEATING = "common/sched/seating.c"
 FORK = "common/runtime/fork.c"
 DRAIN = "daemon/clients/drain.c"
+LOAN = "proto/shm/loan.h"
+LOANS = "libclient/borrow/loans.c"
+LENDING = "daemon/workers/lending.c"
 
 
 def weaken(path: str, function: str, call: str, order: str) -> Edit:
@@ -45,7 +48,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "steal reads the array relaxed":
             Edit(DEQUE, "deque_steal", "memory_order_acquire", "memory_order_relaxed"),
         "steal ignores a lost race":
-            Edit(DEQUE, "deque_steal", "? item : NULL", "? item : item"),
+            Edit(DEQUE, "deque_steal", "top + 1)) return NULL;", "top + 1)) return item;"),
         "steal ignores the word":
             remove(DEQUE, "deque_steal", "atomic_load(word) != value"),
         "steal reads the word first":
@@ -68,14 +71,14 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             weaken(SLEEP, "sleep_until_woken",
                    "atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index))", "acq_rel"),
         "S2 skips the deques":
-            remove(SLEEP, "has_reason_to_wake", "!deque_is_empty(&victim->deque)"),
+            remove(SLEEP, "has_work", "!deque_is_empty(&victim->deque)"),
         "S2 reads a deque with acquire":
             weaken("common/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
                    "acquire"),
         "S2 skips the task source":
-            remove(SLEEP, "has_reason_to_wake", "source_has_work(thread)"),
+            remove(SLEEP, "has_work", "source_has_work(thread)"),
         "S2 skips stopping":
-            remove(SLEEP, "has_reason_to_wake", "atomic_load(&scheduler->stopping)"),
+            remove(SLEEP, "must_leave", "atomic_load(&thread->scheduler->stopping)"),
         "S4 leaves the bit":
             Edit(SLEEP, "sleep_until_woken", "~bit_of(index)", "~0ULL"),
         "S4 leaves no mark":
@@ -84,9 +87,9 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             weaken(SLEEP, "sleep_end_search", "atomic_exchange(&seat_of(thread)->state, SEAT_BUSY)",
                    "acq_rel"),
         "H2 skips the deques":
-            remove(SLEEP, "sleep_end_search", "!deque_is_empty(&victim->deque)"),
+            remove(SLEEP, "sleep_hand_on", "!deque_is_empty(&victim->deque)"),
         "H2 skips the task source":
-            remove(SLEEP, "sleep_end_search", "source_has_work(thread)"),
+            remove(SLEEP, "sleep_hand_on", "source_has_work(thread)"),
     },
     "handover": {
         "no spare takes the seat":
@@ -101,7 +104,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "a guest lists itself with release":
             weaken(SEATING, "seat_as_guest", "atomic_store(&seat->guests, thread)", "release"),
         "S2 skips the guests":
-            remove(SLEEP, "has_reason_to_wake", "must_step_down(thread)"),
+            remove(SLEEP, "must_leave", "must_step_down(thread)"),
         "a guest stays after its task":
             remove(SEATING, "seating_after_task", "step_down(thread)"),
         "a paused worker is not woken":
@@ -124,7 +127,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "a closed seat is not woken":
             remove("common/sched/setup.c", "fill_seats", "scheduler_wake(scheduler, i)"),
         "S2 skips the number of seats":
-            remove(SLEEP, "has_reason_to_wake", "must_step_down(thread)"),
+            remove(SLEEP, "must_leave", "must_step_down(thread)"),
         "S2 reads the number with acquire":
             weaken(SLEEP, "scheduler_seat_has_surplus",
                    "atomic_load(&scheduler->seat_count)", "acquire"),
@@ -133,7 +136,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "a closed seat remembers its holder":
             remove(SEATING, "step_down", "seat->holder = NULL"),
         "a closing seat drops the work that counted on it":
-            Edit(SLEEP, "sleep_end_search", "source_has_work(thread)",
+            Edit(SLEEP, "sleep_hand_on", "source_has_work(thread)",
                  "!must_step_down(thread) && source_has_work(thread)"),
     },
     "fork": {
@@ -179,7 +182,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "no doorbell when the wake_word wakes nobody":
             remove(CLIENT, "ring_wake", "ring_doorbell(ring, rank, seat)"),
         "H2 skips the rings":
-            remove(SLEEP, "sleep_end_search", "source_has_work(thread)"),
+            remove(SLEEP, "sleep_hand_on", "source_has_work(thread)"),
         "the waiter does not set SLOT_WAITED":
             Edit(CLIENT, "ring_await", "atomic_fetch_or(&slot->state, SLOT_WAITED) | SLOT_WAITED",
                  "atomic_load(&slot->state)"),
@@ -203,9 +206,9 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "the status does not count changes":
             Edit(STATUS, "pool_status_announce", "((before | ACTIVITY_MASK) + 1)", "0"),
         "the client ignores watched":
-            remove(CLIENT, "ring_notify", "!atomic_load(watched)"),
+            Edit(CLIENT, "ring_is_watched", "atomic_load(watched)", "true"),
         "the client reads watched with acquire":
-            weaken(CLIENT, "ring_notify", "atomic_load(watched)", "acquire"),
+            weaken(CLIENT, "ring_is_watched", "atomic_load(watched)", "acquire"),
         "watched is cleared with release":
             weaken(FLOW, "flow_unwatch_ring", "atomic_store(&flow->ring->watched, 0)", "release"),
         "no look at the ring after clearing watched":
@@ -237,5 +240,57 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "a job is not counted while it is taken":
             Edit(DAEMON, "ring_take", "account_begin_job(account);",
                  "\n#define account_end_job(account)\n"),
+    },
+    "loan": {
+        "A1 reads the callers with acquire":
+            weaken(LOANS, "should_ask", "atomic_load(&loans->callers)", "acquire"),
+        "A1 reads the loans with acquire":
+            weaken(LOANS, "should_ask", "atomic_load(&loans->held)", "acquire"),
+        "A2 with acq_rel":
+            weaken(LOANS, "loans_ask", "atomic_fetch_add(&map->table->wanted[rank], 1)", "acq_rel"),
+        "no A3":
+            remove(LOANS, "loans_ask", "notify(loans)"),
+        "S2 reads the requests with acquire":
+            weaken(LOAN, "loan_table_wants", "atomic_load(&table->wanted[rank])", "acquire"),
+        "G1 does not claim the request":
+            Edit(LOAN, "loan_table_grant", "&wanted, wanted - 1)", "&wanted, 0)"),
+        "G3 does not wake the borrower":
+            remove(LENDING, "await_return", "futex_wake(word_of(job))"),
+        "G4 leaves the request counted":
+            remove(LOANS, "accept_loan", "loans->asked[rank]--"),
+        "a loan without room goes back with no R2":
+            Edit(LOANS, "loans_await", "accept_loan(loans, seat, value); break;",
+                 "accept_loan(loans, seat, value); if (own->granted) break; continue;"),
+        "R1 does no A3":
+            remove(LOANS, "make_ready", "notify(loans)"),
+        "no R2":
+            remove(SLEEP, "give_back_and_sleep", "has_work(thread)"),
+        "R3 does not wake the lender":
+            remove(LOANS, "wake_lender_and_sleep", "futex_wake(seat_map_word(map, seat))"),
+        "a caller leaves without looking":
+            remove("common/sched/worker.c", "worker_depart", "sleep_hand_on(thread, true)"),
+        "a caller clears its skipped seat relaxed":
+            weaken("common/sched/worker.c", "worker_depart",
+                   "atomic_store(&thread->skipped, SCHEDULER_ANY_SEAT)", "relaxed"),
+        "a seat stays skipped after its caller has gone":
+            Edit(LOANS, "loans_stop_skipping", "!atomic_load(&loans->has_skipped)", "true"),
+    },
+    "recall": {
+        "T1 leaves the word":
+            remove(LENDING, "recall", "loan_table_recall(table, job->loan.seat, job->loan.granted)"),
+        "the borrower does not read its word":
+            Edit("libclient/borrow/loans.h", "loans_has",
+                 "atomic_load(seat_map_word(map, seat)) == granted", "true"),
+        "the lender takes a recall for a return":
+            remove(LOAN, "loan_is_out", "word == (granted | LOAN_RECALLED)"),
+        "the seat is returned relaxed":
+            weaken(LOANS, "release", "atomic_store(word, loan_word_with(atomic_load(word), state))",
+                   "relaxed"),
+        "a seat without a loan takes tasks":
+            remove("common/sched/worker.c", "find_task", "!may_take_tasks(thread)"),
+        "a loan is never overdue":
+            remove(LENDING, "lending_inspect", "now >= recalled_ns + RETURN_NS"),
+        "the client never lends to itself":
+            remove(LOANS, "notify", "lend_to_self(loans->map, rank)"),
     },
 }

@@ -9,7 +9,7 @@ static void call(struct slot *slot)
 {
     for (unsigned calls = 1 + model_choose(2); calls; calls--) {
         const int number = rig_offer(slot, NO_SEAT);
-        if (pool_status_is_open(rig->ring.pool_status) || !rig_withdraw(slot, number))
+        if (pool_status_is_open(rig->session.ring.pool_status) || !rig_withdraw(slot, number))
             rig_await(slot, number);
     }
 }

@@ -7,7 +7,7 @@
 
 static void call(struct slot *slot)
 {
-    const bool spares = slot == rig->ring.channel->slots;
+    const bool spares = slot == rig->session.ring.channel->slots;
     const int number = rig_offer(slot, spares ? 0 : NO_SEAT);
     if (!spares || !rig_withdraw(slot, number))
         rig_await(slot, number);

@@ -26,8 +26,8 @@ void rig_open(uint32_t seat_count)
                                                .stack_size = PTHREAD_STACK_MIN };
     expect(workers_start(&rig->workers, &options, &error) == 0);
     pool_status_open(pool->status);
-    rig->connection.reader = (struct wire_reader){ .fds = { pool->status_fd, channel_fd } };
-    expect(ring_init(&rig->ring, &rig->connection, &error) == 0);
+    rig->session.connection.reader = (struct wire_reader){ .fds = { pool->status_fd, channel_fd } };
+    expect(ring_init(&rig->session.ring, &rig->session.connection, &error) == 0);
 
     /* As after an earlier job. */
     if (model_choose(4)) {
@@ -49,7 +49,7 @@ static void *run_caller(void *slot)
 void rig_start_callers(void)
 {
     for (int i = 0; i < CALLERS; i++)
-        pthread_create(&rig->callers[i], NULL, run_caller, ring_take_slot(&rig->ring));
+        pthread_create(&rig->callers[i], NULL, run_caller, ring_take_slot(&rig->session.ring));
 }
 
 int connection_send(struct connection *connection, Wsd__Request *request, int fd,
@@ -58,6 +58,7 @@ int connection_send(struct connection *connection, Wsd__Request *request, int fd
     (void)connection, (void)fd, (void)error;
     const int index = tally_add(&rig->sent) - 1;
     expect(index < MAX_DOORBELLS - 1);
+    rig->doorbells[index].rank = (enum rank)rank_of(request->doorbell->priority);
     rig->doorbells[index].seat = request->doorbell->has_seat ? request->doorbell->seat : NO_SEAT;
     atomic_store(&rig->doorbells[index].is_sent, true);
     tally_add(&rig->events);
@@ -66,8 +67,8 @@ int connection_send(struct connection *connection, Wsd__Request *request, int fd
 
 void rig_answer_doorbells(void)
 {
-    while (atomic_load(&rig->doorbells[rig->answered].is_sent))
-        pool_answer_doorbell(&rig->pool, FLOW, rig->doorbells[rig->answered++].seat);
+    for (const struct doorbell *next; (next = &rig->doorbells[rig->answered])->is_sent; rig->answered++)
+        pool_answer_doorbell(&rig->pool, &rig->client.account.flows[next->rank], next->seat);
 }
 
 void rig_serve_callers(void)
@@ -79,10 +80,16 @@ void rig_serve_callers(void)
     }
 }
 
+void rig_join_callers(void)
+{
+    for (int i = 0; !rig->has_joined && i < CALLERS; i++)
+        pthread_join(rig->callers[i], NULL);
+    rig->has_joined = true;
+}
+
 void rig_close(void)
 {
-    for (int i = 0; i < CALLERS; i++)
-        pthread_join(rig->callers[i], NULL);
+    rig_join_callers();
     workers_stop(&rig->workers);
     for (int i = 0; i < rig->offers; i++)
         expect(rig->owners[i] == 1);
@@ -96,8 +103,8 @@ int rig_offer(struct slot *slot, uint32_t skipped)
     const struct offer offer = {
         .spec = &spec, .args = &number, .caller_seat = skipped, .waiter_seat = NO_SEAT
     };
-    ring_offer(&rig->ring, slot, &offer);
-    ring_notify(&rig->ring, RANK_NORMAL, skipped);
+    ring_offer(&rig->session.ring, slot, &offer);
+    ring_notify(&rig->session.ring, RANK_NORMAL, skipped);
     return number;
 }
 
@@ -112,7 +119,7 @@ bool rig_withdraw(struct slot *slot, int number)
 void rig_await(struct slot *slot, int number)
 {
     struct error error;
-    expect(ring_await(&rig->ring, slot, NO_DEADLINE, &error) == 0);
+    expect(ring_await(&rig->session.ring, slot, NO_DEADLINE, &error) == 0);
     int result;
     memcpy(&result, slot->result, sizeof result);
     expect(slot->status == 0 && result == ~number);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/clients/client.h"
-#include "libclient/connection/ring.h"
+#include "libclient/connection/session.h"
 #include "tests/interleavings/model/model.h"
 
 #define CALLERS       2
@@ -19,8 +19,7 @@ struct rig {
     struct clients clients;
     struct client client;
     struct user user;
-    struct connection connection;
-    struct ring ring;
+    struct session session;
 
     /* Set these before the callers start. */
     int quorum; /* No job ends until this many have begun. */
@@ -30,9 +29,13 @@ struct rig {
     /* The socket. */
     struct doorbell {
         _Atomic bool is_sent;
+        enum rank rank;
         uint32_t seat;
     } doorbells[MAX_DOORBELLS];
     int answered;
+    bool has_joined;
+    /* Whoever works on a seat writes its entry, so two users at once are a data race. */
+    int seat_users[2];
 
     /* Tallies. */
     int offers, begun, sent, events, hung_up, has_left;
@@ -46,6 +49,7 @@ void rig_open(uint32_t seat_count);
 void rig_start_callers(void);
 void rig_answer_doorbells(void);
 void rig_serve_callers(void); /* Until they have all ended. */
+void rig_join_callers(void);
 void rig_close(void);
 
 /* For a caller. The first offers a job, notifies, and returns the job's number for the others. */

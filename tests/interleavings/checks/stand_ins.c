@@ -2,8 +2,11 @@
 #include <string.h>
 
 #include "common/base/memfd.h"
+#include "common/runtime/finish.h"
 #include "common/runtime/start.h"
+#include "daemon/faults/module_env.h"
 #include "daemon/jobs/admission.h"
+#include "daemon/jobs/completion.h"
 #include "daemon/pool/load_sample.h"
 #include "daemon/workers/pool_host.h"
 #include "tests/interleavings/checks/rig.h"
@@ -11,8 +14,8 @@
 /* This and job_admit() count a job in the same order as the daemon's own code. */
 static void run_job(struct task *task, struct worker *worker)
 {
-    (void)worker;
     struct pool_job *job = CONTAINER_OF(task, struct pool_job, base.start);
+    rig->seat_users[worker->seat]++;
     tally_add(&rig->begun);
     tally_await(&rig->begun, rig->quorum);
 
@@ -30,15 +33,34 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
     (void)error;
     struct pool_job *job = *out = model_allocate(sizeof *job);
     job->base.start.run = run_job;
+    job->base.owner = &job->base;
+    job->base.routine = request->routine;
+    job->pool = pool;
     job->account = account;
     job->flow = &account->flows[request->spec->rank];
     job->reply = request->reply;
-    job->args = memcpy(model_allocate(sizeof(int)), request->args, sizeof(int));
-    expect(tally_add(&rig->owners[*(int *)job->args]) == 1);
+    if (!request->routine) { /* It is no loan. */
+        job->args = memcpy(model_allocate(sizeof(int)), request->args, sizeof(int));
+        expect(tally_add(&rig->owners[*(int *)job->args]) == 1);
+    }
 
     account_begin_job(account);
     atomic_fetch_add(&job->flow->jobs_active, 1);
     return pool_watch(pool, job->flow);
+}
+
+void job_discard(struct pool_job *job)
+{
+    atomic_fetch_sub(&job->flow->jobs_active, 1);
+    account_end_job(job->account);
+    model_release(job);
+}
+
+bool job_end_strand(struct job *job, struct worker *worker)
+{
+    (void)worker;
+    job_discard(CONTAINER_OF(job, struct pool_job, base));
+    return true;
 }
 
 static bool unwatch(struct flow *flow, void *context)
@@ -53,11 +75,6 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
     (void)held, (void)now;
     if (model_choose(3) == 0)
         watch_prune(&pool->watch, unwatch, NULL);
-}
-
-void worker_state_release(struct worker_state *state)
-{
-    watch_release(&state->pool->watch, &state->cursor.view);
 }
 
 const struct host *pool_host(void)
@@ -89,9 +106,25 @@ bool job_launch(struct pool_job *job)
     return job;
 }
 
-void worker_state_end_eviction(struct worker_state *state)
+uint64_t meter_read(struct meter *meter, struct pool_job *job, uint64_t now)
 {
-    (void)state;
+    (void)meter, (void)job, (void)now;
+    return 0;
+}
+
+void guard_init_worker(struct guard *guard)
+{
+    (void)guard;
+}
+
+void fault_contain(struct guard *guard)
+{
+    (void)guard;
+}
+
+void module_env_enter(struct module_env *module, struct worker *worker)
+{
+    (void)module, (void)worker;
 }
 
 void fault_claim_thread(void)

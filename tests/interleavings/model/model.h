@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define MODEL_THREADS 7
+#define MODEL_THREADS 8
 
 /* The check: an ordinary threaded function, which is called once for each execution. */
 void check(void);

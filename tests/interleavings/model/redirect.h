@@ -12,6 +12,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -35,6 +36,7 @@
 #define munmap(...)                 0
 #define pthread_setaffinity_np(...) 0
 #define pthread_setname_np(...)     0
+#define pthread_sigmask(...) 0
 #define sched_getaffinity(...)      0
 #define timerfd_create(...)         0
 #define timerfd_settime(...)        0
