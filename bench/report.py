@@ -5,6 +5,9 @@ import statistics
 
 HEADING = "\n| measure | median | 95% interval | target | |\n|---|--:|--:|--:|---|"
 
+# An interval that is this close to its median on both sides may cross the target.
+NARROW = 0.05
+
 
 def median_interval(values: list[float]) -> tuple[float, float]:
     """The order statistics that hold the median with at least 95% confidence, given 6 values."""
@@ -23,14 +26,19 @@ def figure(value: float, digits: int = 4) -> str:
 
 def judge(values: list[float], most: float | None = None,
           least: float | None = None) -> tuple[str, str]:
-    """The cells for the median and its interval; and MISSED if all of that is beyond the target."""
+    """The cells for the median and its interval, and the verdict on the target if there is one."""
+    median = statistics.median(values)
     low, high = median_interval(values)
-    verdict = ""
-    if most is not None:
-        verdict = "met" if high <= most else "MISSED" if low > most else "within noise"
-    elif least is not None:
-        verdict = "met" if low >= least else "MISSED" if high < least else "within noise"
-    return f"{statistics.median(values):.2f} | {low:.2f} to {high:.2f}", verdict
+    cells = f"{median:.2f} | {low:.2f} to {high:.2f}"
+    if most is None and least is None:
+        return cells, ""
+
+    def meets(value: float) -> bool:
+        return (most is None or value <= most) and (least is None or value >= least)
+
+    is_narrow = max(high - median, median - low) <= NARROW * median
+    is_sure = is_narrow or (meets(low) and meets(high))
+    return cells, "MISSED" if not meets(median) else "met" if is_sure else "inconclusive"
 
 
 def report(what: str, values: list[float], most: float | None = None,

@@ -1,5 +1,4 @@
-EXTRA_DIST += examples/demo.sh examples/scale/main.c examples/scale/scale.c \
-	examples/python/client.py
+EXTRA_DIST += examples/demo.sh examples/lambda examples/python/client.py examples/scale
 
 if EXAMPLES
 # Each program finds its module beside itself.
@@ -26,6 +25,10 @@ examples_actors_actors_SOURCES = examples/actors/main.c examples/actors/route.h
 examples_actors_actors_LDADD = libclient/libwsclient.la
 examples_actors_route_la_SOURCES = examples/actors/route.c
 examples_actors_route_la_LDFLAGS = $(MODULE_FLAGS)
+
+examples_PROGRAMS += examples/anagrams/anagrams
+examples_anagrams_anagrams_SOURCES = examples/anagrams/main.cpp
+examples_anagrams_anagrams_LDADD = libclient/libwsclient.la
 
 examples_PROGRAMS += examples/cg/cg
 examples_LTLIBRARIES += examples/cg/poisson.la

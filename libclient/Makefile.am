@@ -73,4 +73,6 @@ wsparallelinclude_HEADERS = \
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libclient/wsclient.pc
-TEMPLATES += $(pkgconfig_DATA)
+cmakedir = $(libdir)/cmake/wsd
+cmake_DATA = libclient/cmake/wsd-config.cmake libclient/cmake/wsd-config-version.cmake
+TEMPLATES += $(pkgconfig_DATA) $(cmake_DATA)

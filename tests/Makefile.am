@@ -1,5 +1,6 @@
-EXTRA_DIST += tests/aarch64 tests/abi tests/debian_sources.sh tests/fuzz tests/installcheck.sh \
-	tests/interleavings tests/layers.py tests/planted_bugs.py tests/run.sh.in tests/systemd
+EXTRA_DIST += tests/aarch64 tests/abi tests/cmake.sh tests/debian_sources.sh tests/fuzz \
+	tests/installcheck.sh tests/interleavings tests/layers.py tests/planted_bugs.py \
+	tests/run.sh.in tests/systemd
 
 if HAVE_TESTS
 # The suites, in the order that they run. Each is in the folder that mirrors what it tests.

@@ -4,7 +4,8 @@
 set -euo pipefail
 
 prefix=$1
-example=$(dirname "$(realpath "$0")")/../examples/scale
+here=$(dirname "$(realpath "$0")")
+examples=$here/../examples
 work=$(mktemp -d /tmp/wsd-test-XXXXXX)
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig XDG_RUNTIME_DIR=$work XDG_CONFIG_HOME=$work
 unset WSD_SOCKET WSD_PROGRAM WSD_MODE LD_LIBRARY_PATH
@@ -18,17 +19,27 @@ clean_up() {
 }
 trap clean_up EXIT
 
+prints() {
+    if [[ -e /run/wsd/socket ]]; then
+        echo "Not running $2, which would use this machine's system daemon."
+    else
+        [[ $("$2") == "$1" ]]
+    fi
+}
+
 read -ra cflags < <(pkg-config --cflags wsclient)
 read -ra libs < <(pkg-config --libs wsclient)
 for compiler in cc 'c++ -std=c++20 -x c++'; do
-    $compiler -O2 -shared -fPIC "${cflags[@]}" "$example/scale.c" -o "$work/scale.so"
-    $compiler "${cflags[@]}" "$example/main.c" "${libs[@]}" -o "$work/scale"
-    if [[ -e /run/wsd/socket ]]; then
-        echo "Not running the example, which would use this machine's system daemon."
-    else
-        [[ $("$work/scale") == 1999998 ]]
-    fi
+    $compiler -O2 -shared -fPIC "${cflags[@]}" "$examples/scale/scale.c" -o "$work/scale.so"
+    $compiler "${cflags[@]}" "$examples/scale/main.c" "${libs[@]}" -o "$work/scale"
+    prints 1999998 "$work/scale"
 done
+c++ -O2 "$examples/lambda/main.cpp" "${cflags[@]}" "${libs[@]}" -o "$work/lambda"
+prints 2 "$work/lambda"
+
+CMAKE_PREFIX_PATH=$prefix "$here/cmake.sh" "$examples" "$work/cmake"
+prints 2 "$work/cmake/lambda/lambda"
+prints 1999998 "$work/cmake/scale/program"
 
 [[ -d $(pkg-config --variable=moduledir wsclient) ]]
 systemd-analyze verify --man=no --recursive-errors=no "$prefix"/lib/systemd/system/wsd.{socket,service}

@@ -1,43 +1,61 @@
 #!/bin/bash
-# Usage: check.sh PREFIX [--record]
-# Checks an installed tree against the first release: the library's recorded ABI, and a program and
-# a module built with that release's headers, which are in first/ and never change. It also checks
-# that the protocol still has every field and constant that wire.txt lists.
+# Usage: check.sh PREFIX [--record RELEASE]
+# Checks an installed tree against each release that added to the interface. A release's folder has
+# its library's recorded ABI, its headers in ws/, and programs that use what it added. Those are
+# built with its own headers, and with the installed ones. The folder never changes once the release
+# is out. The script also checks that the protocol has every field and constant that wire.txt lists.
 set -euo pipefail
+shopt -s nullglob
 
 here=$(dirname "$(realpath "$0")")
 prefix=$(realpath "$1")
+abi=libwsclient-$(uname -m).abi
 work=$(mktemp -d /tmp/wsd-test-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 
 abidw --headers-dir "$prefix/include/ws" --drop-private-types --drop-undefined-syms \
     --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed --short-locs \
-    --exported-interfaces-only --out-file "$work/now.abi" "$prefix/lib/libwsclient.so"
-recorded=$here/first/libwsclient-$(uname -m).abi
-[[ ${2-} != --record ]] || cp "$work/now.abi" "$recorded"
-if [[ -e $recorded ]]; then
-    abidiff --no-added-syms --suppressions "$here/growth.abignore" "$recorded" "$work/now.abi"
-else
-    echo "No ABI is recorded for $(uname -m)."
-fi
-
+    --exported-interfaces-only --out-file "$work/$abi" "$prefix/lib/libwsclient.so"
 sed 's|//.*||' "$prefix/share/wsd/wsd.proto" |
     awk '/^(message|enum) / { type = $2 } /= *[0-9]+/ { $1 = $1; print type ": " $0 }' |
     sort >"$work/wire.txt"
-[[ ${2-} != --record ]] || cp "$work/wire.txt" "$here/wire.txt"
+if [[ ${2-} == --record ]]; then
+    cp -r "$work/$abi" "$prefix/include/ws" "$here/$3/"
+    cp "$work/wire.txt" "$here"
+fi
+
 if grep -Fxvf "$work/wire.txt" "$here/wire.txt"; then
     echo "The protocol has lost or changed those." >&2
     exit 1
 fi
 
-cc -O2 -I"$here/first" -shared -fPIC "$here/module.c" -o "$work/module.so"
-cc -O2 -I"$here/first" "$here/program.c" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lwsclient -o "$work/program"
 export WSD_SOCKET=$work/socket
 exec {log}< <(exec "$prefix/bin/wsd" --config /dev/null 2>&1)
 daemon=$!
 trap 'kill $daemon; rm -rf "$work"' EXIT
 while read -r -u $log line && [[ $line != *listening* ]]; do :; done
-for mode in '' socket inline; do
-    WSD_MODE=$mode "$work/program"
+
+# Builds a program with the headers in a folder, and runs it in each mode.
+run_program() {
+    local source=$1 headers=$2 compiler=cc
+    [[ $source == *.c ]] || compiler='c++ -std=c++17'
+    $compiler -O1 -I"$headers" "$source" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lwsclient -o "$work/program"
+    for mode in '' socket inline; do
+        WSD_MODE=$mode "$work/program"
+    done
+}
+
+for release in "$here"/*/; do
+    if [[ -e $release/$abi ]]; then
+        abidiff --no-added-syms --suppressions "$here/growth.abignore" "$release/$abi" "$work/$abi"
+    else
+        echo "No ABI is recorded for $(uname -m)."
+    fi
+    for headers in "$release" "$prefix/include"; do
+        cc -O2 -I"$headers" -shared -fPIC "$here/first/module.c" -o "$work/module.so"
+        for source in "$release"/program.*; do
+            run_program "$source" "$headers"
+        done
+    done
+    echo "The $(basename "$release") release's ABI holds."
 done
-echo "The first release's ABI holds."

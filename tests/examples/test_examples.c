@@ -3,10 +3,11 @@
 
 #include "tests/support/daemon.h"
 
-#define WSGZIP BUILT("examples/wsgzip/wsgzip")
-#define WSFREQ BUILT("examples/wsfreq/wsfreq")
-#define CG     BUILT("examples/cg/cg")
-#define HEAT   BUILT("examples/heat/heat")
+#define WSGZIP   BUILT("examples/wsgzip/wsgzip")
+#define WSFREQ   BUILT("examples/wsfreq/wsfreq")
+#define ANAGRAMS BUILT("examples/anagrams/anagrams")
+#define CG       BUILT("examples/cg/cg")
+#define HEAT     BUILT("examples/heat/heat")
 
 static struct daemon start(void)
 {
@@ -133,13 +134,10 @@ TEST(graph_prints_the_closed_forms)
 TEST(the_python_client_needs_only_the_protocol)
 {
     const struct daemon daemon = start();
-    CHECK_SHELL(0, "protoc -I" SOURCE(
-                       "proto") " --python_out=. wsd.proto; PYTHONPATH=. "
-                                "/usr/bin/python3 " SOURCE(
-                                    "examples/python/client.py") " socket " BUILT("examples/"
-                                                                                  "wsfreq/"
-                                                                                  ".libs/"
-                                                                                  "words.so"));
+    CHECK_SHELL(0,
+                "protoc -I%s --python_out=. wsd.proto; PYTHONPATH=. /usr/bin/python3 %s socket %s",
+                SOURCE("proto"), SOURCE("examples/python/client.py"),
+                BUILT("examples/wsfreq/.libs/words.so"));
     CHECK_HAS(shell_output(), "sorted: -4 2 6 9 15 30\nthe lowest three add up to 4\n"
                               "words: be=2 not=1 or=1 to=2 be=1 quick=1\n");
     daemon_stop(&daemon);
@@ -177,11 +175,29 @@ TEST(heat_draws_the_same_picture_on_openmp)
     daemon_stop(&daemon);
 }
 
-TEST(the_readme_shows_the_scale_example)
+TEST(anagrams_prints_each_set_once_and_in_order)
 {
-    const char *readme = file_read(SOURCE("README.md"));
-    CHECK(strstr(readme, file_read(SOURCE("examples/scale/scale.c"))));
-    CHECK(strstr(readme, file_read(SOURCE("examples/scale/main.c"))));
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, "echo 'tea Silent one eat listen\r tea one ate' | %s; %s </dev/null", ANAGRAMS,
+                ANAGRAMS);
+    CHECK(strcmp(shell_output(), "ate eat tea\nSilent listen\n") == 0);
+    /* Five digits can be chosen in 2002 ways, of which 10 have only one order. */
+    CHECK(SHELL_NUMBER("seq -w 0 99999 | %s | tee sets | wc -l", ANAGRAMS) == 1992);
+    CHECK_SHELL(0, "LC_ALL=C sort -c sets; [ $(wc -w <sets) = 99990 ]");
+    CHECK_SHELL(1, "echo on no | %s >/dev/full", ANAGRAMS);
+    CHECK_HAS(shell_output(), "No space left on device");
+    CHECK_SHELL(1, "%s <.", ANAGRAMS);
+    CHECK_SHELL(1, "echo on no | WSD_PRIORITY=high %s", ANAGRAMS);
+    CHECK_HAS(shell_output(), "WSD_PRIORITY");
+    daemon_stop(&daemon);
+}
+
+TEST(the_manual_shows_the_examples_as_they_are)
+{
+    CHECK(strstr(file_read(SOURCE("README.md")), file_read(SOURCE("examples/lambda/main.cpp"))));
+    const char *guide = file_read(SOURCE("docs/module-guide.md"));
+    CHECK(strstr(guide, file_read(SOURCE("examples/scale/scale.c"))));
+    CHECK(strstr(guide, file_read(SOURCE("examples/scale/main.c"))));
 }
 
 TEST(the_scale_example_runs_as_c_and_as_cxx)
@@ -189,18 +205,13 @@ TEST(the_scale_example_runs_as_c_and_as_cxx)
     const struct daemon daemon = start();
     const char *compilers[] = { TEST_CC " -std=c11", TEST_CXX " -std=c++20 -xc++" };
     for (size_t i = 0; i < COUNT_OF(compilers); i++) {
-        CHECK_SHELL(
-            0,
-            "compile() { %s -Wall -Wextra -Wpedantic -Werror -I" SOURCE(
-                "proto/include") " -I" SOURCE("libclient/include") " \"$@\"; }; lib=" BUILT("libcli"
-                                                                                            "ent/"
-                                                                                            ".libs") ";"
-                                                                                                     "compile -shared -fPIC " SOURCE(
-                                                                                                         "examples/scale/scale.c") " -o scale.so;"
-                                                                                                                                   "compile " SOURCE(
-                                                                                                                                       "examples/scale/main.c") " -L$lib -Wl,-rpath,$lib -lwsclient;"
-                                                                                                                                                                "cd /; $OLDPWD/a.out; WSD_MODE=offload $OLDPWD/a.out",
-            compilers[i]);
+        CHECK_SHELL(0,
+                    "top=%s lib=%s; compile() { %s -Wall -Wextra -Wpedantic -Werror"
+                    " -I$top/proto/include -I$top/libclient/include \"$@\"; };"
+                    "compile -shared -fPIC $top/examples/scale/scale.c -o scale.so;"
+                    "compile $top/examples/scale/main.c -L$lib -Wl,-rpath,$lib -lwsclient;"
+                    "cd /; $OLDPWD/a.out; WSD_MODE=offload $OLDPWD/a.out",
+                    SOURCE(""), BUILT("libclient/.libs"), compilers[i]);
         CHECK(strcmp(shell_output(), "1999998\n1999998\n") == 0);
     }
     daemon_stop(&daemon);

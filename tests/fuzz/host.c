@@ -1,6 +1,7 @@
 #include "tests/fuzz/host.h"
 
 #include "daemon/lifecycle/context.h"
+#include "daemon/pool/pool_status.h"
 #include "daemon/requests/dispatch.h"
 #include "daemon/workers/dispatch.h"
 #include "tests/fuzz/fuzz.h"
@@ -33,7 +34,7 @@ static void set_limits(void)
 static void start(void)
 {
     static struct source rounds = { .ready = on_round };
-    const struct scheduler_options options = { .seat_count = 2,
+    const struct scheduler_options options = { .seat_count = HOST_SEATS,
                                                .spin_ns = 20 * MICROSECOND,
                                                .stack_size = 1 << 20 };
     struct error error;
@@ -46,6 +47,7 @@ static void start(void)
     context.monitor.faulted.grace_ns = 3600 * SECOND;
     CHECK(control_loop_init(&context.loop, &error) == 0);
     CHECK(workers_start(&context.workers, &options, &error) == 0);
+    pool_status_open(context.pool.status);
     rounds.fd = context.pool.monitor_ticker.fd;
     CHECK(events_watch(context.loop.events, &rounds, POLLIN) == 0);
 }

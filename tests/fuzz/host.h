@@ -3,6 +3,8 @@
 
 #include "daemon/clients/client.h"
 
+#define HOST_SEATS 2
+
 /* Starts the daemon the first time. Returns the client's end of a new connection to it. */
 int host_connect(struct client **out);
 

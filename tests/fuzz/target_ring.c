@@ -4,7 +4,9 @@
  */
 #include <sanitizer/asan_interface.h>
 
+#include "common/base/futex.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/host.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/visit.h"
 
@@ -22,12 +24,13 @@ struct caller {
     uint32_t tails[RANK_COUNT];
 };
 
-static void greet(struct caller *caller)
+static void greet(struct caller *caller, uint32_t max_workers)
 {
     Wsd__Hello hello = WSD__HELLO__INIT;
     WIRE_SET(&hello, max_version, WIRE_VERSION);
     WIRE_SET(&hello, features, WSD__FEATURE__FEATURE_RING);
     WIRE_SET(&hello, ring_layout, LAYOUT_VERSION);
+    WIRE_SET(&hello, max_workers, max_workers);
     SEND(&caller->visit, hello, HELLO, &hello);
     struct account *account = &caller->visit.client->account;
     if (!account->channel)
@@ -41,7 +44,7 @@ static void greet(struct caller *caller)
     }
 }
 
-/* An input has only the even slots. The others are aborted, for ASan to see an overrun. */
+/* An input has only the even slots. The others are poisoned, for ASan to see an overrun. */
 static uint32_t slot_number(uint64_t number)
 {
     return (uint32_t)(2 * number);
@@ -64,8 +67,39 @@ static void offer(struct caller *caller, uint32_t slot, struct input *step)
     ring_doorbell(caller, rank, (uint32_t)input_number(step));
 }
 
+/* Replaces a seat's word, or flips some of its bits, and wakes whoever sleeps on it. */
+static void write_loan(struct caller *caller, uint64_t seat, struct input *step)
+{
+    _Atomic uint32_t *word = &caller->channel->loans.words[seat % HOST_SEATS];
+    const uint32_t value = (uint32_t)input_number(step);
+    *word = input_byte(step) % 2 ? *word ^ value : value;
+    futex_wake(word);
+}
+
+static void ask_for_loans(struct caller *caller, enum rank rank, struct input *step)
+{
+    struct loan_table *table = &caller->channel->loans;
+    table->wanted[rank] = (uint32_t)input_number(step);
+    table->skipped = (uint32_t)input_number(step);
+    table->has_forks = (uint32_t)input_number(step);
+    table->alarm = (uint32_t)input_number(step);
+    for (uint32_t seat = 0; seat < HOST_SEATS; seat++)
+        ring_doorbell(caller, rank, seat);
+}
+
+/* Lets the daemon run until its monitor has made a round, if it is making any. */
+static void pause_for_monitor(struct caller *caller)
+{
+    for (const uint64_t end = now_ns() + 3 * MILLISECOND; now_ns() < end;)
+        host_turn(end);
+    visit_read_replies(&caller->visit);
+}
+
+/* A loan is a job, so it has to be returned before all jobs can end. */
 static void settle(struct caller *caller)
 {
+    for (uint32_t seat = 0; seat < HOST_SEATS; seat++)
+        write_loan(caller, seat, &(struct input){ 0 });
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
         if (flow_next_slot(&caller->visit.client->account.flows[rank]))
             ring_doorbell(caller, rank, NO_SEAT);
@@ -103,6 +137,7 @@ static void write_ring(struct channel_ring *ring, uint32_t tail, struct input *s
     ring->watched = (uint32_t)input_number(step);
     ring->calls = input_number(step);
     ring->last_call_ns = input_number(step);
+    ring->local_calls = input_number(step);
 }
 
 static void take_step(struct caller *caller, struct input step)
@@ -144,6 +179,15 @@ static void take_step(struct caller *caller, struct input step)
     case 'f':
         SEND(&caller->visit, finish, FINISH, &name);
         break;
+    case 'l':
+        write_loan(caller, where, &step);
+        break;
+    case 'r':
+        ask_for_loans(caller, where % RANK_COUNT, &step);
+        break;
+    case 'p':
+        pause_for_monitor(caller);
+        break;
     case 'w':
         settle(caller);
         break;
@@ -156,7 +200,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct caller caller;
     visit_begin(&caller.visit);
-    greet(&caller);
+    greet(&caller, size % (HOST_SEATS + 1));
+    struct loan_table *loans = &caller.channel->loans;
+    ASAN_POISON_MEMORY_REGION(&loans->words[HOST_SEATS],
+                              (MAX_SEATS - HOST_SEATS) * sizeof *loans->words);
     for (size_t i = 1; i < CHANNEL_SLOTS; i += 2)
         ASAN_POISON_MEMORY_REGION(&caller.channel->slots[i], sizeof(struct slot));
     for (struct input input = { data, size }; input.size;) {

@@ -179,7 +179,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "the client reads the bits with acquire":
             weaken(CLIENT, "find_sleeper", "atomic_load(&pool_status->sleepers[first / 64])",
                    "acquire"),
-        "no doorbell when the wake_word wakes nobody":
+        "no doorbell when the futex wakes nobody":
             remove(CLIENT, "ring_wake", "ring_doorbell(ring, rank, seat)"),
         "H2 skips the rings":
             remove(SLEEP, "sleep_hand_on", "source_has_work(thread)"),
@@ -252,8 +252,6 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             remove(LOANS, "loans_ask", "notify(loans)"),
         "S2 reads the requests with acquire":
             weaken(LOAN, "loan_table_wants", "atomic_load(&table->wanted[rank])", "acquire"),
-        "G1 does not claim the request":
-            Edit(LOAN, "loan_table_grant", "&wanted, wanted - 1)", "&wanted, 0)"),
         "G3 does not wake the borrower":
             remove(LENDING, "await_return", "futex_wake(word_of(job))"),
         "G4 leaves the request counted":

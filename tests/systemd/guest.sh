@@ -79,6 +79,12 @@ test_two_members_run_the_readmes_program_as_c_and_as_cxx() {
     status_is '[.workers[].chunks] | add > 0'
 }
 
+test_the_cmake_package_builds_the_examples() {
+    ./cmake.sh examples cmake
+    [[ $(as alice cmake/lambda/lambda) == 2 ]]
+    [[ $(as bob env WSD_MODE=offload cmake/scale/program) == 1999998 ]]
+}
+
 test_it_is_unprivileged_and_hardened_and_still_pins_and_has_io_uring() {
     [[ $(stat -c %U /proc/"$(main_pid)") == wsd ]]
     systemd-analyze security --threshold=20 wsd.service

@@ -17,7 +17,7 @@ if [[ $EUID != 0 || $(dpkg --print-architecture) != amd64 ]] || ! grep -qx ID=de
 fi
 
 needed_packages() {
-    echo systemd systemd-sysv udev dbus dbus-user-session libpam-systemd g++ pkgconf jq
+    echo systemd systemd-sysv udev dbus dbus-user-session libpam-systemd g++ pkgconf cmake make jq
     for deb in "${debs[@]}"; do
         dpkg-deb --field "$deb" Depends | sed -E 's/ *(\([^)]*\)|\|[^,]*)//g; s/,//g; s/libwsclient1//'
     done
@@ -45,7 +45,9 @@ if [[ $(cat "$guest/packages" 2>/dev/null) != "$packages" ]] || ! cmp -s {"$here
     make_root "$packages"
 fi
 cd "$guest"
-tar -cf input.tar --transform 's|.*/||' -P "${debs[@]}" "$here"/{guest.sh,*.c} "$here"/../../examples/scale/*.c
+tar -cf input.tar --transform 's|.*/||' -P "${debs[@]}" "$here"/{guest.sh,*.c} "$here"/../cmake.sh \
+    "$here"/../../examples/scale/*.c
+tar -rf input.tar -C "$here/../.." examples/lambda examples/scale
 truncate -s %1M input.tar
 
 echo "Booting it" >&2

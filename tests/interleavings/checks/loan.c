@@ -1,7 +1,7 @@
 /*
- * Two threads of a client each publish a task, and some stand in for a seat meanwhile. The tasks end
- * only when as many have begun as the client's limit allows. Neither side's monitor makes rounds, so
- * a request that is lost is a deadlock.
+ * Two threads of a client each publish a task, and some stand in for a seat meanwhile. The tasks
+ * end only when as many have begun as the client's limit allows. Neither side's monitor makes
+ * rounds, so a request that is lost is a deadlock.
  */
 #include "tests/interleavings/checks/borrowing.h"
 

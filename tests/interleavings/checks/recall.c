@@ -1,7 +1,8 @@
 /*
- * A client's tasks hold every seat until a job of a higher rank has run in the daemon. The tasks give
- * a seat back when it is recalled, and then no seat may ever have two users. Or they ignore that, and
- * the lender is evicted. Or the daemon begins to drain, and the client has to lend to itself.
+ * A client's tasks hold every seat until a job of a higher rank has run in the daemon. The tasks
+ * give a seat back when it is recalled, and then no seat may ever have two users. Or they ignore
+ * that, and the lender is evicted. Or the daemon begins to drain, and the client has to lend to
+ * itself.
  */
 #include "daemon/clients/drain.h"
 #include "tests/interleavings/checks/borrowing.h"
@@ -15,7 +16,8 @@ static enum {
 
 static bool is_rival_done(void)
 {
-    return tally_read(story == DRAINS ? &rig->has_left : &rig->hung_up) == (story == DRAINS ? 1 : CALLERS);
+    return tally_read(story == DRAINS ? &rig->has_left : &rig->hung_up) ==
+           (story == DRAINS ? 1 : CALLERS);
 }
 
 static void run(struct task *task, struct worker *worker)

@@ -67,7 +67,8 @@ int connection_send(struct connection *connection, Wsd__Request *request, int fd
 
 void rig_answer_doorbells(void)
 {
-    for (const struct doorbell *next; (next = &rig->doorbells[rig->answered])->is_sent; rig->answered++)
+    for (const struct doorbell *next; (next = &rig->doorbells[rig->answered])->is_sent;
+         rig->answered++)
         pool_answer_doorbell(&rig->pool, &rig->client.account.flows[next->rank], next->seat);
 }
 

@@ -36,7 +36,7 @@
 #define munmap(...)                 0
 #define pthread_setaffinity_np(...) 0
 #define pthread_setname_np(...)     0
-#define pthread_sigmask(...) 0
+#define pthread_sigmask(...)        0
 #define sched_getaffinity(...)      0
 #define timerfd_create(...)         0
 #define timerfd_settime(...)        0

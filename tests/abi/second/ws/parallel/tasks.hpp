@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: MIT */
+/* A part of <ws/parallel.hpp>: parallel_invoke and task_group. */
+#ifndef WS_PARALLEL_TASKS_HPP
+#define WS_PARALLEL_TASKS_HPP
+
+#include <cerrno>
+#include <memory>
+#include <type_traits>
+#include <ws/parallel/options.hpp>
+
+namespace ws
+{
+namespace detail
+{
+
+template <typename F, typename G> struct pair {
+    F &f;
+    G &g;
+    detail::guard guard;
+
+    static int run_f(void *context) noexcept
+    {
+        pair &self = *static_cast<pair *>(context);
+        return self.guard.call(self.f);
+    }
+
+    static int run_g(void *context) noexcept
+    {
+        pair &self = *static_cast<pair *>(context);
+        return self.guard.call(self.g);
+    }
+};
+
+/* This is kept out of line, so that a recursion which mostly makes plain calls stays small. */
+template <typename F, typename G>
+__attribute__((noinline)) void fork_and_join(const options *given, F &f, G &g)
+{
+    pair<F, G> frame{ f, g, guard(given ? given->stop : nullptr) };
+    const ws_options converted = given ? c_options(*given) : ws_options();
+    frame.guard.finish(
+        ws_invoke(given ? &converted : nullptr, frame.run_f, &frame, frame.run_g, &frame));
+}
+
+template <typename F>
+using if_not_options = std::enable_if_t<!std::is_same_v<std::decay_t<F>, options>>;
+
+struct group_deleter {
+    void operator()(ws_group *group) const noexcept
+    {
+        ws_group_free(group);
+    }
+};
+
+inline std::unique_ptr<ws_group, group_deleter> make_group(const options &given)
+{
+    const ws_options converted = c_options(given);
+    ws_group *group = nullptr;
+    check(ws_group_new(&converted, &group));
+    return std::unique_ptr<ws_group, group_deleter>(group);
+}
+
+} // namespace detail
+
+/*
+ * Calls each function, in parallel if that would help. While this thread has enough on offer for
+ * idle workers, it makes plain calls, so a recursion needs no cut-off.
+ */
+template <typename F, typename G, typename... Rest, typename = detail::if_not_options<F>>
+inline void parallel_invoke(F &&f, G &&g, Rest &&...rest)
+{
+    const ws_task *task = ws_current_task_;
+    if (task && ws_has_stock_(task, 1)) {
+        f();
+        g();
+        (rest(), ...);
+    } else if constexpr (sizeof...(rest) == 0) {
+        detail::fork_and_join(nullptr, f, g);
+    } else {
+        const auto others = [&] { parallel_invoke(g, rest...); };
+        detail::fork_and_join(nullptr, f, others);
+    }
+}
+
+template <typename F, typename G, typename... Rest>
+void parallel_invoke(const options &given, F &&f, G &&g, Rest &&...rest)
+{
+    if constexpr (sizeof...(rest) == 0) {
+        detail::fork_and_join(&given, f, g);
+    } else {
+        const auto others = [&] { parallel_invoke(g, rest...); };
+        detail::fork_and_join(&given, f, others);
+    }
+}
+
+/*
+ * Tasks that are waited for together. Any thread may add one, and so may the group's own tasks.
+ * Each costs an allocation and a lock, so a fine-grained recursion is better written with
+ * parallel_invoke.
+ */
+class task_group
+{
+  public:
+    task_group() : task_group(options())
+    {
+    }
+
+    explicit task_group(const options &given)
+        : guard_(given.stop), group_(detail::make_group(given))
+    {
+    }
+
+    task_group(const task_group &) = delete;
+    task_group &operator=(const task_group &) = delete;
+
+    /*
+     * Waits for the tasks, and drops their exception. If another exception is leaving the group's
+     * scope, those that have not started are skipped.
+     */
+    ~task_group()
+    {
+        if (std::uncaught_exceptions() > uncaught_)
+            cancel();
+        ws_group_wait(group_.get());
+    }
+
+    /* Starts a copy of f as a task. */
+    template <typename F> void run(F &&f)
+    {
+        using task_type = task<std::decay_t<F>>;
+        std::unique_ptr<task_type> added(new task_type{ std::forward<F>(f), guard_ });
+        detail::check(ws_group_run(group_.get(), task_type::run, task_type::release, added.get()));
+        static_cast<void>(added.release());
+    }
+
+    /* Waits for the tasks, and throws the first exception. The group may then be used again. */
+    void wait()
+    {
+        const int status = ws_group_wait(group_.get());
+        guard_.finish(status == -ECANCELED ? 0 : status);
+    }
+
+    /* Skips the tasks that have not started, until the next wait() has returned. */
+    void cancel() noexcept
+    {
+        ws_group_cancel(group_.get());
+    }
+
+  private:
+    template <typename F> struct task {
+        F f;
+        detail::guard &guard;
+
+        static int run(void *context) noexcept
+        {
+            task &self = *static_cast<task *>(context);
+            return self.guard.call(self.f);
+        }
+
+        static void release(void *context) noexcept
+        {
+            delete static_cast<task *>(context);
+        }
+    };
+
+    detail::guard guard_;
+    std::unique_ptr<ws_group, detail::group_deleter> group_;
+    int uncaught_ = std::uncaught_exceptions();
+};
+
+} // namespace ws
+
+#endif
