@@ -65,6 +65,8 @@ struct job {
      */
     _Atomic int status;
     int negative_value; /* Written by the thread that set the status to -EREMOTEIO. */
+
+    /* A loop's chunks do not need the fields from here on. See job_prefetch(). */
     const struct job_outcome *failed_input;
     struct dependencies after;
     struct batch batch;
@@ -86,6 +88,18 @@ void job_join_stream(struct job *job, struct job *stream);
 
 /* Takes the results of the job's predecessors, which have all ended, or fails as the first did. */
 void job_take_inputs(struct job *job);
+
+/*
+ * Fetches the fields that every chunk reads. Another core may have their cache lines, and reading
+ * them as they are needed would wait for one after the other. A host keeps its own such fields
+ * just after the job.
+ */
+static inline void job_prefetch(const struct job *job)
+{
+    for (size_t at = 0; at < offsetof(struct job, failed_input) + CACHE_LINE; at += CACHE_LINE)
+        __builtin_prefetch((const char *)job + at);
+    __builtin_prefetch((const char *)(job + 1));
+}
 
 static inline int job_status(const struct job *job)
 {

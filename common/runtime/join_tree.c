@@ -5,6 +5,9 @@
 /* This is long enough for a piece that is not worth splitting to end. */
 #define LINGER_NS (6 * MICROSECOND)
 
+/* This is about what it costs a caller to see that another thread has ended its job. */
+#define CALLER_LINGER_NS MICROSECOND
+
 struct join_node {
     /* How many sides have not ended. Lowering it hands a side's writes to the other side. */
     _Atomic uint32_t open;
@@ -12,6 +15,7 @@ struct join_node {
     struct side {
         struct usage usage;
         struct accumulator *accumulator;
+        void *memory;
     } sides[2];
 };
 
@@ -43,7 +47,7 @@ static uint32_t count_open(const struct join_node *node)
 }
 
 /* If the node's other side is all that is left of the tree, this waits a moment for it to end. */
-static void linger(const struct join_node *node)
+static void linger(const struct join_node *node, uint64_t most_ns)
 {
     for (const struct join_node *above = node; (above = above->above.node);)
         if (count_open(above) > 1)
@@ -51,7 +55,7 @@ static void linger(const struct join_node *node)
     for (uint64_t start = 0; count_open(node) > 1;) {
         const uint64_t now = now_ns();
         start = start ? start : now;
-        if (now - start >= LINGER_NS)
+        if (now - start >= most_ns)
             return;
     }
 }
@@ -72,16 +76,29 @@ static struct accumulator *combine(const struct strand *strand, struct accumulat
     return other ? one : NULL;
 }
 
-bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator *accumulator)
+/*
+ * Returns how long the strand should wait to be the one that ends the job. A caller then sees the
+ * end at once, and the worker on the CPU where a waiter sleeps can wake it most cheaply.
+ */
+static uint64_t linger_ns(const struct strand *strand)
 {
-    /* The worker on the CPU where the waiter sleeps can wake it most cheaply, so it ends last. */
-    const bool lingers = caller_seat(strand->job->caller.waiter_seat) == strand->worker->seat;
+    const struct job_caller *caller = &strand->job->caller;
+    if (caller_seat(caller->waiter_seat) == strand->worker->seat)
+        return LINGER_NS;
+    return caller->steals && caller_seat(caller->seat) == strand->worker->seat ? CALLER_LINGER_NS
+                                                                               : 0;
+}
+
+bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator *accumulator,
+                  void *memory)
+{
+    const uint64_t most_ns = linger_ns(strand);
     for (struct join_node *node; (node = ref.node); free(node)) {
         usage_charge_if_due(&strand->usage, strand->job);
-        if (lingers)
-            linger(node);
+        if (most_ns)
+            linger(node, most_ns);
         if (atomic_load(&node->open) > 1) {
-            node->sides[ref.side] = (struct side){ strand->usage, accumulator };
+            node->sides[ref.side] = (struct side){ strand->usage, accumulator, memory };
             sanitizer_release(node);
             if (atomic_fetch_sub(&node->open, 1) > 1)
                 return false;
@@ -93,6 +110,7 @@ bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator
         if (other->accumulator)
             accumulator =
                 accumulator ? combine(strand, accumulator, other->accumulator) : other->accumulator;
+        free(other->memory);
         ref = node->above;
     }
     if (accumulator)

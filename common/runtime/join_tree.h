@@ -23,6 +23,8 @@ bool join_ref_merge(struct join_ref *ref, const struct join_ref *part);
 /*
  * Ends one side of a node, for a strand that has left its thread. It takes `accumulator`, which may
  * be NULL. If it returns true, this was the last piece of the tree: the strand then has the usage
- * of all, and must be ended. If it returns false, the job may be gone.
+ * of all, and must be ended. If it returns false, the job may be gone, and the last piece will free
+ * `memory`. That tends to be the thread that allocated it, for which malloc() has a faster path.
  */
-bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator *accumulator);
+bool join_ref_end(struct join_ref ref, struct strand *strand, struct accumulator *accumulator,
+                  void *memory);

@@ -7,6 +7,9 @@
 /* In a crowd a thief leaves other work undone, so only this much work is worth splitting. */
 #define CROWDED_SPLIT_NS (500 * MICROSECOND)
 
+/* With less work than this for each seat, evening out the seats' parts costs more than it gains. */
+#define BALANCE_NS (16 * MICROSECOND)
+
 /* A shorter chunk tells more about the clock and the cache than about the loop. */
 #define TRUSTED_PACE_NS (2 * MICROSECOND)
 
@@ -72,11 +75,21 @@ static struct pace best_pace(const struct piece *piece)
     return piece->pace.ns >= TRUSTED_PACE_NS || !expected.units ? piece->pace : expected;
 }
 
+/* Returns how long the piece must take for a part of it to be worth stealing. */
+static uint64_t least_split_ns(const struct piece *piece, uint64_t now)
+{
+    const struct job *job = piece->job;
+    if (job->host->is_crowded(job->context, now))
+        return CROWDED_SPLIT_NS;
+    const uint64_t seats = *piece->strand.worker->seat_count;
+    const bool is_short = job->expected.units && job->expected.ns < seats * BALANCE_NS;
+    return is_short && (piece->rest.left - 1) * seats < job->span.units ? BALANCE_NS : SPLIT_NS;
+}
+
 static bool is_worth_sharing(const struct piece *piece, uint64_t now)
 {
-    const bool crowded = piece->job->host->is_crowded(piece->job->context, now);
     return piece->rest.left > 1 &&
-           pace_exceeds(best_pace(piece), piece->rest.left, crowded ? CROWDED_SPLIT_NS : SPLIT_NS);
+           pace_exceeds(best_pace(piece), piece->rest.left, least_split_ns(piece, now));
 }
 
 /*
@@ -196,7 +209,9 @@ static uint32_t run_chunk(struct piece *piece, bool shared)
     const int64_t end = span_index(&job->span, first + units);
     if (job->prefaults)
         prefault_items(job, begin, end);
-    callback_returned(strand, job->routine->entry.loop(&strand->task, begin, end));
+    const int value = job->routine->entry.loop(&strand->task, begin, end);
+    job_prefetch(job);
+    callback_returned(strand, value);
     strand->usage.done += (uint64_t)end - (uint64_t)begin;
     return units;
 }
@@ -213,7 +228,9 @@ static uint64_t run_slice(struct piece *piece, uint64_t now)
                 continue;
             now = now_ns();
         }
-        const uint32_t units = piece->rest.left ? run_chunk(piece, shares || piece->claims) : 0;
+        /* A lone thief has enough in the deque, so nobody will want a part of the rest. */
+        const bool is_shared = piece->claims || (shares && thieves > 1);
+        const uint32_t units = piece->rest.left ? run_chunk(piece, is_shared) : 0;
         if (!units)
             continue;
         const uint64_t start = now;
@@ -238,7 +255,9 @@ static void end_piece(struct piece *piece)
         strand->accumulator = NULL;
     strand_leave(strand);
     const bool is_counted = follow_ups_hand_on(strand, !piece->join.node);
-    if (piece->join.node ? join_ref_end(piece->join, strand, accumulator) : is_counted)
+    if (piece->join.node && !join_ref_end(piece->join, strand, accumulator, piece))
+        return;
+    if (piece->join.node || is_counted)
         strand_end(strand);
     free(piece);
 }
@@ -267,6 +286,7 @@ static void run_piece(struct task *task, struct worker *worker)
 static void start_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
+    job_prefetch(piece->job);
     strand_init(&piece->strand, piece->job);
     piece->strand.before_blocking = queue_rest;
     task->run = run_piece;
@@ -275,7 +295,8 @@ static void start_piece(struct task *task, struct worker *worker)
 
 bool loop_run(struct job *job, struct worker *worker)
 {
-    struct piece *root = piece_new(job, (struct pace){ 0 });
+    struct piece *root =
+        piece_new(job, span_first_pace(job->expected, worker ? *worker->seat_count : 1));
     if (!root) {
         job_fail(job, -ENOMEM);
         return false;

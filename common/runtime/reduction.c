@@ -67,6 +67,11 @@ static struct accumulator *find(const struct job *job, uint64_t unit)
 
 void reduction_deposit(struct job *job, struct accumulator *accumulator)
 {
+    if (job->routine->kind == KIND_LOOP &&
+        accumulator->end - accumulator->first == job->span.units) {
+        job->result = accumulator; /* It is the only one. */
+        return;
+    }
     HOLD_LOCK(&job->partials_lock);
     for (;;) {
         struct accumulator *left = accumulator->first ? find(job, accumulator->first - 1) : NULL;
@@ -115,7 +120,7 @@ static struct accumulator *take_last(struct job *job)
 
 void reduction_finish(struct job *job)
 {
-    struct accumulator *result = take_last(job);
+    struct accumulator *result = job->result ? job->result : take_last(job);
     /* What is left of a deterministic tree is its right edge, which is combined from the bottom. */
     for (struct accumulator *left; (left = take_last(job));)
         result = join(job, left, result);

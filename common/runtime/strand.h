@@ -14,7 +14,7 @@
 #define SLICE_NS MILLISECOND
 
 /* The least work that is worth splitting off. */
-#define SPLIT_NS (3 * MICROSECOND)
+#define SPLIT_NS (5 * MICROSECOND)
 
 /* What a strand has done that its job has not been told of. */
 struct usage {

@@ -13,7 +13,8 @@
 /* A worker, with the parts that only the scheduler sees. */
 struct thread {
     struct worker worker; /* First, for thread_of(). */
-    struct scheduler *scheduler;
+    /* Thieves keep reading the worker, so what changes more often is kept off its cache line. */
+    alignas(CACHE_LINE) struct scheduler *scheduler;
     /*
      * The seat not to wake for the tasks in the deque. The thread writes it, and others read it in
      * step H2. Setting it is only a hint, so that is relaxed. Clearing it for tasks that the thread
@@ -179,6 +180,8 @@ static inline struct thread *next_victim(const struct scheduler *scheduler, uint
 
 /* Does steps P2 to P4 for a worker that has published or seen work. It never wakes `skipped`. */
 void sleep_notify(struct thread *thread, uint32_t skipped);
+/* Whether any deque or the task source has work. It is the look of step S2. */
+bool sleep_has_work(struct thread *thread);
 /* Does H2 for a worker that will not look for work, and that may have been counted on. */
 void sleep_hand_on(struct thread *thread, bool was_counted_on);
 /* Wakes the futex of each seat that is waking, in case the thread that began that has stopped. */

@@ -154,8 +154,7 @@ bool must_step_down(const struct thread *thread)
     return scheduler_seat_has_surplus(thread->scheduler, thread->worker.seat);
 }
 
-/* Step S2 asks these two questions. */
-static bool has_work(struct thread *thread)
+bool sleep_has_work(struct thread *thread)
 {
     const struct scheduler *scheduler = thread->scheduler;
     for_each_victim(victim, scheduler)
@@ -172,7 +171,7 @@ static bool must_leave(const struct thread *thread)
 /* Steps S2 and S3. */
 static void look_and_sleep(struct thread *thread)
 {
-    if (has_work(thread) || must_leave(thread))
+    if (sleep_has_work(thread) || must_leave(thread))
         return;
     const struct task_source *source = &thread->scheduler->source;
     struct seat *seat = seat_of(thread);
@@ -192,7 +191,7 @@ static void give_back_and_sleep(struct thread *thread)
     const struct loan_calls *loans = thread->scheduler->loans;
     void *context = thread->scheduler->source.context;
     loans->give_back(context, &thread->worker); /* R1 */
-    if (has_work(thread))                       /* R2 */
+    if (sleep_has_work(thread))                 /* R2 */
         loans->ask(context, &thread->worker, SCHEDULER_ANY_SEAT);
     if (must_leave(thread))
         loans->interrupt(context, thread->worker.seat);

@@ -171,7 +171,8 @@ void worker_depart(struct worker *worker)
     thread->home = SCHEDULER_ANY_SEAT;
     if (!deque_is_empty(&thread->deque))
         atomic_store(&thread->skipped, SCHEDULER_ANY_SEAT);
-    sleep_hand_on(thread, true);
+    if (sleep_has_work(thread))
+        sleep_hand_on(thread, true);
 }
 
 bool worker_deque_is_empty(const struct worker *worker)

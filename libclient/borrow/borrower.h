@@ -47,17 +47,19 @@ struct borrowed_job {
     enum rank rank;
     /* Tells its tasks from those of other jobs, for the caller that waits for it; or is 0. */
     uint32_t tag;
-    struct fp_mode fp_mode; /* The modes of the thread that submitted it. */
-    uint64_t limit_ns;      /* When it fails with -ETIME, or NO_DEADLINE. */
+    struct fp_mode fp_mode;                    /* The modes of the thread that submitted it. */
+    uint64_t limit_ns;                         /* When it fails with -ETIME, or NO_DEADLINE. */
+    _Atomic uint32_t caller_seat, waiter_seat; /* See struct job_caller. */
     /* Reports the job's end, on any thread. It may free the job. */
     void (*on_end)(struct borrowed_job *job, const struct job_outcome *outcome);
 
-    _Atomic uint64_t cpu_ns; /* Any worker adds to it. The job's end orders it, so it is relaxed. */
-    /* These three are for a job whose caller waits for it. See run.c, and struct job_caller. */
-    _Atomic uint32_t wait, caller_seat, waiter_seat;
     struct task_queue queue;
     struct list link;        /* In the borrower's ready jobs, or nowhere. Under its lock. */
     _Atomic bool was_queued; /* Whether it has ever been in that list. */
+
+    /* The job's end writes these two, so they lie apart from what every chunk reads. */
+    _Atomic uint64_t cpu_ns; /* Any worker adds to it. The job's end orders it, so it is relaxed. */
+    _Atomic uint32_t wait;   /* For a job whose caller waits for it. See run.c. */
 };
 
 struct borrower {

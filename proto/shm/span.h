@@ -3,7 +3,7 @@
  *
  * A loop's indices are grouped into units. A unit is the least that a chunk may be, and lets
  * everything else count in 32 bits without overflow. How many units make the next chunk follows
- * from how long the last chunk took. Nothing is carried over from an earlier job, whose cost may
+ * from how long the last chunk took. Little is carried over from an earlier job, whose cost may
  * have been far less.
  */
 #pragma once
@@ -79,6 +79,19 @@ static inline struct pace pace_of(uint32_t units, uint64_t ns)
 static inline bool pace_exceeds(struct pace pace, uint32_t units, uint64_t ns)
 {
     return !pace.units || units * MIN(pace.ns, SECOND) > ns * pace.units;
+}
+
+/*
+ * Returns the pace with which a loop starts on `seats` seats, given what it is `expected` to do.
+ * Growing from one unit would be much of a short loop's cost, so such a loop starts with a
+ * sixteenth of a seat's units. That does little harm if the loop proves to be long.
+ */
+static inline struct pace span_first_pace(struct pace expected, uint32_t seats)
+{
+    const uint32_t parts = 16 * CHUNK_GROWTH * seats;
+    return expected.units >= parts && expected.ns <= seats * CHUNK_TARGET_NS
+               ? pace_of(expected.units / parts, expected.ns / parts)
+               : (struct pace){ 0 };
 }
 
 /*

@@ -71,12 +71,12 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             weaken(SLEEP, "sleep_until_woken",
                    "atomic_fetch_or(&scheduler->sleepers[index / 64], bit_of(index))", "acq_rel"),
         "S2 skips the deques":
-            remove(SLEEP, "has_work", "!deque_is_empty(&victim->deque)"),
+            remove(SLEEP, "sleep_has_work", "!deque_is_empty(&victim->deque)"),
         "S2 reads a deque with acquire":
             weaken("common/sched/deque.h", "deque_is_empty", "atomic_load(&deque->bottom)",
                    "acquire"),
         "S2 skips the task source":
-            remove(SLEEP, "has_work", "source_has_work(thread)"),
+            remove(SLEEP, "sleep_has_work", "source_has_work(thread)"),
         "S2 skips stopping":
             remove(SLEEP, "must_leave", "atomic_load(&thread->scheduler->stopping)"),
         "S4 leaves the bit":
@@ -262,7 +262,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "R1 does no A3":
             remove(LOANS, "make_ready", "notify(loans)"),
         "no R2":
-            remove(SLEEP, "give_back_and_sleep", "has_work(thread)"),
+            remove(SLEEP, "give_back_and_sleep", "sleep_has_work(thread)"),
         "R3 does not wake the lender":
             remove(LOANS, "wake_lender_and_sleep", "futex_wake(seat_map_word(map, seat))"),
         "a caller leaves without looking":
