@@ -8,7 +8,7 @@ static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 #define USER_COST 4
 
 /* The next three margins are in virtual time, for a pool of two seats. See scaled(). */
-#define MOST_CREDIT_NS (8 * MILLISECOND) /* The most credit that being idle can earn. */
+#define MOST_CREDIT_NS (40 * MILLISECOND) /* The most credit that being idle can earn. */
 #define MOST_DEBT_NS   SECOND            /* How far a time may run ahead of its floor. */
 /* Urgent work goes first until it has had this much more than its share. */
 #define HEAD_START_NS (16 * MILLISECOND)

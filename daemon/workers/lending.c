@@ -88,10 +88,14 @@ static void await_return(struct worker_state *state, struct pool_job *job)
 {
     show_as_lent(job, true);
     futex_wake(word_of(job));
-    uint32_t word = job->loan.granted;
-    while (!must_end(job)) {
-        sleep_on(state, job, word);
+    /* A higher rank may have asked just before the seat was shown as lent. */
+    if (is_due_back(job, &state->cursor, job->loan.start_ns))
+        recall(job, job->loan.start_ns);
+    for (uint32_t word; !must_end(job);) {
         if (!loan_is_out(word = atomic_load(word_of(job)), job->loan.granted))
+            return;
+        sleep_on(state, job, word);
+        if (!loan_is_out(atomic_load(word_of(job)), job->loan.granted))
             return;
         watch_refresh(&job->pool->watch, &state->cursor.view);
         const uint64_t now = now_ns();
@@ -99,9 +103,6 @@ static void await_return(struct worker_state *state, struct pool_job *job)
             recall(job, now);
         else /* Otherwise a client that is over its share could wake the lender for every job. */
             show_as_lent(job, false);
-        word = atomic_load(word_of(job));
-        if (!loan_is_out(word, job->loan.granted))
-            return;
     }
     recall(job, now_ns());
 }
