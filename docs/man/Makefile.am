@@ -6,12 +6,16 @@ dist_man_MANS = \
 	docs/man/ws_connect.3 \
 	docs/man/ws_entry.3 \
 	docs/man/ws_fork.3 \
+	docs/man/ws_group.3 \
 	docs/man/ws_job.3 \
 	docs/man/ws_last_error.3 \
+	docs/man/ws_loop.3 \
+	docs/man/ws_parallel.3 \
 	docs/man/ws_parallel_for.3 \
 	docs/man/ws_parallel_foreach.3 \
 	docs/man/ws_range.3 \
 	docs/man/ws_resolve.3 \
+	docs/man/ws_resolve_local.3 \
 	docs/man/ws_result.3 \
 	docs/man/ws_slot.3 \
 	docs/man/ws_submit.3 \
