@@ -7,9 +7,14 @@
 static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
 #define USER_COST 4
 
-/* The next three margins are in virtual time, for a pool of two seats. See scaled(). */
-#define MOST_CREDIT_NS (40 * MILLISECOND) /* The most credit that being idle can earn. */
-#define MOST_DEBT_NS   SECOND            /* How far a time may run ahead of its floor. */
+/*
+ * The next three margins are in virtual time, for a pool of two seats. See scaled().
+ *
+ * The first is the most credit that waiting or being idle can earn. It has to cover a rival's turn
+ * of a whole loan on every seat, or a flow would lose what it is owed for that turn.
+ */
+#define MOST_CREDIT_NS (40 * MILLISECOND)
+#define MOST_DEBT_NS   SECOND /* How far a time may run ahead of its floor. */
 /* Urgent work goes first until it has had this much more than its share. */
 #define HEAD_START_NS (16 * MILLISECOND)
 
