@@ -41,6 +41,16 @@ __attribute__((noinline)) void fork_and_join(const options *given, F &f, G &g)
         ws_invoke(given ? &converted : nullptr, frame.run_f, &frame, frame.run_g, &frame));
 }
 
+/*
+ * How a function is passed to a fork. A small temporary is copied, so that its own address is never
+ * taken. Then the plain calls, which are the usual case, need not build it in memory.
+ */
+template <typename F>
+using forked =
+    std::conditional_t<!std::is_reference_v<F> && std::is_trivially_copy_constructible_v<F> &&
+                           sizeof(std::decay_t<F>) <= 16 * sizeof(void *),
+                       F, F &>;
+
 template <typename F>
 using if_not_options = std::enable_if_t<!std::is_same_v<std::decay_t<F>, options>>;
 
@@ -69,12 +79,14 @@ template <typename F, typename G, typename... Rest, typename = detail::if_not_op
 inline void parallel_invoke(F &&f, G &&g, Rest &&...rest)
 {
     const ws_task *task = ws_current_task_;
-    if (task && ws_has_stock_(task, 1)) {
+    if (__builtin_expect(task && ws_has_stock_(task, 1), 1)) {
         f();
         g();
         (rest(), ...);
     } else if constexpr (sizeof...(rest) == 0) {
-        detail::fork_and_join(nullptr, f, g);
+        detail::forked<F> first(f);
+        detail::forked<G> second(g);
+        detail::fork_and_join(nullptr, first, second);
     } else {
         const auto others = [&] { parallel_invoke(g, rest...); };
         detail::fork_and_join(nullptr, f, others);
