@@ -65,6 +65,7 @@ EXTRA_DIST += libclient/libwsclient.map
 wsinclude_HEADERS += libclient/include/ws/client.h libclient/include/ws/parallel.hpp
 wsparallelincludedir = $(wsincludedir)/parallel
 wsparallelinclude_HEADERS = \
+	libclient/include/ws/parallel/copyable.hpp \
 	libclient/include/ws/parallel/future.hpp \
 	libclient/include/ws/parallel/loops.hpp \
 	libclient/include/ws/parallel/options.hpp \

@@ -123,6 +123,18 @@ static bool is_crowded(void *context, uint64_t now)
     return thread->alone_ns || borrower_is_crowded(thread, job->rank, now);
 }
 
+/*
+ * Work of a higher rank gets a seat by waking its lender, which shares this thread's CPU. The
+ * kernel often lets a running thread finish its time slice first, so this offers it the CPU after
+ * each chunk.
+ */
+static void let_lender_run(const struct borrower_thread *thread, uint64_t now)
+{
+    const struct pool_status *status = seat_map_status(thread->map);
+    if (!thread->is_outside && status && pool_status_is_outranked(status, thread->job->rank, now))
+        worker_yield_cpu(thread->worker);
+}
+
 static bool should_requeue(struct host_thread *shared, bool is_slice_over, uint64_t now)
 {
     struct borrower_thread *thread = thread_of(shared);
@@ -130,6 +142,7 @@ static bool should_requeue(struct host_thread *shared, bool is_slice_over, uint6
     const enum rank rank = thread->job->rank;
     if (is_slice_over)
         check_rank(thread, now);
+    let_lender_run(thread, now);
     if (stand_in_must_give_way(thread, rank, now))
         return true;
     /* An outside worker takes no other job's tasks, so it has no reason to yield to one. */

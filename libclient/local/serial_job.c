@@ -25,15 +25,16 @@ static void finish(void *context, struct job_outcome *outcome)
 }
 
 void serial_job_init(struct serial_job *job, const struct routine *routine,
-                    const struct job_spec *spec, const void *args, const ws_range *ranges,
-                    uint32_t workers)
+                     const struct job_spec *spec, const void *args, const ws_range *ranges,
+                     uint32_t workers)
 {
     static const struct host host = { .check_cancelled = check_cancelled,
                                       .reset_thread = reset_thread,
                                       .finish = finish };
     *job = (struct serial_job){ .base = { .host = &host,
-                                         .context = job,
-                                         .saves_fp_mode = routine->traits & TRAIT_SETS_FP_MODE },
-                               .deadline_ns = NO_DEADLINE, .fp_mode = fp_mode_get() };
+                                          .context = job,
+                                          .saves_fp_mode = routine->traits & TRAIT_SETS_FP_MODE },
+                                .deadline_ns = NO_DEADLINE,
+                                .fp_mode = fp_mode_get() };
     job_init(&job->base, routine, spec, args, ranges, workers);
 }

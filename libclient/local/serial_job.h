@@ -10,7 +10,7 @@
 
 struct serial_job {
     struct job base;
-    uint64_t deadline_ns; /* When the job fails with -ETIME, or NO_DEADLINE. */
+    uint64_t deadline_ns;   /* When the job fails with -ETIME, or NO_DEADLINE. */
     struct fp_mode fp_mode; /* The modes of the thread that submitted it, for a local callback. */
 };
 
@@ -19,5 +19,5 @@ struct serial_job {
  * status and result can be read from it afterwards.
  */
 void serial_job_init(struct serial_job *job, const struct routine *routine,
-                    const struct job_spec *spec, const void *args, const ws_range *ranges,
-                    uint32_t workers);
+                     const struct job_spec *spec, const void *args, const ws_range *ranges,
+                     uint32_t workers);

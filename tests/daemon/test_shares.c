@@ -264,6 +264,8 @@ TEST(more_connections_and_urgency_gain_nothing_against_another_user)
 
 TEST(a_client_that_is_stopped_keeps_its_connection_and_delays_nobody)
 {
+    if (callbacks_are_local() && test_has_sanitizer())
+        test_skip("a sanitizer does not survive a fork() beside other threads");
     const struct daemon daemon = daemon_start(.workers = WORKERS);
     struct model m = model_join(&daemon);
     struct probe *probe = ws_alloc_flags(m.client, sizeof *probe, WS_INHERIT);

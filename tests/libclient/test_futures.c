@@ -153,6 +153,14 @@ TEST(a_signal_ends_a_wait_but_not_a_blocking_loop)
     fixture_close(&f);
 }
 
+static bool is_tally_allocated_again(const struct fixture *f)
+{
+    void *next = fixture_alloc(f, sizeof *f->tally);
+    if (next != f->tally)
+        ws_free(f->client, next);
+    return next == f->tally;
+}
+
 TEST(a_job_keeps_its_buffer_after_both_are_freed)
 {
     struct fixture f = fixture_open(2), user = fixture_join(&f.daemon);
@@ -164,8 +172,8 @@ TEST(a_job_keeps_its_buffer_after_both_are_freed)
     /* Once a later call has seen the job's end, the space is wiped and used again. */
     fixture_open_gate(&user);
     const ws_job nothing = WS_JOB(.callback = fixture_resolve(&user, "echo"));
-    CHECK_SOON(ws_submit(user.client, &nothing, NULL) == 0 && user.tally->quorum == 0);
-    CHECK(fixture_alloc(&user, sizeof *user.tally) == user.tally);
+    CHECK_SOON(ws_submit(user.client, &nothing, NULL) == 0 && is_tally_allocated_again(&user));
+    CHECK_EQ(user.tally->quorum, 0);
     ws_disconnect(user.client);
     fixture_close(&f);
 }

@@ -31,6 +31,7 @@ CASE(invoke_and_groups_run_everything)
 CASE(for_each_takes_every_kind_of_iterator)
 CASE(sorting_matches_the_standard)
 CASE(futures_pass_values_and_exceptions)
+CASE(containers_of_boxes_are_moved)
 CASE(options_limit_and_stop_the_work)
 CASE(loops_run_before_and_after_main)
 

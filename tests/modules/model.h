@@ -9,7 +9,7 @@ struct probe {
     /* What to do. */
     int64_t count;
     int64_t inner;
-    uint64_t ns;
+    _Atomic uint64_t ns;
     int32_t value;
     _Atomic uint32_t gate; /* Callbacks that wait do so until this is set. */
 

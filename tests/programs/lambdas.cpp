@@ -380,6 +380,23 @@ void futures_pass_values_and_exceptions()
     NEED(last.get() == 30000);
 }
 
+void containers_of_boxes_are_moved()
+{
+    using boxes = std::vector<std::unique_ptr<int64_t>>;
+    const auto add = [](int64_t first, int64_t last, boxes sum) {
+        for (; first < last; first++)
+            sum.push_back(std::make_unique<int64_t>(first));
+        return sum;
+    };
+    const auto append = [](boxes left, boxes right) {
+        std::move(right.begin(), right.end(), std::back_inserter(left));
+        return left;
+    };
+    const auto collect = [&] { return ws::parallel_reduce(0, 1000, boxes(), add, append); };
+    const std::optional<boxes> all = ws::async([&] { return std::optional(collect()); }).get();
+    NEED(all && all->size() == 1000 && *all->back() == 999);
+}
+
 void options_limit_and_stop_the_work()
 {
     ws::options one;
@@ -413,6 +430,21 @@ void options_limit_and_stop_the_work()
     ws::parallel_for(0, 100000000, search, stoppable);
     NEED(steps >= 1000 && steps < 1000000);
     NEED(throws<ws::error>([&] { ws::async([] {}, stoppable).get(); }));
+    std::vector<int> items{ 2, 3, 1 };
+    ws::parallel_sort(items.begin(), items.end(), one);
+    NEED(items == std::vector<int>{ 1, 2, 3 });
+
+    /* With one worker the functions run in order, so none may start after a stop or an exception.
+     */
+    const auto never = [] { NEED(false); };
+    ws::stop_flag second_stop;
+    one.stop = &second_stop;
+    NEED(throws<int>([&] {
+        ws::parallel_invoke(
+            one, alone, [] { throw 1; }, never, never);
+    }));
+    ws::parallel_invoke(
+        one, alone, [&] { second_stop.request(); }, never, never);
 
     ws::options bad;
     bad.grain = -1;
@@ -467,6 +499,7 @@ int main(int argc, char **argv) // NOLINT(bugprone-exception-escape)
         CASE(exactly_one_exception_arrives), CASE(invoke_and_groups_run_everything),
         CASE(for_each_takes_every_kind_of_iterator), CASE(sorting_matches_the_standard),
         CASE(futures_pass_values_and_exceptions), CASE(options_limit_and_stop_the_work),
+        CASE(containers_of_boxes_are_moved),
     };
     /* clang-format on */
     NEED(argc == 2);

@@ -84,7 +84,8 @@ typedef uint64_t ws_callback_id;
 
 /*
  * A child that fork() makes inside a local callback lacks the rest of the job, so it must exec or
- * exit. If it returns from the callback instead, it exits with this status.
+ * exit. If it returns from the callback instead, it exits with this status. The exception is work
+ * that the library was running as plain calls on one thread, which the child finishes.
  */
 #define WS_FORKED_STATUS 125
 

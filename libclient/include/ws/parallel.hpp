@@ -20,6 +20,8 @@
 
 #if __cplusplus < 201703L
 #error "<ws/parallel.hpp> needs C++17; compile with -std=c++17 or later"
+#elif !defined(__cpp_exceptions)
+#error "<ws/parallel.hpp> needs exceptions; without them, use ws_loop() in <ws/client.h>"
 #endif
 
 #include <ws/parallel/future.hpp>

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <variant>
 #include <vector>
+#include <ws/parallel/copyable.hpp>
 #include <ws/parallel/tasks.hpp>
 
 namespace ws
@@ -137,22 +138,6 @@ class node
     std::mutex mutex_; /* Guards the rest. */
     bool has_ended_ = false;
     std::vector<pointer> inputs_, outputs_;
-};
-
-/* A standard container claims to be copyable whatever its items are, so this checks them too. */
-template <typename T, typename = void> struct is_copyable : std::is_copy_constructible<T> {
-};
-template <typename T>
-struct is_copyable<T, std::enable_if_t<!std::is_same_v<typename T::value_type, T>,
-                                       std::void_t<typename T::allocator_type>>>
-    : std::conjunction<std::is_copy_constructible<T>, is_copyable<typename T::value_type>> {
-};
-template <typename A, typename B>
-struct is_copyable<std::pair<A, B>>
-    : std::conjunction<is_copyable<std::remove_const_t<A>>, is_copyable<B>> {
-};
-template <typename... T>
-struct is_copyable<std::tuple<T...>> : std::conjunction<is_copyable<T>...> {
 };
 
 template <typename T> using value_of = std::conditional_t<std::is_void_v<T>, std::monostate, T>;

@@ -170,6 +170,11 @@ void parallel_sort(Iterator first, Iterator last, Compare compare = {}, const op
         sort_all();
 }
 
+template <typename Iterator> void parallel_sort(Iterator first, Iterator last, const options &given)
+{
+    parallel_sort(first, last, std::less<>(), given);
+}
+
 } // namespace ws
 
 #endif

@@ -13,32 +13,33 @@ namespace ws
 namespace detail
 {
 
-template <typename F, typename G> struct pair {
-    F &f;
-    G &g;
-    detail::guard guard;
+template <typename F> int call_through(void *f) noexcept
+{
+    return (*static_cast<F *>(f))();
+}
 
-    static int run_f(void *context) noexcept
-    {
-        pair &self = *static_cast<pair *>(context);
-        return self.guard.call(self.f);
-    }
-
-    static int run_g(void *context) noexcept
-    {
-        pair &self = *static_cast<pair *>(context);
-        return self.guard.call(self.g);
-    }
-};
+/* Forks the functions in a chain. They share one guard, so a stop or an exception reaches all. */
+template <typename F, typename G, typename... Rest>
+int fork_each(const ws_options *converted, guard &shared, F &f, G &g, Rest &...rest) noexcept
+{
+    auto first = [&] { return shared.call(f); };
+    auto others = [&] {
+        if constexpr (sizeof...(rest) == 0)
+            return shared.call(g);
+        else
+            return fork_each(nullptr, shared, g, rest...);
+    };
+    return ws_invoke(converted, call_through<decltype(first)>, &first,
+                     call_through<decltype(others)>, &others);
+}
 
 /* This is kept out of line, so that a recursion which mostly makes plain calls stays small. */
-template <typename F, typename G>
-__attribute__((noinline)) void fork_and_join(const options *given, F &f, G &g)
+template <typename... F>
+__attribute__((noinline)) void fork_and_join(const options *given, F &&...f)
 {
-    pair<F, G> frame{ f, g, guard(given ? given->stop : nullptr) };
+    guard shared(given ? given->stop : nullptr);
     const ws_options converted = given ? c_options(*given) : ws_options();
-    frame.guard.finish(
-        ws_invoke(given ? &converted : nullptr, frame.run_f, &frame, frame.run_g, &frame));
+    shared.finish(fork_each(given ? &converted : nullptr, shared, f...));
 }
 
 /*
@@ -83,25 +84,17 @@ inline void parallel_invoke(F &&f, G &&g, Rest &&...rest)
         f();
         g();
         (rest(), ...);
-    } else if constexpr (sizeof...(rest) == 0) {
-        detail::forked<F> first(f);
-        detail::forked<G> second(g);
-        detail::fork_and_join(nullptr, first, second);
     } else {
-        const auto others = [&] { parallel_invoke(g, rest...); };
-        detail::fork_and_join(nullptr, f, others);
+        detail::fork_and_join(nullptr, static_cast<detail::forked<F>>(f),
+                              static_cast<detail::forked<G>>(g),
+                              static_cast<detail::forked<Rest>>(rest)...);
     }
 }
 
 template <typename F, typename G, typename... Rest>
 void parallel_invoke(const options &given, F &&f, G &&g, Rest &&...rest)
 {
-    if constexpr (sizeof...(rest) == 0) {
-        detail::fork_and_join(&given, f, g);
-    } else {
-        const auto others = [&] { parallel_invoke(g, rest...); };
-        detail::fork_and_join(&given, f, others);
-    }
+    detail::fork_and_join(&given, f, g, rest...);
 }
 
 /*

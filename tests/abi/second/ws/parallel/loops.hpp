@@ -10,6 +10,7 @@
 #include <mutex>
 #include <type_traits>
 #include <vector>
+#include <ws/parallel/copyable.hpp>
 #include <ws/parallel/options.hpp>
 
 namespace ws
@@ -117,7 +118,7 @@ auto parallel_reduce(int64_t begin, int64_t end, Identity identity, Body &&body,
 {
     if constexpr (detail::is_factory<Identity, Body>()) {
         return detail::reduce(begin, end, identity, body, combine, given);
-    } else if constexpr (std::is_copy_constructible_v<Identity>) {
+    } else if constexpr (detail::is_copyable<Identity>::value) {
         const auto copy = [&identity]() -> Identity { return std::as_const(identity); };
         return detail::reduce(begin, end, copy, body, combine, given);
     } else {

@@ -41,7 +41,7 @@ class stop_flag
 
 /* This only ever grows at the end. Each default leaves the choice to the library. */
 struct options {
-    int64_t grain = 0; /* The fewest indices or items that are run as one chunk. */
+    int64_t grain = 0; /* The fewest indices or items in any chunk but the last. */
     ws::priority priority = ws::priority::inherit;
     uint64_t max_workers = 0;        /* The most threads that may work on it at once. */
     const stop_flag *stop = nullptr; /* It must outlast the work. */

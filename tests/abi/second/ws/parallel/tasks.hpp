@@ -13,33 +13,44 @@ namespace ws
 namespace detail
 {
 
-template <typename F, typename G> struct pair {
-    F &f;
-    G &g;
-    detail::guard guard;
+template <typename F> int call_through(void *f) noexcept
+{
+    return (*static_cast<F *>(f))();
+}
 
-    static int run_f(void *context) noexcept
-    {
-        pair &self = *static_cast<pair *>(context);
-        return self.guard.call(self.f);
-    }
-
-    static int run_g(void *context) noexcept
-    {
-        pair &self = *static_cast<pair *>(context);
-        return self.guard.call(self.g);
-    }
-};
+/* Forks the functions in a chain. They share one guard, so a stop or an exception reaches all. */
+template <typename F, typename G, typename... Rest>
+int fork_each(const ws_options *converted, guard &shared, F &f, G &g, Rest &...rest) noexcept
+{
+    auto first = [&] { return shared.call(f); };
+    auto others = [&] {
+        if constexpr (sizeof...(rest) == 0)
+            return shared.call(g);
+        else
+            return fork_each(nullptr, shared, g, rest...);
+    };
+    return ws_invoke(converted, call_through<decltype(first)>, &first,
+                     call_through<decltype(others)>, &others);
+}
 
 /* This is kept out of line, so that a recursion which mostly makes plain calls stays small. */
-template <typename F, typename G>
-__attribute__((noinline)) void fork_and_join(const options *given, F &f, G &g)
+template <typename... F>
+__attribute__((noinline)) void fork_and_join(const options *given, F &&...f)
 {
-    pair<F, G> frame{ f, g, guard(given ? given->stop : nullptr) };
+    guard shared(given ? given->stop : nullptr);
     const ws_options converted = given ? c_options(*given) : ws_options();
-    frame.guard.finish(
-        ws_invoke(given ? &converted : nullptr, frame.run_f, &frame, frame.run_g, &frame));
+    shared.finish(fork_each(given ? &converted : nullptr, shared, f...));
 }
+
+/*
+ * How a function is passed to a fork. A small temporary is copied, so that its own address is never
+ * taken. Then the plain calls, which are the usual case, need not build it in memory.
+ */
+template <typename F>
+using forked =
+    std::conditional_t<!std::is_reference_v<F> && std::is_trivially_copy_constructible_v<F> &&
+                           sizeof(std::decay_t<F>) <= 16 * sizeof(void *),
+                       F, F &>;
 
 template <typename F>
 using if_not_options = std::enable_if_t<!std::is_same_v<std::decay_t<F>, options>>;
@@ -69,27 +80,21 @@ template <typename F, typename G, typename... Rest, typename = detail::if_not_op
 inline void parallel_invoke(F &&f, G &&g, Rest &&...rest)
 {
     const ws_task *task = ws_current_task_;
-    if (task && ws_has_stock_(task, 1)) {
+    if (__builtin_expect(task && ws_has_stock_(task, 1), 1)) {
         f();
         g();
         (rest(), ...);
-    } else if constexpr (sizeof...(rest) == 0) {
-        detail::fork_and_join(nullptr, f, g);
     } else {
-        const auto others = [&] { parallel_invoke(g, rest...); };
-        detail::fork_and_join(nullptr, f, others);
+        detail::fork_and_join(nullptr, static_cast<detail::forked<F>>(f),
+                              static_cast<detail::forked<G>>(g),
+                              static_cast<detail::forked<Rest>>(rest)...);
     }
 }
 
 template <typename F, typename G, typename... Rest>
 void parallel_invoke(const options &given, F &&f, G &&g, Rest &&...rest)
 {
-    if constexpr (sizeof...(rest) == 0) {
-        detail::fork_and_join(&given, f, g);
-    } else {
-        const auto others = [&] { parallel_invoke(g, rest...); };
-        detail::fork_and_join(&given, f, others);
-    }
+    detail::fork_and_join(&given, f, g, rest...);
 }
 
 /*
