@@ -132,7 +132,7 @@ static void ignore_outcome(void *context, const struct job_outcome *outcome)
     (void)context, (void)outcome;
 }
 
-struct task *lending_take(struct pool *pool, struct flow *flow, uint32_t seat)
+static struct task *grant(struct pool *pool, struct flow *flow, uint32_t seat)
 {
     static const struct routine loan = { .entry.name = "(local)", .kind = KIND_LOAN, .module = "" };
     const struct job_request request = {
@@ -175,4 +175,17 @@ void lending_write_off(struct worker_state *state)
 {
     atomic_store(&state->job->loan.is_written_off, true);
     futex_wake(word_of(state->job));
+}
+
+/*
+ * Counting a job first keeps the account from draining meanwhile. Admitting a loan after that would
+ * watch its flow again, and so keep the account for ever.
+ */
+struct task *lending_take(struct pool *pool, struct flow *flow, uint32_t seat)
+{
+    struct account *account = account_of(flow);
+    account_begin_job(account);
+    struct task *task = atomic_load(&account->closed) ? NULL : grant(pool, flow, seat);
+    account_end_job(account);
+    return task;
 }

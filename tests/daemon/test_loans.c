@@ -292,6 +292,26 @@ TEST(a_borrower_that_scribbles_on_its_loans_harms_only_itself)
     fixture_close(&f);
 }
 
+/* The daemon stops cleanly only if it has let go of every client. A new worker is slow to lend. */
+TEST(a_client_that_leaves_just_as_it_is_lent_a_seat_is_forgotten)
+{
+    NOT_WIDE();
+    for (uint64_t round = 0; round < 100; round++) {
+        const struct daemon daemon = daemon_start(.workers = 2);
+        struct dial *raw = raw_greet(daemon.socket, WSD__FEATURE__FEATURE_RING);
+        closep(&(int){ wire_take_fd(&raw->reader) });
+        CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
+        struct channel *channel = raw_map(channel_fd, sizeof *channel);
+        channel->loans.words[0] = channel->loans.words[1] = LOAN_READY;
+        channel->loans.wanted[RANK_NORMAL] = 2;
+        raw_send(raw, REQUEST(DOORBELL, doorbell, &(Wsd__Doorbell)WSD__DOORBELL__INIT), -1);
+        for (const uint64_t until = now_ns() + round * 2 * MICROSECOND; now_ns() < until;)
+            continue;
+        dial_close(raw);
+        daemon_stop(&daemon);
+    }
+}
+
 TEST(eight_callers_borrow_no_more_seats_than_the_pool_has)
 {
     for_each_pool_size(workers) {
