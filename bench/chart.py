@@ -5,9 +5,10 @@ from html import escape
 
 LEFT, TOP, WIDTH, ROW_HEIGHT = 170, 64, 560, 18
 LEAST, MOST = 0.7, 45
-# Told apart by shape as well as by colour. The last is wsd's.
+# Told apart by shape as well as by colour. The last two are wsd's.
 MARKS = (("#e69f00", "M-4-4h8v8h-8z"), ("#009e73", "M0-5l5 9h-10z"), ("#cc79a7", "M0 5l5-9h-10z"),
-         ("#999999", "M0-5l5 5-5 5-5-5z"), ("#0050b0", "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z"))
+         ("#999999", "M0-5l5 5-5 5-5-5z"), ("#0050b0", "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z"),
+         ("#d02000", "M-1-6h2v12h-2z"))
 
 
 def place(ratio: float) -> float:
@@ -32,7 +33,7 @@ def draw(table: dict[str, dict[str, float]]) -> str:
              text(10, 18, "Time of each pool at its defaults, over that of the best peer in its "
                           "best setting for that row. Left is faster.")]
     for index, name in enumerate(next(iter(table.values()))):
-        parts += [mark(LEFT + 115 * index, 38, index), text(LEFT + 115 * index + 10, 42, name)]
+        parts += [mark(20 + 115 * index, 38, index), text(30 + 115 * index, 42, name)]
     for ratio in (1, 2, 4, 8, 16, 32):
         parts += [f'<path d="M{place(ratio):.0f} {TOP - 10}V{bottom - 6}" stroke="#bbb"/>',
                   text(place(ratio), bottom + 10, f"{ratio}×", "middle")]

@@ -107,20 +107,27 @@ def report_extras(row: Row, results: Results) -> list[bool]:
     return verdicts
 
 
+def mean_speedups(table: dict[Row, Results], ours: Pool, peer: Pool, is_alone: bool) -> list[float]:
+    """For each round, the geometric mean over the rows of one process, or else of several."""
+    by_row = [ratios(results[peer].wall, results[ours].wall)
+              for row, results in table.items() if (row.processes == 1) == is_alone]
+    return list(map(statistics.geometric_mean, zip(*by_row)))
+
+
 def report_means(table: dict[Row, Results]) -> list[bool]:
     print("\nThe geometric mean of wsd's speed / a peer's in one setting, with 95% intervals:\n")
-    print("| peer |", *(f"{name} | | ≥ {least} |" for name, least in LEAST_MEANS.items()))
-    print("|---|" + "--:|--:|---|" * len(LEAST_MEANS))
+    print("| peer |", *(f"{name} | | ≥ {least} |" for name, least in LEAST_MEANS.items()),
+          *(f"lambdas, {name} | |" for name in LEAST_MEANS))
+    print("|---|" + "--:|--:|---|" * len(LEAST_MEANS) + "--:|--:|" * len(LEAST_MEANS))
     verdicts = []
     for peer in PEERS:
         print(f"| {peer.name} |", end="")
         for is_alone, least in zip((True, False), LEAST_MEANS.values()):
-            by_row = [ratios(results[peer].wall, results[WSD].wall)
-                      for row, results in table.items() if (row.processes == 1) == is_alone]
-            cells, verdict = judge(list(map(statistics.geometric_mean, zip(*by_row))), least=least)
+            cells, verdict = judge(mean_speedups(table, WSD, peer, is_alone), least=least)
             print(f" {cells} | {verdict} |", end="")
             verdicts.append(verdict != "MISSED")
-        print()
+        print("", *(f"{judge(mean_speedups(table, LOCAL, peer, is_alone))[0]} |"
+                    for is_alone in (True, False)))
     return verdicts
 
 
@@ -134,6 +141,6 @@ def compare(rig: Rig, rows: list[Row], rounds: int, seconds: float, chart_path: 
         verdicts += report_means(table)
         chart_path.write_text(chart.draw({
             str(row): {pool.name: results[pool].median / results[best_peer(results)].median
-                       for pool in (*DEFAULTS, WSD)} for row, results in table.items()}))
+                       for pool in (*DEFAULTS, *OURS)} for row, results in table.items()}))
         print(f"\nThe chart is in {chart_path}")
     return verdicts
