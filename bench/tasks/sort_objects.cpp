@@ -66,7 +66,7 @@ void measure(bool is_ours, Make make, Compare compare, Hash hash)
 
 } // namespace
 
-int main(int argc, char **argv) // NOLINT(bugprone-exception-escape)
+int main(int argc, char **argv)
 {
     if (argc != 3)
         errx(2, "usage: %s WORKLOAD POOL", argv[0]);

@@ -203,10 +203,10 @@ int held_job_new(ws_future *future, const struct outgoing_job *outgoing, struct 
     const uint64_t expected_ns = call_expected_ns(call, true);
     held->job.base.expected = pace_of(expected_ns ? held->job.base.span.units : 0, expected_ns);
 
-    const bool has_memory =
-        (!outgoing->after_count ||
-         dependencies_init(&held->job.base.after, outgoing->after_count) == 0) &&
-        (call->is_local || keep_outgoing(held, outgoing));
+    /* A job for the daemon is held only if it comes after another. */
+    const bool has_memory = !outgoing->after_count ||
+                            (dependencies_init(&held->job.base.after, outgoing->after_count) == 0 &&
+                             (call->is_local || keep_outgoing(held, outgoing)));
     return has_memory ? 0 : fail_memory(error);
 }
 

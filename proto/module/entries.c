@@ -25,11 +25,11 @@ static int check_functions(const ws_entry *entry, struct error *error)
     return 0;
 }
 
-static int check_entry(const ws_entry *entry, size_t index, struct error *error)
+static int check_entry(const struct module *module, const ws_entry *entry, struct error *error)
 {
     if (!entry->name || !entry->name[0] || strlen(entry->name) > MODULE_MAX_NAME_LENGTH)
-        return fail(error, -ENOEXEC, "entry %zu needs a .name of 1 to %d bytes", index,
-                    MODULE_MAX_NAME_LENGTH);
+        return fail(error, -ENOEXEC, "entry %zu needs a .name of 1 to %d bytes",
+                    module->routine_count, MODULE_MAX_NAME_LENGTH);
     char name[MODULE_MAX_NAME_LENGTH + 1];
     if (strcmp(text_printable(name, sizeof name, entry->name), entry->name) != 0)
         return fail(error, -ENOEXEC, "the name of callback '%s' is not printable UTF-8", name);
@@ -54,17 +54,17 @@ static int check_entry(const ws_entry *entry, size_t index, struct error *error)
             return fail(error, -ENOEXEC,
                         "callback '%s' describes more ranges than its .range_count", entry->name);
     }
+    for (size_t i = 0; i < module->routine_count; i++)
+        if (strcmp(module->routines[i].entry.name, entry->name) == 0)
+            return fail(error, -ENOEXEC, "two callbacks are named '%s'", entry->name);
     return 0;
 }
 
 int module_add(struct module *module, const ws_entry *entry, uint32_t traits, struct error *error)
 {
-    const int r = check_entry(entry, module->routine_count, error);
+    const int r = check_entry(module, entry, error);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < module->routine_count; i++)
-        if (strcmp(module->routines[i].entry.name, entry->name) == 0)
-            return fail(error, -ENOEXEC, "two callbacks are named '%s'", entry->name);
     struct routine *routine = &module->routines[module->routine_count];
     *routine = (struct routine){ .entry = *entry,
                                  .kind = entry->loop   ? KIND_LOOP

@@ -275,7 +275,8 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
     },
     "recall": {
         "T1 leaves the word":
-            remove(LENDING, "recall", "loan_table_recall(table, job->loan.seat, job->loan.granted)"),
+            remove(LENDING, "recall",
+                   "loan_table_recall(table, job->loan.seat, job->loan.granted)"),
         "the borrower does not read its word":
             Edit("libclient/borrow/loans.h", "loans_has",
                  "atomic_load(seat_map_word(map, seat)) == granted", "true"),

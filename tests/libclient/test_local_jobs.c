@@ -307,8 +307,10 @@ struct submitter {
 static int submit_until_refused(ws_task *task)
 {
     struct submitter *submitter = ws_task_range(task, 0).data;
-    while ((submitter->last_status = ws_parallel_for(submitter->client, &submitter->job)) == 0)
+    int status;
+    while ((status = ws_parallel_for(submitter->client, &submitter->job)) == 0)
         submitter->rounds++;
+    submitter->last_status = status;
     return 0;
 }
 

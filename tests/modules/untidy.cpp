@@ -14,7 +14,6 @@
 namespace
 {
 
-/* NOLINTBEGIN(misc-non-private-member-variables-in-classes): they only add a destructor. */
 struct workspace {
     std::vector<char> bytes = std::vector<char>(UNTIDY_WORKSPACE_SIZE, 1);
     ~workspace()
@@ -33,8 +32,6 @@ struct joiner {
             thread.join();
     }
 };
-
-/* NOLINTEND(misc-non-private-member-variables-in-classes) */
 
 thread_local workspace own_workspace;
 joiner late_joiner;

@@ -177,7 +177,7 @@ template <typename Run> void need_one_exception(Run run)
     }
 }
 
-template <typename Step> void split(int depth, const Step &step) // NOLINT(misc-no-recursion)
+template <typename Step> void split(int depth, const Step &step)
 {
     if (depth == 0)
         return step();
@@ -224,7 +224,7 @@ void exactly_one_exception_arrives()
     }));
 }
 
-int64_t fibonacci(int n) // NOLINT(misc-no-recursion)
+int64_t fibonacci(int n)
 {
     if (n < 2)
         return n;
@@ -233,7 +233,7 @@ int64_t fibonacci(int n) // NOLINT(misc-no-recursion)
     return a + b;
 }
 
-int64_t fibonacci_by_groups(int n) // NOLINT(misc-no-recursion)
+int64_t fibonacci_by_groups(int n)
 {
     if (n < 2)
         return n;
@@ -315,7 +315,7 @@ void for_each_takes_every_kind_of_iterator()
 
 void sorting_matches_the_standard()
 {
-    std::mt19937 random(1); // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::mt19937 random(1);
     for (const int size : { 0, 1, 2, 17, 130, 501, 5000, 40000 }) {
         const std::function<int(int)> shapes[] = {
             [&](int) { return static_cast<int>(random() >> 1); },
@@ -489,7 +489,7 @@ extern "C" __attribute__((noinline)) void reached_by_helper()
     work();
 }
 
-int main(int argc, char **argv) // NOLINT(bugprone-exception-escape)
+int main(int argc, char **argv)
 {
     /* clang-format off */
 #define CASE(name) { #name, name }

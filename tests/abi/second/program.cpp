@@ -9,7 +9,7 @@
 namespace
 {
 
-/* NOLINTBEGIN(misc-no-recursion): the inline forks read the library's structs only when nested. */
+/* The inline forks read the library's structs only when nested. */
 int fib(int n)
 {
     int a = n, b = 0;
@@ -17,7 +17,6 @@ int fib(int n)
         ws::parallel_invoke([&] { a = fib(n - 1); }, [&] { b = fib(n - 2); });
     return a + b;
 }
-/* NOLINTEND(misc-no-recursion) */
 
 void use_loops(const ws::options &options)
 {

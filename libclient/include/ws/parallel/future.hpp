@@ -84,7 +84,7 @@ class node
     virtual void compute(bool is_skipped) = 0;
 
   private:
-    static void meet_one(const pointer &self) // NOLINT(misc-no-recursion)
+    static void meet_one(const pointer &self)
     {
         if (--self->unmet_)
             return;
@@ -97,7 +97,7 @@ class node
         }
     }
 
-    static int run(void *context) noexcept // NOLINT(misc-no-recursion)
+    static int run(void *context) noexcept
     {
         node &self = *static_cast<node *>(context);
         std::vector<pointer> nodes;

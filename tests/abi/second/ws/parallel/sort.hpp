@@ -86,7 +86,7 @@ template <typename Iterator, typename Compare> class sorter
     }
 
     /* After `levels` levels the pivots have been bad, and std::sort takes over. */
-    void sort(Iterator first, Iterator last, int levels) const // NOLINT(misc-no-recursion)
+    void sort(Iterator first, Iterator last, int levels) const
     {
         if (last - first <= small || levels == 0) {
             std::sort(first, last, std::ref(compare_));
