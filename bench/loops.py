@@ -87,7 +87,9 @@ def report_rows(table: dict[Row, Results]) -> list[bool]:
         print(f"| {row} |", *(f"{figure(results[pool].median)} |" for pool in DEFAULTS),
               f"{best.name} | {results[best]} |", end="")
         for pool in OURS:
-            cells, verdict = judge(ratios(results[pool].wall, results[best].wall), most=MOST)
+            # For shorter loops, borrowing.py holds lambdas to the time of one thread instead.
+            most = MOST if pool == WSD or row.microseconds >= 25 else None
+            cells, verdict = judge(ratios(results[pool].wall, results[best].wall), most=most)
             print(f" {results[pool]} | {cells} | {verdict} |", end="")
             verdicts.append(verdict != "MISSED")
         print()

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: installcheck.sh PREFIX
-# Does what the README tells a newcomer to, against an installed tree.
+# Does what the manual tells a newcomer to, against an installed tree.
 set -euo pipefail
 
 prefix=$1

@@ -1,4 +1,4 @@
-/* WSD_MODE=inline: gdb and ASan find a bug that was planted in the README's module. */
+/* WSD_MODE=inline: gdb and ASan find a bug that was planted in the module guide's first module. */
 #include "tests/support/visit.h"
 
 /* The loop runs one index too far. */

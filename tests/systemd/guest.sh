@@ -65,7 +65,7 @@ test_installing_enables_the_socket_and_starts_no_daemon() {
     useradd -m carol
 }
 
-test_two_members_run_the_readmes_program_as_c_and_as_cxx() {
+test_two_members_run_the_module_guides_program_as_c_and_as_cxx() {
     local flags
     read -ra flags < <(pkg-config --cflags --libs wsclient)
     mkdir c cxx
