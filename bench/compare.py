@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import borrowing
@@ -18,8 +19,9 @@ from report import HEADING
 from rows import ROWS
 
 # Groups whose cases each print rows of one table.
-GROUPS = {"costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
-          "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES}
+GROUPS: dict[str, Mapping[str, Callable[[measure.Rig, int], list[bool]]]] = {
+    "costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
+    "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES}
 
 
 def parse_arguments() -> argparse.Namespace:

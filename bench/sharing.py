@@ -3,6 +3,7 @@
 import random
 import resource
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 
 import measure
@@ -88,4 +89,5 @@ def report_idle(rig: Rig, rounds: int) -> list[bool]:
             for pool, values in slowdowns.items()]
 
 
-CASES = {"urgent": report_urgent, "equal": report_equal, "idle": report_idle}
+CASES: dict[str, Callable[[Rig, int], list[bool]]] = {
+    "urgent": report_urgent, "equal": report_equal, "idle": report_idle}

@@ -21,6 +21,13 @@
 /* A loop that is forecast to be cheap runs one of this many parts, and then checks the time. */
 #define TRIAL_PARTS 16
 
+/*
+ * No index is taken to cost less than this. A loop that is forecast to be short starts with a large
+ * part of its range, so a callback that once returned at once could otherwise get hours of work in
+ * one chunk.
+ */
+#define LEAST_INDEX_NS (1.0F / 32)
+
 static inline uint64_t forecast_crowded_cheap_ns(const struct pool_status *status, enum rank rank,
                                                  uint64_t now)
 {
@@ -58,7 +65,7 @@ static inline void forecast_learn(struct forecast *forecast, uint64_t indices, u
 {
     if (!indices || !ns)
         return;
-    const float cost = (float)ns / (float)indices;
+    const float cost = MAX((float)ns / (float)indices, LEAST_INDEX_NS);
     const float low = atomic_load_explicit(&forecast->low, memory_order_relaxed);
     const float high = atomic_load_explicit(&forecast->high, memory_order_relaxed);
     atomic_store_explicit(&forecast->low, low > 0 ? MIN(cost, 2 * low) : cost,

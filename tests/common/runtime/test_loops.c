@@ -144,6 +144,9 @@ TEST(a_callbacks_failure_ends_the_loop)
             /* Ten days of work, unless the chunks that have not started are skipped. */
             ws_job job = fixture_job(&f, 0, 1000000000000);
             job.flags = flags;
+            /* These take no time, which must not make the next loop start with huge chunks. */
+            for (int i = 0; i < 50; i++)
+                CHECK_EQ(ws_parallel_for(f.client, &job), 0);
             f.tally->ns_per_index = 1000;
             f.tally->failing_index = 500;
             f.tally->failure = 42;
