@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import borrowing
@@ -19,7 +19,7 @@ from report import HEADING
 from rows import ROWS
 
 # Groups whose cases each print rows of one table.
-GROUPS: dict[str, Mapping[str, Callable[[measure.Rig, int], list[bool]]]] = {
+GROUPS: dict[str, Mapping[str, measure.Case]] = {
     "costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
     "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES}
 

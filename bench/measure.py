@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +60,10 @@ class Rig:
     prefix: Path
     socket_path: Path
     daemon_pid: int
+
+
+# A case runs so many rounds, prints its rows, and returns whether each has met its target.
+Case = Callable[[Rig, int], list[bool]]
 
 
 @contextmanager

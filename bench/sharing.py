@@ -3,7 +3,6 @@
 import random
 import resource
 import statistics
-from collections.abc import Callable
 from dataclasses import replace
 
 import measure
@@ -89,5 +88,5 @@ def report_idle(rig: Rig, rounds: int) -> list[bool]:
             for pool, values in slowdowns.items()]
 
 
-CASES: dict[str, Callable[[Rig, int], list[bool]]] = {
+CASES: dict[str, measure.Case] = {
     "urgent": report_urgent, "equal": report_equal, "idle": report_idle}

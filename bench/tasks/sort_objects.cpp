@@ -66,6 +66,7 @@ void measure(bool is_ours, Make make, Compare compare, Hash hash)
 
 } // namespace
 
+/* NOLINTNEXTLINE(bugprone-exception-escape): an exception should end the run. */
 int main(int argc, char **argv)
 {
     if (argc != 3)

@@ -65,7 +65,7 @@ static __attribute__((noinline)) int run_as_job(struct loop *loop, ws_client *cl
 
 /*
  * Runs a first part of a loop that should be cheap. If that part bears the forecast out, it runs
- * the rest too. Either way it teaches the forecast.
+ * the rest too. Either way it teaches the forecast, unless the body failed or stopped early.
  */
 static int run_trial(struct loop *loop, int64_t min_grain, struct forecast *forecast)
 {
@@ -73,12 +73,10 @@ static int run_trial(struct loop *loop, int64_t min_grain, struct forecast *fore
     const uint64_t start = now_ns();
     int r = call_plainly(loop, (int64_t)((uint64_t)loop->begin + trial));
     const uint64_t trial_ns = now_ns() - start;
-    if (trial_ns > CHEAP_NS) {
+    if (r == 0 && trial_ns > CHEAP_NS)
         forecast_learn(forecast, trial, trial_ns);
-    } else if (r == 0) {
-        r = call_plainly(loop, loop->end);
+    else if (r == 0 && (r = call_plainly(loop, loop->end)) == 0)
         forecast_learn(forecast, count, now_ns() - start);
-    }
     return r;
 }
 

@@ -14,6 +14,7 @@
 namespace
 {
 
+/* NOLINTBEGIN(misc-non-private-member-variables-in-classes): each is data and a destructor. */
 struct workspace {
     std::vector<char> bytes = std::vector<char>(UNTIDY_WORKSPACE_SIZE, 1);
     ~workspace()
@@ -32,6 +33,7 @@ struct joiner {
             thread.join();
     }
 };
+/* NOLINTEND(misc-non-private-member-variables-in-classes) */
 
 thread_local workspace own_workspace;
 joiner late_joiner;

@@ -1,4 +1,5 @@
 /* Usage: lambdas CASE. It exercises <ws/parallel.hpp>, for tests/libclient/test_lambdas.c. */
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -177,12 +178,14 @@ template <typename Run> void need_one_exception(Run run)
     }
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it is `depth` calls deep. */
 template <typename Step> void split(int depth, const Step &step)
 {
     if (depth == 0)
         return step();
     ws::parallel_invoke([&] { split(depth - 1, step); }, [&] { split(depth - 1, step); });
 }
+/* NOLINTEND(misc-no-recursion) */
 
 void exactly_one_exception_arrives()
 {
@@ -224,6 +227,7 @@ void exactly_one_exception_arrives()
     }));
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it is at most n calls deep. */
 int64_t fibonacci(int n)
 {
     if (n < 2)
@@ -232,6 +236,7 @@ int64_t fibonacci(int n)
     ws::parallel_invoke([&] { a = fibonacci(n - 1); }, [&] { b = fibonacci(n - 2); });
     return a + b;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 int64_t fibonacci_by_groups(int n)
 {
@@ -380,6 +385,24 @@ void futures_pass_values_and_exceptions()
     NEED(last.get() == 30000);
 }
 
+std::atomic<bool> refuses_tasks;
+
+/* The chain is too long for a stack frame for each link. */
+void a_chain_of_refused_tasks_ends_with_the_error()
+{
+    std::atomic<bool> is_built = false;
+    const bool is_inline = getenv("WSD_MODE");
+    auto last = ws::async([&] {
+        while (!is_built && !is_inline)
+            continue;
+        refuses_tasks = true;
+    });
+    for (int i = 0; i < 100000; i++)
+        last = last.then([] { NEED(false); });
+    is_built = true;
+    NEED(throws<ws::error>([&] { last.get(); }));
+}
+
 void containers_of_boxes_are_moved()
 {
     using boxes = std::vector<std::unique_ptr<int64_t>>;
@@ -452,11 +475,12 @@ void options_limit_and_stop_the_work()
 }
 
 /* This has an effect only in the one case, so that the others start from a fresh library. */
+const int64_t static_sum = getenv("RUN_STATIC_LOOPS") ? sum_below(3000000) : 0;
 const struct static_user {
-    int64_t sum = getenv("RUN_STATIC_LOOPS") ? sum_below(3000000) : 0;
+    /* NOLINTNEXTLINE(bugprone-exception-escape): an exception should end the test. */
     ~static_user()
     {
-        NEED(!sum || sum_below(3000000) == sum);
+        NEED(!static_sum || sum_below(3000000) == static_sum);
     }
 } static_user;
 
@@ -466,7 +490,7 @@ void loops_run_before_and_after_main()
         setenv("RUN_STATIC_LOOPS", "1", true);
         execl("/proc/self/exe", "lambdas", __func__, nullptr);
     }
-    NEED(static_user.sum == 4499998500000);
+    NEED(static_sum == 4499998500000);
 }
 
 /* Calls f in this thread and in a helper, with nothing to order the two calls. */
@@ -484,11 +508,19 @@ template <typename F> void run_in_two_threads(F f)
 
 } // namespace
 
+/* This hides the library's function, so that it can fail as it does when memory runs out. */
+int ws_group_run(ws_group *group, int (*function)(void *), void (*release)(void *), void *arg)
+{
+    static const auto real = reinterpret_cast<decltype(&ws_group_run)>(dlsym(RTLD_NEXT, __func__));
+    return refuses_tasks ? -ENOMEM : real(group, function, release, arg);
+}
+
 extern "C" __attribute__((noinline)) void reached_by_helper()
 {
     work();
 }
 
+/* NOLINTNEXTLINE(bugprone-exception-escape): an exception should end the test. */
 int main(int argc, char **argv)
 {
     /* clang-format off */
@@ -509,6 +541,8 @@ int main(int argc, char **argv)
             run();
     } else if (name == "loops_run_before_and_after_main") {
         loops_run_before_and_after_main();
+    } else if (name == "a_chain_of_refused_tasks_ends_with_the_error") {
+        a_chain_of_refused_tasks_ends_with_the_error();
     } else if (name == "race") {
         run_in_two_threads([] { global[0]++; });
     } else if (name == "helper") {

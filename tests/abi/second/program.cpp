@@ -10,6 +10,7 @@ namespace
 {
 
 /* The inline forks read the library's structs only when nested. */
+/* NOLINTBEGIN(misc-no-recursion): it is at most n calls deep. */
 int fib(int n)
 {
     int a = n, b = 0;
@@ -17,6 +18,7 @@ int fib(int n)
         ws::parallel_invoke([&] { a = fib(n - 1); }, [&] { b = fib(n - 2); });
     return a + b;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 void use_loops(const ws::options &options)
 {

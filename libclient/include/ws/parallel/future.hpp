@@ -46,7 +46,7 @@ class node
                 self->unmet_++;
             }
         }
-        meet_one(self);
+        meet_one_each({ self });
     }
 
     /* Waits for each node that `self` comes after, and then for `self`, without recursion. */
@@ -84,42 +84,57 @@ class node
     virtual void compute(bool is_skipped) = 0;
 
   private:
-    static void meet_one(const pointer &self)
+    /*
+     * Counts one more input of each node as ended, and starts the nodes that have no other left. A
+     * node whose task the library refuses ends here, and its outputs join the list.
+     */
+    static void meet_one_each(std::vector<pointer> nodes)
     {
-        if (--self->unmet_)
-            return;
-        self->running_ = self;
-        const int status = ws_group_run(self->group_.get(), run, release, self.get());
-        if (status < 0) {
-            self->exception_ = std::make_exception_ptr(error(-status, ws_last_error()));
-            run(self.get());
-            release(self.get());
+        std::vector<pointer> refused;
+        for (size_t i = 0; i < nodes.size(); i++) {
+            const pointer self = std::move(nodes[i]);
+            if (--self->unmet_)
+                continue;
+            self->running_ = self;
+            const int status = ws_group_run(self->group_.get(), run, release, self.get());
+            if (status < 0) {
+                self->exception_ = std::make_exception_ptr(error(-status, ws_last_error()));
+                for (pointer &output : self->compute_and_end())
+                    nodes.push_back(std::move(output));
+                refused.push_back(std::move(self->running_));
+            }
         }
+        /* Until now, a waiter has had to find this thread's task by way of these inputs. */
+        for (const pointer &self : refused)
+            self->take_inputs();
+    }
+
+    std::vector<pointer> take_inputs()
+    {
+        const std::lock_guard<std::mutex> hold(mutex_);
+        return std::exchange(inputs_, {});
+    }
+
+    /* Returns the nodes that come after this one. */
+    std::vector<pointer> compute_and_end()
+    {
+        try {
+            if (stop_ && stop_->requested())
+                exception_ = std::make_exception_ptr(error(ECANCELED, "the task was stopped"));
+            compute(exception_ != nullptr);
+        } catch (...) {
+            exception_ = std::current_exception();
+        }
+        const std::lock_guard<std::mutex> hold(mutex_);
+        has_ended_ = true;
+        return std::exchange(outputs_, {});
     }
 
     static int run(void *context) noexcept
     {
         node &self = *static_cast<node *>(context);
-        std::vector<pointer> nodes;
-        {
-            const std::lock_guard<std::mutex> hold(self.mutex_);
-            nodes.swap(self.inputs_);
-        }
-        nodes.clear();
-        try {
-            if (self.stop_ && self.stop_->requested())
-                self.exception_ = std::make_exception_ptr(error(ECANCELED, "the task was stopped"));
-            self.compute(self.exception_ != nullptr);
-        } catch (...) {
-            self.exception_ = std::current_exception();
-        }
-        {
-            const std::lock_guard<std::mutex> hold(self.mutex_);
-            self.has_ended_ = true;
-            nodes.swap(self.outputs_);
-        }
-        for (const pointer &output : nodes)
-            meet_one(output);
+        self.take_inputs();
+        meet_one_each(self.compute_and_end());
         return 0;
     }
 
@@ -161,9 +176,13 @@ template <typename T> class result : public node
     }
 
   protected:
-    std::optional<value_of<T>> value_;
+    void set(value_of<T> &&value)
+    {
+        value_.emplace(std::move(value));
+    }
 
   private:
+    std::optional<value_of<T>> value_;
     std::atomic<bool> is_taken_{ false };
 };
 
@@ -183,9 +202,9 @@ template <typename T, typename F> class computation final : public result<T>
             return;
         if constexpr (std::is_void_v<T>) {
             f();
-            this->value_.emplace();
+            this->set({});
         } else {
-            this->value_.emplace(f());
+            this->set(T(f()));
         }
     }
 

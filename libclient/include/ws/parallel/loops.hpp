@@ -47,8 +47,9 @@ template <typename T, typename Make, typename Body, typename Combine> struct red
     {
         reduction &self = *static_cast<reduction *>(context);
         return self.guard.call([&] {
+            /* The guard catches a failure to allocate. */
             if (!*partial)
-                *partial = new T(self.make_identity());
+                *partial = new T(self.make_identity()); /* NOLINT(bugprone-unhandled-*) */
             T &sum = *static_cast<T *>(*partial);
             sum = T(self.body(begin, end, std::move(sum)));
         });

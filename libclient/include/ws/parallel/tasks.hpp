@@ -77,6 +77,7 @@ inline std::unique_ptr<ws_group, group_deleter> make_group(const options &given)
  * idle workers, it makes plain calls, so a recursion needs no cut-off.
  */
 template <typename F, typename G, typename... Rest, typename = detail::if_not_options<F>>
+/* NOLINTNEXTLINE(misc-no-recursion): the functions may call it in their turn. */
 inline void parallel_invoke(F &&f, G &&g, Rest &&...rest)
 {
     const ws_task *task = ws_current_task_;

@@ -19,26 +19,26 @@ struct block {
     int size = 0;
     int next = 0, count = 0; /* The offsets from `next` to `count` have yet to be swapped. */
     unsigned char offsets[most];
-
-    /* No branch here depends on a comparison, which the processor could not predict. */
-    template <typename IsWrong> void fill(int new_size, IsWrong is_wrong)
-    {
-        int found = 0;
-        for (int i = 0; i < new_size; i++) {
-            offsets[found] = static_cast<unsigned char>(i);
-            found += is_wrong(i);
-        }
-        size = new_size;
-        next = 0;
-        count = found;
-    }
-
-    /* Empties the block if none of its items is misplaced now. Returns how many it dropped. */
-    int drop_if_done()
-    {
-        return next == count ? std::exchange(size, 0) : 0;
-    }
 };
+
+/* No branch here depends on a comparison, which the processor could not predict. */
+template <typename IsWrong> inline void fill_block(block &self, int size, IsWrong is_wrong)
+{
+    int found = 0;
+    for (int i = 0; i < size; i++) {
+        self.offsets[found] = static_cast<unsigned char>(i);
+        found += is_wrong(i);
+    }
+    self.size = size;
+    self.next = 0;
+    self.count = found;
+}
+
+/* Empties the block if none of its items is misplaced now. Returns how many it dropped. */
+inline int drop_if_done(block &self)
+{
+    return self.next == self.count ? std::exchange(self.size, 0) : 0;
+}
 
 /* Does what std::partition does, a block at each end at a time. */
 template <typename Iterator, typename Predicate>
@@ -48,18 +48,18 @@ Iterator partition_in_blocks(Iterator first, Iterator last, Predicate goes_left)
     for (int64_t unseen; (unseen = last - first - left.size - right.size) > 0;) {
         if (!left.size) {
             const int64_t share = right.size ? unseen : (unseen + 1) / 2;
-            left.fill(static_cast<int>(std::min<int64_t>(share, block::most)),
-                      [&](int i) -> bool { return !goes_left(first[i]); });
+            fill_block(left, static_cast<int>(std::min<int64_t>(share, block::most)),
+                       [&](int i) -> bool { return !goes_left(first[i]); });
             unseen -= left.size;
         }
         if (!right.size)
-            right.fill(static_cast<int>(std::min<int64_t>(unseen, block::most)),
+            fill_block(right, static_cast<int>(std::min<int64_t>(unseen, block::most)),
                        [&](int i) -> bool { return goes_left(last[-1 - i]); });
         while (left.next < left.count && right.next < right.count)
             std::iter_swap(first + left.offsets[left.next++],
                            last - 1 - right.offsets[right.next++]);
-        first += left.drop_if_done();
-        last -= right.drop_if_done();
+        first += drop_if_done(left);
+        last -= drop_if_done(right);
     }
     /* At most one block is left. Its wrong items go to its far end. */
     const auto swap_apart = [](Iterator a, Iterator b) {
@@ -85,7 +85,7 @@ template <typename Iterator, typename Compare> class sorter
     {
     }
 
-    /* After `levels` levels the pivots have been bad, and std::sort takes over. */
+    /* NOLINTBEGIN(misc-no-recursion): after `levels` levels of bad pivots, std::sort takes over. */
     void sort(Iterator first, Iterator last, int levels) const
     {
         if (last - first <= small || levels == 0) {
@@ -115,6 +115,7 @@ template <typename Iterator, typename Compare> class sorter
             sort_upper();
         }
     }
+    /* NOLINTEND(misc-no-recursion) */
 
     bool is_worth_sharing(Iterator last) const
     {
