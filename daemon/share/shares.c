@@ -223,3 +223,14 @@ bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, stru
         note_turn(shares, flow);
     return false;
 }
+
+enum rank shares_highest_runnable(const struct shares *shares, const struct flow_cursor *cursor,
+                                  enum rank least_rank)
+{
+    const struct watch_view *view = cursor->view;
+    const uint32_t count = view ? MIN(view->count, SCAN_SIZE) : 0;
+    for (uint32_t i = 0; i < count && view->flows[i]->rank > least_rank; i++)
+        if (shares_is_runnable(shares, view->flows[i], cursor->seat))
+            return view->flows[i]->rank;
+    return least_rank;
+}

@@ -63,3 +63,7 @@ bool shares_yields_to(const struct shares *shares, const struct flow *flow,
  */
 bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, struct flow *flow,
                          enum rank least_rank);
+
+/* Returns the highest rank of a runnable flow, or `least_rank` if none has a higher one. */
+enum rank shares_highest_runnable(const struct shares *shares, const struct flow_cursor *cursor,
+                                  enum rank least_rank);

@@ -20,16 +20,31 @@ static _Atomic uint32_t *word_of(const struct pool_job *job)
     return &job->flow->loans->words[job->loan.seat];
 }
 
-/* Tells the clients of higher ranks whether it is worth waking this lender. */
-static void show_as_lent(const struct pool_job *job, bool is_shown)
+/* Tells the clients of the ranks above `above`, and no others, that waking this lender helps. */
+static void show_as_lent(const struct pool_job *job, enum rank above)
 {
     const uint64_t bit = UINT64_C(1) << job->loan.seat % 64;
     for (enum rank rank = job->flow->rank + 1; rank < RANK_COUNT; rank++) {
         _Atomic uint64_t *bits = &job->pool->status->lent_below[rank][job->loan.seat / 64];
+        const bool is_shown = rank > above;
         if (is_shown != !!(atomic_load_explicit(bits, memory_order_relaxed) & bit))
             is_shown ? atomic_fetch_or_explicit(bits, bit, memory_order_relaxed)
                      : atomic_fetch_and_explicit(bits, ~bit, memory_order_relaxed);
     }
+}
+
+static void hide(const struct pool_job *job)
+{
+    show_as_lent(job, RANK_COUNT);
+}
+
+/*
+ * This is for a loan that is not due back. A rank that is waiting even so has had its share, and
+ * would gain nothing by waking the lender.
+ */
+static void show_to_idle_ranks(const struct pool_job *job, const struct flow_cursor *cursor)
+{
+    show_as_lent(job, shares_highest_runnable(&job->pool->shares, cursor, job->flow->rank));
 }
 
 /* T1. Only the first call for a loan does anything. */
@@ -39,7 +54,7 @@ static void recall(struct pool_job *job, uint64_t now)
         return;
     struct loan_table *table = job->flow->loans;
     loan_table_recall(table, job->loan.seat, job->loan.granted);
-    show_as_lent(job, false);
+    hide(job);
     if (atomic_load(&table->has_forks)) {
         atomic_fetch_add(&table->alarm, 1);
         futex_wake(&table->alarm);
@@ -86,11 +101,13 @@ static void sleep_on(struct worker_state *state, struct pool_job *job, uint32_t 
 /* G3 */
 static void await_return(struct worker_state *state, struct pool_job *job)
 {
-    show_as_lent(job, true);
+    show_as_lent(job, job->flow->rank);
     futex_wake(word_of(job));
     /* A higher rank may have asked just before the seat was shown as lent. */
     if (is_due_back(job, &state->cursor, job->loan.start_ns))
         recall(job, job->loan.start_ns);
+    else
+        show_to_idle_ranks(job, &state->cursor);
     for (uint32_t word; !must_end(job);) {
         if (!loan_is_out(word = atomic_load(word_of(job)), job->loan.granted))
             return;
@@ -102,7 +119,7 @@ static void await_return(struct worker_state *state, struct pool_job *job)
         if (is_due_back(job, &state->cursor, now))
             recall(job, now);
         else /* Otherwise a client that is over its share could wake the lender for every job. */
-            show_as_lent(job, false);
+            hide(job);
     }
     recall(job, now_ns());
 }
@@ -123,7 +140,7 @@ static void lend(struct task *task, struct worker *worker)
     seat_limit_release(state);
     worker_state_leave(&state->thread);
     if (!atomic_load(&job->loan.recalled_ns))
-        show_as_lent(job, false);
+        hide(job);
     job_end_strand(&job->base, worker);
 }
 
@@ -164,7 +181,7 @@ bool lending_inspect(struct worker_state *state, struct flow_cursor *cursor, uin
     if (!recalled_ns && is_due_back(job, cursor, now))
         recall(job, now);
     else if (!recalled_ns)
-        show_as_lent(job, true);
+        show_to_idle_ranks(job, cursor);
     /* A client can undo a recall, so the lender may miss one wake-up. Each round makes another. */
     if (must_end(job))
         futex_wake(word_of(job));

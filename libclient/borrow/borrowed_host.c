@@ -126,13 +126,22 @@ static bool is_crowded(void *context, uint64_t now)
 /*
  * Work of a higher rank gets a seat by waking its lender, which shares this thread's CPU. The
  * kernel often lets a running thread finish its time slice first, so this offers it the CPU after
- * each chunk.
+ * each chunk. A yield also favours every other program on the CPU, so the thread makes one only if
+ * a rank that is busy has been told to wake this lender.
  */
 static void let_lender_run(const struct borrower_thread *thread, uint64_t now)
 {
     const struct pool_status *status = seat_map_status(thread->map);
-    if (!thread->is_outside && status && pool_status_is_outranked(status, thread->job->rank, now))
-        worker_yield_cpu(thread->worker);
+    const uint32_t seat = thread->worker->seat;
+    if (thread->is_outside || !status || seat >= thread->map->count)
+        return;
+    for (enum rank rank = thread->job->rank;
+         rank + 1 < RANK_COUNT && pool_status_is_outranked(status, rank, now); rank++) {
+        if (pool_status_is_lent_below(status, rank + 1, thread->map->pool_seats[seat])) {
+            worker_yield_cpu(thread->worker);
+            return;
+        }
+    }
 }
 
 static bool should_requeue(struct host_thread *shared, bool is_slice_over, uint64_t now)

@@ -130,15 +130,9 @@ bool ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
     return true;
 }
 
-static uint64_t read_lent_below(const struct ring *ring, enum rank rank, uint32_t seat)
-{
-    return atomic_load_explicit(&ring->pool_status->lent_below[rank][seat / 64],
-                                memory_order_relaxed);
-}
-
 bool ring_wake_lender(struct ring *ring, enum rank rank, uint32_t seat)
 {
-    if (!(read_lent_below(ring, rank, seat) >> seat % 64 & 1))
+    if (!pool_status_is_lent_below(ring->pool_status, rank, seat))
         return false;
     if (futex_wake(&ring->channel->wake_words[seat]) <= 0 && rank == RANK_URGENT)
         ring_doorbell(ring, rank, NO_SEAT);
@@ -202,7 +196,8 @@ void ring_notify_monitor(struct ring *ring, enum rank rank)
 static uint32_t find_lent_below(const struct ring *ring, enum rank rank, uint32_t skipped)
 {
     for (uint32_t first = 0, count = ring->pool_status->seat_count; first < count; first += 64)
-        for (uint64_t bits = read_lent_below(ring, rank, first); bits; bits &= bits - 1)
+        for (uint64_t bits = pool_status_lent_below(ring->pool_status, rank, first); bits;
+             bits &= bits - 1)
             if (first + (uint32_t)__builtin_ctzll(bits) != skipped)
                 return first + (uint32_t)__builtin_ctzll(bits);
     return NO_SEAT;

@@ -142,6 +142,19 @@ static inline bool pool_status_is_outranked(const struct pool_status *status, en
     return pool_status_holds(&status->outranked_until[rank], now);
 }
 
+/* Returns the word of `lent_below` that has the seat's bit. */
+static inline uint64_t pool_status_lent_below(const struct pool_status *status, enum rank rank,
+                                              uint32_t seat)
+{
+    return atomic_load_explicit(&status->lent_below[rank][seat / 64], memory_order_relaxed);
+}
+
+static inline bool pool_status_is_lent_below(const struct pool_status *status, enum rank rank,
+                                             uint32_t seat)
+{
+    return pool_status_lent_below(status, rank, seat) >> seat % 64 & 1;
+}
+
 /*
  * Bits of slot.state. A slot has an entry in a ring exactly while its SLOT_LISTED bit for that ring
  * is set. So no ring can overflow, and a job that is withdrawn leaves an entry that the slot's next

@@ -36,15 +36,29 @@ static void stop_hog(struct model *m)
     ws_disconnect(m->client);
 }
 
+static int64_t sum_totals(const struct model *crowd, size_t count)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += crowd[i].probe->total;
+    return sum;
+}
+
 /* The first one's part, in thousandths, of the next `ns` of the pool's time. */
-static int64_t share_of(const struct model *a, const struct model *b, uint64_t ns)
+static int64_t share_beside(const struct model *a, const struct model *b, size_t b_count,
+                            uint64_t ns)
 {
     ns *= WORKERS / 2;
-    const int64_t a_before = a->probe->total, b_before = b->probe->total;
+    const int64_t a_before = a->probe->total, b_before = sum_totals(b, b_count);
     int64_t a_had, b_had;
-    CHECK_SOON((a_had = a->probe->total - a_before) + (b_had = b->probe->total - b_before) >
+    CHECK_SOON((a_had = a->probe->total - a_before) + (b_had = sum_totals(b, b_count) - b_before) >
                (int64_t)ns);
     return 1000 * a_had / (a_had + b_had);
+}
+
+static int64_t share_of(const struct model *a, const struct model *b, uint64_t ns)
+{
+    return share_beside(a, b, 1, ns);
 }
 
 static void check_share(const char *whose, int64_t share, int64_t least, int64_t most)
@@ -127,14 +141,6 @@ TEST(a_hundred_times_as_many_jobs_get_no_more_time)
     stop_hog(&many);
     stop_hog(&few);
     daemon_stop(&few.fixture.daemon);
-}
-
-static int64_t sum_totals(const struct model *crowd, size_t count)
-{
-    int64_t sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += crowd[i].probe->total;
-    return sum;
 }
 
 /*
@@ -232,6 +238,32 @@ TEST(priorities_weigh_sixteen_to_four_to_one)
     daemon_stop(&daemon);
 }
 
+/* Every yield of the CPU would give those programs a part of the share. */
+TEST(the_lowest_priority_keeps_its_share_beside_niced_programs)
+{
+    NOT_WIDE();
+    pid_t niced[2];
+    for (size_t i = 0; i < COUNT_OF(niced); i++) {
+        if ((niced[i] = process_fork()) == 0) {
+            NEED(nice(19) > 0);
+            for (;;)
+                continue;
+        }
+    }
+    struct model batch = model_open(2), urgent = model_join(&batch.fixture.daemon);
+    start_hog(&batch, "hog_loop", WS_BATCH);
+    start_hog(&urgent, "hog_loop", WS_URGENT);
+    share_of(&batch, &urgent, 100 * MILLISECOND); /* Past its head start. */
+    check_share("WS_BATCH", share_of(&batch, &urgent, 2 * SECOND), 50, 80);
+    for (size_t i = 0; i < COUNT_OF(niced); i++) {
+        kill(niced[i], SIGKILL);
+        process_wait(niced[i]);
+    }
+    stop_hog(&urgent);
+    stop_hog(&batch);
+    daemon_stop(&batch.fixture.daemon);
+}
+
 /* The kernel reports the effective user at the time of connecting. */
 TEST(more_connections_and_urgency_gain_nothing_against_another_user)
 {
@@ -254,8 +286,9 @@ TEST(more_connections_and_urgency_gain_nothing_against_another_user)
         crowd[i].probe_range = WS_RANGE(crowd[i].probe, 1);
         start_hog(&crowd[i], "hog_loop", WS_URGENT);
     }
-    /* Against any one of the four, a half is four parts in five. */
-    check_share("the lone client", share_of(&alone, &crowd[0], SECOND), 765, 830);
+    /* Only the four together have a fixed share, since those that began later have some credit. */
+    check_share("the lone client", share_beside(&alone, crowd, COUNT_OF(crowd), 2 * SECOND), 450,
+                550);
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         stop_hog(&crowd[i]);
     stop_hog(&alone);
