@@ -26,6 +26,17 @@ static void lend_to_self(const struct seat_map *map, enum rank rank)
 }
 
 /*
+ * Whether the seat's worker will look for work with no further wake-up. A lender will when it is
+ * told that its seat is back, unless it has seen that by itself and has gone to sleep since.
+ */
+static bool will_look(const struct loans *loans, const struct seat_map *map, uint32_t seat)
+{
+    const struct ring *ring = &map->session->ring;
+    return (loans->seats[seat].owes_wake_up && !ring_is_asleep(ring, map->pool_seats[seat])) ||
+           ring_will_look(ring, map->pool_seats[seat]);
+}
+
+/*
  * Sees to it that as many ready seats will look for work as there are requests. A sleeping worker
  * is woken before the lender of a lower rank. The seat on this thread's CPU comes last.
  */
@@ -39,7 +50,7 @@ static void wake_workers(const struct loans *loans, const struct seat_map *map, 
             const uint32_t seat = (first + i) % map->count, pool_seat = map->pool_seats[seat];
             if (!loan_table_is_ready(map->table, pool_seat))
                 continue;
-            needed -= pass == 0 ? loans->seats[seat].owes_wake_up || ring_will_look(ring, pool_seat)
+            needed -= pass == 0   ? will_look(loans, map, seat)
                       : pass == 1 ? ring_wake(ring, rank, pool_seat)
                                   : ring_wake_lender(ring, rank, pool_seat);
         }
@@ -77,16 +88,12 @@ static bool should_ask(const struct loans *loans, enum rank rank)
     return working + asked < atomic_load(&loans->limit) && asked < MAX(working, 1);
 }
 
-void loans_ask(struct loans *loans, enum rank rank, uint32_t skipped)
+/* Takes the lock and does A1 to A3. Returns false if it stopped at A1. */
+static bool add_request(struct loans *loans, enum rank rank, uint32_t skipped)
 {
-    if (!should_ask(loans, rank)) {
-        if (!atomic_load(&loans->callers))
-            loans_stop_skipping(loans);
-        return;
-    }
     HOLD_LOCK(&loans->lock);
     if (!should_ask(loans, rank))
-        return;
+        return false;
     const struct seat_map *map = loans->map;
     if (skipped != NO_SEAT || !atomic_load(&loans->callers))
         set_skipped(loans, skipped);
@@ -97,6 +104,16 @@ void loans_ask(struct loans *loans, enum rank rank, uint32_t skipped)
     if (!loans->is_monitored)
         ring_alarm(map);
     loans->is_monitored = true;
+    return true;
+}
+
+/* A producer that relies on another's request must see to it that any seat may answer that. */
+void loans_ask(struct loans *loans, enum rank rank, uint32_t skipped)
+{
+    if (should_ask(loans, rank) && add_request(loans, rank, skipped))
+        return;
+    if (!atomic_load(&loans->callers))
+        loans_stop_skipping(loans);
 }
 
 static bool is_asking(const struct loans *loans)

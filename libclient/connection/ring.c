@@ -159,6 +159,11 @@ bool ring_will_look(const struct ring *ring, uint32_t seat)
            ((state & ACTIVITY_MASK) == ACTIVITY_ASLEEP && was_woken(ring, seat, state));
 }
 
+bool ring_is_asleep(const struct ring *ring, uint32_t seat)
+{
+    return (atomic_load(&ring->pool_status->seats[seat].state) & ACTIVITY_MASK) == ACTIVITY_ASLEEP;
+}
+
 /*
  * Whether some seat is about to check the ring. Like the scheduler, it tests only the few seats
  * below `sleeper`.

@@ -65,6 +65,7 @@ bool ring_wake(struct ring *ring, enum rank rank, uint32_t seat);
 bool ring_is_watched(struct ring *ring, enum rank rank);
 /* Whether the seat is searching, or this client has just woken it. */
 bool ring_will_look(const struct ring *ring, uint32_t seat);
+bool ring_is_asleep(const struct ring *ring, uint32_t seat);
 /* Wakes the seat's lender if the seat is lent to a lower rank, and returns whether it did. */
 bool ring_wake_lender(struct ring *ring, enum rank rank, uint32_t seat);
 /* Has the daemon ask busy workers to make way, if the work is urgent and they would miss it. */

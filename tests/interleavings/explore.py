@@ -10,7 +10,7 @@ from mutations import MUTATIONS
 
 EXECUTIONS = {"deque": 50_000, "sleep": 20_000, "handover": 20_000, "evict": 10_000,
               "resize": 20_000, "fork": 20_000, "wake": 20_000, "offer": 20_000,
-              "overtake": 10_000, "drain": 25_000, "loan": 20_000, "recall": 5_000}
+              "overtake": 10_000, "drain": 25_000, "loan": 100_000, "recall": 5_000}
 EXIT_VIOLATION = 3
 
 SEED = int(os.environ.get("WSD_MODEL_SEED", "0"))

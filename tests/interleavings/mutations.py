@@ -247,9 +247,9 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "A1 reads the loans with acquire":
             weaken(LOANS, "should_ask", "atomic_load(&loans->held)", "acquire"),
         "A2 with acq_rel":
-            weaken(LOANS, "loans_ask", "atomic_fetch_add(&map->table->wanted[rank], 1)", "acq_rel"),
+            weaken(LOANS, "add_request", "atomic_fetch_add(&map->table->wanted[rank], 1)", "acq_rel"),
         "no A3":
-            remove(LOANS, "loans_ask", "notify(loans)"),
+            remove(LOANS, "add_request", "notify(loans)"),
         "S2 reads the requests with acquire":
             weaken(LOAN, "loan_table_wants", "atomic_load(&table->wanted[rank])", "acquire"),
         "G3 does not wake the borrower":
@@ -272,6 +272,10 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
                    "atomic_store(&thread->skipped, SCHEDULER_ANY_SEAT)", "relaxed"),
         "a seat stays skipped after its caller has gone":
             Edit(LOANS, "loans_stop_skipping", "!atomic_load(&loans->has_skipped)", "true"),
+        "A3 counts on a lender that has gone to sleep":
+            Edit(LOANS, "will_look", "!ring_is_asleep(ring, map->pool_seats[seat])", "true"),
+        "a producer that stops under the lock leaves a seat skipped":
+            Edit(LOANS, "add_request", "return false", "return true"),
     },
     "recall": {
         "T1 leaves the word":
