@@ -61,12 +61,15 @@ void check(void)
     story = model_choose(STORIES);
     rig_open(seats);
     borrowing_open(seats, RANK_BATCH, run);
-    borrowing->may_evict = story == IGNORES;
     rig->call = call;
     rig_start_callers();
     if (story == DRAINS)
         drain();
-    while (tally_read(&borrowing->ended) < (int)seats) {
+    for (bool holds_all = false; tally_read(&borrowing->ended) < (int)seats;) {
+        /* The model has threads for one eviction, so it is kept for a seat that will not come back.
+         */
+        if (story == IGNORES && !holds_all && tally_read(&borrowing->begun) == (int)seats)
+            holds_all = borrowing->may_evict = true;
         borrowing_inspect();
         if (story == DRAINS)
             loans_review(&borrowing->borrower.loans, false);
