@@ -32,7 +32,8 @@ def parse_arguments() -> argparse.Namespace:
                                      epilog="Cases, after their groups: " + ", ".join(names))
     parser.add_argument("--prefix", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, help="at least 6 (default: 9 of loops, else 7)")
-    parser.add_argument("--seconds", type=float, default=0.1, help="per loop run (default: 0.1)")
+    parser.add_argument("--seconds", type=float, default=0.1,
+                        help="per loop run, or more in a large crowd (default: 0.1)")
     parser.add_argument("--case", action="append", choices=names, metavar="NAME",
                         help="only this case or group; may be repeated")
     arguments = parser.parse_args()

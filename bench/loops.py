@@ -39,6 +39,9 @@ Results = dict[Pool, Runs]
 
 def run_once(rig: Rig, pool: Pool, row: Row, loop: Loop, seconds: float) -> tuple[float, float]:
     cpus = len(os.sched_getaffinity(0))
+    # A process starts its clock when it next gets a CPU, so time spent waiting behind the others
+    # is left out. The run is long enough for that to be a small part of it.
+    seconds *= max(row.processes / cpus - 1, 1)
     seconds = max(seconds, 6e-6 * row.microseconds * row.processes / cpus)
     plays = [(pool, loop)] * row.processes
     if row.is_uneven:
