@@ -247,7 +247,8 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "A1 reads the loans with acquire":
             weaken(LOANS, "should_ask", "atomic_load(&loans->held)", "acquire"),
         "A2 with acq_rel":
-            weaken(LOANS, "add_request", "atomic_fetch_add(&map->table->wanted[rank], 1)", "acq_rel"),
+            weaken(LOANS, "add_request", "atomic_fetch_add(&map->table->wanted[rank], 1)",
+                   "acq_rel"),
         "no A3":
             remove(LOANS, "add_request", "notify(loans)"),
         "S2 reads the requests with acquire":
