@@ -2,10 +2,12 @@
 ACLOCAL_AMFLAGS = -I m4
 
 moduledir = $(pkglibdir)/modules
+openmpdir = $(pkglibdir)/openmp
 wsincludedir = $(includedir)/ws
 
 AM_CPPFLAGS = -include config.h -I$(srcdir)/proto/include -I$(srcdir)/libclient/include \
 	-DBINDIR='"$(bindir)"' -DMODULEDIR='"$(moduledir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
+	-DOPENMPDIR='"$(openmpdir)"' \
 	$(PROTOBUF_C_CFLAGS) $(URING_CFLAGS) $(SYSTEMD_CFLAGS) $(JANSSON_CFLAGS) \
 	$(HWLOC_CFLAGS) $(INIH_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) $(ZLIB_CFLAGS) $(PNG_CFLAGS) $(TESTS_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(TUNING) $(WARNINGS) -Wmissing-prototypes
@@ -30,6 +32,7 @@ include proto/Makefile.am
 include daemon/Makefile.am
 include libclient/Makefile.am
 include wsctl/Makefile.am
+include wsrun/Makefile.am
 include modules/Makefile.am
 include systemd/Makefile.am
 include docs/man/Makefile.am
@@ -42,7 +45,7 @@ $(TEMPLATES): %: %.in Makefile
 		-e 's|@prefix[@]|$(prefix)|' -e 's|@bindir[@]|$(bindir)|' \
 		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
 		-e 's|@moduledir[@]|$(moduledir)|' -e 's|@PC_RPATH[@]|$(PC_RPATH)|' \
-		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
+		-e 's|@openmpdir[@]|$(openmpdir)|' -e 's|@VERSION[@]|$(VERSION)|' $< >$@
 
 install-data-hook: install-man-links install-document-links
 

@@ -1,5 +1,6 @@
-lib_LTLIBRARIES = libclient/libwsclient.la
-libclient_libwsclient_la_SOURCES = \
+# All of the library but its closures. The OpenMP runtime has a copy of this too.
+noinst_LTLIBRARIES += libclient/libcore.la
+libclient_libcore_la_SOURCES = \
 	libclient/borrow/borrowed_host.c libclient/borrow/borrowed_host.h \
 	libclient/borrow/borrower.c libclient/borrow/borrower.h \
 	libclient/borrow/loans.c libclient/borrow/loans.h \
@@ -8,11 +9,6 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/borrow/seat_map.c libclient/borrow/seat_map.h \
 	libclient/borrow/setup.c libclient/borrow/setup.h \
 	libclient/borrow/stand_in.c libclient/borrow/stand_in.h \
-	libclient/closures/closure_job.c libclient/closures/closure_job.h \
-	libclient/closures/group.c \
-	libclient/closures/invoke.c \
-	libclient/closures/loop.c \
-	libclient/closures/process_client.c libclient/closures/process_client.h \
 	libclient/connect/connect.c libclient/connect/connect.h \
 	libclient/connection/connection.c libclient/connection/connection.h \
 	libclient/connection/forecast.h \
@@ -55,7 +51,15 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/memory/extents.c libclient/memory/extents.h \
 	libclient/memory/heap.c libclient/memory/heap.h \
 	libclient/memory/oom_score.c libclient/memory/oom_score.h
-libclient_libwsclient_la_LIBADD = $(COMMON_LIBS)
+
+lib_LTLIBRARIES = libclient/libwsclient.la
+libclient_libwsclient_la_SOURCES = \
+	libclient/closures/closure_job.c libclient/closures/closure_job.h \
+	libclient/closures/group.c \
+	libclient/closures/invoke.c \
+	libclient/closures/loop.c \
+	libclient/closures/process_client.c libclient/closures/process_client.h
+libclient_libwsclient_la_LIBADD = libclient/libcore.la $(COMMON_LIBS)
 # The library's threads outlive a dlclose(), so it is never unloaded.
 libclient_libwsclient_la_LDFLAGS = -version-info 2:0:1 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/libclient/libwsclient.map

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 MAX_FILES = 30
-TOPS = ["common", "proto", "daemon", "libclient", "wsctl"]
+TOPS = ["common", "proto", "daemon", "libclient", "wsctl", "wsrun"]
 
 PROTO = ["proto/wire", "proto/module", "proto/shm"]
 COMMON = ["common/base", *PROTO, "common/sched", "common/runtime", "common/loader"]
@@ -22,6 +22,7 @@ STACKS = {
                "monitor", "config", "clients", "lifecycle", "requests", ""],
     "libclient": ["connection", "memory", "local", "borrow", "handle", "jobs", "connect",
                   "closures"],
+    "wsrun": ["members", "openmp/teams", "openmp/tasks", "openmp", "binding"],
 }
 MAY_USE: dict[str, list[str]] = {
     "common/base": [],
@@ -32,10 +33,12 @@ MAY_USE: dict[str, list[str]] = {
     "proto/shm": ["common/base", "proto/module"],
     "proto/wire": ["common/base", "proto/shm"],
     "wsctl": ["common/base", "proto/wire"],
+    "wsrun": ["common/base", "common/loader", "proto/wire"],
 }
 for top, stack in STACKS.items():
     folders = [f"{top}/{name}".rstrip("/") for name in stack]
     MAY_USE.update({folder: COMMON + folders[:i] for i, folder in enumerate(folders)})
+MAY_USE["wsrun/members"] += [f"libclient/{name}" for name in STACKS["libclient"][:-1]]
 
 # Each of these faults is added to a real file in turn, and must then be reported.
 PLANTED = [
@@ -86,7 +89,7 @@ def find_uses(files: dict[str, str]) -> dict[str, set[str]]:
 
 def check(files: dict[str, str]) -> list[str]:
     faults = [f"{path} has an extern variable" for path, text in files.items()
-              if re.search(r"^extern (?!const )", text, re.M)]
+              if re.search(r"^extern (?!const |__thread )", text, re.M)]
     for folder, count in Counter(map(folder_of, files)).items():
         if folder not in MAY_USE:
             return [f"{folder} has no place in the layers of {Path(__file__).name}"]

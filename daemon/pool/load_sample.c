@@ -28,6 +28,13 @@ static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
     return MIN(now - last, last - now) < ns;
 }
 
+/* Whether the kernel can be left to share the CPUs between two flows, with one thread each. */
+static bool is_even_with(const struct flow *flow, const struct flow *other)
+{
+    return flow->ring && atomic_load_explicit(&flow->ring->has_members, memory_order_relaxed) &&
+           flow->rank == other->rank && account_of(flow)->user == account_of(other)->user;
+}
+
 static bool stop_watching_if_idle(struct flow *flow, void *now)
 {
     return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && flow_unwatch_ring(flow);
@@ -44,18 +51,27 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
     const struct watch_view *view = *held;
     const uint32_t count = view ? view->count : 0;
     uint32_t busy = 0, i = 0;
+    const struct flow *first_busy = NULL;
+    bool is_even = true;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {
         if (busy)
             atomic_store_explicit(&pool->status->outranked_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
-        for (; i < count && view->flows[i]->rank == rank; i++)
-            busy += was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS);
+        for (; i < count && view->flows[i]->rank == rank; i++) {
+            if (!was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS))
+                continue;
+            first_busy = busy++ ? first_busy : view->flows[i];
+            is_even &= is_even_with(view->flows[i], first_busy);
+        }
         /* It takes two full samples in a row, so calls that merely coincide make no crowd. */
         const bool full = busy >= MAX(pool->seat_count, 2);
         if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)
             atomic_store_explicit(&pool->status->crowded_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
     }
+    if (!is_even)
+        atomic_store_explicit(&pool->status->uneven_until, now + CROWD_HOLD_NS,
+                              memory_order_relaxed);
     scheduler_set_spin(pool->scheduler, pool_status_spin_ns(pool->status, now));
 
     if (count - busy > RINGS_ALWAYS_WATCHED)

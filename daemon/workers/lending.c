@@ -55,6 +55,8 @@ static void recall(struct pool_job *job, uint64_t now)
     struct loan_table *table = job->flow->loans;
     loan_table_recall(table, job->loan.seat, job->loan.granted);
     hide(job);
+    if (atomic_load(&table->wakes_on_recall))
+        futex_wake(word_of(job));
     if (atomic_load(&table->has_forks)) {
         atomic_fetch_add(&table->alarm, 1);
         futex_wake(&table->alarm);

@@ -3,8 +3,6 @@
 /* One task in this many comes from the lowest rank that has any, so that none starves. */
 #define TAKES_PER_LOWEST 16
 
-#define SPIN_WITHOUT_DAEMON_NS (200 * MICROSECOND)
-
 __thread ws_task *ws_current_task_;
 
 struct borrower_thread *borrower_thread_of(struct borrower *borrower, struct worker *worker)

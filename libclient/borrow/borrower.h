@@ -11,6 +11,8 @@
 #include "common/runtime/start.h"
 #include "libclient/borrow/loans.h"
 
+#define SPIN_WITHOUT_DAEMON_NS (200 * MICROSECOND)
+
 /* What the borrower keeps for each worker. Its fields are the worker's own unless they say so. */
 struct borrower_thread {
     alignas(CACHE_LINE) struct host_thread shared;

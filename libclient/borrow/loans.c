@@ -116,6 +116,13 @@ void loans_ask(struct loans *loans, enum rank rank, uint32_t skipped)
         loans_stop_skipping(loans);
 }
 
+void loans_skip_cpu(struct loans *loans, int cpu)
+{
+    HOLD_LOCK(&loans->lock);
+    set_skipped(loans, (unsigned)cpu < MAX_CPUS ? loans->map->seat_of_cpu[cpu] : NO_SEAT);
+    notify(loans);
+}
+
 static bool is_asking(const struct loans *loans)
 {
     return loans->asked[RANK_BATCH] || loans->asked[RANK_NORMAL] || loans->asked[RANK_URGENT];

@@ -66,6 +66,9 @@ static inline bool loans_have_room(const struct loans *loans)
 /* Steps A1 to A3. `skipped` is a seat not to borrow, or NO_SEAT. */
 void loans_ask(struct loans *loans, enum rank rank, uint32_t skipped);
 
+/* Names the CPU whose seat is not to be lent while there is a caller; or none, given -1. */
+void loans_skip_cpu(struct loans *loans, int cpu);
+
 /* Lets the daemon lend any seat, because the caller that one was skipped for will sleep. */
 void loans_stop_skipping(struct loans *loans);
 

@@ -17,7 +17,7 @@
 #include "common/base/util.h"
 #include "proto/shm/loan.h"
 
-#define LAYOUT_VERSION 3
+#define LAYOUT_VERSION 4
 
 #define CHANNEL_SLOTS    1024
 #define SLOT_ARGS_SIZE   512
@@ -70,6 +70,12 @@ struct pool_status {
      */
     _Atomic uint64_t crowded_until[RANK_COUNT];
     _Atomic uint64_t outranked_until[RANK_COUNT];
+    /*
+     * The time until which the busy flows count as *uneven*. They are even if they all run members,
+     * for one user and at one rank, so that the kernel shares the CPUs among them as the pool
+     * would. It is written like the two above.
+     */
+    _Atomic uint64_t uneven_until;
     /*
      * A bit for each seat whose state is ACTIVITY_ASLEEP. The seat's holder changes it just after
      * the state. Clients read it in step P2.
@@ -214,7 +220,7 @@ struct channel_ring {
     alignas(CACHE_LINE) _Atomic uint32_t watched;
 
     /*
-     * The client writes these five, for the daemon's load sample and its statistics. They order
+     * The client writes these six, for the daemon's load sample and its statistics. They order
      * nothing, so they are relaxed.
      */
     alignas(CACHE_LINE) _Atomic uint64_t last_call_ns;
@@ -222,6 +228,7 @@ struct channel_ring {
     _Atomic uint64_t calls, local_calls;
     _Atomic uint64_t caller_jobs;
     _Atomic uint64_t caller_cpu_ns;
+    _Atomic uint32_t has_members; /* Whether the client is wsrun's runtime. */
 
     /* The client writes the entries, which is step P1. Entry number n is at n % CHANNEL_SLOTS. */
     alignas(CACHE_LINE) _Atomic uint64_t entries[CHANNEL_SLOTS];

@@ -32,6 +32,8 @@ struct loan_table {
     _Atomic uint32_t skipped;
     /* Whether the client's threads may be deep in inline forks. The client writes it. */
     _Atomic uint32_t has_forks;
+    /* Whether the client's threads may sleep on the word of a seat that is lent. It writes this. */
+    _Atomic uint32_t wakes_on_recall;
     /* The futex that the client's monitor sleeps on. Either side raises it to wake the monitor. */
     _Atomic uint32_t alarm;
     /* Each seat's word, which is also the futex that its lender and its borrower sleep on. */

@@ -1,0 +1,234 @@
+#include "wsrun/members/group.h"
+
+#if __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+#endif
+
+#include "wsrun/members/carrier.h"
+#include "wsrun/members/confine.h"
+#include "wsrun/members/pool.h"
+#include "wsrun/members/ready.h"
+#include "wsrun/members/report.h"
+#include "wsrun/members/seats.h"
+#include "wsrun/members/stalls.h"
+
+/* A home needs a stack of its own while its member is away, mostly for signal handlers. */
+#define HOME_STACK_SIZE       (128 << 10)
+#define FIRST_HOME_STACK_SIZE (1 << 20)
+
+#define NOT_DISPLACED UINT64_MAX
+
+static struct member_group *take_unused_group(struct member_pool *pool)
+{
+    if (!list_is_empty(&pool->unused_groups)) {
+        struct member_group *group =
+            CONTAINER_OF(pool->unused_groups.next, struct member_group, link);
+        list_unlink(&group->link);
+        return group;
+    }
+    struct member_group *group = need_memory(map_zeros(sizeof *group));
+    group->pool = pool;
+    group->first.group = group;
+    group->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    list_init(&group->link);
+    list_init(&group->ready);
+    list_init(&group->members);
+    list_append(&group->members, &group->first.link);
+    atomic_init(&group->size, 1);
+    atomic_init(&group->displaced_run, NOT_DISPLACED);
+    return group;
+}
+
+/* The watchdog does not see the group until its first region. */
+struct member *group_new(void)
+{
+    struct member_pool *pool = pool_get();
+    HOLD_LOCK(&pool->lock);
+    struct member *first = &take_unused_group(pool)->first;
+    first->is_fiber = false;
+    first->home.charged_ns = 0;
+    carrier_init(&first->home);
+    carrier_take_up(&first->home, first);
+    pool->group_count++;
+    return current_member = first;
+}
+
+static void end_substitute(struct member_group *group)
+{
+    struct carrier *substitute = atomic_load(&group->substitute);
+    if (!substitute)
+        return;
+    atomic_store(&substitute->must_end, true);
+    home_wake(substitute);
+    pthread_join(group->substitute_thread, NULL);
+    free(atomic_exchange(&group->substitute, NULL));
+}
+
+void group_free(struct member_group *group)
+{
+    struct member_pool *pool = group->pool;
+    current_member = NULL;
+    pthread_mutex_lock(&pool->lock);
+    end_substitute(group);
+    atomic_store(&group->is_busy, false);
+    group->is_watched = false;
+    list_unlink(&group->link);
+    list_append(&pool->unused_groups, &group->link);
+    pool->group_count--;
+    pthread_mutex_unlock(&pool->lock);
+    pool_stop_if_orphaned();
+}
+
+/* Makes the first member a fiber, by starting its home's loop, which at once resumes it. */
+static void start_first_home(struct member_group *group)
+{
+    struct member *first = &group->first;
+    if (!group->first_home_stack)
+        group->first_home_stack = need_memory(map_zeros(FIRST_HOME_STACK_SIZE));
+    context_init(&first->home.context, (char *)group->first_home_stack + FIRST_HOME_STACK_SIZE,
+                 first_home_main, group);
+    first->context.thread_pointer = context_thread_pointer();
+    first->is_fiber = true;
+    context_switch(&first->context, &first->home.context);
+}
+
+static __attribute__((noinline)) void join_pool(struct member_group *group)
+{
+    KEEP_ERRNO;
+    struct member_pool *pool = group->pool;
+    pool_start(pool);
+    if (!pool->obstacle)
+        start_first_home(group);
+    HOLD_LOCK(&pool->lock);
+    seats_init_group(group);
+    pthread_sigmask(SIG_SETMASK, NULL, &group->signal_mask);
+    list_append(&pool->groups, &group->link);
+    group->is_watched = true;
+}
+
+void group_begin_region(struct member_group *group, const void *region)
+{
+    struct member_pool *pool = group->pool;
+    if (!group->is_watched)
+        join_pool(group);
+    atomic_store(&group->region, region);
+    ticker_keep_running(&pool->ticker);
+    seats_count_caller(group, true);
+
+    const int cpu = sched_getcpu();
+    if (atomic_load_explicit(&group->cpu, memory_order_relaxed) != cpu)
+        atomic_store_explicit(&group->cpu, cpu, memory_order_relaxed);
+    if (stalls_find(pool, region))
+        ready_send_home(group);
+    else if (atomic_load(&group->is_at_home))
+        atomic_store(&group->is_at_home, false);
+    member_checkpoint(&group->first, CHECKPOINT_OTHER);
+}
+
+void group_end_region(struct member_group *group)
+{
+    member_go_home(&group->first);
+    atomic_store(&group->region, NULL);
+    atomic_store_explicit(&group->rounds_at_home, 0, memory_order_relaxed);
+    seats_count_caller(group, false);
+    if (atomic_load(&group->is_confined)) {
+        KEEP_ERRNO;
+        HOLD_LOCK(&group->pool->lock);
+        confine_lift(group);
+    }
+}
+
+/*
+ * The kernel keeps a thread's CPU number in its thread-local storage, for sched_getcpu() and for
+ * restartable sequences. It would be the home's CPU, so the home gives that up, and the C library
+ * asks the kernel instead. Returns false if the home cannot.
+ */
+static bool stop_restartable_sequences(void)
+{
+#ifdef RSEQ_SIG
+    struct rseq *area = (struct rseq *)(void *)((char *)context_thread_pointer() + __rseq_offset);
+    if (!__rseq_size || (int32_t)area->cpu_id < 0)
+        return true;
+    if (syscall(SYS_rseq, area, MAX(__rseq_size, 32), RSEQ_FLAG_UNREGISTER, RSEQ_SIG) < 0)
+        return false;
+    area->cpu_id = (uint32_t)RSEQ_CPU_ID_REGISTRATION_FAILED;
+#endif
+    return true;
+}
+
+static void member_main(void *argument)
+{
+    struct member *self = argument;
+    seats_offer(self->group);
+    self->main(self->argument);
+    member_go_home(self);
+    carrier_leave(self, DEPARTURE_END);
+}
+
+/* A fiber runs on its home's stack, so that the program finds the stack where it expects to. */
+static void *home_main(void *argument)
+{
+    struct member *member = current_member = argument;
+    carrier_init(&member->home);
+    member->is_fiber = !member->group->pool->obstacle && stop_restartable_sequences();
+    if (member->is_fiber)
+        context_init(&member->context, (char *)__builtin_frame_address(0) - HOME_STACK_SIZE,
+                     member_main, member);
+    sem_post(&member->has_started);
+    if (member->is_fiber) {
+        home_serve(&member->home);
+    } else {
+        carrier_take_up(&member->home, home_await(&member->home, NULL));
+        member_main(member);
+    }
+    current_member = NULL;
+    return NULL;
+}
+
+struct member *member_start(struct member_group *group, size_t stack_size, void (*main)(void *),
+                            void *argument)
+{
+    KEEP_ERRNO;
+    struct member *member = need_memory(aligned_alloc(alignof(struct member), sizeof *member));
+    *member = (struct member){
+        .state = MEMBER_PARKED, .group = group, .main = main, .argument = argument
+    };
+    sem_init(&member->has_started, 0, 0);
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (!stack_size)
+        pthread_attr_getstacksize(&attributes, &stack_size);
+    int r = pthread_attr_setstacksize(&attributes, stack_size + HOME_STACK_SIZE);
+    if (r == 0)
+        r = pthread_create(&member->thread, &attributes, home_main, member);
+    pthread_attr_destroy(&attributes);
+    if (r != 0)
+        report_fatal("cannot start a thread with %zu bytes of stack: %s", stack_size, strerror(r));
+    return member;
+}
+
+void member_await_start(struct member *member)
+{
+    KEEP_ERRNO;
+    TEMP_FAILURE_RETRY(sem_wait(&member->has_started));
+    struct member_group *group = member->group;
+    HOLD_LOCK(&group->pool->lock);
+    list_append(&group->members, &member->link);
+    atomic_fetch_add_explicit(&group->size, 1, memory_order_relaxed);
+}
+
+/* The member may get no seat, and this thread cannot carry it while it waits. */
+void member_join(struct member *member)
+{
+    struct member_group *group = member->group;
+    pthread_mutex_lock(&group->pool->lock);
+    list_unlink(&member->link);
+    atomic_fetch_sub_explicit(&group->size, 1, memory_order_relaxed);
+    ready_send_home(group);
+    pthread_mutex_unlock(&group->pool->lock);
+    member_wake(member);
+    pthread_join(member->thread, NULL);
+    sem_destroy(&member->has_started);
+    free(member);
+}

@@ -1,0 +1,191 @@
+#include "wsrun/members/seats.h"
+
+#include "libclient/borrow/stand_in.h"
+#include "wsrun/members/carrier.h"
+#include "wsrun/members/ready.h"
+
+/* How often a worker that has reserved its seat checks that the group still needs it. */
+#define RESERVATION_NS (10 * MILLISECOND)
+
+static bool reserves(enum sharing sharing)
+{
+    return sharing == SHARING_AHEAD || sharing == SHARING_TURNS;
+}
+
+static bool borrows(enum sharing sharing)
+{
+    return sharing == SHARING_FREE || sharing == SHARING_AHEAD;
+}
+
+static enum sharing sharing_in(const struct pool_status *status, enum rank rank, uint64_t now)
+{
+    if (!status || !pool_status_is_crowded(status, RANK_BATCH, now))
+        return SHARING_FREE;
+    if (!pool_status_holds(&status->uneven_until, now))
+        return SHARING_EVEN;
+    return pool_status_is_crowded(status, rank, now) ? SHARING_TURNS : SHARING_AHEAD;
+}
+
+enum sharing seats_update_sharing(struct member_pool *pool, const struct seat_map *map,
+                                  uint64_t now)
+{
+    const struct pool_status *status = seat_map_status(map);
+    const enum sharing sharing = sharing_in(status, pool->rank, now);
+    const uint32_t usual_ns = status ? status->spin_ns : SPIN_WITHOUT_DAEMON_NS;
+    const uint32_t spin_ns = borrows(sharing) ? usual_ns : MIN(usual_ns, CROWDED_SPIN_NS);
+    if (pool_sharing(pool) != sharing)
+        atomic_store_explicit(&pool->sharing, sharing, memory_order_relaxed);
+    if (atomic_load_explicit(&pool->spin_ns, memory_order_relaxed) != spin_ns)
+        atomic_store_explicit(&pool->spin_ns, spin_ns, memory_order_relaxed);
+    return sharing;
+}
+
+static bool has_room(const struct member_pool *pool)
+{
+    return pool->borrower &&
+           atomic_load(&pool->seats_in_use) + atomic_load(&pool->borrower->loans.callers) <
+               atomic_load(&pool->borrower->loans.limit);
+}
+
+bool seats_have_room(const struct member_group *group)
+{
+    return borrows(pool_sharing(group->pool)) && has_room(group->pool);
+}
+
+static bool wants_reservation(const struct member_group *group)
+{
+    return reserves(pool_sharing(group->pool)) &&
+           (atomic_load(&group->is_busy) ||
+            atomic_load_explicit(&group->awaiting_turn, memory_order_relaxed));
+}
+
+void seats_offer(struct member_group *group)
+{
+    struct member_pool *pool = group->pool;
+    const bool has_use = (borrows(pool_sharing(pool)) && group_has_ready(group)) ||
+                         (wants_reservation(group) && !atomic_load(&group->reserved));
+    if (!has_use || atomic_load(&group->is_offered) || !has_room(pool) ||
+        atomic_exchange(&group->is_offered, true))
+        return;
+    KEEP_ERRNO;
+    const int cpu = atomic_load_explicit(&group->cpu, memory_order_relaxed);
+    loans_skip_cpu(&pool->borrower->loans, reserves(pool_sharing(pool)) ? -1 : cpu);
+    borrower_queue(&group->job, &group->offer);
+}
+
+static bool is_beside_first(const struct member_group *group, const struct borrower_thread *seat)
+{
+    return seat->map->places[seat->worker->seat].cpu ==
+           atomic_load_explicit(&group->cpu, memory_order_relaxed);
+}
+
+/* The map is not refreshed here, since a member may be watching a word in it. */
+bool seats_may_stay(struct member_group *group, struct borrower_thread *seat, uint64_t now)
+{
+    struct loans *loans = &seat->borrower->loans;
+    if (seat->map != atomic_load(&loans->map) || !loans_has(loans, seat->map, seat->worker->seat))
+        return false;
+    const enum sharing sharing = seats_update_sharing(group->pool, seat->map, now);
+    if (sharing == SHARING_AHEAD || (sharing == SHARING_FREE && !is_beside_first(group, seat)))
+        return true;
+    loans_end(loans, seat->worker->seat);
+    return false;
+}
+
+/* Members expect the signal mask of the thread that started them. */
+static void take_signal_mask(struct member_group *group)
+{
+    static __thread const struct member_group *last;
+    if (last == group)
+        return;
+    last = group;
+    HOLD_LOCK(&group->pool->lock);
+    pthread_sigmask(SIG_SETMASK, &group->signal_mask, NULL);
+}
+
+/* A seat starts with the member that it had last, whose data may still be in its cache. */
+static void carry(struct member_group *group, struct borrower_thread *seat)
+{
+    static __thread struct carrier carrier;
+    static __thread const struct member *last;
+    if (!carrier.seat)
+        carrier_init(&carrier);
+    carrier.seat = seat;
+    take_signal_mask(group);
+    const struct member *preferred = last;
+    for (struct member *member;
+         seats_may_stay(group, seat, now_ns()) && (member = ready_take(group, preferred));) {
+        last = member;
+        preferred = NULL;
+        carrier_run(&carrier, member);
+        if (atomic_load(&seat->borrower->ready_ranks) && !atomic_load(&group->is_offered))
+            return; /* It is another group's turn. */
+    }
+}
+
+static void reserve(struct member_group *group, struct borrower_thread *seat)
+{
+    struct loans *loans = &seat->borrower->loans;
+    const uint32_t number = seat->worker->seat;
+    futex_wake(&group->reserved);
+    while (borrower_has_loan(seat) && wants_reservation(group)) {
+        atomic_store(&seat->map->table->wakes_on_recall, 1);
+        futex_wait(seat_map_word(seat->map, number), atomic_load(&loans->seats[number].granted),
+                   now_ns() + RESERVATION_NS);
+    }
+    atomic_store(&group->reserved, 0);
+    atomic_fetch_add(&group->alerts, 1);
+}
+
+static void take_offer(struct task *task, struct worker *worker)
+{
+    struct member_group *group = CONTAINER_OF(task, struct member_group, offer);
+    struct member_pool *pool = group->pool;
+    struct borrower_thread *seat = borrower_thread_of(pool->borrower, worker);
+    atomic_fetch_add(&pool->seats_in_use, 1);
+    const bool is_reserving = wants_reservation(group) && !atomic_exchange(&group->reserved, 1);
+    atomic_store(&group->is_offered, false);
+    if (is_reserving) {
+        seats_offer(group);
+        reserve(group, seat);
+    } else {
+        carry(group, seat);
+    }
+    atomic_fetch_sub(&pool->seats_in_use, 1);
+    seats_offer(group);
+}
+
+void seats_init_group(struct member_group *group)
+{
+    if (group->offer.run)
+        return;
+    group->offer.run = take_offer;
+    group->job.borrower = group->pool->borrower;
+    group->job.rank = group->pool->rank;
+    list_init(&group->job.link);
+}
+
+void seats_count_caller(struct member_group *group, bool is_in_region)
+{
+    const struct member_pool *pool = group->pool;
+    const bool counts = is_in_region && pool->borrower && !reserves(pool_sharing(pool));
+    if (counts != group->is_counted)
+        atomic_fetch_add(&pool->borrower->loans.callers, counts ? 1 : UINT32_MAX);
+    group->is_counted = counts;
+}
+
+static bool has_turn(const struct member_group *group)
+{
+    return pool_sharing(group->pool) != SHARING_TURNS || atomic_load(&group->reserved);
+}
+
+void seats_await_turn(struct member_group *group)
+{
+    if (has_turn(group))
+        return;
+    KEEP_ERRNO;
+    atomic_fetch_add_explicit(&group->awaiting_turn, 1, memory_order_relaxed);
+    seats_offer(group);
+    futex_wait(&group->reserved, 0, now_ns() + MOST_GIVING_WAY_NS);
+    atomic_fetch_sub_explicit(&group->awaiting_turn, 1, memory_order_relaxed);
+}

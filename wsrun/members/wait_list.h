@@ -1,0 +1,16 @@
+/*
+ * Waiting for something that has no room for a list of its waiters, such as a lock of four bytes.
+ * The waiters are listed under a key, in a table that the whole process shares.
+ */
+#pragma once
+
+#include "wsrun/members/wait.h"
+
+/* Waits as member_wait() does. Whoever makes the condition hold calls wait_list_wake(). */
+void wait_list_wait(struct member *self, uintptr_t key, wait_condition *is_over, void *argument);
+
+/* Wakes the members that wait under the key, or only the oldest of them. */
+void wait_list_wake(uintptr_t key, bool only_one);
+
+/* Empties the table, in a child of fork(). */
+void wait_list_reset(void);
