@@ -2,7 +2,8 @@ EXTRA_DIST += \
 	bench/body.c bench/clock.h bench/counters.c bench/nothing.c \
 	bench/borrowing.py \
 	bench/chart.py bench/compare.py bench/costs.py bench/gzip_files.py bench/loops.py \
-	bench/measure.py bench/pools.py bench/report.py bench/rows.py bench/scaling.py \
+	bench/measure.py bench/openmp.py bench/openmp_programs.py \
+	bench/pools.py bench/report.py bench/rows.py bench/scaling.py \
 	bench/service.py bench/sharing.py bench/tasks.py \
 	bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
 
@@ -17,11 +18,13 @@ if BENCH
 # Installed, so that the programs are measured as they would be deployed.
 benchdir = $(pkglibexecdir)/bench
 bench_PROGRAMS = \
-	bench/growth bench/run_echo bench/run_gomp bench/run_pthreadpool bench/run_serial \
+	bench/constructs_gomp bench/growth \
+	bench/run_echo bench/run_gomp bench/run_pthreadpool bench/run_serial \
 	bench/run_local bench/run_tbb bench/run_wsd \
 	bench/tasks_gomp bench/tasks_local bench/tasks_sort bench/tasks_tbb bench/tasks_wsd
 bench_LTLIBRARIES = bench/tasks/workloads.la
-bench_SCRIPTS = bench/body.so bench/libkernels.so bench/nothing.so bench/run_llvm bench/tasks_llvm
+bench_SCRIPTS = bench/body.so bench/libkernels.so bench/nothing.so \
+	bench/constructs_llvm bench/run_llvm bench/tasks_llvm
 CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
 
 RUNNER = bench/answers.c bench/answers.h bench/body.h bench/runner.c bench/runner.h
@@ -54,6 +57,11 @@ bench/run_llvm: bench/pool_openmp.c bench/answers.o bench/runner.o bench/body.so
 	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/answers.o \
 		bench/runner.o bench/body.so $(BESIDE) -o $@
 
+bench/constructs_llvm: bench/openmp/constructs.c
+	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< -o $@
+
+bench_constructs_gomp_SOURCES = bench/openmp/constructs.c
+bench_constructs_gomp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 bench_growth_SOURCES = bench/growth.c
 bench_growth_LDADD = libclient/libwsclient.la
 bench_run_echo_SOURCES = $(RUNNER) bench/pool_echo.c

@@ -11,6 +11,7 @@ import costs
 import gzip_files
 import loops
 import measure
+import openmp
 import scaling
 import service
 import sharing
@@ -21,7 +22,8 @@ from rows import ROWS
 # Groups whose cases each print rows of one table.
 GROUPS: dict[str, Mapping[str, measure.Case]] = {
     "costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
-    "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES}
+    "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES,
+    "wsrun": openmp.CASES}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -26,7 +26,7 @@ class Test:
     """One source file, with what its `dg-` comments ask for."""
 
     def __init__(self, source, sources, programs):
-        self.source = source
+        self.source, self.sources = source, sources
         self.name = str(source.relative_to(sources))
         self.program = programs / (self.name.replace("/", "_") + ".exe")
         self.text = source.read_text(errors="replace")
@@ -46,7 +46,8 @@ class Test:
         for options in (asked, []):
             with tempfile.TemporaryDirectory() as folder:
                 command = [COMPILERS[self.source.suffix], "-O2", "-fopenmp", "-foffload=disable",
-                           "-w", *options, self.source, *more, "-o", self.program, "-lm"]
+                           "-w", f"-I{self.sources}", *options, self.source, *more,
+                           "-o", self.program, "-lm"]
                 if subprocess.run(command, cwd=folder, capture_output=True).returncode == 0:
                     return True
         return False
@@ -77,9 +78,12 @@ def find_tests(folder):
     sources, programs = folder / "sources", folder / "programs"
     if not programs.exists():
         sources.mkdir(parents=True, exist_ok=True)
+        # The tests that call the compiler's entries directly need the header that declares those.
         subprocess.run(["tar", "-xf", next(ARCHIVES.glob("gcc-12*.tar.xz")), "-C", sources,
-                        "--strip-components=3", "--wildcards",
+                        r"--transform=s,^[^/]*/libgomp/\(testsuite/\)\?,,", "--wildcards",
+                        "*/libgomp/libgomp_g.h",
                         *(f"*/libgomp/testsuite/{name}" for name in FOLDERS)], check=True)
+        (sources / "gstdint.h").write_text("#include <stdint.h>\n")
         programs.mkdir()
     tests = [Test(path, sources, programs) for path in sorted(sources.rglob("*"))
              if path.suffix in COMPILERS and path.is_file()]

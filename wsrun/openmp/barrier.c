@@ -104,8 +104,7 @@ ENTRY bool GOMP_cancel(int construct, bool does_cancel)
         team_wake(task->self);
     } else if (task->group) {
         struct task_group *group = task->group;
-        atomic_store(&(group->is_implied && group->outer ? group->outer : group)->is_cancelled,
-                     true);
+        atomic_store(&(group->copies && group->outer ? group->outer : group)->is_cancelled, true);
     }
     return true;
 }

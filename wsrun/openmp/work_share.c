@@ -19,11 +19,19 @@ struct work_share *work_share_new(struct team *team)
     return memset(share, 0, sizeof *share);
 }
 
+static void copies_unref(struct shared_copies *copies)
+{
+    if (!copies || atomic_fetch_sub(&copies->references, 1) > 1)
+        return;
+    free((void *)copies->blocks);
+    free(copies);
+}
+
 static void work_share_free(struct team *team, struct work_share *share)
 {
     free(share->memory);
     free(share->doacross);
-    free((void *)share->reductions);
+    copies_unref(share->copies);
     free(atomic_exchange(&team->spare_share, share));
 }
 
@@ -74,8 +82,11 @@ bool work_share_enter_with(struct team_member *self, const uintptr_t *reductions
 {
     if (!work_share_enter(self))
         return false;
-    if (reductions)
-        self->share->reductions = task_reduction_allocate(reductions, self->size);
+    if (reductions) {
+        self->share->copies = need_memory(malloc(sizeof *self->share->copies));
+        *self->share->copies =
+            (struct shared_copies){ 1, task_reduction_allocate(reductions, self->size) };
+    }
     if (memory)
         self->share->memory = need_memory(calloc(1, MAX((uintptr_t)*memory, 1)));
     return true;
@@ -85,8 +96,9 @@ void work_share_join(struct team_member *self, uintptr_t *reductions, void **mem
 {
     if (reductions) {
         struct task_group *group = task_group_begin();
-        group->is_implied = true;
-        task_reduction_attach(group, reductions, self->share->reductions, self->size);
+        group->copies = self->share->copies;
+        atomic_fetch_add(&group->copies->references, 1);
+        task_reduction_attach(group, reductions, group->copies->blocks, self->size);
     }
     if (memory)
         *memory = self->share->memory;
@@ -105,10 +117,12 @@ void work_share_free_all(struct team *team)
     atomic_store_explicit(&team->oldest_share, NULL, memory_order_relaxed);
 }
 
-/* The private copies are freed with the construct, once no member can be using them. */
+/* The first member has combined the copies by the time that it calls this. */
 ENTRY void GOMP_workshare_task_reduction_unregister(bool is_cancelled)
 {
+    struct shared_copies *copies = current_task->group->copies;
     task_group_end();
+    copies_unref(copies);
     if (!is_cancelled)
         barrier_wait(current_task->self);
 }

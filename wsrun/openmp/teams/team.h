@@ -13,13 +13,19 @@
 #include "wsrun/openmp/teams/iterations.h"
 #include "wsrun/openmp/teams/settings.h"
 
+/* The private copies for a worksharing construct's task reductions, which may outlast its share. */
+struct shared_copies {
+    _Atomic uint32_t references; /* One for the share, and one for each member's group. */
+    uintptr_t blocks;
+};
+
 /* A `taskgroup` region, or the group that a construct with a task reduction implies. */
 struct task_group {
     struct task_group *outer;
     struct member *owner; /* Who waits at its end. */
     uint64_t owner_id;    /* The task that waits there. See task_id(). */
     uintptr_t *reductions;
-    bool is_implied;
+    struct shared_copies *copies; /* NULL unless a worksharing construct implies the group. */
     _Atomic bool is_cancelled;
     _Atomic uint64_t unfinished; /* Its deferred tasks that have not completed. */
 };
@@ -44,9 +50,9 @@ struct work_share {
     uint64_t chunk, chunk_count;
     enum schedule schedule;
     bool is_ordered, is_monotonic;
-    void *memory;         /* What the compiler's own code has asked for. */
-    uintptr_t reductions; /* The address of the private copies for task reductions. */
-    void *doacross;       /* A struct doacross. */
+    void *memory; /* What the compiler's own code has asked for. */
+    struct shared_copies *copies;
+    void *doacross; /* A struct doacross. */
     _Atomic bool has_batches;
 
     /* How many chunks have been claimed; or iterations, if the schedule is guided. */
