@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: demo.sh PREFIX [FILE...]
-# Several processes share one private daemon: first to compress files, then to simulate heat.
+# Several processes share one private daemon: first to simulate heat, then to compress files.
 set -euo pipefail
 export LC_ALL=C
 
@@ -57,8 +57,9 @@ compress_share() {
     ((${#share[@]} == 0)) || exec "$examples/wsgzip" "${share[@]}"
 }
 
+# The arguments are a name for the pictures, the command, and the process's number.
 simulate() {
-    exec "$examples/$1" -s 5000 "$work/$1-$2.png"
+    exec "${@:2:$#-2}" -s 5000 "$work/heat-$1-${!#}.png"
 }
 
 # The daemon's first line says that it is listening.
@@ -73,7 +74,24 @@ until [[ $line == *" listening at "* ]]; do
 done
 
 echo
-echo "1. Up to $processes wsgzip processes compress ${#files[@]} file(s) on the one pool."
+echo "1. $processes copies of one unchanged OpenMP program, heat-openmp, run 5000 short loops each."
+run_together simulate stock "$examples/heat-openmp"
+echo "   by themselves: $seconds s"
+run_together simulate wsrun "$prefix/bin/wsrun" "$examples/heat-openmp"
+echo "   under wsrun:   $seconds s"
+
+echo
+echo "2. The same simulation, with its loop rewritten as a module that runs in the daemon."
+run_together simulate module "$examples/heat"
+echo "   That took $seconds s."
+for picture in "$work"/heat-*.png; do
+    cmp "$work/heat-stock-0.png" "$picture"
+done
+cp "$work/heat-stock-0.png" "$prefix/heat.png"
+echo "   All twelve drew the same picture: $prefix/heat.png"
+
+echo
+echo "3. Up to $processes wsgzip processes compress ${#files[@]} file(s) with another module."
 for i in "${!files[@]}"; do
     ln -s "$(realpath -- "${files[i]}")" "${links[i]}"
 done
@@ -84,18 +102,6 @@ for i in "${!files[@]}"; do
         "${files[i]}"
 done
 echo "   That took $seconds s, and gzip reads every file back byte for byte."
-
-echo
-echo "2. $processes heat processes run 5000 short loops each."
-run_together simulate heat
-echo "   on wsd:          $seconds s"
-run_together simulate heat-openmp
-echo "   on stock OpenMP: $seconds s"
-for picture in "$work"/heat-*.png; do
-    cmp "$work/heat-0.png" "$picture"
-done
-cp "$work/heat-0.png" "$prefix/heat.png"
-echo "   All drew the same picture: $prefix/heat.png"
 
 echo
 "$prefix/bin/wsctl" status

@@ -1,6 +1,6 @@
 EXTRA_DIST += tests/aarch64 tests/abi tests/cmake.sh tests/debian_sources.sh tests/fuzz \
 	tests/installcheck.sh tests/interleavings tests/layers.py tests/planted_bugs.py \
-	tests/run.sh.in tests/systemd
+	tests/run.sh.in tests/systemd tests/wsrun/gcc_suite.py
 
 if HAVE_TESTS
 # The suites, in the order that they run. Each is in the folder that mirrors what it tests.
@@ -24,6 +24,10 @@ SUITES = \
 	tests/libclient/test_closures \
 	tests/libclient/test_lambdas \
 	tests/daemon/test_loans \
+	tests/wsrun/test_openmp \
+	tests/wsrun/test_members \
+	tests/wsrun/test_launcher \
+	tests/wsrun/test_binding \
 	tests/modules/test_stock \
 	tests/libclient/test_debugging \
 	tests/libclient/test_autostart \
@@ -46,7 +50,7 @@ SUITES = \
 	tests/daemon/test_sizing \
 	tests/daemon/test_configuration \
 	tests/daemon/test_long
-check_PROGRAMS = $(SUITES) tests/programs/lambdas
+check_PROGRAMS = $(SUITES) tests/programs/lambdas tests/wsrun/programs/cases
 check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/modules/unruly.la \
 	tests/modules/untidy.la tests/support/libsupport.la
 if !BENCH
@@ -68,6 +72,13 @@ tests_programs_lambdas_SOURCES = tests/programs/lambdas.cpp
 tests_programs_lambdas_CXXFLAGS = $(AM_CXXFLAGS) -std=c++17
 tests_programs_lambdas_LDADD = libclient/libwsclient.la
 
+# An ordinary OpenMP program, which is linked against the compiler's own runtime.
+tests_wsrun_programs_cases_SOURCES = \
+	tests/wsrun/programs/cases.c tests/wsrun/programs/cases.h tests/wsrun/programs/members.c \
+	tests/wsrun/programs/tasks.c tests/wsrun/programs/worksharing.c
+tests_wsrun_programs_cases_CFLAGS = $(AM_CFLAGS) -fopenmp
+tests_wsrun_programs_cases_LDADD = -lm
+
 # The suites are linked against the build tree, with no wrapper script in between.
 $(check_PROGRAMS): private AM_LDFLAGS = -no-install
 
@@ -81,7 +92,8 @@ tests_support_libsupport_la_SOURCES = \
 	tests/support/small_host.c tests/support/small_host.h \
 	tests/support/test.c tests/support/test.h \
 	tests/support/trials.c tests/support/trials.h \
-	tests/support/visit.c tests/support/visit.h
+	tests/support/visit.c tests/support/visit.h \
+	tests/support/wsrun.h
 
 # Without an -rpath, libtool would make no shared object of what is not installed.
 tests_modules_callbacks_la_SOURCES = tests/modules/callbacks.c tests/modules/callbacks.h

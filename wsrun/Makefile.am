@@ -14,6 +14,7 @@ wsrun_libgomp_la_SOURCES = \
 	wsrun/members/group.c wsrun/members/group.h \
 	wsrun/members/interpose.c \
 	wsrun/members/member.h \
+	wsrun/members/niceness.c wsrun/members/niceness.h \
 	wsrun/members/pool.c wsrun/members/pool.h \
 	wsrun/members/ready.c wsrun/members/ready.h \
 	wsrun/members/report.c wsrun/members/report.h \

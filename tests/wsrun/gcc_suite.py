@@ -18,8 +18,7 @@ ARCHIVES = Path("/usr/src/gcc-12")
 FOLDERS = ["libgomp.c", "libgomp.c-c++-common", "libgomp.c++", "libgomp.fortran"]
 FORTRAN = [".f", ".F", ".f90", ".F90", ".f95", ".f03"]
 COMPILERS = {".c": "gcc", ".C": "g++", **dict.fromkeys(FORTRAN, "gfortran")}
-SECONDS = int(os.environ.get("WSD_TEST_SECONDS", "120"))
-EXCEPTIONS = Path(__file__).with_name("gcc_suite_exceptions.txt")
+SECONDS = 120
 
 
 class Test:
@@ -119,19 +118,13 @@ def main():
         tests = [test for test, counts in zip(tests, threads.map(Test.counts, tests)) if counts]
     print(f"{len(tests)} tests build, and pass on the system's libgomp", flush=True)
 
-    reasons = dict(line.split(maxsplit=1) for line in EXCEPTIONS.read_text().splitlines()
-                   if line and not line.startswith("#"))
     failed = 0
     for seats in (1, 2):
-        faults = dict(zip((test.name for test in tests), run_on_pool(build / "prefix", seats, tests)))
-        for name, fault in faults.items():
-            if fault and name in reasons:
-                print(f"  ruled out: {name}: {reasons[name]}")
-            elif fault:
-                print(f"  FAIL {name}: {fault}")
-                failed += 1
-        passed = sum(not fault for fault in faults.values())
-        print(f"seats: {seats}; {passed} of {len(tests)} pass under wsrun", flush=True)
+        faults = [f"  FAIL {test.name}: {fault}"
+                  for test, fault in zip(tests, run_on_pool(build / "prefix", seats, tests)) if fault]
+        print(*faults, f"seats: {seats}; {len(tests) - len(faults)} of {len(tests)} pass under wsrun",
+              sep="\n", flush=True)
+        failed += len(faults)
     return bool(failed or not tests)
 
 

@@ -6,6 +6,7 @@
 #include "libclient/handle/borrowing.h"
 #include "proto/wire/paths.h"
 #include "wsrun/members/credentials.h"
+#include "wsrun/members/niceness.h"
 #include "wsrun/members/report.h"
 #include "wsrun/members/seats.h"
 #include "wsrun/members/watchdog.h"
@@ -101,6 +102,7 @@ void pool_start(struct member_pool *pool)
     const int r = borrower_start_thread(&pool->watchdog, "wsd-watchdog", watchdog_main, pool);
     if (r < 0)
         report_fatal("cannot start a thread: %s", strerror(-r));
+    niceness_apply();
     if (!pool->obstacle)
         credentials_protect();
     atomic_store(&pool->is_started, true);
