@@ -89,10 +89,11 @@ struct member_group {
     _Atomic uint32_t alerts;
     /* Whether members run at home. It is set under the lock, and cleared without it. */
     _Atomic bool is_at_home;
-    _Atomic int cpu;           /* Where the first member last began a region. A hint, so relaxed. */
-    _Atomic uint32_t size;     /* How many members it has. A hint, so relaxed. */
-    _Atomic uint32_t reserved; /* A futex: whether a seat is kept idle for the group's homes. */
-    _Atomic bool is_busy;      /* Whether its homes are computing. The watchdog writes it. */
+    _Atomic int cpu;       /* Where the first member last began a region. A hint, so relaxed. */
+    _Atomic uint32_t size; /* How many members it has. A hint, so relaxed. */
+    /* A futex: the seat that is kept idle for the group's homes, plus 1; or 0. Seats write it. */
+    _Atomic uint32_t reserved;
+    _Atomic bool is_busy; /* Whether its homes are computing. The watchdog writes it. */
     /* While the first home's `runs` is this, the first member runs on the substitute. */
     _Atomic uint64_t displaced_run;
     _Atomic(struct carrier *) substitute;

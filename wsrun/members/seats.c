@@ -86,9 +86,10 @@ bool seats_may_stay(struct member_group *group, struct borrower_thread *seat, ui
     if (seat->map != atomic_load(&loans->map) || !loans_has(loans, seat->map, seat->worker->seat))
         return false;
     const enum sharing sharing = seats_update_sharing(group->pool, seat->map, now);
-    if (sharing == SHARING_AHEAD || (sharing == SHARING_FREE && !is_beside_first(group, seat)))
+    if (borrows(sharing) && !is_beside_first(group, seat))
         return true;
-    loans_end(loans, seat->worker->seat);
+    if (!wants_reservation(group))
+        loans_end(loans, seat->worker->seat);
     return false;
 }
 
@@ -123,18 +124,37 @@ static void carry(struct member_group *group, struct borrower_thread *seat)
     }
 }
 
-static void reserve(struct member_group *group, struct borrower_thread *seat)
+/*
+ * Any seat will do as the reserved one, but the best is that on the first member's CPU. Its worker
+ * takes over from another, which is then free to carry members.
+ */
+static bool take_reservation(struct member_group *group, const struct borrower_thread *seat)
 {
-    struct loans *loans = &seat->borrower->loans;
+    const uint32_t own = seat->worker->seat + 1;
+    if (!wants_reservation(group) || own > seat->map->count)
+        return false;
+    if (!is_beside_first(group, seat))
+        return atomic_compare_exchange_strong(&group->reserved, &(uint32_t){ 0 }, own);
+    const uint32_t other = atomic_exchange(&group->reserved, own);
+    if (other && other <= seat->map->count)
+        futex_wake(seat_map_word(seat->map, other - 1));
+    return true;
+}
+
+static void keep_reservation(struct member_group *group, struct borrower_thread *seat)
+{
+    const struct loans *loans = &seat->borrower->loans;
     const uint32_t number = seat->worker->seat;
     futex_wake(&group->reserved);
-    while (borrower_has_loan(seat) && wants_reservation(group)) {
+    seats_offer(group);
+    while (borrower_has_loan(seat) && wants_reservation(group) &&
+           atomic_load(&group->reserved) == number + 1) {
         atomic_store(&seat->map->table->wakes_on_recall, 1);
         futex_wait(seat_map_word(seat->map, number), atomic_load(&loans->seats[number].granted),
                    now_ns() + RESERVATION_NS);
     }
-    atomic_store(&group->reserved, 0);
-    atomic_fetch_add(&group->alerts, 1);
+    if (atomic_compare_exchange_strong(&group->reserved, &(uint32_t){ number + 1 }, 0))
+        atomic_fetch_add(&group->alerts, 1);
 }
 
 static void take_offer(struct task *task, struct worker *worker)
@@ -143,14 +163,9 @@ static void take_offer(struct task *task, struct worker *worker)
     struct member_pool *pool = group->pool;
     struct borrower_thread *seat = borrower_thread_of(pool->borrower, worker);
     atomic_fetch_add(&pool->seats_in_use, 1);
-    const bool is_reserving = wants_reservation(group) && !atomic_exchange(&group->reserved, 1);
+    const bool is_reserving = take_reservation(group, seat);
     atomic_store(&group->is_offered, false);
-    if (is_reserving) {
-        seats_offer(group);
-        reserve(group, seat);
-    } else {
-        carry(group, seat);
-    }
+    (is_reserving ? keep_reservation : carry)(group, seat);
     atomic_fetch_sub(&pool->seats_in_use, 1);
     seats_offer(group);
 }
