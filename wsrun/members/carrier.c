@@ -34,7 +34,9 @@ static bool park(struct member *member)
                                           MEMBER_PARKED);
 }
 
-enum departure carrier_run(struct carrier *carrier, struct member *member)
+/* It is inlined, since the processor mispredicts each return that follows a switch. */
+static inline __attribute__((always_inline)) enum departure run(struct carrier *carrier,
+                                                                struct member *member)
 {
     carrier_take_up(carrier, member);
     context_switch(&carrier->context, &member->context);
@@ -46,6 +48,11 @@ enum departure carrier_run(struct carrier *carrier, struct member *member)
     else if (departure == DEPARTURE_YIELD || (departure == DEPARTURE_WAIT && !park(member)))
         ready_add(member);
     return departure;
+}
+
+enum departure carrier_run(struct carrier *carrier, struct member *member)
+{
+    return run(carrier, member);
 }
 
 void carrier_leave(struct member *self, enum departure departure)
@@ -72,10 +79,8 @@ struct member *home_await(struct carrier *home, struct member_group *group)
     struct member *member;
     while (!(member = find_member(home, group)) && !atomic_load(&home->must_end)) {
         atomic_store(&home->is_asleep, 1); /* C3 */
-        if (group)
-            await_unlocked(&group->lock);
         if (!atomic_load(&home->called) && !atomic_load(&home->must_end) &&
-            !(group && group_has_ready(group)))
+            !(group && ready_has_any(group)))
             context_sleep(&home->is_asleep, 1);
         atomic_store(&home->is_asleep, 0);
     }
@@ -105,7 +110,7 @@ void first_home_main(void *argument)
     struct member_group *group = argument;
     struct carrier *home = &group->first.home;
     for (struct member *member = &group->first;;) {
-        const bool has_yielded = carrier_run(home, member) == DEPARTURE_YIELD;
+        const bool has_yielded = run(home, member) == DEPARTURE_YIELD;
         if (member != &group->first)
             spin_for_member(home, group); /* The first member spins before it leaves. */
         if (member != &group->first || !has_yielded || !(member = ready_take(group, NULL)))

@@ -94,10 +94,11 @@ void context_set_thread_pointer(void *pointer)
     __asm__ volatile("wrfsbase %0" : : "r"(pointer) : "memory");
 }
 
-static void futex(const _Atomic uint32_t *word, long operation, long value)
+static void futex(const _Atomic uint32_t *word, long operation, long value,
+                  const struct timespec *limit)
 {
     long number = SYS_futex;
-    register long timeout __asm__("r10") = 0;
+    register long timeout __asm__("r10") = (long)limit;
     __asm__ volatile("syscall"
                      : "+a"(number)
                      : "D"(word), "S"(operation), "d"(value), "r"(timeout)
@@ -173,10 +174,12 @@ void context_set_thread_pointer(void *pointer)
     __asm__ volatile("msr tpidr_el0, %0" : : "r"(pointer) : "memory");
 }
 
-static void futex(const _Atomic uint32_t *word, long operation, long value)
+static void futex(const _Atomic uint32_t *word, long operation, long value,
+                  const struct timespec *limit)
 {
     register long x0 __asm__("x0") = (long)word, x1 __asm__("x1") = operation;
-    register long x2 __asm__("x2") = value, x3 __asm__("x3") = 0, x8 __asm__("x8") = SYS_futex;
+    register long x2 __asm__("x2") = value, x3 __asm__("x3") = (long)limit,
+                     x8 __asm__("x8") = SYS_futex;
     __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x8) : "memory");
 }
 
@@ -212,10 +215,11 @@ void *context_thread_pointer(void)
     return NULL;
 }
 
-static void futex(const _Atomic uint32_t *word, long operation, long value)
+static void futex(const _Atomic uint32_t *word, long operation, long value,
+                  const struct timespec *limit)
 {
     const int saved_errno = errno;
-    syscall(SYS_futex, word, operation, value, NULL);
+    syscall(SYS_futex, word, operation, value, limit);
     errno = saved_errno;
 }
 #endif
@@ -234,10 +238,15 @@ void context_init(struct context *context, void *top, void (*main)(void *), void
 
 void context_sleep(const _Atomic uint32_t *word, uint32_t expected)
 {
-    futex(word, FUTEX_WAIT_PRIVATE, expected);
+    futex(word, FUTEX_WAIT_PRIVATE, expected, NULL);
+}
+
+void context_nap(const _Atomic uint32_t *word)
+{
+    futex(word, FUTEX_WAIT_PRIVATE, 1, &(const struct timespec){ .tv_nsec = 1000 });
 }
 
 void context_wake(const _Atomic uint32_t *word)
 {
-    futex(word, FUTEX_WAKE_PRIVATE, 1);
+    futex(word, FUTEX_WAKE_PRIVATE, 1, NULL);
 }

@@ -30,10 +30,11 @@ void *context_thread_pointer(void);
 void context_set_thread_pointer(void *pointer);
 
 /*
- * These two sleep on a private futex and wake it. They never write errno, since the caller's
+ * These sleep on a private futex and wake it. They never write errno, since the caller's
  * thread-local storage may be in use on another kernel thread.
  */
 void context_sleep(const _Atomic uint32_t *word, uint32_t expected);
+void context_nap(const _Atomic uint32_t *word); /* For a moment, if the word is 1. */
 void context_wake(const _Atomic uint32_t *word);
 
 /* Tells the processor that the caller is spinning. */

@@ -29,7 +29,6 @@ static struct member_group *take_unused_group(struct member_pool *pool)
     struct member_group *group = need_memory(map_zeros(sizeof *group));
     group->pool = pool;
     group->first.group = group;
-    group->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     list_init(&group->link);
     list_init(&group->ready);
     list_init(&group->members);

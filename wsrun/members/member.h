@@ -71,6 +71,7 @@ struct member {
     /* Where it runs, or NULL. The carrier writes it, with release order for the watchdog. */
     _Atomic(struct carrier *) carrier;
     struct list ready_link; /* In the group's ready members, or nowhere. Under the group's lock. */
+    struct member *next_woken; /* For the thread that has made it ready. */
 
     /* These are constant once the member has started. */
     alignas(CACHE_LINE) struct carrier home;
@@ -100,7 +101,7 @@ struct member_group {
 
     /* How many members are ready. It changes under the lock, and spinning members read it. */
     alignas(CACHE_LINE) _Atomic uint32_t ready_count;
-    pthread_mutex_t lock;
+    _Atomic uint32_t is_locked; /* The group's lock. See ready.c. */
     struct list ready;
 
     /* Members raise these three for the watchdog, so they are relaxed. */

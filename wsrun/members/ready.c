@@ -1,5 +1,21 @@
 #include "wsrun/members/ready.h"
 
+/* The lock is held for a few instructions, so a wait this long means that its holder has no CPU. */
+#define SPINS_BEFORE_SLEEP 200
+
+/* A mutex would cost as much as the rest of a switch between members. */
+static void lock(struct member_group *group)
+{
+    for (unsigned spins = 1; atomic_exchange_explicit(&group->is_locked, 1, memory_order_acquire);)
+        while (atomic_load_explicit(&group->is_locked, memory_order_relaxed))
+            spins++ % SPINS_BEFORE_SLEEP ? context_relax() : context_nap(&group->is_locked);
+}
+
+static void unlock(struct member_group *group)
+{
+    atomic_store_explicit(&group->is_locked, 0, memory_order_release);
+}
+
 void home_wake(struct carrier *home)
 {
     if (atomic_load(&home->is_asleep) && atomic_exchange(&home->is_asleep, 0))
@@ -26,26 +42,31 @@ static void count_ready(struct member_group *group, int change)
     atomic_store_explicit(&group->ready_count, count + (uint32_t)change, memory_order_relaxed);
 }
 
-static bool enqueue(struct member *member)
+void ready_add_all(struct member_group *group, struct member *members)
 {
-    struct member_group *group = member->group;
-    HOLD_LOCK(&group->lock);
-    if (atomic_load(&group->is_at_home))
-        return false;
-    list_append(&group->ready, &member->ready_link);
-    count_ready(group, 1);
-    return true;
+    int count = 0;
+    lock(group);
+    for (; members && !atomic_load(&group->is_at_home); members = members->next_woken, count++)
+        list_append(&group->ready, &members->ready_link);
+    count_ready(group, count);
+    unlock(group);
+    if (count)
+        home_wake(&group->first.home);
+    for (struct member *next; members; members = next) {
+        next = members->next_woken;
+        home_call(&members->home, members);
+    }
 }
 
 void ready_add(struct member *member)
 {
-    struct member_group *group = member->group;
+    member->next_woken = NULL;
     if (member_is_first(member))
-        home_call(home_of_first(group), member);
-    else if (member->is_fiber && !atomic_load(&group->is_at_home) && enqueue(member))
-        home_wake(&group->first.home);
-    else
+        home_call(home_of_first(member->group), member);
+    else if (!member->is_fiber)
         home_call(&member->home, member);
+    else
+        ready_add_all(member->group, member);
 }
 
 /* `preferred` is only compared, since it may have been freed. */
@@ -68,14 +89,25 @@ struct member *ready_take(struct member_group *group, const struct member *prefe
 {
     if (!group_has_ready(group))
         return NULL;
-    HOLD_LOCK(&group->lock);
-    return dequeue(group, preferred);
+    lock(group);
+    struct member *member = dequeue(group, preferred);
+    unlock(group);
+    return member;
+}
+
+bool ready_has_any(struct member_group *group)
+{
+    lock(group);
+    const bool has_any = group_has_ready(group);
+    unlock(group);
+    return has_any;
 }
 
 void ready_send_home(struct member_group *group)
 {
-    HOLD_LOCK(&group->lock);
+    lock(group);
     atomic_store(&group->is_at_home, true);
-    for (struct member *member; (member = dequeue(group, NULL));)
+    unlock(group);
+    for (struct member *member; (member = ready_take(group, NULL));)
         home_call(&member->home, member);
 }

@@ -16,6 +16,12 @@ void home_wake(struct carrier *home);
 /* Passes on a member that is ready. If that queues it, a seat should be offered the group. */
 void ready_add(struct member *member);
 
+/* Does the same for fibers, other than the first member, that are linked by `next_woken`. */
+void ready_add_all(struct member_group *group, struct member *members);
+
+/* Whether any member is ready. Unlike group_has_ready(), it is ordered with ready_add() (C3). */
+bool ready_has_any(struct member_group *group);
+
 /* Takes the member that has been ready longest, or `preferred` if that is ready; or gives NULL. */
 struct member *ready_take(struct member_group *group, const struct member *preferred);
 

@@ -61,6 +61,15 @@ bool member_wake_waiting(struct member *member)
     return state != MEMBER_RUNNING;
 }
 
+void wake_batch_end(const struct wake_batch *batch)
+{
+    struct member_group *group = batch->first ? batch->first->group : NULL;
+    if (!group)
+        return;
+    ready_add_all(group, batch->first);
+    seats_offer(group);
+}
+
 bool member_yield(struct member *self)
 {
     const struct carrier *carrier = member_carrier(self);

@@ -51,6 +51,27 @@ static inline bool member_wake(struct member *member)
     return atomic_load(&member->state) != MEMBER_RUNNING && member_wake_waiting(member);
 }
 
+/* Members of one group that have been woken, and have yet to be queued. Zeroed, it is empty. */
+struct wake_batch {
+    struct member *first, *last;
+};
+
+/* These two do what member_wake() does for many members, but take the group's lock only once. */
+static inline void wake_batch_add(struct wake_batch *batch, struct member *member)
+{
+    if (atomic_load(&member->state) == MEMBER_RUNNING)
+        return;
+    if (member_is_first(member) || !member->is_fiber) {
+        member_wake_waiting(member);
+    } else if (atomic_exchange(&member->state, MEMBER_RUNNING) == MEMBER_PARKED) { /* W5 */
+        member->next_woken = NULL;
+        *(batch->last ? &batch->last->next_woken : &batch->first) = member;
+        batch->last = member;
+    }
+}
+
+void wake_batch_end(const struct wake_batch *batch);
+
 /* Lets the member be moved or held back, if its seat has been recalled or the watchdog asks. */
 static inline void member_checkpoint(struct member *self, enum checkpoint checkpoint)
 {

@@ -188,9 +188,12 @@ void team_free(struct team *team);
 static inline void team_wake(const struct team_member *self)
 {
     struct team_member **members = atomic_load(&self->team->members);
+    struct wake_batch batch = { 0 };
     for (uint32_t number = 0; number < self->size; number++)
         if (number != self->number)
-            member_wake(atomic_load_explicit(&members[number]->member, memory_order_relaxed));
+            wake_batch_add(&batch,
+                           atomic_load_explicit(&members[number]->member, memory_order_relaxed));
+    wake_batch_end(&batch);
 }
 
 /* Sets up a member for a region, and makes the implicit task the current one. */
