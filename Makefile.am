@@ -22,8 +22,9 @@ CLEANFILES = $(TEMPLATES)
 EXTRA_DIST = LICENSE debian run $(TEMPLATES:=.in)
 DOCUMENTS = README.md \
 	docs/architecture.md docs/commands.md docs/guide.md \
-	docs/library.md docs/loans.md docs/module-guide.md docs/modules.md docs/operating.md \
-	docs/performance.md docs/protocol.md docs/trust.md
+	docs/library.md docs/loans.md docs/members.md docs/module-guide.md docs/modules.md \
+	docs/operating.md \
+	docs/performance.md docs/protocol.md docs/trust.md docs/wsrun.md
 nobase_dist_doc_DATA = $(DOCUMENTS) docs/loops.svg
 EXTRA_DIST += docs/installed_links.sed
 

@@ -20,7 +20,7 @@ dist_man_MANS = \
 	docs/man/ws_slot.3 \
 	docs/man/ws_submit.3 \
 	docs/man/ws_wait.3 \
-	docs/man/wsctl.1 docs/man/wsd.conf.5 docs/man/wsd.8
+	docs/man/wsctl.1 docs/man/wsd.conf.5 docs/man/wsd.8 docs/man/wsrun.1
 EXTRA_DIST += docs/man/check.sh
 
 # Prints "page alias" for each link. Automake renames pages by $(transform), so links follow it.

@@ -32,3 +32,12 @@ make -s -j"$(nproc)" LIBTOOLFLAGS=--quiet check-programs >/dev/null
 # On one CPU, since QEMU 7.2 on x86 lets a load-acquire pass a store-release, as aarch64 does not.
 cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
 WSD_TEST_LAUNCHER="taskset -c $cpu qemu-aarch64 -L $sysroot" tests/run.sh deque scheduler seating runtime
+
+# The OpenMP runtime has assembly of its own. The emulator cannot start the programs that one case does.
+emulate=(taskset -c "$cpu" qemu-aarch64 -L "$sysroot" -E "LD_LIBRARY_PATH=$PWD/wsrun/.libs"
+    -E WSD_SOCKET=/nonexistent -E WSD_VERBOSE=1 tests/wsrun/programs/cases)
+mapfile -t cases < <("${emulate[@]}" | grep -vx what_a_member_starts_is_not_pinned)
+for name in "${cases[@]}" remembering; do
+    output=$("${emulate[@]}" "$name" 2>&1) || { echo "FAIL $name: $output"; exit 1; }
+done
+echo "${#cases[@]} OpenMP cases passed, on fibers"

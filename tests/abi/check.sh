@@ -3,7 +3,8 @@
 # Checks an installed tree against each release that added to the interface. A release's folder has
 # its library's recorded ABI, its headers in ws/, and programs that use what it added. Those are
 # built with its own headers, and with the installed ones. The folder never changes once the release
-# is out. The script also checks that the protocol has every field and constant that wire.txt lists.
+# is out. The script also checks that the protocol has every field and constant that wire.txt lists,
+# and that the OpenMP runtime has every entry that openmp.txt lists.
 set -euo pipefail
 shopt -s nullglob
 
@@ -19,13 +20,20 @@ abidw --headers-dir "$prefix/include/ws" --drop-private-types --drop-undefined-s
 sed 's|//.*||' "$prefix/share/wsd/wsd.proto" |
     awk '/^(message|enum) / { type = $2 } /= *[0-9]+/ { $1 = $1; print type ": " $0 }' |
     sort >"$work/wire.txt"
+nm -D --defined-only --with-symbol-versions "$prefix/lib/wsd/openmp/libgomp.so.1" |
+    awk '$3 ~ /@/ { print $3 }' | LC_ALL=C sort >"$work/openmp.txt"
 if [[ ${2-} == --record ]]; then
     cp -r "$work/$abi" "$prefix/include/ws" "$here/$3/"
-    cp "$work/wire.txt" "$here"
+    cp "$work/wire.txt" "$work/openmp.txt" "$here"
 fi
 
 if grep -Fxvf "$work/wire.txt" "$here/wire.txt"; then
     echo "The protocol has lost or changed those." >&2
+    exit 1
+fi
+
+if grep -Fxvf "$work/openmp.txt" "$here/openmp.txt"; then
+    echo "The OpenMP runtime has lost those." >&2
     exit 1
 fi
 
@@ -57,5 +65,6 @@ for release in "$here"/*/; do
             run_program "$source" "$headers"
         done
     done
+    [[ ! -e $release/launcher.sh ]] || "$release/launcher.sh" "$prefix"
     echo "The $(basename "$release") release's ABI holds."
 done

@@ -7,7 +7,7 @@ set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 build=$(realpath "$1")
 guest=$build/guest
-debs=("$build"/deb/{wsd,libwsclient1,libwsclient-dev}_*.deb)
+debs=("$build"/deb/{wsd,wsrun,libwsclient1,libwsclient-dev}_*.deb)
 # shellcheck source=tests/debian_sources.sh
 . "$here/../debian_sources.sh"
 

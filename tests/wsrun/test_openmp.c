@@ -14,6 +14,8 @@ static void run_every_case(unsigned workers, const char *variables)
             test_fail(__FILE__, __LINE__, "%s: %s", name, shell_output());
     CHECK_SHELL(0, "%s OMP_CANCELLATION=true " WSRUN CASES " cancellation", variables);
     CHECK_SHELL(0, "%s OMP_MAX_TASK_PRIORITY=9 " WSRUN CASES " priorities", variables);
+    CHECK_SHELL(0, "%s " WSRUN CASES " last_task", variables);
+    CHECK_HAS(shell_output(), "ran after 1");
     if (workers)
         daemon_stop(&daemon);
 }

@@ -256,3 +256,16 @@ __attribute__((constructor)) static void finish_initial_teams(void)
 {
     team_on_thread_exit(finish);
 }
+
+static bool has_no_shared_tasks(void *team)
+{
+    return !atomic_load(&((struct team *)team)->shared_count);
+}
+
+/* Outside any region, a task that came after a detached one has had no barrier to run at. */
+__attribute__((destructor)) static void run_last_tasks(void)
+{
+    struct team_member *self = current_task ? current_task->self : NULL;
+    if (self && !self->team->outer_task && current_task == &self->implicit && !self->number)
+        task_pool_wait(self, ANY_TASK, has_no_shared_tasks, self->team);
+}

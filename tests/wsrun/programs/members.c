@@ -295,7 +295,11 @@ UNLISTED_CASE(forking)
 {
     sum_in_regions(NULL);
     for (int generation = 0; generation < 2; generation++) {
-        const pid_t child = fork();
+        pid_t child;
+#pragma omp parallel if (false)
+        child = generation ? fork() : -1;
+        if (!generation)
+            child = fork();
         int status = 0;
         sum_in_regions(NULL);
         if (child) {

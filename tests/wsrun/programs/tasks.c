@@ -84,7 +84,55 @@ CASE(a_long_chain_of_tasks_needs_little_stack)
     }
     NEED(leaves == 400000);
 }
+
+static void detached_chain(long left)
+{
+    omp_event_handle_t event;
+    leaves++;
+    if (left) {
+#pragma omp task detach(event)
+        {
+            omp_fulfill_event(event);
+            detached_chain(left - 1);
+        }
+    }
+}
+
+CASE(a_long_chain_of_detached_tasks_needs_little_stack)
+{
+#pragma omp parallel num_threads(1)
+    {
+        for (int i = 0; i < 100; i++) {
+#pragma omp task
+            leaves++;
+        }
+        detached_chain(99999);
+    }
+    NEED(leaves == 100100);
+}
 /* NOLINTEND(misc-no-recursion) */
+
+CASE(a_task_from_after_a_barrier_runs_in_no_member_that_is_still_there)
+{
+#pragma omp parallel num_threads(2)
+    for (int round = 1; round <= 100000; round++) {
+#pragma omp barrier
+        depth = round;
+#pragma omp task
+        NEED(depth == round);
+    }
+}
+
+/* The test looks for the task's word in the output. */
+UNLISTED_CASE(last_task)
+{
+    omp_event_handle_t event;
+#pragma omp task detach(event) depend(out : leaves)
+    leaves++;
+#pragma omp task depend(in : leaves)
+    printf("ran after %ld\n", leaves);
+    omp_fulfill_event(event);
+}
 
 CASE(a_task_belongs_to_the_region_that_made_it)
 {

@@ -29,6 +29,7 @@ struct task_record {
     struct children *siblings;
     struct depend_node *node;
     struct controls controls;
+    uint16_t depth;
     bool is_final, must_run, is_undeferred;
     _Atomic bool is_ready;  /* For an undeferred task: its predecessors have completed. */
     _Atomic uint32_t parts; /* How many of its code and its event have yet to end. */
@@ -126,6 +127,7 @@ static void run(struct queued_task *queued, struct team_member *self)
     struct task_record *record = CONTAINER_OF(queued, struct task_record, queued);
     struct omp_task task = { .group = record->group,
                              .controls = record->controls,
+                             .depth = record->depth,
                              .is_final = record->is_final };
     if (record->body && (!self->allows_cancellation || record->must_run ||
                          !task_is_cancelled(self->team, record->group)))
@@ -236,10 +238,14 @@ static void submit(const struct task_request *request, struct omp_task *parent, 
             return;
         task_pool_wait(self, parent->id, is_ready, record);
     }
-    if (defers)
+    /* Tasks with a priority are on no deque, so should_defer() has not counted them. */
+    if (defers && (!record->queued.priority || parent->depth >= MOST_DEPTH ||
+                   atomic_load(&self->team->shared_count) < self->most_queued)) {
         task_pool_add(self->team, self, &record->queued);
-    else
+    } else {
+        record->depth = parent->depth + 1;
         run(&record->queued, self);
+    }
 }
 
 void task_create(const struct task_request *request)

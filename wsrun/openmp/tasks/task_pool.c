@@ -182,17 +182,21 @@ static void run_taken(struct team_member *self, struct queued_task *task)
     serve(self, parent_id, group_owner_id);
 }
 
+/* The shared list may be long, so it comes before the deque only if there are priorities. */
 void task_pool_help(struct team_member *self, uint64_t wanted, wait_condition *is_over,
                     void *argument)
 {
     struct search search = { self, wanted, is_over, argument };
+    const bool has_priorities = self->team->settings->max_task_priority;
     do {
-        struct queued_task *task = find_shared(&search, true);
+        struct queued_task *task = has_priorities ? find_shared(&search, true) : NULL;
         if (!task && (task = pop(self)))
             task->run(task, self);
-        else if (task || (task = steal(&search)))
-            run_taken(self, task);
-        else
+        else if (!task && !(task = find_shared(&search, true)) && !(task = steal(&search)))
             await_task(&search);
+        else if (wanted == ANY_TASK && is_over(argument))
+            add_shared(self->team, task); /* It may be from after the barrier, which has ended. */
+        else
+            run_taken(self, task);
     } while (!is_over(argument));
 }

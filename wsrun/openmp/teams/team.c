@@ -141,8 +141,11 @@ static void forget_other_threads(void)
         return;
     struct member *member = group_new();
     current_task->self->inner = NULL;
-    for (struct omp_task *task = current_task; task; task = task->self->team->outer_task)
+    for (struct omp_task *task = current_task; task; task = task->self->team->outer_task) {
         set_member(task->self, member);
+        if (task->self->size == 1)
+            task->self->team->member_count = 1;
+    }
 }
 
 static void watch_threads(void)
