@@ -22,7 +22,7 @@
     "    for (int i = 1; i < argc; i++) {\n"                                                       \
     "        const int global = *argv[i] == '+';\n"                                                \
     "        void *library = dlopen(argv[i] + global, RTLD_NOW | global * RTLD_GLOBAL);\n"         \
-    "        if (!library) return puts(dlerror()), 1;\n"                                           \
+    "        if (!library) { puts(dlerror()); continue; }\n"                                       \
     "        int (*run)(void) = dlsym(library, \"run\");\n"                                        \
     "        if (run) printf(\"<%d>\", run()), fflush(stdout);\n"                                  \
     "    }\n"                                                                                      \
@@ -181,6 +181,40 @@ TEST(imports_with_no_version_go_to_the_runtime_that_is_there)
     check_run("./loader +libgomp.so.1 ./gnu.so", "<6>", ON_THE_POOL);
 }
 
+TEST(a_failed_dlopen_misleads_no_later_one)
+{
+    prepare();
+    file_write("stub.c", "int omp_get_thread_num(void) { return 100; }\n");
+    file_write("bad.c", "int missing(void);\nint run(void) { return missing(); }\n");
+    CHECK_SHELL(0, "gcc " SHARED "stub.c -o stub.so && gcc " SHARED "bad.c -o bad.so");
+    check_run("./loader ./stub.so ./bad.so ./plain.so", "<6>", ON_THE_POOL);
+}
+
+TEST(a_function_may_have_the_name_of_an_entry)
+{
+    prepare();
+    file_write("own.c", "int acc_create(void) { return 42; }\n");
+    file_write("user.c", "int acc_create(void);\nint run(void) { return acc_create(); }\n");
+    CHECK_SHELL(0, "gcc " SHARED "own.c -o own.so && gcc " SHARED "user.c $PWD/own.so -o user.so");
+    check_run("./loader ./user.so ./plain.so", "<42><6>", ON_THE_POOL);
+}
+
+TEST(a_constructor_may_run_a_region_and_wait_for_a_thread)
+{
+    prepare();
+    file_write("early.c", "#include <pthread.h>\n#include <stdlib.h>\n"
+                          "int run(void);\n"
+                          "static void *spawn(void *unused) { return (void *)(long)system(0); }\n"
+                          "__attribute__((constructor)) static void early(void) {\n"
+                          "    pthread_t thread;\n"
+                          "    pthread_create(&thread, 0, spawn, 0);\n"
+                          "    pthread_join(thread, 0);\n"
+                          "    if (run() != 6) abort();\n"
+                          "}\n");
+    CHECK_SHELL(0, "gcc -fopenmp " SHARED "early.c region.o helper.o -o early.so");
+    check_run("./loader ./early.so", "<6>", ON_THE_POOL);
+}
+
 TEST(sanitized_programs_give_their_usual_answers)
 {
     prepare();
@@ -192,14 +226,17 @@ TEST(sanitized_programs_give_their_usual_answers)
                        "it uses ThreadSanitizer");
 }
 
-TEST(a_program_may_link_the_runtime_itself)
+#define LINKED "-fopenmp -L" BUILT("wsrun/.libs") " -Wl,-rpath," BUILT("wsrun/.libs") " "
+
+TEST(a_program_or_a_library_may_link_the_runtime_itself)
 {
     prepare();
+    CHECK_SHELL(0, "gcc " LINKED "main.c region.o helper.o -o program && gcc " LINKED SHARED
+                   "region.o helper.o -o linked.so && gcc main.c $PWD/linked.so -o indirect");
     CHECK_SHELL(
-        0, "gcc -fopenmp main.c region.o helper.o -L" BUILT("wsrun/.libs") " -Wl,-rpath," BUILT(
-               "wsrun/.libs") " -o program && WSD_SOCKET=socket WSD_VERBOSE=1 ./program");
-    CHECK_HAS(shell_output(), "<6>");
-    CHECK_HAS(shell_output(), ON_THE_POOL);
+        0, "export WSD_SOCKET=socket WSD_VERBOSE=1; ./program; ./indirect; ./loader ./linked.so");
+    CHECK_EQ(count_occurrences(shell_output(), "<6>"), 3);
+    CHECK_EQ(count_occurrences(shell_output(), ON_THE_POOL), 3);
 }
 
 TEST(python_can_limit_the_runtime_and_fork_after_it)

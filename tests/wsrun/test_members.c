@@ -56,6 +56,13 @@ TEST(a_child_of_fork_runs_regions)
     daemon_stop(&daemon);
 }
 
+TEST(a_signal_handler_may_fork_and_take_its_time)
+{
+    NEEDS_PLAIN_BUILD();
+    CHECK_SHELL(0, WSRUN CASES " slow_handler");
+    CHECK_SHELL(0, "WSD_MEMBERS=threads " WSRUN CASES " slow_handler");
+}
+
 TEST(the_process_ends_with_its_last_thread)
 {
     NEEDS_PLAIN_BUILD();

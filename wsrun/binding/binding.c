@@ -16,7 +16,7 @@
 #define MOST_ABANDONED 16
 
 /* Only the thread that is loading objects uses these, and the loader lets in one at a time. */
-static unsigned long long seen_loads;
+static unsigned long long seen_loads, seen_unloads;
 static bool is_binding;
 /* The copies of libgomp whose users have been left to them, by the names that those users need. */
 static struct {
@@ -53,14 +53,19 @@ static void rebind(const struct object *object, const struct import *import, voi
 }
 
 /* An import that is still in the object itself has yet to be bound, at its first call. */
+static bool is_ours_or_unbound(const struct scope *scope, const struct object *object,
+                               const struct import *import)
+{
+    return object_contains(scope->own, *import->place) || object_contains(object, *import->place);
+}
+
 static void bind_to(const struct scope *scope, const struct object *object,
                     const struct object *runtime)
 {
     struct import import;
     for (size_t position = 0; object_next_import(object, is_entry, &position, &import);) {
         void *address = object_find(runtime, import.name, import.version);
-        if (address && is_libgomps(scope, &import) &&
-            (object_contains(scope->own, *import.place) || object_contains(object, *import.place)))
+        if (address && is_libgomps(scope, &import) && is_ours_or_unbound(scope, object, &import))
             rebind(object, &import, address);
     }
 }
@@ -69,10 +74,24 @@ static void bind_all_to(const struct scope *scope, size_t first, const struct ob
 {
     for (size_t i = first; i < scope->count; i++) {
         const struct object *object = &scope->objects[i];
-        const bool is_runtime = object_find(object, "omp_get_thread_num", NULL);
+        const bool is_runtime = object_is_runtime(object);
         if (object != scope->own)
             bind_to(scope, object, is_runtime && !object_is_libgomp(object) ? object : runtime);
     }
+}
+
+/*
+ * Returns a function that only shares its name with one of libgomp's, such as a program's own
+ * acc_init(); or NULL. The new objects are searched first.
+ */
+static void *find_namesake(const struct scope *scope, size_t first_new, const struct import *import)
+{
+    void *address = NULL;
+    for (size_t i = 0; i < scope->count && !address && !import->library; i++) {
+        const struct object *object = &scope->objects[(first_new + i) % scope->count];
+        address = object_is_runtime(object) ? NULL : object_find(object, import->name, NULL);
+    }
+    return address;
 }
 
 /* What the new objects ask of a libgomp. */
@@ -82,18 +101,26 @@ struct needs {
     const char *library;  /* Where that entry should come from, or NULL. */
 };
 
+/* It binds the imports that are meant for namesakes, which need no runtime. */
 static struct needs find_needs(const struct scope *scope, size_t first_new)
 {
     struct needs needs = { 0 };
-    for (size_t i = first_new; i < scope->count && !needs.unserved; i++) {
+    for (size_t i = first_new; i < scope->count; i++) {
         struct import import;
         for (size_t position = 0;
              object_next_import(&scope->objects[i], is_entry, &position, &import);) {
             if (!is_libgomps(scope, &import) || object_is_libgomp(&scope->objects[i]))
                 continue;
+            void *namesake = find_namesake(scope, first_new, &import);
+            if (namesake) {
+                if (is_ours_or_unbound(scope, &scope->objects[i], &import))
+                    rebind(&scope->objects[i], &import, namesake);
+                continue;
+            }
             needs.has_any = true;
             const void *own = object_find(scope->own, import.name, import.version);
-            if (import.is_required && (!own || own == (const void *)unserved_entry))
+            if (!needs.unserved && import.is_required &&
+                (!own || own == (const void *)unserved_entry))
                 needs = (struct needs){ true, import.name, import.library };
         }
     }
@@ -198,8 +225,7 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
     const struct needs needs = find_needs(scope, first_new);
     bool has_runtime = false;
     for (size_t i = first_new; i < scope->count; i++)
-        has_runtime |= &scope->objects[i] != scope->own &&
-                       object_find(&scope->objects[i], "omp_get_thread_num", NULL);
+        has_runtime |= &scope->objects[i] != scope->own && object_is_runtime(&scope->objects[i]);
     const struct object *native =
         needs.has_any || has_runtime ? scope_native_runtime(scope, first_new) : NULL;
     if (native && !object_is_libgomp(native)) {
@@ -223,7 +249,8 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
     }
 }
 
-__attribute__((constructor)) static void bind_if_loaded(void)
+/* `address` is in one of the objects that have just been loaded, if any have. */
+static void bind_if_loaded(const void *address)
 {
     if (is_binding || scope_count_loads() == seen_loads)
         return;
@@ -231,8 +258,12 @@ __attribute__((constructor)) static void bind_if_loaded(void)
     is_binding = true;
     CLEANUP(scope_deinit) struct scope scope;
     scope_init(&scope);
-    bind_new_objects(&scope, scope.count - (size_t)MIN(scope.loads - seen_loads, scope.count));
+    size_t first_new = scope.count - (size_t)MIN(scope.loads - seen_loads, scope.count);
+    if (scope.unloads != seen_unloads)
+        first_new = scope_find_root(&scope, first_new, address);
+    bind_new_objects(&scope, first_new);
     seen_loads = scope.loads;
+    seen_unloads = scope.unloads;
     is_binding = false;
 }
 
@@ -244,7 +275,13 @@ __attribute__((constructor)) static void bind_if_loaded(void)
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): it is the C library's name. */
 ENTRY void __gmon_start__(void)
 {
-    bind_if_loaded();
+    bind_if_loaded(__builtin_return_address(0));
+}
+
+/* A program that is built for profiling has that function itself. */
+__attribute__((constructor)) static void bind_at_start(void)
+{
+    bind_if_loaded(NULL);
 }
 
 /* AddressSanitizer refuses to start behind a preloaded library, unless it is told not to mind. */

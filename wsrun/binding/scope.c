@@ -36,6 +36,7 @@ static int add_object(struct dl_phdr_info *info, size_t size, void *argument)
             need_memory(reallocarray(scope->objects, scope->count + 64, sizeof *scope->objects));
     object_init(&scope->objects[scope->count++], info);
     scope->loads = info->dlpi_adds;
+    scope->unloads = info->dlpi_subs;
     return 0;
 }
 
@@ -67,6 +68,11 @@ const struct object *scope_find(const struct scope *scope, const char *name)
     return NULL;
 }
 
+bool object_is_runtime(const struct object *object)
+{
+    return object_find(object, RUNTIME_SYMBOL, NULL);
+}
+
 bool object_is_libgomp(const struct object *object)
 {
     return strncmp(object_name(object), "libgomp", strlen("libgomp")) == 0 &&
@@ -86,7 +92,7 @@ static const struct object *search_from(const struct scope *scope, size_t root, 
     is_reached[queue[length++] = root] = true;
     for (size_t i = 0; i < length; i++) {
         const struct object *object = &scope->objects[queue[i]];
-        if (!runtime && object_find(object, RUNTIME_SYMBOL, NULL))
+        if (!runtime && object_is_runtime(object))
             runtime = object;
         size_t position = 0;
         for (const char *name; (name = object_next_needed(object, &position));) {
@@ -96,6 +102,19 @@ static const struct object *search_from(const struct scope *scope, size_t root, 
         }
     }
     return runtime;
+}
+
+/* No earlier object can need one of the new ones. */
+size_t scope_find_root(const struct scope *scope, size_t least, const void *address)
+{
+    CLEANUP(freep) bool *is_reached = need_memory(malloc(scope->count));
+    const struct object *added = object_at(scope, address);
+    for (size_t i = least; added && i < scope->count; i++) {
+        search_from(scope, i, is_reached);
+        if (is_reached[added - scope->objects])
+            return i;
+    }
+    return least;
 }
 
 /* An installation of conda may make libgomp.so.1 a link to LLVM's, so that the two are one. */

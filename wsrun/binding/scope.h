@@ -9,7 +9,8 @@
 struct scope {
     struct object *objects; /* In the order of their loading. */
     size_t count;
-    unsigned long long loads; /* How many objects have ever been loaded. */
+    /* How many objects have ever been loaded, and unloaded. A dlopen() that fails adds to both. */
+    unsigned long long loads, unloads;
     const struct object *own; /* This library. */
 };
 
@@ -21,6 +22,15 @@ void scope_deinit(struct scope *scope);
 
 /* Returns the first object with that name, or NULL. */
 const struct object *scope_find(const struct scope *scope, const char *name);
+
+/*
+ * Returns the index of the object that is being opened, given an address in any of the objects that
+ * have come with it. It is `least` or more.
+ */
+size_t scope_find_root(const struct scope *scope, size_t least, const void *address);
+
+/* Whether the object defines OpenMP's routines. */
+bool object_is_runtime(const struct object *object);
 
 /* Whether the object is GCC's runtime, under any name, or else this library. */
 bool object_is_libgomp(const struct object *object);

@@ -9,14 +9,14 @@ static void add_cpu(struct member_group *group, int cpu, uint32_t limit)
         CPU_SET_S((size_t)cpu, SET_SIZE, group->confined_cpus);
 }
 
-/* Changes the affinity of each home whose affinity is `from`. */
+/* Changes the affinity of each home whose affinity is `from`. It bypasses interpose.c. */
 static void move_homes(struct member_group *group, const cpu_set_t *from, const cpu_set_t *to)
 {
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
     list_for_each(struct member, member, &group->members, link)
         if (sched_getaffinity(member->home.tid, SET_SIZE, cpus) == 0 &&
             CPU_EQUAL_S(SET_SIZE, cpus, from))
-            sched_setaffinity(member->home.tid, SET_SIZE, to);
+            syscall(SYS_sched_setaffinity, member->home.tid, SET_SIZE, to);
 }
 
 /* The first member's CPU is chosen first, and then the pool's, and then any. */
@@ -45,6 +45,10 @@ void confine_homes(struct member_group *group, const struct seat_map *map)
 
 void confine_lift(struct member_group *group)
 {
+    if (!atomic_load(&group->is_confined))
+        return;
+    KEEP_ERRNO;
+    HOLD_LOCK(&group->pool->lock);
     if (atomic_exchange(&group->is_confined, false))
         move_homes(group, group->confined_cpus, group->free_cpus);
 }

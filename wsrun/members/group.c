@@ -26,7 +26,8 @@ static struct member_group *take_unused_group(struct member_pool *pool)
         list_unlink(&group->link);
         return group;
     }
-    struct member_group *group = need_memory(map_zeros(sizeof *group));
+    struct member_group *group =
+        memset(need_memory(aligned_alloc(CACHE_LINE, sizeof *group)), 0, sizeof *group);
     group->pool = pool;
     group->first.group = group;
     list_init(&group->link);
@@ -130,11 +131,7 @@ void group_end_region(struct member_group *group)
     atomic_store(&group->region, NULL);
     atomic_store_explicit(&group->rounds_at_home, 0, memory_order_relaxed);
     seats_count_caller(group, false);
-    if (atomic_load(&group->is_confined)) {
-        KEEP_ERRNO;
-        HOLD_LOCK(&group->pool->lock);
-        confine_lift(group);
-    }
+    confine_lift(group);
 }
 
 /*
@@ -184,11 +181,21 @@ static void *home_main(void *argument)
     return NULL;
 }
 
+static struct member *take_unused_member(struct member_pool *pool)
+{
+    HOLD_LOCK(&pool->lock);
+    if (list_is_empty(&pool->unused_members))
+        return need_memory(aligned_alloc(alignof(struct member), sizeof(struct member)));
+    struct member *member = CONTAINER_OF(pool->unused_members.next, struct member, link);
+    list_unlink(&member->link);
+    return member;
+}
+
 struct member *member_start(struct member_group *group, size_t stack_size, void (*main)(void *),
                             void *argument)
 {
     KEEP_ERRNO;
-    struct member *member = need_memory(aligned_alloc(alignof(struct member), sizeof *member));
+    struct member *member = take_unused_member(group->pool);
     *member = (struct member){
         .state = MEMBER_PARKED, .group = group, .main = main, .argument = argument
     };
@@ -229,5 +236,7 @@ void member_join(struct member *member)
     member_wake(member);
     pthread_join(member->thread, NULL);
     sem_destroy(&member->has_started);
-    free(member);
+    /* A thread that has called the member home may still be about to wake that home. */
+    HOLD_LOCK(&group->pool->lock);
+    list_append(&group->pool->unused_members, &member->link);
 }

@@ -24,5 +24,5 @@ struct member *member_start(struct member_group *group, size_t stack_size, void 
                             void *argument);
 void member_await_start(struct member *member);
 
-/* Wakes a member whose main function will now return, waits for that, and frees it. */
+/* Wakes a member whose main function will now return, and waits for that. */
 void member_join(struct member *member);

@@ -172,6 +172,7 @@ struct member_pool {
     alignas(CACHE_LINE) pthread_mutex_t lock; /* It is taken before a group's lock. */
     struct list groups, unused_groups;        /* A group is in neither until its first region. */
     uint32_t group_count;                     /* How many groups are in use. */
+    struct list unused_members;
     pthread_t watchdog;
     struct stall stalls[MAX_STALLS]; /* The watchdog writes them. */
 };

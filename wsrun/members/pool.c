@@ -30,13 +30,14 @@ struct member_pool *pool_get(void)
     struct member_pool *pool = atomic_load(&the_pool), *other = NULL;
     if (pool)
         return pool;
-    pool = need_memory(map_zeros(sizeof *pool));
+    pool = memset(need_memory(aligned_alloc(CACHE_LINE, sizeof *pool)), 0, sizeof *pool);
     list_init(&pool->groups);
     list_init(&pool->unused_groups);
+    list_init(&pool->unused_members);
     pool->ticker.wake_reader = wake_watchdog;
     if (atomic_compare_exchange_strong(&the_pool, &other, pool))
         return pool;
-    munmap(pool, sizeof *pool);
+    free(pool);
     return other;
 }
 

@@ -69,7 +69,7 @@ void ready_add(struct member *member)
         ready_add_all(member->group, member);
 }
 
-/* `preferred` is only compared, since it may have been freed. */
+/* `preferred` is only compared, since it may be another group's by now. */
 static struct member *dequeue(struct member_group *group, const struct member *preferred)
 {
     struct list *link = group->ready.next;

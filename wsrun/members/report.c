@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
@@ -13,7 +14,8 @@ static __attribute__((format(printf, 1, 0))) void report(const char *format, va_
     const int saved_errno = errno;
     char text[ERROR_TEXT_SIZE], shown[ERROR_TEXT_SIZE], name[64];
     vsnprintf(text, sizeof text, format, arguments);
-    fprintf(stderr, "wsrun: %s: %s\n",
+    /* A member that waits for a carrier may hold the lock of the stream. */
+    dprintf(STDERR_FILENO, "wsrun: %s: %s\n",
             text_printable(name, sizeof name, program_invocation_short_name),
             text_printable(shown, sizeof shown, text));
     errno = saved_errno;

@@ -167,7 +167,9 @@ static void take_offer(struct task *task, struct worker *worker)
     atomic_store(&group->is_offered, false);
     (is_reserving ? keep_reservation : carry)(group, seat);
     atomic_fetch_sub(&pool->seats_in_use, 1);
-    seats_offer(group);
+    /* A member that was queued meanwhile is seen here, or else its waker makes the offer. */
+    if (ready_has_any(group) || wants_reservation(group))
+        seats_offer(group);
 }
 
 void seats_init_group(struct member_group *group)

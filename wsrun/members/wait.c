@@ -73,7 +73,7 @@ void wake_batch_end(const struct wake_batch *batch)
 bool member_yield(struct member *self)
 {
     const struct carrier *carrier = member_carrier(self);
-    const bool is_shared = (carrier && carrier->seat) || carrier == &self->group->first.home;
+    const bool is_shared = carrier->seat || carrier == &self->group->first.home;
     if (!is_shared || !(group_has_ready(self->group) || member_keeps_first_waiting(self)))
         return false;
     leave(self, DEPARTURE_YIELD);
@@ -105,6 +105,6 @@ void member_attend(struct member *self, enum checkpoint checkpoint)
 
 void member_go_home(struct member *self)
 {
-    if (self && member_carrier(self) != &self->home)
+    while (self && member_carrier(self) != &self->home) /* The watchdog may divert the first. */
         leave(self, DEPARTURE_HOME);
 }

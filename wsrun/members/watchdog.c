@@ -87,6 +87,14 @@ static bool has_blocked_carrier(const struct watchdog *watchdog, struct member_g
     return false;
 }
 
+static bool has_guest(struct member_group *group)
+{
+    list_for_each(struct member, member, &group->members, link)
+        if (member_carrier(member) == &group->first.home && !member_is_first(member))
+            return true;
+    return false;
+}
+
 /* Whether the value has stayed the same for too long, while somebody was waiting for a change. */
 static bool is_overdue(const struct watchdog *watchdog, const struct member_group *group,
                        struct observation *seen, bool is_awaited, uint64_t value)
@@ -133,7 +141,7 @@ static void look_for_stall(struct watchdog *watchdog, struct member_group *group
                               atomic_load_explicit(&group->progress, memory_order_relaxed);
     const bool may_run =
         region && !atomic_load_explicit(&group->awaiting_turn, memory_order_relaxed);
-    const bool first_waits = may_run && atomic_load(&home->called);
+    const bool first_waits = may_run && atomic_load(&home->called) && has_guest(group);
     const bool others_wait = may_run && group_has_ready(group);
     if (first_waits || others_wait)
         atomic_fetch_add(&group->alerts, 1);

@@ -33,7 +33,7 @@ int main(int argc, char **argv)
         if (argc == 1 && cases[i].is_listed)
             puts(cases[i].name);
         if (argc == 2 && strcmp(argv[1], cases[i].name) == 0) {
-            alarm(100);
+            alarm(40);
             cases[i].run();
             return EXIT_SUCCESS;
         }

@@ -291,6 +291,38 @@ CASE(a_member_may_raise_a_signal)
     NEED(handled == 1500);
 }
 
+static void fork_slowly(int number)
+{
+    (void)number;
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    handled = waitpid(child, NULL, 0) == child;
+    usleep(700000);
+}
+
+/* The signal comes while the program's thread is idle, and the region ends during the handler. */
+UNLISTED_CASE(slow_handler)
+{
+    signal(SIGUSR1, fork_slowly);
+    for (int round = 0; round < 2; round++) {
+        atomic_bool has_begun = false;
+#pragma omp parallel num_threads(2)
+        if (omp_get_thread_num() == 0) {
+            while (!has_begun)
+                continue;
+        } else {
+            has_begun = true;
+            usleep(20000);
+            if (round)
+                kill(getpid(), SIGUSR1);
+            while (round && !handled)
+                continue;
+        }
+        NEED(gettid() == getpid());
+    }
+}
+
 UNLISTED_CASE(forking)
 {
     sum_in_regions(NULL);

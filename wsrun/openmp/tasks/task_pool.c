@@ -194,7 +194,7 @@ void task_pool_help(struct team_member *self, uint64_t wanted, wait_condition *i
             task->run(task, self);
         else if (!task && !(task = find_shared(&search, true)) && !(task = steal(&search)))
             await_task(&search);
-        else if (wanted == ANY_TASK && is_over(argument))
+        else if (wanted == ANY_TASK && self->size > 1 && is_over(argument))
             add_shared(self->team, task); /* It may be from after the barrier, which has ended. */
         else
             run_taken(self, task);
