@@ -34,7 +34,8 @@ class Setting:
 WSRUN = Setting("wsrun", uses_wsrun=True)
 STOCK = Setting("stock")
 ONE = Setting("one thread", (("OMP_NUM_THREADS", "1"), ("OMP_THREAD_LIMIT", "1")))
-PEERS = (STOCK, Setting("passive", (("OMP_WAIT_POLICY", "passive"),)), ONE)
+PASSIVE = Setting("passive", (("OMP_WAIT_POLICY", "passive"),))
+PEERS = (STOCK, PASSIVE, ONE)
 
 # When each program starts, in seconds.
 Schedule = list[tuple[float, Program]]
@@ -174,16 +175,17 @@ def time_construct(rig: Rig, setting: Setting, compiler: str, construct: str) ->
 
 
 def report_constructs(rig: Rig, rounds: int) -> list[bool]:
-    """libgomp and LLVM's runtime each run with and without their threads bound, and the best counts."""
+    """libgomp and LLVM's runtime each run with and without binding, and the best counts."""
     bound = Setting("bound", (("OMP_PROC_BIND", "true"), ("OMP_WAIT_POLICY", "active")))
-    plays = [("wsrun", WSRUN, "gomp"), *((name, setting, compiler) for setting in (STOCK, bound)
-                                         for name, compiler in (("libgomp", "gomp"), ("LLVM", "llvm")))]
+    plays = [("wsrun", WSRUN, "gomp"), ("libgomp", STOCK, "gomp"), ("LLVM", STOCK, "llvm"),
+             ("libgomp, bound", bound, "gomp"), ("LLVM, bound", bound, "llvm")]
     verdicts = []
     for construct in ("region", "barrier", "chunk", "reduction", "fib", "queens"):
-        table = [[time_construct(rig, setting, compiler, construct) for _, setting, compiler in plays]
+        table = [[time_construct(rig, setting, compiler, construct)
+                  for _, setting, compiler in plays]
                  for _ in range(2 * rounds + 1)]
-        ours, *peers = map(list, zip(*table))
-        best = min(peers, key=statistics.median)
+        ours, *peers = ([row[i] for row in table] for i in range(len(plays)))
+        best = min(peers, key=lambda values: statistics.median(values))
         is_tree = construct in ("fib", "queens")
         scale, unit = (1e6, "ms") if is_tree else (1, "ns")
         what = f"{construct}: " + ", ".join(
@@ -204,9 +206,9 @@ def time_start(rig: Rig, setting: Setting) -> float:
 
 
 def report_start(rig: Rig, rounds: int) -> list[bool]:
-    return [report("a program with one region: the milliseconds that wsrun adds",
-                   [time_start(rig, WSRUN) - time_start(rig, STOCK) for _ in range(10 * rounds + 1)],
-                   most=3)]
+    """The peer waits passively, since a new thread that spins can hold up its own creator."""
+    added = [time_start(rig, WSRUN) - time_start(rig, PASSIVE) for _ in range(10 * rounds + 1)]
+    return [report("a program with one region: the milliseconds that wsrun adds", added, most=3)]
 
 
 CASES = {"programs": report_programs, "large-teams": report_large_teams,

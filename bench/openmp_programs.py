@@ -1,4 +1,4 @@
-"""The unchanged programs that wsrun is measured on, and their inputs, which are made from a seed."""
+"""The unchanged programs that wsrun is measured on, and their inputs."""
 
 import random
 import subprocess

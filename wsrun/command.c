@@ -76,7 +76,8 @@ static bool needs_later_version(const struct image *program, const char *runtime
              i < library->vn_cnt && (version = image_at(program, at, sizeof *version));
              i++, at += version->vna_next) {
             const char *name = image_string(program, version->vna_name);
-            if (!memmem(runtime.strings, runtime.strings_size, name, strlen(name) + 1))
+            if (!runtime.strings ||
+                !memmem(runtime.strings, runtime.strings_size, name, strlen(name) + 1))
                 return true;
         }
     }

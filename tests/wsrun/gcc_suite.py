@@ -31,7 +31,7 @@ class Test:
         self.text = source.read_text(errors="replace")
 
     def directives(self, name):
-        return [shlex.split(words) for words in re.findall(rf"\{{ *dg-{name} +([^{{}}]*)", self.text)]
+        return list(map(shlex.split, re.findall(rf"\{{ *dg-{name} +([^{{}}]*)", self.text)))
 
     def is_meant_to_run(self):
         return all(words[0] == "run" for words in self.directives("do"))
@@ -120,10 +120,10 @@ def main():
 
     failed = 0
     for seats in (1, 2):
-        faults = [f"  FAIL {test.name}: {fault}"
-                  for test, fault in zip(tests, run_on_pool(build / "prefix", seats, tests)) if fault]
-        print(*faults, f"seats: {seats}; {len(tests) - len(faults)} of {len(tests)} pass under wsrun",
-              sep="\n", flush=True)
+        results = zip(tests, run_on_pool(build / "prefix", seats, tests))
+        faults = [f"  FAIL {test.name}: {fault}" for test, fault in results if fault]
+        summary = f"seats: {seats}; {len(tests) - len(faults)} of {len(tests)} pass under wsrun"
+        print(*faults, summary, sep="\n", flush=True)
         failed += len(faults)
     return bool(failed or not tests)
 

@@ -52,7 +52,8 @@ void scope_init(struct scope *scope)
 {
     *scope = (struct scope){ 0 };
     dl_iterate_phdr(add_object, scope);
-    scope->own = object_at(scope, (const void *)scope_init);
+    if (!(scope->own = object_at(scope, (const void *)scope_init)))
+        report_fatal("the dynamic loader does not list the OpenMP runtime");
 }
 
 void scope_deinit(struct scope *scope)
@@ -147,7 +148,7 @@ const struct object *scope_native_runtime(const struct scope *scope, size_t firs
         runtime = global;
     if (!runtime && first_new)
         runtime = search_from(scope, first_new, is_reached);
-    return runtime == scope->own ? unmask(scope, first_new) : runtime;
+    return runtime && runtime == scope->own ? unmask(scope, first_new) : runtime;
 }
 
 static bool needs_libgomp(const struct object *object)

@@ -256,7 +256,7 @@ static void make_round(struct watchdog *watchdog, enum sharing *last_sharing)
         follow_pool(watchdog, last_sharing);
     list_for_each(struct member_group, group, &pool->groups, link)
         inspect(watchdog, group);
-    if (pool->borrower)
+    if (watchdog->map)
         publish(watchdog);
 }
 

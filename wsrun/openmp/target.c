@@ -72,7 +72,7 @@ static struct target_region *target_region_new(size_t count, void **addresses, c
             i + 1 < count && (uint8_t)kinds[i + 1] == MAP_ATTACH
                 ? ((uintptr_t)addresses[i + 1] - (uintptr_t)addresses) / sizeof(void *)
                 : i;
-        if (owner < i)
+        if (owner < i && region->addresses[owner])
             *(void **)((char *)region->addresses[owner] + sizes[i + 1]) = region->addresses[i];
     }
     return region;
@@ -230,7 +230,7 @@ ALIAS(omp_target_disassociate_ptr, omp_target_associate_ptr);
 ENTRY int omp_target_memcpy(char *to, const char *from, size_t size, size_t to_offset,
                             size_t from_offset, int to_device, int from_device)
 {
-    if (!is_host(to_device) || !is_host(from_device))
+    if (!is_host(to_device) || !is_host(from_device) || (size && !(to && from)))
         return EINVAL;
     if (size)
         memmove(to + to_offset, from + from_offset, size);

@@ -298,7 +298,7 @@ static void fork_slowly(int number)
     if (child == 0)
         _exit(0);
     handled = waitpid(child, NULL, 0) == child;
-    usleep(700000);
+    sleep(1);
 }
 
 /* The signal comes while the program's thread is idle, and the region ends during the handler. */
@@ -306,13 +306,13 @@ UNLISTED_CASE(slow_handler)
 {
     signal(SIGUSR1, fork_slowly);
     for (int round = 0; round < 2; round++) {
-        atomic_bool has_begun = false;
+        static atomic_int begun;
 #pragma omp parallel num_threads(2)
         if (omp_get_thread_num() == 0) {
-            while (!has_begun)
+            while (begun == round)
                 continue;
         } else {
-            has_begun = true;
+            begun++;
             usleep(20000);
             if (round)
                 kill(getpid(), SIGUSR1);
@@ -358,7 +358,8 @@ UNLISTED_CASE(credentials)
             atomic_int arrived = 0;
 #pragma omp parallel num_threads(2)
             {
-                for (arrived++; round == 199 && arrived < 2;)
+                arrived++;
+                while (round == 199 && arrived < 2)
                     continue;
                 if (round < 199)
                     compute(0.0001);

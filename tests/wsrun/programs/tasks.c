@@ -87,7 +87,7 @@ CASE(a_long_chain_of_tasks_needs_little_stack)
 
 static void detached_chain(long left)
 {
-    omp_event_handle_t event;
+    omp_event_handle_t event = 0;
     leaves++;
     if (left) {
 #pragma omp task detach(event)
@@ -126,7 +126,7 @@ CASE(a_task_from_after_a_barrier_runs_in_no_member_that_is_still_there)
 /* The test looks for the task's word in the output. */
 UNLISTED_CASE(last_task)
 {
-    omp_event_handle_t event;
+    omp_event_handle_t event = 0;
 #pragma omp task detach(event) depend(out : leaves)
     leaves++;
 #pragma omp task depend(in : leaves)
@@ -170,7 +170,7 @@ CASE(dependences_give_the_serial_answer)
 }
 
 struct promise {
-    omp_event_handle_t event;
+    omp_event_handle_t event = 0;
     int value;
 };
 
@@ -191,7 +191,7 @@ CASE(any_thread_may_complete_a_detached_task)
 #pragma omp parallel num_threads(1 + round % 3)
 #pragma omp single
         {
-            omp_event_handle_t event;
+            omp_event_handle_t event = 0;
 #pragma omp task detach(event) depend(out : promise)
             {
                 promise.event = event;

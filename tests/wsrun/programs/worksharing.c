@@ -269,9 +269,9 @@ CASE(target_and_teams_run_on_the_host)
 
 CASE(an_allocator_keeps_to_its_traits)
 {
-    const omp_alloctrait_t traits[] = { { omp_atk_alignment, 4096 },
-                                        { omp_atk_pool_size, 10000 },
-                                        { omp_atk_fallback, omp_atv_null_fb } };
+    omp_alloctrait_t traits[] = { { omp_atk_alignment, 4096 },
+                                  { omp_atk_pool_size, 10000 },
+                                  { omp_atk_fallback, omp_atv_null_fb } };
     const omp_allocator_handle_t pool = omp_init_allocator(omp_default_mem_space, 3, traits);
     char *first = omp_alloc(4000, pool);
     NEED(first && (uintptr_t)first % 4096 == 0 && !omp_alloc(7000, pool));
