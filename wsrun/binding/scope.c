@@ -125,10 +125,13 @@ static const struct object *unmask(const struct scope *scope, size_t first_new)
     struct file_identity displaced, other;
     for (size_t i = 0; i < scope->count; i++) {
         const struct object *object = &scope->objects[i];
+        /* NOLINTBEGIN(clang-analyzer-core.NullDereference): a scope with objects has their array.
+         */
         if (object_find(object, LLVM_SYMBOL, NULL) &&
             scope_find_displaced(scope, first_new, path) && file_identity_of(path, &displaced) &&
             file_identity_of(object->path, &other) && memcmp(&displaced, &other, sizeof other) == 0)
             return object;
+        /* NOLINTEND(clang-analyzer-core.NullDereference) */
     }
     return scope->own;
 }

@@ -170,7 +170,7 @@ CASE(dependences_give_the_serial_answer)
 }
 
 struct promise {
-    omp_event_handle_t event = 0;
+    omp_event_handle_t event;
     int value;
 };
 
