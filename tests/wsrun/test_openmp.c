@@ -6,6 +6,8 @@ static void run_every_case(unsigned workers, const char *variables)
 {
     NEEDS_GCC();
     const struct daemon daemon = workers ? daemon_start(.workers = workers) : (struct daemon){ 0 };
+    test_setenv("TSAN_OPTIONS",
+                "atexit_sleep_ms=0"); /* It would sleep for a second in each case. */
     CHECK_SHELL(0, CASES);
     char *names = test_format("%s", shell_output());
     CHECK(count_occurrences(names, "\n") > 30);

@@ -31,7 +31,8 @@
 struct watchdog {
     struct member_pool *pool;
     struct seat_map *map; /* A reference, or NULL if there is no borrower. */
-    uint64_t now, last_ns, active_ns;
+    uint64_t now, last_ns, active_ns, dial_ns;
+    enum sharing last_sharing;
 
     /* What the present round has found. */
     uint64_t cpu_ns;
@@ -224,7 +225,7 @@ static void publish(const struct watchdog *watchdog)
 }
 
 /* Members have to notice a change of sharing, and those that take turns have to keep looking. */
-static void follow_pool(struct watchdog *watchdog, enum sharing *last_sharing)
+static void follow_pool(struct watchdog *watchdog)
 {
     struct member_pool *pool = watchdog->pool;
     const struct seat_map *map = loans_map(&pool->borrower->loans, &watchdog->map);
@@ -232,18 +233,24 @@ static void follow_pool(struct watchdog *watchdog, enum sharing *last_sharing)
     if (atomic_load_explicit(&pool->limit, memory_order_relaxed) != map->limit)
         atomic_store_explicit(&pool->limit, map->limit, memory_order_relaxed);
     list_for_each(struct member_group, group, &pool->groups, link) {
-        if (sharing != *last_sharing || sharing == SHARING_TURNS)
+        if (sharing != watchdog->last_sharing || sharing == SHARING_TURNS)
             atomic_fetch_add(&group->alerts, 1);
-        if (sharing != *last_sharing)
+        if (sharing != watchdog->last_sharing)
             futex_wake(&group->reserved);
     }
-    *last_sharing = sharing;
+    watchdog->last_sharing = sharing;
+    /* The borrower's monitor finds the next daemon, but it sleeps while no seat is asked for. */
+    if (!(map->session && session_has_open_ring(map->session)) &&
+        watchdog->now >= watchdog->dial_ns) {
+        watchdog->dial_ns = watchdog->now + LINGER_NS;
+        loans_wake_monitor(&pool->borrower->loans);
+    }
     /* An offer asks for no seat if there is no room, and there may be room now. */
     if (atomic_load(&pool->borrower->ready_ranks))
         scheduler_notify(pool->borrower->scheduler);
 }
 
-static void make_round(struct watchdog *watchdog, enum sharing *last_sharing)
+static void make_round(struct watchdog *watchdog)
 {
     struct member_pool *pool = watchdog->pool;
     HOLD_LOCK(&pool->lock);
@@ -253,7 +260,7 @@ static void make_round(struct watchdog *watchdog, enum sharing *last_sharing)
     watchdog->is_busy = watchdog->needs_second_look = false;
     stalls_expire(pool, watchdog->now);
     if (pool->borrower)
-        follow_pool(watchdog, last_sharing);
+        follow_pool(watchdog);
     list_for_each(struct member_group, group, &pool->groups, link)
         inspect(watchdog, group);
     if (watchdog->map)
@@ -270,7 +277,6 @@ void *watchdog_main(void *argument)
 {
     struct member_pool *pool = argument;
     struct watchdog watchdog = { .pool = pool, .now = now_ns() };
-    enum sharing last_sharing = SHARING_FREE;
     for (;;) {
         const uint32_t alarm = atomic_load(&pool->alarm);
         if (atomic_load(&pool->is_stopping))
@@ -279,7 +285,7 @@ void *watchdog_main(void *argument)
         const bool is_idle = watchdog.now >= watchdog.active_ns + LINGER_NS;
         if (is_idle)
             atomic_store(&pool->ticker.is_running, false);
-        make_round(&watchdog, &last_sharing);
+        make_round(&watchdog);
         const bool goes_on = !is_idle || watchdog.is_busy || watchdog.active_ns == watchdog.now;
         if (is_idle && goes_on)
             atomic_store(&pool->ticker.is_running, true);

@@ -257,6 +257,7 @@ CASE(what_a_member_starts_is_not_pinned)
 {
     const int cpus = count_cpus();
     char command[64];
+    unsetenv("LD_PRELOAD"); /* The runtime may have a sanitizer, which the shell lacks. */
     snprintf(command, sizeof command, "[ $(env -i nproc) = %d ]", cpus);
     for (int round = 0; round < 300; round++) {
 #pragma omp parallel num_threads(2)
