@@ -47,6 +47,19 @@ TEST(a_limit_holds_for_fibers_and_for_plain_threads)
     daemon_stop(&daemon);
 }
 
+/* The crowd makes the program reserve its seat, and the end of the crowd must not give it two. */
+TEST(a_limit_holds_while_a_crowd_comes_and_goes)
+{
+    NEEDS_PLAIN_BUILD();
+    NOT_WIDE();
+    const struct daemon daemon = daemon_start(.workers = 2);
+    CHECK_SHELL(0, "{ for i in 1 2 3 4 5; do " WSRUN "--priority urgent " CASES
+                   " overlap; sleep 0.03; done >others & };"
+                   " for i in 1 2 3; do " WSRUN "--max-workers 1 " CASES " overlap; done; wait");
+    CHECK(strcmp(shell_output(), "1\n1\n1\n") == 0);
+    daemon_stop(&daemon);
+}
+
 TEST(a_child_of_fork_runs_regions)
 {
     NEEDS_PLAIN_BUILD();

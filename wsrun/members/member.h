@@ -109,9 +109,9 @@ struct member_group {
     _Atomic uint32_t awaiting_turn;
     /* The outermost region that is running, or NULL. The first member writes it. */
     _Atomic(const void *) region;
-    /* These two are the first member's own. */
-    bool is_counted; /* Whether it is one of the loans' callers. */
-    bool is_watched; /* Whether the group is among the pool's groups. */
+    /* Whether the first member is one of the loans' callers. It writes this, as a hint: relaxed. */
+    _Atomic bool is_counted;
+    bool is_watched; /* Whether the group is among the pool's groups. The first member's own. */
 
     /* The task that brings a seat's worker to the group. Whoever sets the flag queues it. */
     alignas(CACHE_LINE) _Atomic bool is_offered;

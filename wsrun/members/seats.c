@@ -40,16 +40,27 @@ enum sharing seats_update_sharing(struct member_pool *pool, const struct seat_ma
     return sharing;
 }
 
-static bool has_room(const struct member_pool *pool)
+/* Returns how many more threads the process may have at work. It may be negative. */
+static int64_t count_room(const struct member_pool *pool)
 {
-    return pool->borrower &&
-           atomic_load(&pool->seats_in_use) + atomic_load(&pool->borrower->loans.callers) <
-               atomic_load(&pool->borrower->loans.limit);
+    if (!pool->borrower)
+        return 0;
+    const struct loans *loans = &pool->borrower->loans;
+    return (int64_t)atomic_load(&loans->limit) - atomic_load(&pool->seats_in_use) -
+           atomic_load(&loans->callers);
+}
+
+/* The first member takes up room even while it is neither counted nor has a seat reserved. */
+static int64_t count_room_for_members(const struct member_group *group)
+{
+    return count_room(group->pool) -
+           (atomic_load(&group->region) && !atomic_load(&group->reserved) &&
+            !atomic_load_explicit(&group->is_counted, memory_order_relaxed));
 }
 
 bool seats_have_room(const struct member_group *group)
 {
-    return borrows(pool_sharing(group->pool)) && has_room(group->pool);
+    return borrows(pool_sharing(group->pool)) && count_room_for_members(group) > 0;
 }
 
 static bool wants_reservation(const struct member_group *group)
@@ -62,10 +73,10 @@ static bool wants_reservation(const struct member_group *group)
 void seats_offer(struct member_group *group)
 {
     struct member_pool *pool = group->pool;
-    const bool has_use = (borrows(pool_sharing(pool)) && group_has_ready(group)) ||
-                         (wants_reservation(group) && !atomic_load(&group->reserved));
-    if (!has_use || atomic_load(&group->is_offered) || !has_room(pool) ||
-        atomic_exchange(&group->is_offered, true))
+    const bool has_use =
+        (group_has_ready(group) && seats_have_room(group)) ||
+        (wants_reservation(group) && !atomic_load(&group->reserved) && count_room(pool) > 0);
+    if (!has_use || atomic_load(&group->is_offered) || atomic_exchange(&group->is_offered, true))
         return;
     KEEP_ERRNO;
     const int cpu = atomic_load_explicit(&group->cpu, memory_order_relaxed);
@@ -86,7 +97,7 @@ bool seats_may_stay(struct member_group *group, struct borrower_thread *seat, ui
     if (seat->map != atomic_load(&loans->map) || !loans_has(loans, seat->map, seat->worker->seat))
         return false;
     const enum sharing sharing = seats_update_sharing(group->pool, seat->map, now);
-    if (borrows(sharing) && !is_beside_first(group, seat))
+    if (borrows(sharing) && !is_beside_first(group, seat) && count_room_for_members(group) >= 0)
         return true;
     if (!wants_reservation(group))
         loans_end(loans, seat->worker->seat);
@@ -114,8 +125,8 @@ static void carry(struct member_group *group, struct borrower_thread *seat)
     carrier.seat = seat;
     take_signal_mask(group);
     const struct member *preferred = last;
-    for (struct member *member;
-         seats_may_stay(group, seat, now_ns()) && (member = ready_take(group, preferred));) {
+    for (struct member *member; group_has_ready(group) && seats_may_stay(group, seat, now_ns()) &&
+                                (member = ready_take(group, preferred));) {
         last = member;
         preferred = NULL;
         carrier_run(&carrier, member);
@@ -186,9 +197,9 @@ void seats_count_caller(struct member_group *group, bool is_in_region)
 {
     const struct member_pool *pool = group->pool;
     const bool counts = is_in_region && pool->borrower && !reserves(pool_sharing(pool));
-    if (counts != group->is_counted)
+    if (counts != atomic_load_explicit(&group->is_counted, memory_order_relaxed))
         atomic_fetch_add(&pool->borrower->loans.callers, counts ? 1 : UINT32_MAX);
-    group->is_counted = counts;
+    atomic_store_explicit(&group->is_counted, counts, memory_order_relaxed);
 }
 
 static bool has_turn(const struct member_group *group)
