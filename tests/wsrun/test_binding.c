@@ -140,6 +140,18 @@ TEST(openacc_and_offloading_run_on_the_real_libgomp)
     check_off_the_pool("./program", "<6>", "it uses GOMP_offload_register_ver");
 }
 
+/* A plugin for a GPU needs libgomp.so.1 by that name, and has to get the one that loaded it. */
+TEST(a_plugin_of_the_real_libgomp_can_call_it)
+{
+    prepare();
+    file_write("acc.c", OPENACC);
+    file_write("plugin.c", "void *GOMP_PLUGIN_malloc_cleared(long size);\n"
+                           "int run(void) { return *(int *)GOMP_PLUGIN_malloc_cleared(4) + 9; }\n");
+    CHECK_SHELL(0, "gcc -fopenmp -fopenacc -foffload=disable " SHARED "region.c acc.c -o acc.so &&"
+                   " gcc " SHARED "plugin.c -lgomp -o plugin.so");
+    check_off_the_pool("./loader ./acc.so ./plugin.so", "<6><9>", "it uses GOACC_parallel");
+}
+
 /* The late library's team calls into the earlier one, which has run on the pool before. */
 TEST(earlier_libraries_move_with_a_late_one_that_needs_the_real_libgomp)
 {
@@ -262,13 +274,12 @@ TEST(python_can_limit_the_runtime_and_fork_after_it)
     CHECK_HAS(shell_output(), "1 5 [5, 5, 5]");
 }
 
-/* Only the entries for libgomp's own plugins are left out. */
 TEST(every_symbol_of_the_systems_libgomp_is_exported)
 {
     NEEDS_PLAIN_BUILD();
     CHECK_SHELL(0,
                 "list() { nm -D --defined-only --with-symbol-versions $1 | cut -d' ' -f3 | sort; };"
-                " list $(gcc -print-file-name=libgomp.so.1) | grep -v GOMP_PLUGIN >theirs;"
+                " list $(gcc -print-file-name=libgomp.so.1) >theirs;"
                 " list " RUNTIME " >ours; grep -c . theirs; comm -23 theirs ours");
     CHECK(strtol(shell_output(), NULL, 10) > 400);
     CHECK_EQ(count_occurrences(shell_output(), "\n"), 1);

@@ -28,6 +28,13 @@ UNSERVED("@@GOMP_5.1.3", GOMP_interop, omp_get_interop_int, omp_get_interop_name
          omp_get_interop_type_desc, omp_get_interop_type_desc_, omp_get_num_interop_properties);
 UNSERVED("@@GOMP_6.0", omp_get_device_from_uid, omp_get_device_from_uid_, omp_get_uid_from_device,
          omp_get_uid_from_device_, omp_get_uid_from_device_8_);
+UNSERVED("@@GOMP_PLUGIN_1.0", GOMP_PLUGIN_acc_thread, GOMP_PLUGIN_async_unmap_vars,
+         GOMP_PLUGIN_debug, GOMP_PLUGIN_error, GOMP_PLUGIN_fatal, GOMP_PLUGIN_malloc,
+         GOMP_PLUGIN_malloc_cleared, GOMP_PLUGIN_realloc);
+UNSERVED("@@GOMP_PLUGIN_1.1", GOMP_PLUGIN_target_task_completion);
+UNSERVED("@@GOMP_PLUGIN_1.2", GOMP_PLUGIN_acc_default_dim);
+UNSERVED("@@GOMP_PLUGIN_1.3", GOMP_PLUGIN_goacc_profiling_dispatch, GOMP_PLUGIN_goacc_thread);
+UNSERVED("@@GOMP_PLUGIN_1.4", GOMP_PLUGIN_target_rev);
 UNSERVED("@@OACC_2.0", acc_async_test, acc_async_test_all, acc_async_test_all_h_, acc_async_test_h_,
          acc_copyin, acc_copyin_32_h_, acc_copyin_64_h_, acc_copyin_array_h_, acc_copyout,
          acc_copyout_32_h_, acc_copyout_64_h_, acc_copyout_array_h_, acc_create, acc_create_32_h_,

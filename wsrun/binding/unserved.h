@@ -1,7 +1,7 @@
 /*
- * The entries of libgomp that this runtime does not provide: OpenACC, offloading and its interop,
- * and the locks of OpenMP 2.5. They are defined only so that the dynamic loader accepts an object
- * that imports them. binding.c then points all of that object's imports at the real libgomp.
+ * The entries of libgomp that this runtime does not provide: OpenACC, offloading with its plugins
+ * and its interop, and the locks of OpenMP 2.5. They are defined only so that the dynamic loader
+ * accepts an object that imports them. binding.c then points that object at the real libgomp.
  */
 #pragma once
 
