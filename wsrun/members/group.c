@@ -58,6 +58,7 @@ static void end_substitute(struct member_group *group)
     struct carrier *substitute = atomic_load(&group->substitute);
     if (!substitute)
         return;
+    atomic_store(&group->displaced_run, NOT_DISPLACED);
     atomic_store(&substitute->must_end, true);
     home_wake(substitute);
     pthread_join(group->substitute_thread, NULL);
