@@ -34,15 +34,13 @@ static bool park(struct member *member)
                                           MEMBER_PARKED);
 }
 
-/* It is inlined, since the processor mispredicts each return that follows a switch. */
-static inline __attribute__((always_inline)) enum departure run(struct carrier *carrier,
-                                                                struct member *member)
+/* Sends on the member that has left, now that its context has been saved. Returns why it left. */
+static enum departure send_on(struct carrier *carrier)
 {
-    carrier_take_up(carrier, member);
-    context_switch(&carrier->context, &member->context);
-    atomic_store_explicit(&member->carrier, NULL, memory_order_release);
-
+    struct member *member = carrier->departed;
     const enum departure departure = member->departure;
+    carrier->departed = NULL;
+    atomic_store_explicit(&member->carrier, NULL, memory_order_release);
     if (departure == DEPARTURE_HOME)
         home_call(&member->home, member);
     else if (departure == DEPARTURE_YIELD || (departure == DEPARTURE_WAIT && !park(member)))
@@ -52,19 +50,16 @@ static inline __attribute__((always_inline)) enum departure run(struct carrier *
 
 enum departure carrier_run(struct carrier *carrier, struct member *member)
 {
-    return run(carrier, member);
+    carrier_take_up(carrier, member);
+    context_switch(&carrier->context, &member->context);
+    return send_on(carrier);
 }
 
-void carrier_leave(struct member *self, enum departure departure)
+void carrier_arrive(struct member *self)
 {
-    if (self->is_fiber) {
-        self->departure = departure;
-        context_switch(&self->context, &member_carrier(self)->context);
-    } else if (departure == DEPARTURE_WAIT && park(self)) {
-        atomic_store_explicit(&self->carrier, NULL, memory_order_release);
-        home_await(&self->home, NULL);
-        carrier_take_up(&self->home, self);
-    }
+    struct carrier *carrier = member_carrier(self);
+    if (carrier->departed)
+        send_on(carrier);
 }
 
 static struct member *find_member(struct carrier *home, struct member_group *group)
@@ -72,6 +67,36 @@ static struct member *find_member(struct carrier *home, struct member_group *gro
     struct member *member =
         atomic_load(&home->called) ? atomic_exchange(&home->called, NULL) : NULL;
     return member || !group ? member : ready_take(group, NULL);
+}
+
+/*
+ * The program's thread has no loan to check between members. So a member that waits there switches
+ * straight to the next, which halves the switches of a team in a crowd.
+ */
+static const struct context *choose_successor(struct carrier *carrier, const struct member *self)
+{
+    if (self->departure != DEPARTURE_WAIT || carrier != &self->group->first.home)
+        return &carrier->context;
+    struct member *next = find_member(carrier, self->group);
+    if (!next)
+        return &carrier->context;
+    carrier_take_up(carrier, next);
+    return &next->context;
+}
+
+void carrier_leave(struct member *self, enum departure departure)
+{
+    if (self->is_fiber) {
+        struct carrier *carrier = member_carrier(self);
+        self->departure = departure;
+        carrier->departed = self;
+        context_switch(&self->context, choose_successor(carrier, self));
+        carrier_arrive(self);
+    } else if (departure == DEPARTURE_WAIT && park(self)) {
+        atomic_store_explicit(&self->carrier, NULL, memory_order_release);
+        home_await(&self->home, NULL);
+        carrier_take_up(&self->home, self);
+    }
 }
 
 struct member *home_await(struct carrier *home, struct member_group *group)
@@ -110,10 +135,13 @@ void first_home_main(void *argument)
     struct member_group *group = argument;
     struct carrier *home = &group->first.home;
     for (struct member *member = &group->first;;) {
-        const bool has_yielded = run(home, member) == DEPARTURE_YIELD;
-        if (member != &group->first)
+        carrier_take_up(home, member);
+        context_switch(&home->context, &member->context);
+        const bool was_first = home->departed == &group->first;
+        const bool has_yielded = send_on(home) == DEPARTURE_YIELD;
+        if (!was_first)
             spin_for_member(home, group); /* The first member spins before it leaves. */
-        if (member != &group->first || !has_yielded || !(member = ready_take(group, NULL)))
+        if (!was_first || !has_yielded || !(member = ready_take(group, NULL)))
             member = home_await(home, group);
     }
 }

@@ -12,6 +12,9 @@ enum departure carrier_run(struct carrier *carrier, struct member *member);
 /* Gives up the member's carrier, and returns when one has taken the member up again. */
 void carrier_leave(struct member *self, enum departure departure);
 
+/* Sends on the member that has switched to this one, if any. A new member must call this first. */
+void carrier_arrive(struct member *self);
+
 /* Records that the member is running on that carrier. */
 void carrier_take_up(struct carrier *carrier, struct member *member);
 

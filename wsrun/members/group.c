@@ -156,6 +156,7 @@ static bool stop_restartable_sequences(void)
 static void member_main(void *argument)
 {
     struct member *self = argument;
+    carrier_arrive(self);
     seats_offer(self->group);
     self->main(self->argument);
     member_go_home(self);

@@ -41,6 +41,8 @@ struct carrier {
     /* How often it has taken up a member. It writes this for the watchdog, so it is relaxed. */
     _Atomic uint32_t runs;
     struct borrower_thread *seat; /* The borrower's worker that it is, or NULL for a home. */
+    /* The member that has just left, and has yet to be sent on; or NULL. The carrier's own. */
+    struct member *departed;
 
     /* These are for a home. Anyone may call a member that is ready to it (C1). */
     _Atomic(struct member *) called;
