@@ -39,7 +39,7 @@ SHRINKS = [
     Edit("common/sched/scheduler.h", "", "MAX_CPUS 8192", "MAX_CPUS 1024"),
     Edit("daemon/workers/lending.c", "", "LEAST_LOAN_NS (2 * MILLISECOND)", "LEAST_LOAN_NS 20"),
     Edit("daemon/workers/lending.c", "", "RETURN_NS (2 * MILLISECOND)", "RETURN_NS 10"),
-    Edit("libclient/borrow/borrower.c", "", "SPIN_WITHOUT_DAEMON_NS (200 * MICROSECOND)",
+    Edit("libclient/borrow/borrower.h", "", "SPIN_WITHOUT_DAEMON_NS (200 * MICROSECOND)",
          "SPIN_WITHOUT_DAEMON_NS 2"),
     Edit("proto/shm/loan.h", "", "MAX_SEATS 4096", "MAX_SEATS 64"),
     Edit("proto/shm/layout.h", "", "CHANNEL_SLOTS 1024", "CHANNEL_SLOTS 2"),
