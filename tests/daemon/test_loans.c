@@ -242,7 +242,13 @@ TEST(a_seat_that_is_kept_is_paid_for_and_lent_again_once_it_is_returned)
     busy->is_stuck = true;
     CHECK_SOON(busy->stuck_helpers > 0);
     struct fixture f = fixture_join(&daemon);
-    run_in_pool(&f);
+    /* One job could end on the other seat, with no recall. These two wait for each other. */
+    ws_job job = fixture_job(&f, 0, 1);
+    job.flags = WS_OFFLOAD;
+    job.priority = WS_URGENT;
+    f.tally->quorum = 2;
+    CHECK_EQ(ws_submit(f.client, &job, NULL), 0);
+    CHECK_EQ(ws_parallel_for(f.client, &job), 0);
     CHECK_SHELL(0, CTL "jobs");
     CHECK_HAS(shell_output(), "stopping");
     const uint64_t charged = charged_to_first_client(&daemon);
