@@ -22,7 +22,7 @@ STACKS = {
                "monitor", "config", "clients", "lifecycle", "requests", ""],
     "libclient": ["connection", "memory", "local", "borrow", "handle", "jobs", "connect",
                   "closures"],
-    "wsrun": ["members", "openmp/teams", "openmp/tasks", "openmp", "binding"],
+    "wsrun": ["members", "openmp/teams", "openmp/tasks", "openmp", "objects", "adopt", "binding"],
 }
 MAY_USE: dict[str, list[str]] = {
     "common/base": [],

@@ -43,9 +43,15 @@ wsrun_libgomp_la_SOURCES = \
 	wsrun/openmp/schedule.c wsrun/openmp/schedule.h \
 	wsrun/openmp/target.c \
 	wsrun/openmp/work_share.c wsrun/openmp/work_share.h \
+	wsrun/objects/object.c wsrun/objects/object.h \
+	wsrun/objects/scope.c wsrun/objects/scope.h \
+	wsrun/adopt/adopt.c wsrun/adopt/adopt.h \
+	wsrun/adopt/copies.h \
+	wsrun/adopt/llvm.c wsrun/adopt/llvm.h \
+	wsrun/adopt/openblas.c wsrun/adopt/openblas.h \
+	wsrun/adopt/openblas_openmp.c wsrun/adopt/openblas_openmp.h \
+	wsrun/adopt/threads.c wsrun/adopt/threads.h \
 	wsrun/binding/binding.c \
-	wsrun/binding/object.c wsrun/binding/object.h \
-	wsrun/binding/scope.c wsrun/binding/scope.h \
 	wsrun/binding/unserved.c wsrun/binding/unserved.h
 wsrun_libgomp_la_LIBADD = libclient/libcore.la $(COMMON_LIBS)
 # A home may use no thread-local storage, which lazy binding would. Its threads outlive a dlclose().

@@ -57,6 +57,11 @@ struct flow {
      */
     _Atomic uint64_t swap_due_ns;
     /*
+     * The times of the last load samples in which the flow was busy, and had a use for workers. The
+     * worker that samples the load writes them. They only steer, so they are relaxed.
+     */
+    _Atomic uint64_t busy_ns, parallel_ns;
+    /*
      * The times of the last rounds in which the monitor saw the flow on a seat, and saw it
      * unwinding. Only the monitor uses them.
      */

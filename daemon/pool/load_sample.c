@@ -8,6 +8,9 @@
  */
 #define STALLED_NS (50 * MILLISECOND)
 
+/* A flow counts as parallel for this long after it last had a use for workers. */
+#define PARALLEL_HOLD_NS (100 * MILLISECOND)
+
 /* Polling this many idle rings costs less than their doorbells would. */
 #define RINGS_ALWAYS_WATCHED 8
 
@@ -35,6 +38,39 @@ static bool is_even_with(const struct flow *flow, const struct flow *other)
            flow->rank == other->rank && account_of(flow)->user == account_of(other)->user;
 }
 
+static bool is_parallel(const struct flow *flow, uint64_t now)
+{
+    return now < atomic_load_explicit(&flow->parallel_ns, memory_order_relaxed) + PARALLEL_HOLD_NS;
+}
+
+/* Records that the flow is busy. Returns whether it has lately had a use for workers. */
+static bool note_busy(struct flow *flow, uint64_t now)
+{
+    atomic_store_explicit(&flow->busy_ns, now, memory_order_relaxed);
+    if (atomic_load(&flow->jobs_active) || flow_wants_loan(flow, NO_SEAT))
+        atomic_store_explicit(&flow->parallel_ns, now, memory_order_relaxed);
+    return is_parallel(flow, now);
+}
+
+/* The busy flows of one rank and above. */
+struct demand {
+    uint32_t busy, parallel;
+};
+
+/* A flow that is busy with serial code takes one seat, and the others divide the rest. */
+static void publish_fair_seats(const struct flow *flow, uint32_t seats, struct demand others,
+                               uint64_t now)
+{
+    if (!flow->ring || !atomic_load_explicit(&flow->ring->has_members, memory_order_relaxed))
+        return;
+    if (atomic_load_explicit(&flow->busy_ns, memory_order_relaxed) == now)
+        others = (struct demand){ others.busy - 1, others.parallel - is_parallel(flow, now) };
+    const uint32_t serial = MIN(others.busy - others.parallel, seats);
+    const uint32_t fair = MAX((seats - serial) / (MIN(others.parallel, seats) + 1), 1);
+    if (atomic_load_explicit(&flow->ring->fair_seats, memory_order_relaxed) != fair)
+        atomic_store_explicit(&flow->ring->fair_seats, fair, memory_order_relaxed);
+}
+
 static bool stop_watching_if_idle(struct flow *flow, void *now)
 {
     return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && flow_unwatch_ring(flow);
@@ -50,19 +86,24 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
     watch_refresh(&pool->watch, held);
     const struct watch_view *view = *held;
     const uint32_t count = view ? view->count : 0;
-    uint32_t busy = 0, i = 0;
+    uint32_t busy = 0, parallel = 0, i = 0;
     const struct flow *first_busy = NULL;
     bool is_even = true;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {
         if (busy)
             atomic_store_explicit(&pool->status->outranked_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
+        const uint32_t first_of_rank = i;
         for (; i < count && view->flows[i]->rank == rank; i++) {
             if (!was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS))
                 continue;
             first_busy = busy++ ? first_busy : view->flows[i];
             is_even &= is_even_with(view->flows[i], first_busy);
+            parallel += note_busy(view->flows[i], now);
         }
+        for (uint32_t k = first_of_rank; k < i; k++)
+            publish_fair_seats(view->flows[k], pool->seat_count, (struct demand){ busy, parallel },
+                               now);
         /* It takes two full samples in a row, so calls that merely coincide make no crowd. */
         const bool full = busy >= MAX(pool->seat_count, 2);
         if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)

@@ -218,6 +218,11 @@ struct channel_ring {
      * finds it clear sets it, and sends a Doorbell.
      */
     alignas(CACHE_LINE) _Atomic uint32_t watched;
+    /*
+     * About how many seats the flow could keep busy at once, beside the other busy flows; or 0 if
+     * that is unknown. The worker that samples the load writes it. It is a hint, so it is relaxed.
+     */
+    _Atomic uint32_t fair_seats;
 
     /*
      * The client writes these six, for the daemon's load sample and its statistics. They order

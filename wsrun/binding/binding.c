@@ -6,9 +6,10 @@
  */
 #include <dlfcn.h>
 
-#include "wsrun/binding/scope.h"
+#include "wsrun/adopt/adopt.h"
 #include "wsrun/binding/unserved.h"
 #include "wsrun/members/pool.h"
+#include "wsrun/objects/scope.h"
 #include "wsrun/openmp/allocator.h"
 #include "wsrun/openmp/teams/entry.h"
 #include "wsrun/openmp/teams/team.h"
@@ -17,7 +18,7 @@
 
 /* Only the thread that is loading objects uses these, and the loader lets in one at a time. */
 static unsigned long long seen_loads, seen_unloads;
-static bool is_binding;
+static bool is_binding, has_replaced;
 /* The copies of libgomp whose users have been left to them, by the names that those users need. */
 static struct {
     char *name;
@@ -229,8 +230,6 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
     const struct object *native =
         needs.has_any || has_runtime ? scope_native_runtime(scope, first_new) : NULL;
     if (native && !object_is_libgomp(native)) {
-        report_verbose("its OpenMP runtime is %s, which runs outside the pool",
-                       *native->path ? native->path : "in the program itself");
         bind_all_to(scope, first_new, native);
         return;
     }
@@ -246,6 +245,10 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
         /* A script may set the variables just before it loads its first user of OpenMP. */
         if (needs.has_any)
             settings_get();
+        if (needs.has_any && !has_replaced) {
+            has_replaced = true;
+            report_verbose("it found a use of GCC's OpenMP runtime, and replaces that");
+        }
     }
 }
 
@@ -262,6 +265,7 @@ static void bind_if_loaded(const void *address)
     if (scope.unloads != seen_unloads)
         first_new = scope_find_root(&scope, first_new, address);
     bind_new_objects(&scope, first_new);
+    adopt_new_objects(&scope, first_new, find_sanitizer(&scope));
     seen_loads = scope.loads;
     seen_unloads = scope.unloads;
     is_binding = false;

@@ -11,10 +11,11 @@
 #include "wsrun/members/report.h"
 #include "wsrun/members/seats.h"
 #include "wsrun/members/stalls.h"
+#include "wsrun/members/wait_list.h"
 
 /* A home needs a stack of its own while its member is away, mostly for signal handlers. */
-#define HOME_STACK_SIZE       (128 << 10)
-#define FIRST_HOME_STACK_SIZE (1 << 20)
+#define HOME_STACK_SIZE     (128 << 10)
+#define SEPARATE_STACK_SIZE (1 << 20)
 
 #define NOT_DISPLACED UINT64_MAX
 
@@ -35,12 +36,13 @@ static struct member_group *take_unused_group(struct member_pool *pool)
     list_init(&group->members);
     list_append(&group->members, &group->first.link);
     atomic_init(&group->size, 1);
+    atomic_init(&group->is_at_home, true);
     atomic_init(&group->displaced_run, NOT_DISPLACED);
     return group;
 }
 
-/* The watchdog does not see the group until its first region. */
-struct member *group_new(void)
+/* Until its first region or call, the watchdog does not see the group, and it stays at home. */
+static struct member *group_new(void)
 {
     struct member_pool *pool = pool_get();
     HOLD_LOCK(&pool->lock);
@@ -65,11 +67,13 @@ static void end_substitute(struct member_group *group)
     free(atomic_exchange(&group->substitute, NULL));
 }
 
-void group_free(struct member_group *group)
+/* Its adopted members stay in it, at home, until they follow another group. */
+static void group_free(struct member_group *group)
 {
     struct member_pool *pool = group->pool;
-    current_member = NULL;
     pthread_mutex_lock(&pool->lock);
+    ready_send_home(group);
+    seats_count_caller(group, false);
     end_substitute(group);
     atomic_store(&group->is_busy, false);
     group->is_watched = false;
@@ -80,17 +84,16 @@ void group_free(struct member_group *group)
     pool_stop_if_orphaned();
 }
 
-/* Makes the first member a fiber, by starting its home's loop, which at once resumes it. */
-static void start_first_home(struct member_group *group)
+/* Makes a running member a fiber, by starting its home's loop, which must at once resume it. */
+static void become_fiber(struct member *self, void (*home_loop)(void *), void *argument)
 {
-    struct member *first = &group->first;
-    if (!group->first_home_stack)
-        group->first_home_stack = need_memory(map_zeros(FIRST_HOME_STACK_SIZE));
-    context_init(&first->home.context, (char *)group->first_home_stack + FIRST_HOME_STACK_SIZE,
-                 first_home_main, group);
-    first->context.thread_pointer = context_thread_pointer();
-    first->is_fiber = true;
-    context_switch(&first->context, &first->home.context);
+    if (!self->home_stack)
+        self->home_stack = need_memory(map_zeros(SEPARATE_STACK_SIZE));
+    context_init(&self->home.context, (char *)self->home_stack + SEPARATE_STACK_SIZE, home_loop,
+                 argument);
+    self->context.thread_pointer = context_thread_pointer();
+    self->is_fiber = true;
+    context_switch(&self->context, &self->home.context);
 }
 
 static __attribute__((noinline)) void join_pool(struct member_group *group)
@@ -99,7 +102,7 @@ static __attribute__((noinline)) void join_pool(struct member_group *group)
     struct member_pool *pool = group->pool;
     pool_start(pool);
     if (!pool->obstacle)
-        start_first_home(group);
+        become_fiber(&group->first, first_home_main, group);
     HOLD_LOCK(&pool->lock);
     seats_init_group(group);
     pthread_sigmask(SIG_SETMASK, NULL, &group->signal_mask);
@@ -107,23 +110,36 @@ static __attribute__((noinline)) void join_pool(struct member_group *group)
     group->is_watched = true;
 }
 
-void group_begin_region(struct member_group *group, const void *region)
+static void begin_work(struct member_group *group, const void *code)
 {
     struct member_pool *pool = group->pool;
-    if (!group->is_watched)
-        join_pool(group);
-    atomic_store(&group->region, region);
     ticker_keep_running(&pool->ticker);
     seats_count_caller(group, true);
 
     const int cpu = sched_getcpu();
     if (atomic_load_explicit(&group->cpu, memory_order_relaxed) != cpu)
         atomic_store_explicit(&group->cpu, cpu, memory_order_relaxed);
-    if (stalls_find(pool, region))
+    if (stalls_find(pool, code))
         ready_send_home(group);
     else if (atomic_load(&group->is_at_home))
         atomic_store(&group->is_at_home, false);
+}
+
+void group_begin_region(struct member_group *group, const void *region)
+{
+    if (!group->is_watched)
+        join_pool(group);
+    atomic_store(&group->region, region);
+    begin_work(group, region);
     member_checkpoint(&group->first, CHECKPOINT_OTHER);
+}
+
+void group_begin_call(struct member_group *group, const void *call)
+{
+    if (!group->is_watched)
+        join_pool(group);
+    atomic_store_explicit(&group->call, call, memory_order_relaxed);
+    begin_work(group, call);
 }
 
 void group_end_region(struct member_group *group)
@@ -216,29 +232,124 @@ struct member *member_start(struct member_group *group, size_t stack_size, void 
     return member;
 }
 
+static void enter_group(struct member *member, struct member_group *group)
+{
+    HOLD_LOCK(&group->pool->lock);
+    member->group = group;
+    list_append(&group->members, &member->link);
+    atomic_fetch_add_explicit(&group->size, 1, memory_order_relaxed);
+}
+
+static void leave_group(struct member *member)
+{
+    HOLD_LOCK(&member->group->pool->lock);
+    list_unlink(&member->link);
+    atomic_fetch_sub_explicit(&member->group->size, 1, memory_order_relaxed);
+}
+
+/* A member is never freed, since a thread that has called it home may be about to wake that home.
+ */
+static void put_unused_member(struct member *member)
+{
+    HOLD_LOCK(&member->group->pool->lock);
+    list_append(&member->group->pool->unused_members, &member->link);
+}
+
 void member_await_start(struct member *member)
 {
     KEEP_ERRNO;
     TEMP_FAILURE_RETRY(sem_wait(&member->has_started));
-    struct member_group *group = member->group;
-    HOLD_LOCK(&group->pool->lock);
-    list_append(&group->members, &member->link);
-    atomic_fetch_add_explicit(&group->size, 1, memory_order_relaxed);
+    enter_group(member, member->group);
 }
 
 /* The member may get no seat, and this thread cannot carry it while it waits. */
 void member_join(struct member *member)
 {
-    struct member_group *group = member->group;
-    pthread_mutex_lock(&group->pool->lock);
-    list_unlink(&member->link);
-    atomic_fetch_sub_explicit(&group->size, 1, memory_order_relaxed);
-    ready_send_home(group);
-    pthread_mutex_unlock(&group->pool->lock);
+    leave_group(member);
+    ready_send_home(member->group);
     member_wake(member);
     pthread_join(member->thread, NULL);
     sem_destroy(&member->has_started);
-    /* A thread that has called the member home may still be about to wake that home. */
-    HOLD_LOCK(&group->pool->lock);
-    list_append(&group->pool->unused_members, &member->link);
+    put_unused_member(member);
+}
+
+/* The child has only this thread. */
+static void forget_other_threads(void)
+{
+    pool_forget();
+    wait_list_reset();
+    if (current_member) {
+        const uint32_t holds = current_member->holds;
+        group_new()->holds = holds;
+    }
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_other_threads);
+}
+
+struct member *member_hold(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    KEEP_ERRNO;
+    pthread_once(&once, watch_forks);
+    struct member *self = current_member ? current_member : group_new();
+    self->holds++;
+    return self;
+}
+
+void member_adopt(struct member_group *group)
+{
+    struct member *self = take_unused_member(group->pool);
+    *self = (struct member){ .group = group, .is_adopted = true, .holds = 1 };
+    carrier_init(&self->home);
+    carrier_take_up(&self->home, self);
+    enter_group(current_member = self, group);
+}
+
+/* A fiber's home never gets back to its loop, so the stack of that loop is free. */
+void member_release(void)
+{
+    struct member *self = current_member;
+    if (--self->holds)
+        return;
+    member_go_home(self);
+    current_member = NULL;
+    if (member_is_first(self)) {
+        group_free(self->group);
+        return;
+    }
+    leave_group(self);
+    if (self->home_stack)
+        munmap(self->home_stack, SEPARATE_STACK_SIZE);
+    put_unused_member(self);
+}
+
+static void adopted_home_main(void *argument)
+{
+    struct member *member = argument;
+    carrier_run(&member->home, member);
+    home_serve(&member->home);
+}
+
+/* A member with a second hold has started members of its own, which must be in its group. */
+void member_follow(struct member *self, struct member_group *group)
+{
+    if (group != self->group && self->holds == 1) {
+        KEEP_ERRNO;
+        member_go_home(self);
+        leave_group(self);
+        enter_group(self, group);
+    }
+    if (!self->is_fiber && atomic_load(&self->group->pool->is_started) &&
+        !self->group->pool->obstacle) {
+        KEEP_ERRNO;
+        if (stop_restartable_sequences())
+            become_fiber(self, adopted_home_main, self);
+    }
+    if (member_needs_seat(self))
+        member_attend(self, CHECKPOINT_OTHER);
+    else
+        member_checkpoint(self, CHECKPOINT_OTHER);
 }

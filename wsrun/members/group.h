@@ -3,11 +3,23 @@
 
 #include "wsrun/members/wait.h"
 
-/* Makes the calling thread the first member of a new group, and returns that member. */
-struct member *group_new(void);
+/*
+ * Returns the calling thread's member. A thread that has none becomes the first member of a new
+ * group. In a child of fork(), a thread that had a member becomes that too, and keeps its holds.
+ */
+struct member *member_hold(void);
 
-/* Ends the calling thread's group, whose other members have been joined. */
-void group_free(struct member_group *group);
+/* Makes the calling thread an adopted member of the group, with one hold. It stays at home. */
+void member_adopt(struct member_group *group);
+
+/*
+ * Gives up a hold. After the last, the thread is no member any more. A first member must have
+ * joined those that it has started.
+ */
+void member_release(void);
+
+/* Has an adopted member work for that group from now on, on the group's carriers. */
+void member_follow(struct member *self, struct member_group *group);
 
 /*
  * These two bracket an outermost region that has several members. `region` is the address of its
@@ -15,6 +27,12 @@ void group_free(struct member_group *group);
  */
 void group_begin_region(struct member_group *group, const void *region);
 void group_end_region(struct member_group *group);
+
+/*
+ * The first member calls this before it wakes adopted members outside a region. It will not carry
+ * them, and need not say when they have finished. `call` stands for the code, as `region` does.
+ */
+void group_begin_call(struct member_group *group, const void *call);
 
 /*
  * Starts a member's home, with a stack of that size or else the usual one. The member is parked

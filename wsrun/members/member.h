@@ -5,7 +5,7 @@
  * A *member* is one thread of a team, as the program sees it. A *carrier* is a kernel thread that
  * runs members. Each member has a *home*, which is the carrier whose stack and thread-local storage
  * it uses. A *group* is one of the program's own threads, which is its *first* member, with all the
- * members that it has started.
+ * members that work for it. An *adopted* member is a thread that another runtime has started.
  */
 #pragma once
 
@@ -58,9 +58,9 @@ struct carrier {
 struct member {
     /* An enum member_state. The member, its carrier and its wakers change it (W1 to W5). */
     alignas(CACHE_LINE) _Atomic uint32_t state;
-    struct member_group *group; /* Constant. */
-    /* Whether it can leave its home. It is set before any other thread may wake the member. */
-    bool is_fiber;
+    /* These two change only for an adopted member, which writes them while it runs at home. */
+    struct member_group *group;
+    bool is_fiber; /* Whether it can leave its home. */
 
     /* These are the member's own, and its carrier's while it is suspended. */
     alignas(CACHE_LINE) struct context context;
@@ -74,6 +74,9 @@ struct member {
     _Atomic(struct carrier *) carrier;
     struct list ready_link; /* In the group's ready members, or nowhere. Under the group's lock. */
     struct member *next_woken; /* For the thread that has made it ready. */
+    bool is_adopted;
+    uint32_t holds;   /* See member_hold(). */
+    void *home_stack; /* For a first or adopted member that is a fiber. */
 
     /* These are constant once the member has started. */
     alignas(CACHE_LINE) struct carrier home;
@@ -111,7 +114,9 @@ struct member_group {
     _Atomic uint32_t awaiting_turn;
     /* The outermost region that is running, or NULL. The first member writes it. */
     _Atomic(const void *) region;
-    /* Whether the first member is one of the loans' callers. It writes this, as a hint: relaxed. */
+    /* What the first member last gave to group_begin_call(). A hint, so relaxed. */
+    _Atomic(const void *) call;
+    /* Whether the first member is one of the loans' callers. See seats_count_caller(). */
     _Atomic bool is_counted;
     bool is_watched; /* Whether the group is among the pool's groups. The first member's own. */
 
@@ -126,12 +131,12 @@ struct member_group {
     pthread_t substitute_thread;
     struct observation queue_seen, first_seen;
     bool was_blocked;
+    uint64_t unserved_takes; /* `takes` plus 1, if members were ready outside a region; or 0. */
     _Atomic uint32_t rounds_at_home; /* The first member clears this without the lock. */
     _Atomic bool is_confined;        /* The first member also reads this without the lock. */
     cpu_set_t free_cpus[MAX_CPUS / CPU_SETSIZE], confined_cpus[MAX_CPUS / CPU_SETSIZE];
 
     struct member first;
-    void *first_home_stack;
 };
 
 /* How the process shares the daemon's pool with other clients. */

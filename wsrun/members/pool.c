@@ -84,7 +84,7 @@ static void connect_to_daemon(struct member_pool *pool)
     const struct seat_map *map = loans->map;
     seats_update_sharing(pool, map, now_ns());
     atomic_store_explicit(&pool->limit, map->limit, memory_order_relaxed);
-    report_verbose(map->session ? "its OpenMP teams run on the pool, on up to %u seats"
+    report_verbose(map->session ? "its teams run on the pool, on up to %u seats"
                                 : "no daemon lends it seats yet, so it uses %u of its own",
                    map->limit);
 }
@@ -148,6 +148,7 @@ void pool_forget(void)
 {
     atomic_store(&the_pool, NULL);
     atomic_store(&has_main_exited, false);
+    watchdog_forget();
     pthread_setspecific(main_key, &main_key);
 }
 

@@ -53,9 +53,9 @@ static int64_t count_room(const struct member_pool *pool)
 /* The first member takes up room even while it is neither counted nor has a seat reserved. */
 static int64_t count_room_for_members(const struct member_group *group)
 {
-    return count_room(group->pool) -
-           (atomic_load(&group->region) && !atomic_load(&group->reserved) &&
-            !atomic_load_explicit(&group->is_counted, memory_order_relaxed));
+    return count_room(group->pool) - (atomic_load(&group->region) &&
+                                      !atomic_load(&group->reserved) &&
+                                      !atomic_load(&group->is_counted));
 }
 
 bool seats_have_room(const struct member_group *group)
@@ -73,9 +73,11 @@ static bool wants_reservation(const struct member_group *group)
 void seats_offer(struct member_group *group)
 {
     struct member_pool *pool = group->pool;
-    const bool has_use =
-        (group_has_ready(group) && seats_have_room(group)) ||
-        (wants_reservation(group) && !atomic_load(&group->reserved) && count_room(pool) > 0);
+    const bool has_ready = group_has_ready(group), has_room = has_ready && seats_have_room(group);
+    if (has_ready && !has_room && !atomic_load(&group->region))
+        ready_send_home(group);
+    const bool has_use = has_room || (wants_reservation(group) && !atomic_load(&group->reserved) &&
+                                      count_room(pool) > 0);
     if (!has_use || atomic_load(&group->is_offered) || atomic_exchange(&group->is_offered, true))
         return;
     KEEP_ERRNO;
@@ -193,13 +195,24 @@ void seats_init_group(struct member_group *group)
     list_init(&group->job.link);
 }
 
-void seats_count_caller(struct member_group *group, bool is_in_region)
+void seats_count_caller(struct member_group *group, bool is_working)
 {
     const struct member_pool *pool = group->pool;
-    const bool counts = is_in_region && pool->borrower && !reserves(pool_sharing(pool));
-    if (counts != atomic_load_explicit(&group->is_counted, memory_order_relaxed))
+    const bool counts = is_working && pool->borrower && !reserves(pool_sharing(pool));
+    if (counts != atomic_load(&group->is_counted) &&
+        counts != atomic_exchange(&group->is_counted, counts))
         atomic_fetch_add(&pool->borrower->loans.callers, counts ? 1 : UINT32_MAX);
-    atomic_store_explicit(&group->is_counted, counts, memory_order_relaxed);
+}
+
+uint32_t seats_count_fair(const struct member_pool *pool, const struct seat_map *map)
+{
+    if (!borrows(pool_sharing(pool)))
+        return 1;
+    const struct channel *channel = map->session ? map->session->ring.channel : NULL;
+    const uint32_t fair =
+        channel ? atomic_load_explicit(&channel->rings[pool->rank].fair_seats, memory_order_relaxed)
+                : 0;
+    return fair ? MIN(fair, map->limit) : map->limit;
 }
 
 static bool has_turn(const struct member_group *group)

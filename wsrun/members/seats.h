@@ -15,7 +15,10 @@ void seats_init_group(struct member_group *group);
 enum sharing seats_update_sharing(struct member_pool *pool, const struct seat_map *map,
                                   uint64_t now);
 
-/* Sees to it that a worker will come to the group, if the group has a use for one. */
+/*
+ * Sees to it that a worker will come to the group, if the group has a use for one. Outside a region
+ * the program's thread carries nobody, so ready members that can have no seat are sent home.
+ */
 void seats_offer(struct member_group *group);
 
 /* Whether the group could get another seat for a member that is ready. */
@@ -27,5 +30,8 @@ bool seats_may_stay(struct member_group *group, struct borrower_thread *seat, ui
 /* Has a member that runs on a home wait, for a bounded time, while it is other clients' turn. */
 void seats_await_turn(struct member_group *group);
 
-/* Counts the first member as one of the loans' callers, or stops that. Only it may call this. */
-void seats_count_caller(struct member_group *group, bool is_in_region);
+/* Counts the first member as one of the loans' callers, or stops that. */
+void seats_count_caller(struct member_group *group, bool is_working);
+
+/* Returns about how many threads the process could have running all at once. */
+uint32_t seats_count_fair(const struct member_pool *pool, const struct seat_map *map);

@@ -52,9 +52,9 @@ void member_sleep(struct member *self, wait_condition *is_over, void *argument)
 
 bool member_wake_waiting(struct member *member)
 {
-    struct member_group *group = member->group;
     const uint32_t state = atomic_exchange(&member->state, MEMBER_RUNNING); /* W5 */
     if (state == MEMBER_PARKED) {
+        struct member_group *group = member->group; /* It may change once the member runs. */
         ready_add(member);
         seats_offer(group);
     }
@@ -74,7 +74,8 @@ bool member_yield(struct member *self)
 {
     const struct carrier *carrier = member_carrier(self);
     const bool is_shared = carrier->seat || carrier == &self->group->first.home;
-    if (!is_shared || !(group_has_ready(self->group) || member_keeps_first_waiting(self)))
+    if (!is_shared || !(group_has_ready(self->group) || member_keeps_first_waiting(self)) ||
+        !member_is_engaged(self))
         return false;
     leave(self, DEPARTURE_YIELD);
     return true;
@@ -92,10 +93,7 @@ void member_attend(struct member *self, enum checkpoint checkpoint)
         atomic_store_explicit(&group->cpu, sched_getcpu(), memory_order_relaxed);
     }
 
-    /* A member that is still at home after the group has left it needs a seat like any other. */
-    const bool is_stray = self->is_fiber && !member_is_first(self) &&
-                          member_carrier(self) == &self->home && !atomic_load(&group->is_at_home);
-    if (is_stray || (seat && !may_keep_seat(self, seat, now_ns())))
+    if (member_needs_seat(self) || (seat && !may_keep_seat(self, seat, now_ns())))
         leave(self, DEPARTURE_YIELD);
     else if (checkpoint == CHECKPOINT_TASK || member_keeps_first_waiting(self))
         member_yield(self);

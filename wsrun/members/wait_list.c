@@ -19,7 +19,7 @@ static struct bucket {
 
 static struct bucket *bucket_of(uintptr_t key)
 {
-    return &buckets[(uint64_t)key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS)];
+    return &buckets[wait_list_hash(key, BUCKET_BITS)];
 }
 
 /* Returns the link that points to `waiter`, or the last link given NULL. */

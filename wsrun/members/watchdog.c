@@ -36,8 +36,12 @@ struct watchdog {
 
     /* What the present round has found. */
     uint64_t cpu_ns;
-    bool is_busy, needs_second_look;
+    uint32_t busy_groups, last_busy_groups;
+    bool needs_second_look;
 };
+
+static _Atomic(seats_listener *) the_listener;
+static _Atomic uint32_t free_seats = UINT32_MAX; /* It only steers, so it is relaxed. */
 
 /* Whether the thread is blocked in the kernel, as opposed to running or waiting for a CPU. */
 static bool is_blocked(const struct carrier *carrier)
@@ -169,6 +173,25 @@ static void look_for_stall(struct watchdog *watchdog, struct member_group *group
         displace_first(group, runs);
 }
 
+/*
+ * Outside a region, only seats take from the queue. If none has come for a whole round, then the
+ * members go home, and so do those of the next calls.
+ */
+static void look_for_unserved(const struct watchdog *watchdog, struct member_group *group,
+                              const void *region)
+{
+    const uint64_t before = group->unserved_takes;
+    group->unserved_takes = !region && group_has_ready(group)
+                                ? atomic_load_explicit(&group->takes, memory_order_relaxed) + 1
+                                : 0;
+    if (!before || group->unserved_takes != before)
+        return;
+    const void *call = atomic_load_explicit(&group->call, memory_order_relaxed);
+    if (call && !stalls_find(watchdog->pool, call))
+        stalls_add(watchdog->pool, call, watchdog->now);
+    ready_send_home(group);
+}
+
 /* Keeps a group at home for as long as its region's stall is remembered, and within its limit. */
 static void review_homes(const struct watchdog *watchdog, struct member_group *group,
                          const void *region)
@@ -199,12 +222,16 @@ static void inspect(struct watchdog *watchdog, struct member_group *group)
     if (atomic_load(&group->is_busy) != is_busy)
         atomic_store(&group->is_busy, is_busy);
     watchdog->cpu_ns += cpu_ns;
-    watchdog->is_busy |= is_busy;
-    if (region || cpu_ns >= (watchdog->now - watchdog->last_ns) / 100)
+    watchdog->busy_groups += is_busy;
+    if (region || group_has_ready(group) || cpu_ns >= (watchdog->now - watchdog->last_ns) / 100)
         watchdog->active_ns = watchdog->now;
+    /* A call has no end of its own, so its caller counts for as long as that keeps busy. */
+    if (!region && atomic_load(&group->is_counted))
+        seats_count_caller(group, is_busy);
 
     review_homes(watchdog, group, region);
     look_for_stall(watchdog, group, region, is_first_home_blocked);
+    look_for_unserved(watchdog, group, region);
     seats_offer(group);
 }
 
@@ -216,9 +243,9 @@ static void publish(const struct watchdog *watchdog)
         return;
     struct channel_ring *ring = &session->ring.channel->rings[watchdog->pool->rank];
     atomic_store_explicit(&ring->has_members, 1, memory_order_relaxed);
-    atomic_store_explicit(&ring->local_calls, watchdog->is_busy, memory_order_relaxed);
+    atomic_store_explicit(&ring->local_calls, watchdog->busy_groups > 0, memory_order_relaxed);
     atomic_fetch_add_explicit(&ring->caller_cpu_ns, watchdog->cpu_ns, memory_order_relaxed);
-    if (watchdog->is_busy) {
+    if (watchdog->busy_groups) {
         atomic_store_explicit(&ring->last_call_ns, watchdog->now, memory_order_relaxed);
         ring_is_watched(&session->ring, watchdog->pool->rank);
     }
@@ -257,7 +284,9 @@ static void make_round(struct watchdog *watchdog)
     watchdog->last_ns = watchdog->now;
     watchdog->now = now_ns();
     watchdog->cpu_ns = 0;
-    watchdog->is_busy = watchdog->needs_second_look = false;
+    watchdog->last_busy_groups = watchdog->busy_groups;
+    watchdog->busy_groups = 0;
+    watchdog->needs_second_look = false;
     stalls_expire(pool, watchdog->now);
     if (pool->borrower)
         follow_pool(watchdog);
@@ -265,6 +294,39 @@ static void make_round(struct watchdog *watchdog)
         inspect(watchdog, group);
     if (watchdog->map)
         publish(watchdog);
+}
+
+/* A thread that hands its work to another is busy in the same round, so that round is ignored. */
+static uint32_t count_free_seats(const struct watchdog *watchdog)
+{
+    const uint32_t fair =
+        watchdog->map ? seats_count_fair(watchdog->pool, watchdog->map) : UINT32_MAX;
+    const uint32_t others = MAX(MIN(watchdog->busy_groups, watchdog->last_busy_groups), 1) - 1;
+    return fair > others ? fair - others : 1;
+}
+
+static void tell_free_seats(uint32_t count)
+{
+    if (watchdog_free_seats() != count)
+        atomic_store_explicit(&free_seats, count, memory_order_relaxed);
+    seats_listener *listener = atomic_load(&the_listener);
+    if (listener)
+        listener();
+}
+
+uint32_t watchdog_free_seats(void)
+{
+    return atomic_load_explicit(&free_seats, memory_order_relaxed);
+}
+
+void watchdog_listen(seats_listener *listener)
+{
+    atomic_store(&the_listener, listener);
+}
+
+void watchdog_forget(void)
+{
+    atomic_store_explicit(&free_seats, UINT32_MAX, memory_order_relaxed);
 }
 
 void watchdog_wake(struct member_pool *pool)
@@ -279,14 +341,17 @@ void *watchdog_main(void *argument)
     struct watchdog watchdog = { .pool = pool, .now = now_ns() };
     for (;;) {
         const uint32_t alarm = atomic_load(&pool->alarm);
-        if (atomic_load(&pool->is_stopping))
+        if (atomic_load(&pool->is_stopping)) {
+            tell_free_seats(UINT32_MAX);
             return NULL;
+        }
         /* The ticker is stopped before the last look, as ticker.h requires. */
         const bool is_idle = watchdog.now >= watchdog.active_ns + LINGER_NS;
         if (is_idle)
             atomic_store(&pool->ticker.is_running, false);
         make_round(&watchdog);
-        const bool goes_on = !is_idle || watchdog.is_busy || watchdog.active_ns == watchdog.now;
+        const bool goes_on = !is_idle || watchdog.busy_groups || watchdog.active_ns == watchdog.now;
+        tell_free_seats(goes_on ? count_free_seats(&watchdog) : UINT32_MAX);
         if (is_idle && goes_on)
             atomic_store(&pool->ticker.is_running, true);
         const uint64_t pause_ns = watchdog.needs_second_look ? SECOND_LOOK_NS : ROUND_NS;

@@ -12,3 +12,16 @@ void *watchdog_main(void *pool);
 
 /* Has the watchdog make a round now. */
 void watchdog_wake(struct member_pool *pool);
+
+/*
+ * Returns about how many threads one of the program's threads could have running all at once,
+ * itself included. It is UINT32_MAX while the watchdog makes no rounds, and so cannot know.
+ */
+uint32_t watchdog_free_seats(void);
+
+/* Has the watchdog call one function, with no lock held, each time that it has set that count. */
+typedef void seats_listener(void);
+void watchdog_listen(seats_listener *listener);
+
+/* Forgets the count, in a child of fork(). */
+void watchdog_forget(void);

@@ -119,7 +119,7 @@ struct team *region_prepare(void (*body)(void *), void *data, unsigned asked)
     team->size = choose_size(task, team, asked);
 
     struct member_group *group = task->self->own_member->group;
-    team->is_outermost = team->size > 1 && !atomic_load(&group->region);
+    team->is_outermost = team->size > 1 && !member_is_engaged(task->self->own_member);
     if (team->is_outermost)
         group_begin_region(group, (const void *)body);
     if (team->size > team->member_count)

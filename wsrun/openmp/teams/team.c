@@ -1,8 +1,5 @@
 #include "wsrun/openmp/teams/team.h"
 
-#include "wsrun/members/pool.h"
-#include "wsrun/members/wait_list.h"
-
 /* How many tasks a member may have queued, for each member of its team. */
 #define MOST_QUEUED_PER_MEMBER 64
 
@@ -124,25 +121,21 @@ static void release_thread(void *argument)
     struct team_member *self = team_member_at(team, 0);
     if (current_task != &self->implicit)
         return;
-    struct member_group *group = self->own_member->group;
     if (finish_initial_team)
         finish_initial_team(team);
     current_task = NULL;
     team_free(team);
-    group_free(group);
+    member_release();
 }
 
-/* The child has only this thread. It starts a new group, and new teams when it needs them. */
+/* The child has only this thread. It has a new member, and starts new teams when it needs them. */
 static void forget_other_threads(void)
 {
-    pool_forget();
-    wait_list_reset();
     if (!current_task)
         return;
-    struct member *member = group_new();
     current_task->self->inner = NULL;
     for (struct omp_task *task = current_task; task; task = task->self->team->outer_task) {
-        set_member(task->self, member);
+        set_member(task->self, current_member);
         if (task->self->size == 1)
             task->self->team->member_count = 1;
     }
@@ -158,8 +151,8 @@ struct omp_task *team_adopt_thread(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     KEEP_ERRNO;
-    pthread_once(&once, watch_threads);
-    struct team *team = team_new(group_new());
+    struct team *team = team_new(member_hold());
+    pthread_once(&once, watch_threads); /* Its handler for fork() has to follow the members'. */
     team->controls = settings_get()->controls;
     team->initial = team;
     team->league_size = 1;

@@ -46,5 +46,19 @@ void *object_find(const struct object *object, const char *name, const char *ver
 bool object_next_import(const struct object *object, bool (*is_wanted)(const char *name),
                         size_t *position, struct import *out);
 
+/* Does the same for the imports with one name. */
+bool object_next_named(const struct object *object, const char *name, size_t *position,
+                       struct import *out);
+
 /* Points an import at another address. Returns 0 or -errno. */
 int object_rebind(const struct object *object, const struct import *import, void *address);
+
+/*
+ * Changes a function's address in the object's table of symbols, so that dlsym() and the objects
+ * that are bound later find the new one. Returns 0 or -errno.
+ */
+int object_redefine(const struct object *object, const char *name, void *address);
+
+/* These give the places of the constructor that runs last, and the destructor that runs first. */
+bool object_last_constructor(const struct object *object, struct import *out);
+bool object_first_destructor(const struct object *object, struct import *out);

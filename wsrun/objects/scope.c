@@ -1,4 +1,4 @@
-#include "wsrun/binding/scope.h"
+#include "wsrun/objects/scope.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -40,7 +40,7 @@ static int add_object(struct dl_phdr_info *info, size_t size, void *argument)
     return 0;
 }
 
-static const struct object *object_at(const struct scope *scope, const void *address)
+const struct object *scope_object_at(const struct scope *scope, const void *address)
 {
     for (size_t i = 0; address && i < scope->count; i++)
         if (object_contains(&scope->objects[i], address))
@@ -52,7 +52,7 @@ void scope_init(struct scope *scope)
 {
     *scope = (struct scope){ 0 };
     dl_iterate_phdr(add_object, scope);
-    if (!(scope->own = object_at(scope, (const void *)scope_init)))
+    if (!(scope->own = scope_object_at(scope, (const void *)scope_init)))
         report_fatal("the dynamic loader does not list the OpenMP runtime");
 }
 
@@ -67,6 +67,21 @@ const struct object *scope_find(const struct scope *scope, const char *name)
         if (object_has_name(&scope->objects[i], name))
             return &scope->objects[i];
     return NULL;
+}
+
+int scope_redefine(const struct scope *scope, const struct object *library, const char *name,
+                   void *address)
+{
+    const void *old = object_find(library, name, NULL);
+    int r = object_redefine(library, name, address);
+    for (size_t i = 0; i < scope->count; i++) {
+        struct import import;
+        for (size_t position = 0;
+             r == 0 && object_next_named(&scope->objects[i], name, &position, &import);)
+            if (*import.place == old)
+                r = object_rebind(&scope->objects[i], &import, address);
+    }
+    return r;
 }
 
 bool object_is_runtime(const struct object *object)
@@ -109,7 +124,7 @@ static const struct object *search_from(const struct scope *scope, size_t root, 
 size_t scope_find_root(const struct scope *scope, size_t least, const void *address)
 {
     CLEANUP(freep) bool *is_reached = need_memory(malloc(scope->count));
-    const struct object *added = object_at(scope, address);
+    const struct object *added = scope_object_at(scope, address);
     for (size_t i = least; added && i < scope->count; i++) {
         search_from(scope, i, is_reached);
         if (is_reached[added - scope->objects])
@@ -144,7 +159,7 @@ const struct object *scope_native_runtime(const struct scope *scope, size_t firs
 {
     CLEANUP(freep) bool *is_reached = need_memory(malloc(scope->count));
     const struct object *runtime = search_from(scope, 0, is_reached);
-    const struct object *global = object_at(scope, dlsym(RTLD_NEXT, RUNTIME_SYMBOL));
+    const struct object *global = scope_object_at(scope, dlsym(RTLD_NEXT, RUNTIME_SYMBOL));
     dlerror(); /* The program must not find this search's error. */
     const bool is_preloaded = global && !first_new && !is_reached[global - scope->objects];
     if (!runtime || (is_preloaded && runtime != scope->objects))

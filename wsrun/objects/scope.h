@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "wsrun/binding/object.h"
+#include "wsrun/objects/object.h"
 
 struct scope {
     struct object *objects; /* In the order of their loading. */
@@ -22,6 +22,13 @@ void scope_deinit(struct scope *scope);
 
 /* Returns the first object with that name, or NULL. */
 const struct object *scope_find(const struct scope *scope, const char *name);
+
+/* Returns the object that holds the address, or NULL. */
+const struct object *scope_object_at(const struct scope *scope, const void *address);
+
+/* Does what object_redefine() does, and also changes the imports that are bound already. */
+int scope_redefine(const struct scope *scope, const struct object *library, const char *name,
+                   void *address);
 
 /*
  * Returns the index of the object that is being opened, given an address in any of the objects that

@@ -1,4 +1,4 @@
-#include "wsrun/binding/object.h"
+#include "wsrun/objects/object.h"
 
 #include <string.h>
 
@@ -97,8 +97,8 @@ static const char *defined_version(const struct object *object, unsigned index)
 }
 
 /* A symbol with no version answers to any, as it does for the dynamic loader. */
-static void *address_if_match(const struct object *object, size_t index, const char *name,
-                              const char *version)
+static const ElfW(Sym) * symbol_if_match(const struct object *object, size_t index,
+                                         const char *name, const char *version)
 {
     const ElfW(Sym) *symbol = &object->symbols[index];
     if (symbol->st_shndx == SHN_UNDEF || strcmp(object->strings + symbol->st_name, name) != 0)
@@ -107,18 +107,19 @@ static void *address_if_match(const struct object *object, size_t index, const c
     const char *defined = defined_version(object, number & ~VERSION_HIDDEN);
     const bool is_match =
         version && defined ? strcmp(version, defined) == 0 : !(number & VERSION_HIDDEN);
-    return is_match ? (void *)(object->base + symbol->st_value) : NULL;
+    return is_match ? symbol : NULL;
 }
 
-void *object_find(const struct object *object, const char *name, const char *version)
+static const ElfW(Sym) *
+    find_symbol(const struct object *object, const char *name, const char *version)
 {
     const uint32_t *table = tag_address(object, DT_GNU_HASH);
-    void *address = NULL;
+    const ElfW(Sym) *symbol = NULL;
     if (!table) {
         const Elf_Symndx *old_table = tag_address(object, DT_HASH);
-        for (size_t i = 0; old_table && i < old_table[1] && !address; i++)
-            address = address_if_match(object, i, name, version);
-        return address;
+        for (size_t i = 0; old_table && i < old_table[1] && !symbol; i++)
+            symbol = symbol_if_match(object, i, name, version);
+        return symbol;
     }
     uint32_t hash = 5381;
     for (const char *letter = name; *letter; letter++)
@@ -126,12 +127,18 @@ void *object_find(const struct object *object, const char *name, const char *ver
     /* The table has its number of buckets, its first symbol, and the size of a filter to skip. */
     const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table);
     const uint32_t *chains = buckets + table[0];
-    for (uint32_t i = table[0] ? buckets[hash % table[0]] : 0; i && !address; i++) {
-        address = address_if_match(object, i, name, version);
+    for (uint32_t i = table[0] ? buckets[hash % table[0]] : 0; i && !symbol; i++) {
+        symbol = symbol_if_match(object, i, name, version);
         if (chains[i - table[1]] & 1)
             break;
     }
-    return address;
+    return symbol;
+}
+
+void *object_find(const struct object *object, const char *name, const char *version)
+{
+    const ElfW(Sym) *symbol = find_symbol(object, name, version);
+    return symbol ? (void *)(object->base + symbol->st_value) : NULL;
 }
 
 static void find_needed_version(const struct object *object, size_t index, struct import *import)
@@ -148,9 +155,12 @@ static void find_needed_version(const struct object *object, size_t index, struc
     }
 }
 
-/* The position counts through the object's two tables of relocations, one after the other. */
-bool object_next_import(const struct object *object, bool (*is_wanted)(const char *name),
-                        size_t *position, struct import *out)
+/*
+ * Finds the next relocation for the symbol with that index, or else for any whose name `is_wanted`
+ * picks. The position counts through the object's two tables of relocations, one after the other.
+ */
+static bool next_import(const struct object *object, size_t wanted_index,
+                        bool (*is_wanted)(const char *name), size_t *position, struct import *out)
 {
     const bool has_addends = tag_value(object, DT_RELA) || tag_value(object, DT_PLTREL) == DT_RELA;
     const size_t size = has_addends ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
@@ -165,8 +175,9 @@ bool object_next_import(const struct object *object, bool (*is_wanted)(const cha
             (const void *)(i < data_count ? data + i * size : calls + (i - data_count) * size);
         const size_t index = SYMBOL_OF(relocation->r_info);
         const ElfW(Sym) *symbol = &object->symbols[index];
-        if (!index || ELF32_ST_TYPE(symbol->st_info) == STT_TLS ||
-            !is_wanted(object->strings + symbol->st_name))
+        if (!index ||
+            (is_wanted ? !is_wanted(object->strings + symbol->st_name) : index != wanted_index) ||
+            ELF32_ST_TYPE(symbol->st_info) == STT_TLS)
             continue;
         *out = (struct import){
             .name = object->strings + symbol->st_name,
@@ -181,19 +192,87 @@ bool object_next_import(const struct object *object, bool (*is_wanted)(const cha
     return false;
 }
 
+bool object_next_import(const struct object *object, bool (*is_wanted)(const char *name),
+                        size_t *position, struct import *out)
+{
+    return next_import(object, 0, is_wanted, position, out);
+}
+
+/* Returns 0 if there is no such symbol. Those that are not in the hash table come before the rest.
+ */
+static size_t index_of(const struct object *object, const char *name)
+{
+    const uint32_t *table = tag_address(object, DT_GNU_HASH);
+    const Elf_Symndx *old_table = tag_address(object, DT_HASH);
+    const size_t unhashed = table ? table[1] : old_table ? old_table[1] : 0;
+    for (size_t i = 1; i < unhashed; i++)
+        if (strcmp(object->strings + object->symbols[i].st_name, name) == 0)
+            return i;
+    const ElfW(Sym) *symbol = find_symbol(object, name, NULL);
+    return symbol ? (size_t)(symbol - object->symbols) : 0;
+}
+
+bool object_next_named(const struct object *object, const char *name, size_t *position,
+                       struct import *out)
+{
+    const size_t index = index_of(object, name);
+    return index && next_import(object, index, NULL, position, out);
+}
+
 /* The dynamic loader has made the whole pages of the RELRO segment read-only. */
-int object_rebind(const struct object *object, const struct import *import, void *address)
+static int protection_at(const struct object *object, const void *place, uintptr_t page_end)
+{
+    const ElfW(Phdr) *loaded = segment_at(object, PT_LOAD, place);
+    const ElfW(Phdr) *relro = segment_at(object, PT_GNU_RELRO, place);
+    if (relro && page_end <= object->base + relro->p_vaddr + relro->p_memsz)
+        return PROT_READ;
+    return PROT_READ | (loaded->p_flags & PF_W ? PROT_WRITE : 0) |
+           (loaded->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+static int write_word(const struct object *object, void *place, uintptr_t value)
 {
     const uintptr_t page_size = (uintptr_t)getpagesize();
-    const uintptr_t page = (uintptr_t)import->place & ~(page_size - 1);
-    const ElfW(Phdr) *loaded = segment_at(object, PT_LOAD, import->place);
-    const ElfW(Phdr) *relro = segment_at(object, PT_GNU_RELRO, import->place);
-    if (!loaded || !(loaded->p_flags & PF_W))
+    const uintptr_t page = (uintptr_t)place & ~(page_size - 1);
+    if (!object_contains(object, place))
         return -EACCES;
-    const bool is_protected =
-        relro && page + page_size <= object->base + relro->p_vaddr + relro->p_memsz;
-    if (is_protected && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) < 0)
+    const int protection = protection_at(object, place, page + page_size);
+    const bool is_protected = !(protection & PROT_WRITE);
+    if (is_protected && mprotect((void *)page, page_size, protection | PROT_WRITE) < 0)
         return negative_errno();
-    *import->place = address;
-    return is_protected && mprotect((void *)page, page_size, PROT_READ) < 0 ? negative_errno() : 0;
+    memcpy(place, &value, sizeof value);
+    return is_protected && mprotect((void *)page, page_size, protection) < 0 ? negative_errno() : 0;
+}
+
+int object_rebind(const struct object *object, const struct import *import, void *address)
+{
+    const ElfW(Phdr) *loaded = segment_at(object, PT_LOAD, import->place);
+    return loaded && loaded->p_flags & PF_W ? write_word(object, import->place, (uintptr_t)address)
+                                            : -EACCES;
+}
+
+int object_redefine(const struct object *object, const char *name, void *address)
+{
+    const ElfW(Sym) *symbol = find_symbol(object, name, NULL);
+    return symbol ? write_word(object, (void *)&symbol->st_value, (uintptr_t)address - object->base)
+                  : -ENOENT;
+}
+
+static bool find_last(const struct object *object, ElfW(Sxword) array_tag, ElfW(Sxword) size_tag,
+                      struct import *out)
+{
+    void **array = (void **)tag_address(object, array_tag);
+    const size_t count = tag_value(object, size_tag) / sizeof *array;
+    *out = (struct import){ .place = array && count ? &array[count - 1] : NULL };
+    return out->place;
+}
+
+bool object_last_constructor(const struct object *object, struct import *out)
+{
+    return find_last(object, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, out);
+}
+
+bool object_first_destructor(const struct object *object, struct import *out)
+{
+    return find_last(object, DT_FINI_ARRAY, DT_FINI_ARRAYSZ, out);
 }

@@ -1,0 +1,97 @@
+"""Runs the one numerical workload that it is given the name of, and prints its answer as a number.
+
+The answers are sums that are well conditioned, so that the order of additions hardly changes them.
+"""
+
+import sys
+import time
+from typing import Any
+
+
+def random_matrix(rows: int, columns: int) -> Any:
+    import numpy
+    return numpy.random.default_rng(1).normal(size=(rows, columns))
+
+
+def products() -> float:
+    """A few large matrix products, and many small ones."""
+    large, small = random_matrix(1800, 1800), random_matrix(160, 160)
+    other, total = large.T.copy(), 0.0
+    for _ in range(5):
+        total += (large @ other).trace()
+    other = small.T.copy()
+    for _ in range(5000):
+        total += (small @ other).trace()
+    return total
+
+
+def solves() -> float:
+    """LU by scipy and by numpy, with a product between."""
+    import numpy
+    import scipy.linalg
+    total = 0.0
+    for size, repeats in ((2200, 3), (400, 150)):
+        matrix = random_matrix(size, size) + size * numpy.eye(size)
+        right = random_matrix(size, 20)
+        for _ in range(repeats):
+            answer = scipy.linalg.lu_solve(scipy.linalg.lu_factor(matrix), right)
+            total += abs(numpy.linalg.solve(matrix, matrix @ answer)).sum()
+    return total
+
+
+def spectra() -> float:
+    """Eigenvalues and singular values, which make thousands of short calls."""
+    import numpy
+    import scipy.linalg
+    matrix = random_matrix(900, 900)
+    return float(sum(abs(numpy.linalg.eigh(matrix + matrix.T)[0]).sum() +
+                     scipy.linalg.svd(matrix)[1].sum() for _ in range(3)))
+
+
+def training() -> float:
+    """A small convolutional network, in PyTorch."""
+    import torch
+    from torch import nn
+    torch.manual_seed(1)
+    model = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(32, 64, 3),
+                          nn.ReLU(), nn.Flatten(), nn.Linear(64 * 13 * 13, 256), nn.ReLU(),
+                          nn.Linear(256, 10))
+    pictures, labels = torch.randn(64, 3, 32, 32), torch.randint(10, (64,))
+    for _ in range(60):
+        loss = nn.functional.cross_entropy(model(pictures), labels)
+        model.zero_grad()
+        loss.backward()
+        with torch.no_grad():
+            for parameter in model.parameters():
+                parameter -= 0.001 * parameter.grad
+    return float(loss.detach())
+
+
+def search() -> float:
+    """Cross-validation in joblib's workers, and then a last fit, in scikit-learn."""
+    import numpy
+    from sklearn.decomposition import PCA
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.kernel_ridge import KernelRidge
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    x = random_matrix(3000, 100)
+    y = numpy.sin(x[:, 0]) + x[:, 1:9].sum(axis=1)
+    model = make_pipeline(PCA(svd_solver="full"), KernelRidge(kernel="rbf"))
+    grid = GridSearchCV(model, {"kernelridge__alpha": [0.1, 0.3, 1, 3]}, cv=3, n_jobs=-1).fit(x, y)
+    trees = HistGradientBoostingRegressor(max_iter=60, early_stopping=False).fit(x, y)
+    return float(grid.best_score_ + trees.score(x, y))
+
+
+def idle() -> float:
+    """Returns the CPU time of the whole process, in seconds."""
+    import numpy
+    time.sleep(10 * numpy.ones(1)[0])
+    return time.process_time()
+
+
+WORKLOADS = {workload.__name__: workload
+             for workload in (products, solves, spectra, training, search, idle)}
+
+if __name__ == "__main__":
+    print(repr(float(WORKLOADS[sys.argv[1]]())))

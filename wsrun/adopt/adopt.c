@@ -1,0 +1,103 @@
+#include "wsrun/adopt/adopt.h"
+
+#include <string.h>
+
+#include "common/base/util.h"
+#include "proto/wire/paths.h"
+#include "wsrun/adopt/llvm.h"
+#include "wsrun/adopt/openblas.h"
+#include "wsrun/adopt/openblas_openmp.h"
+#include "wsrun/members/report.h"
+
+#define ADOPTS      "adopts its threads"
+#define FITS        "adopts its threads, and uses no more of them than it has seats"
+#define FALLS_BACK  "has it use one thread while there are too few seats"
+#define NOT_COVERED "leaves it alone, since it cannot adopt its threads"
+
+/* Debian puts OpenBLAS's public functions into two libraries of their own. */
+static bool is_openblas_front(const struct object *object)
+{
+    struct import import;
+    return object_next_named(object, "blas_cpu_number", &(size_t){ 0 }, &import) &&
+           openblas_uses_openmp(object);
+}
+
+/* The first row that fits an object applies. */
+static const struct library {
+    const char *prefix; /* How its SONAME starts. Wheels add to that. */
+    bool (*is_match)(const struct object *object);
+    const char *title, *outcome;
+    const char *choice; /* Its word in WSD_ADOPT. */
+    const char *(*adopt)(const struct scope *scope, const struct object *object);
+} libraries[] = {
+    { "libomp", object_is_runtime, "LLVM's OpenMP", ADOPTS, "llvm", llvm_adopt },
+    { "libiomp5", object_is_runtime, "Intel's OpenMP", ADOPTS, "llvm", llvm_adopt },
+    { "libopenblas", openblas_uses_openmp, "OpenBLAS for OpenMP", FALLS_BACK, "openblas",
+      openblas_openmp_adopt },
+    { "libblas.", is_openblas_front, "OpenBLAS for OpenMP", FALLS_BACK, "openblas",
+      openblas_openmp_adopt },
+    { "liblapack.", is_openblas_front, "OpenBLAS for OpenMP", FALLS_BACK, "openblas",
+      openblas_openmp_adopt },
+    { "libopenblas", NULL, "OpenBLAS", FITS, "openblas", openblas_adopt },
+    { "libscipy_openblas", NULL, "OpenBLAS", FITS, "openblas", openblas_adopt },
+    { "libmkl_intel_thread", NULL, "MKL", "leaves its threads to its OpenMP runtime", NULL, NULL },
+    { "libmkl_gnu_thread", NULL, "MKL", "leaves its threads to its OpenMP runtime", NULL, NULL },
+    { "libtbb.", NULL, "oneTBB", NOT_COVERED, NULL, NULL },
+};
+
+static const struct library *recognize(const struct object *object)
+{
+    const char *name = object_name(object);
+    for (const struct library *row = libraries; row < libraries + COUNT_OF(libraries); row++)
+        if (strncmp(name, row->prefix, strlen(row->prefix)) == 0 &&
+            (!row->is_match || row->is_match(object)))
+            return row;
+    return NULL;
+}
+
+static bool is_choice(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (libraries[i].choice && strcmp(word, libraries[i].choice) == 0)
+            return true;
+    return strcmp(word, "none") == 0;
+}
+
+static bool is_chosen(const struct library *library)
+{
+    const char *list = paths_getenv("WSD_ADOPT");
+    CLEANUP(freep) char *copy = list ? need_memory(strdup(list)) : NULL;
+    bool is_named = !list;
+    for (char *rest = copy, *word; (word = strsep(&rest, ", \t\r"));) {
+        if (*word && !is_choice(word))
+            report_fatal("WSD_ADOPT has '%s'; it may be none, or a list of llvm and openblas",
+                         word);
+        is_named |= strcmp(word, library->choice) == 0;
+    }
+    return is_named;
+}
+
+static const char *try_to_adopt(const struct scope *scope, const struct object *object,
+                                const struct library *library, const char *sanitizer)
+{
+    if (!is_chosen(library))
+        return "WSD_ADOPT does not name it";
+    return sanitizer ? "the program has a sanitizer" : library->adopt(scope, object);
+}
+
+void adopt_new_objects(const struct scope *scope, size_t first_new, const char *sanitizer)
+{
+    for (size_t i = first_new; i < scope->count; i++) {
+        const struct object *object = &scope->objects[i];
+        const struct library *library = recognize(object);
+        const char *obstacle =
+            library && library->adopt ? try_to_adopt(scope, object, library, sanitizer) : NULL;
+        if (library)
+            report_verbose("it found %s in %s, and %s%s", library->title, object_name(object),
+                           obstacle ? "leaves it alone, since " : library->outcome,
+                           obstacle ? obstacle : "");
+        else if (object_is_runtime(object) && !object_is_libgomp(object))
+            report_verbose("it found an unknown OpenMP runtime in %s, and leaves it alone",
+                           *object->path ? object_name(object) : "the program");
+    }
+}

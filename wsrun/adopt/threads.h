@@ -1,0 +1,25 @@
+/*
+ * The one mechanism by which a library's threads are adopted as members. The library's own imports
+ * of these functions of the C library are pointed here, and nobody else's are. So the threads that
+ * it starts become members, and they give up their carriers where they would have slept.
+ */
+#pragma once
+
+#include "wsrun/members/group.h"
+#include "wsrun/objects/object.h"
+
+/* Returns NULL if the library's threads can be adopted, and otherwise the reason why not. */
+const char *threads_obstacle(const struct object *library);
+
+/* Points the library's imports here. It must have started no thread yet. */
+void threads_adopt(const struct object *library);
+
+/* Points all of an object's imports with that name at another address, or ends the process. */
+void threads_rebind(const struct object *object, const char *name, void *address);
+
+/* Returns the calling thread's member, and makes one if need be. */
+struct member *threads_self(void);
+
+/* These stand in for pthread_cond_wait() and pthread_cond_signal(). */
+int threads_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
+int threads_signal(pthread_cond_t *condition);
