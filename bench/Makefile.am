@@ -1,9 +1,10 @@
 EXTRA_DIST += \
-	bench/body.c bench/clock.h bench/counters.c bench/nothing.c \
+	bench/body.c bench/clock.h bench/openmp/blas_callback.c bench/counters.c bench/nothing.c \
 	bench/borrowing.py \
 	bench/chart.py bench/compare.py bench/costs.py bench/gzip_files.py bench/loops.py \
 	bench/measure.py bench/openmp.py bench/openmp_programs.py \
-	bench/pools.py bench/report.py bench/rows.py bench/scaling.py \
+	bench/pools.py bench/python_stack.py bench/python_workloads.py \
+	bench/report.py bench/rows.py bench/scaling.py \
 	bench/service.py bench/sharing.py bench/tasks.py \
 	bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
 
@@ -23,7 +24,7 @@ bench_PROGRAMS = \
 	bench/run_local bench/run_tbb bench/run_wsd \
 	bench/tasks_gomp bench/tasks_local bench/tasks_sort bench/tasks_tbb bench/tasks_wsd
 bench_LTLIBRARIES = bench/tasks/workloads.la
-bench_SCRIPTS = bench/body.so bench/libkernels.so bench/nothing.so \
+bench_SCRIPTS = bench/blas_callback.so bench/body.so bench/libkernels.so bench/nothing.so \
 	bench/constructs_llvm bench/run_llvm bench/tasks_llvm
 CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
 
@@ -56,6 +57,9 @@ install-counted: bench/counted.o
 bench/run_llvm: bench/pool_openmp.c bench/answers.o bench/runner.o bench/body.so
 	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/answers.o \
 		bench/runner.o bench/body.so $(BESIDE) -o $@
+
+bench/blas_callback.so: bench/openmp/blas_callback.c
+	$(AM_V_CCLD)$(CC) -O2 -shared -fPIC $(OPENMP_CFLAGS) $(WARNINGS) $< -o $@
 
 bench/constructs_llvm: bench/openmp/constructs.c
 	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< -o $@

@@ -12,6 +12,7 @@ import gzip_files
 import loops
 import measure
 import openmp
+import python_stack
 import scaling
 import service
 import sharing
@@ -23,7 +24,7 @@ from rows import ROWS
 GROUPS: dict[str, Mapping[str, measure.Case]] = {
     "costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
     "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES,
-    "wsrun": openmp.CASES}
+    "wsrun": openmp.CASES, "python": python_stack.CASES}
 
 
 def parse_arguments() -> argparse.Namespace:

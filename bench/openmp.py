@@ -1,14 +1,15 @@
 """Unchanged OpenMP programs under wsrun, beside the settings that libgomp itself offers."""
 
-import hashlib
+import math
 import os
+import signal
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Timer
@@ -34,13 +35,13 @@ class Setting:
 WSRUN = Setting("wsrun", uses_wsrun=True)
 STOCK = Setting("stock")
 ONE = Setting("one thread", (("OMP_NUM_THREADS", "1"), ("OMP_THREAD_LIMIT", "1")))
-PASSIVE = Setting("passive", (("OMP_WAIT_POLICY", "passive"),))
+PASSIVE = Setting("passive", (("OMP_WAIT_POLICY", "passive"), ("OPENBLAS_THREAD_TIMEOUT", "4")))
 PEERS = (STOCK, PASSIVE, ONE)
 
 # When each program starts, in seconds.
 Schedule = list[tuple[float, Program]]
 
-answers: dict[Program, str] = {}
+answers: dict[Program, bytes] = {}
 
 
 def start(rig: Rig, setting: Setting, command: tuple[str, ...],
@@ -49,15 +50,29 @@ def start(rig: Rig, setting: Setting, command: tuple[str, ...],
                    **dict(setting.environment)}
     launcher = [str(rig.prefix / "bin/wsrun")] if setting.uses_wsrun else []
     return subprocess.Popen([*launcher, *command], env=environment, stdout=output,
-                            stderr=subprocess.DEVNULL)
+                            stderr=subprocess.DEVNULL, process_group=0)
+
+
+def kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def is_usual_answer(setting: Setting, program: Program, answer: bytes) -> bool:
+    """A number must be close to that of any run, and other output that of any with the same teams."""
+    if program.tolerance:
+        return math.isclose(float(answers.setdefault(program, answer)), float(answer),
+                            rel_tol=program.tolerance)
+    return "OMP_NUM_THREADS" in dict(setting.environment) or \
+        answers.setdefault(program, answer) == answer
 
 
 def run_one(rig: Rig, setting: Setting, program: Program, start_at: float, limit: float) -> float:
-    """Returns when the program ended. Its answer must be that of any run with the same teams."""
+    """Returns when the program ended."""
     time.sleep(max(start_at - time.monotonic(), 0))
     with tempfile.TemporaryFile() as output, \
             start(rig, setting, program.command, output.fileno()) as process:
-        timer = Timer(limit - time.monotonic(), process.kill)
+        timer = Timer(limit - time.monotonic(), kill_with_children, [process])
         timer.start()
         status = process.wait()
         ended = time.monotonic()
@@ -66,10 +81,7 @@ def run_one(rig: Rig, setting: Setting, program: Program, start_at: float, limit
             return limit
         output.seek(0)
         answer = output.read()
-    digest = hashlib.sha256(answer).hexdigest()
-    has_usual_teams = "OMP_NUM_THREADS" not in dict(setting.environment)
-    if status or not answer or \
-            (has_usual_teams and answers.setdefault(program, digest) != digest):
+    if status or not answer or not is_usual_answer(setting, program, answer):
         raise RuntimeError(f"{program.name} failed or gave another answer with {setting.name}")
     return ended
 
@@ -110,24 +122,32 @@ def programs() -> Iterator[list[Program]]:
         yield openmp_programs.make_all(Path(folder))
 
 
-def report_programs(rig: Rig, rounds: int) -> list[bool]:
+def copies_of(all_programs: list[Program], counts: tuple[int, ...]) -> list[tuple[str, Schedule]]:
+    return [(f"{program.name} × {copies}", [(0.0, program)] * copies)
+            for program in all_programs for copies in counts]
+
+
+def report_rows(rig: Rig, rounds: int, rows: list[tuple[str, Schedule]]) -> list[bool]:
+    """Compares each row with the best of the peers, and all of them with each peer."""
     verdicts = []
     over_peers: dict[Setting, list[list[float]]] = {peer: [] for peer in PEERS}
-    with programs() as all_programs:
-        rows = [(f"{program.name} × {copies}", [(0.0, program)] * copies)
-                for program in all_programs for copies in COPIES]
-        rows.append(("a mix", [(0.4 * i, program) for i, program in enumerate(2 * all_programs)]))
-        for name, schedule in rows:
-            times = compare(rig, WSRUN, PEERS, schedule, rounds)
-            best = min(PEERS, key=lambda peer: statistics.median(times[peer]))
-            verdicts.append(report(f"{name}: {describe(times)}",
-                                   ratios(times[WSRUN], times[best]), most=1.1))
-            for peer in PEERS:
-                over_peers[peer].append(ratios(times[WSRUN], times[peer]))
+    for name, schedule in rows:
+        times = compare(rig, WSRUN, PEERS, schedule, rounds)
+        best = min(PEERS, key=lambda peer: statistics.median(times[peer]))
+        verdicts.append(report(f"{name}: {describe(times)}",
+                               ratios(times[WSRUN], times[best]), most=1.1))
+        for peer in PEERS:
+            over_peers[peer].append(ratios(times[WSRUN], times[peer]))
     return verdicts + [
         report(f"the geometric mean of those rows, wsrun over {peer.name}",
                [statistics.geometric_mean(column) for column in zip(*table)], most=1)
         for peer, table in over_peers.items()]
+
+
+def report_programs(rig: Rig, rounds: int) -> list[bool]:
+    with programs() as all_programs:
+        mix = [(0.4 * i, program) for i, program in enumerate(2 * all_programs)]
+        return report_rows(rig, rounds, [*copies_of(all_programs, COPIES), ("a mix", mix)])
 
 
 def report_large_teams(rig: Rig, rounds: int) -> list[bool]:
@@ -159,13 +179,16 @@ def time_beside_batch(rig: Rig, urgent: Setting, program: Program, others: list[
         measure.await_quiet(rig)
 
 
-def report_urgent(rig: Rig, rounds: int) -> list[bool]:
+def report_beside_batch(rig: Rig, rounds: int, program: Program, others: list[Program]) -> bool:
     urgent = replace(WSRUN, environment=(("WSD_PRIORITY", "urgent"),))
+    return report(f"urgent {program.name} beside the four as batch, over its time alone",
+                  [time_beside_batch(rig, urgent, program, others) /
+                   run_all(rig, urgent, [(0, program)]) for _ in range(rounds)], most=1.25)
+
+
+def report_urgent(rig: Rig, rounds: int) -> list[bool]:
     with programs() as all_programs:
-        return [report(f"urgent {program.name} beside the four as batch, over its time alone",
-                       [time_beside_batch(rig, urgent, program, all_programs) /
-                        run_all(rig, urgent, [(0, program)]) for _ in range(rounds)], most=1.25)
-                for program in all_programs]
+        return [report_beside_batch(rig, rounds, program, all_programs) for program in all_programs]
 
 
 def time_construct(rig: Rig, setting: Setting, compiler: str, construct: str) -> float:

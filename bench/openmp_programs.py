@@ -20,10 +20,11 @@ print(hashlib.sha256(model.predict(x)).hexdigest())
 
 @dataclass(frozen=True)
 class Program:
-    """A command whose standard output is its whole answer."""
+    """A command whose standard output is its whole answer. With a tolerance, that is a number."""
 
     name: str
     command: tuple[str, ...]
+    tolerance: float = 0
 
 
 def make_page(folder: Path) -> Program:

@@ -3,9 +3,22 @@
 The answers are sums that are well conditioned, so that the order of additions hardly changes them.
 """
 
+import ctypes
+import importlib
+import os
 import sys
 import time
 from typing import Any
+
+
+def set_up_libraries() -> None:
+    """Call this once they are loaded. OpenBLAS and MKL would cap a count from the environment."""
+    if "TEAM" in os.environ:
+        import threadpoolctl
+        threadpoolctl.threadpool_limits(int(os.environ["TEAM"]))
+    if "BLAS_CALLBACK" in os.environ:
+        ctypes.CDLL("libopenblas.so.0").openblas_set_threads_callback_function(
+            ctypes.CDLL(os.environ["BLAS_CALLBACK"]).run_blas_jobs)
 
 
 def random_matrix(rows: int, columns: int) -> Any:
@@ -16,11 +29,12 @@ def random_matrix(rows: int, columns: int) -> Any:
 def products() -> float:
     """A few large matrix products, and many small ones."""
     large, small = random_matrix(1800, 1800), random_matrix(160, 160)
+    set_up_libraries()
     other, total = large.T.copy(), 0.0
-    for _ in range(5):
+    for _ in range(3):
         total += (large @ other).trace()
     other = small.T.copy()
-    for _ in range(5000):
+    for _ in range(3000):
         total += (small @ other).trace()
     return total
 
@@ -29,8 +43,9 @@ def solves() -> float:
     """LU by scipy and by numpy, with a product between."""
     import numpy
     import scipy.linalg
+    set_up_libraries()
     total = 0.0
-    for size, repeats in ((2200, 3), (400, 150)):
+    for size, repeats in ((2200, 2), (400, 80)):
         matrix = random_matrix(size, size) + size * numpy.eye(size)
         right = random_matrix(size, 20)
         for _ in range(repeats):
@@ -43,21 +58,23 @@ def spectra() -> float:
     """Eigenvalues and singular values, which make thousands of short calls."""
     import numpy
     import scipy.linalg
+    set_up_libraries()
     matrix = random_matrix(900, 900)
     return float(sum(abs(numpy.linalg.eigh(matrix + matrix.T)[0]).sum() +
-                     scipy.linalg.svd(matrix)[1].sum() for _ in range(3)))
+                     scipy.linalg.svd(matrix)[1].sum() for _ in range(2)))
 
 
 def training() -> float:
     """A small convolutional network, in PyTorch."""
     import torch
     from torch import nn
+    set_up_libraries()
     torch.manual_seed(1)
     model = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(32, 64, 3),
                           nn.ReLU(), nn.Flatten(), nn.Linear(64 * 13 * 13, 256), nn.ReLU(),
                           nn.Linear(256, 10))
     pictures, labels = torch.randn(64, 3, 32, 32), torch.randint(10, (64,))
-    for _ in range(60):
+    for _ in range(40):
         loss = nn.functional.cross_entropy(model(pictures), labels)
         model.zero_grad()
         loss.backward()
@@ -75,7 +92,8 @@ def search() -> float:
     from sklearn.kernel_ridge import KernelRidge
     from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import make_pipeline
-    x = random_matrix(3000, 100)
+    set_up_libraries()
+    x = random_matrix(2400, 100)
     y = numpy.sin(x[:, 0]) + x[:, 1:9].sum(axis=1)
     model = make_pipeline(PCA(svd_solver="full"), KernelRidge(kernel="rbf"))
     grid = GridSearchCV(model, {"kernelridge__alpha": [0.1, 0.3, 1, 3]}, cv=3, n_jobs=-1).fit(x, y)
@@ -85,8 +103,8 @@ def search() -> float:
 
 def idle() -> float:
     """Returns the CPU time of the whole process, in seconds."""
-    import numpy
-    time.sleep(10 * numpy.ones(1)[0])
+    importlib.import_module("numpy")
+    time.sleep(10)
     return time.process_time()
 
 

@@ -7,14 +7,11 @@
 #include "wsrun/adopt/llvm.h"
 #include "wsrun/adopt/openblas.h"
 #include "wsrun/adopt/openblas_openmp.h"
+#include "wsrun/adopt/threads.h"
 #include "wsrun/members/report.h"
 
-#define ADOPTS      "adopts its threads"
-#define FITS        "adopts its threads, and uses no more of them than it has seats"
-#define FALLS_BACK  "has it use one thread while there are too few seats"
-#define NOT_COVERED "leaves it alone, since it cannot adopt its threads"
-
-/* Debian puts OpenBLAS's public functions into two libraries of their own. */
+/* Debian puts OpenBLAS's public functions into two libraries of their own, which in the build for
+ * OpenMP choose the count of threads. */
 static bool is_openblas_front(const struct object *object)
 {
     struct import import;
@@ -22,27 +19,23 @@ static bool is_openblas_front(const struct object *object)
            openblas_uses_openmp(object);
 }
 
-/* The first row that fits an object applies. */
 static const struct library {
-    const char *prefix; /* How its SONAME starts. Wheels add to that. */
-    bool (*is_match)(const struct object *object);
-    const char *title, *outcome;
-    const char *choice; /* Its word in WSD_ADOPT. */
+    const char *prefix;                            /* How its SONAME starts. Wheels add to that. */
+    bool (*is_match)(const struct object *object); /* A further test, or NULL. */
+    const char *title;
+    const char *choice; /* Its word in WSD_ADOPT, or NULL if it is only reported. */
     const char *(*adopt)(const struct scope *scope, const struct object *object);
+    const char *report;
 } libraries[] = {
-    { "libomp", object_is_runtime, "LLVM's OpenMP", ADOPTS, "llvm", llvm_adopt },
-    { "libiomp5", object_is_runtime, "Intel's OpenMP", ADOPTS, "llvm", llvm_adopt },
-    { "libopenblas", openblas_uses_openmp, "OpenBLAS for OpenMP", FALLS_BACK, "openblas",
-      openblas_openmp_adopt },
-    { "libblas.", is_openblas_front, "OpenBLAS for OpenMP", FALLS_BACK, "openblas",
-      openblas_openmp_adopt },
-    { "liblapack.", is_openblas_front, "OpenBLAS for OpenMP", FALLS_BACK, "openblas",
-      openblas_openmp_adopt },
-    { "libopenblas", NULL, "OpenBLAS", FITS, "openblas", openblas_adopt },
-    { "libscipy_openblas", NULL, "OpenBLAS", FITS, "openblas", openblas_adopt },
-    { "libmkl_intel_thread", NULL, "MKL", "leaves its threads to its OpenMP runtime", NULL, NULL },
-    { "libmkl_gnu_thread", NULL, "MKL", "leaves its threads to its OpenMP runtime", NULL, NULL },
-    { "libtbb.", NULL, "oneTBB", NOT_COVERED, NULL, NULL },
+    { "libomp", object_is_runtime, "LLVM's OpenMP", "llvm", llvm_adopt, NULL },
+    { "libiomp5", object_is_runtime, "Intel's OpenMP", "llvm", llvm_adopt, NULL },
+    { "libopenblas", NULL, "OpenBLAS", "openblas", openblas_adopt, NULL },
+    { "libscipy_openblas", NULL, "OpenBLAS", "openblas", openblas_adopt, NULL },
+    { "libblas.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt, NULL },
+    { "liblapack.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt, NULL },
+    { "libmkl_intel_thread", NULL, "MKL", NULL, NULL, LEFT_TO_OPENMP },
+    { "libmkl_gnu_thread", NULL, "MKL", NULL, NULL, LEFT_TO_OPENMP },
+    { "libtbb.", NULL, "oneTBB", NULL, NULL, LEFT_ALONE "it cannot adopt its threads" },
 };
 
 static const struct library *recognize(const struct object *object)
@@ -77,25 +70,24 @@ static bool is_chosen(const struct library *library)
     return is_named;
 }
 
-static const char *try_to_adopt(const struct scope *scope, const struct object *object,
-                                const struct library *library, const char *sanitizer)
+static const char *adopt(const struct scope *scope, const struct object *object,
+                         const struct library *library, bool has_sanitizer)
 {
+    if (!library->choice)
+        return library->report;
     if (!is_chosen(library))
-        return "WSD_ADOPT does not name it";
-    return sanitizer ? "the program has a sanitizer" : library->adopt(scope, object);
+        return LEFT_ALONE "WSD_ADOPT does not name it";
+    return has_sanitizer ? LEFT_ALONE "the program has a sanitizer" : library->adopt(scope, object);
 }
 
-void adopt_new_objects(const struct scope *scope, size_t first_new, const char *sanitizer)
+void adopt_new_objects(const struct scope *scope, size_t first_new, bool has_sanitizer)
 {
     for (size_t i = first_new; i < scope->count; i++) {
         const struct object *object = &scope->objects[i];
         const struct library *library = recognize(object);
-        const char *obstacle =
-            library && library->adopt ? try_to_adopt(scope, object, library, sanitizer) : NULL;
         if (library)
-            report_verbose("it found %s in %s, and %s%s", library->title, object_name(object),
-                           obstacle ? "leaves it alone, since " : library->outcome,
-                           obstacle ? obstacle : "");
+            report_verbose("it found %s in %s, and %s", library->title, object_name(object),
+                           adopt(scope, object, library, has_sanitizer));
         else if (object_is_runtime(object) && !object_is_libgomp(object))
             report_verbose("it found an unknown OpenMP runtime in %s, and leaves it alone",
                            *object->path ? object_name(object) : "the program");

@@ -5,7 +5,7 @@
 #include "wsrun/objects/scope.h"
 
 /*
- * Adopts those that are among the objects from `first_new` on, before their constructors run. Given
- * the name of a sanitizer that would misjudge members, it only reports them.
+ * Adopts those that are among the objects from `first_new` on, before their constructors run. If
+ * the program has a sanitizer that would misjudge members, it only reports them.
  */
-void adopt_new_objects(const struct scope *scope, size_t first_new, const char *sanitizer);
+void adopt_new_objects(const struct scope *scope, size_t first_new, bool has_sanitizer);

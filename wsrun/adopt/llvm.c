@@ -172,11 +172,11 @@ const char *llvm_adopt(const struct scope *scope, const struct object *runtime)
         return obstacle;
     if (!object_next_named(runtime, START_TOOL, &(size_t){ 0 }, &import) ||
         !object_next_named(runtime, "environ", &(size_t){ 0 }, &import))
-        return "it does not have the usual interface for tools";
+        return LEFT_ALONE "it does not have the usual interface for tools";
     if (choice && strcasecmp(choice, "enabled") != 0)
-        return "OMP_TOOL turns off its interface for tools";
+        return LEFT_ALONE "OMP_TOOL turns off its interface for tools";
     if (has_other_tool(scope))
-        return "another tool uses its interface for tools";
+        return LEFT_ALONE "another tool uses its interface for tools";
     threads_rebind(runtime, START_TOOL, start_tool);
-    return NULL;
+    return "adopts its threads";
 }

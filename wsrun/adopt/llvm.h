@@ -6,5 +6,5 @@
 
 #include "wsrun/objects/scope.h"
 
-/* Returns NULL if it will adopt the runtime's threads, and otherwise the reason why not. */
+/* Sees to it that the runtime is adopted when it starts. Returns what it has done, in words. */
 const char *llvm_adopt(const struct scope *scope, const struct object *runtime);

@@ -7,8 +7,10 @@
 #include "common/base/text.h"
 #include "proto/wire/paths.h"
 #include "wsrun/adopt/copies.h"
+#include "wsrun/adopt/openblas_openmp.h"
 #include "wsrun/adopt/threads.h"
 #include "wsrun/members/ready.h"
+#include "wsrun/members/report.h"
 #include "wsrun/members/watchdog.h"
 
 #define NAME_SIZE 64
@@ -27,7 +29,7 @@ struct copy {
 
     /* The count that the program has set, while the library has a lower one; or 0. Under `lock`. */
     int lowered_from;
-    /* The most seats that the process could ever get, or 0 until the constructor. Under `lock`. */
+    /* The most seats that the process could ever get, or 0 to keep the count. Under `lock`. */
     uint32_t most_seats;
     /*
      * Whether the library has its threads. It ends them at fork() and at exit, and setting the
@@ -45,6 +47,14 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 /* The group that has last woken any copy's threads. It is only a hint, so it is relaxed. */
 static _Atomic(struct member_group *) last_caller;
+
+static bool has_fixed_count(void)
+{
+    const char *choice = paths_getenv("WSD_OPENBLAS_THREADS");
+    if (choice && strcmp(choice, "fixed") != 0 && strcmp(choice, "dynamic") != 0)
+        report_fatal("WSD_OPENBLAS_THREADS is '%s'; it may be dynamic, fixed, or unset", choice);
+    return choice && strcmp(choice, "fixed") == 0;
+}
 
 /* The most seats that the process could ever get, which is known with no connection. */
 static uint32_t count_most_seats(void)
@@ -145,7 +155,7 @@ static void construct(struct copy *copy, int argc, char **argv, char **envp)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     dlopen(copy->path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     HOLD_LOCK(&lock);
-    copy->most_seats = count_most_seats();
+    copy->most_seats = has_fixed_count() ? 0 : count_most_seats();
     atomic_store(&copy->has_threads, true);
     fit_count(copy, watchdog_free_seats());
 }
@@ -277,7 +287,7 @@ static bool redirect_all(const struct scope *scope, const struct object *library
            redirect(scope, library, "openblas_set_num_threads_local", own->set_local) == 0;
 }
 
-const char *openblas_adopt(const struct scope *scope, const struct object *library)
+static const char *adopt_threads(const struct scope *scope, const struct object *library)
 {
     const size_t number = atomic_load(&copy_count);
     struct import constructor, destructor;
@@ -285,11 +295,11 @@ const char *openblas_adopt(const struct scope *scope, const struct object *libra
     if (obstacle)
         return obstacle;
     if (number == MOST_COPIES)
-        return "the process has too many copies of it";
+        return LEFT_ALONE "the process has too many copies of it";
     struct copy *copy = &copies[number];
     if (!find_functions(library, copy) || !object_last_constructor(library, &constructor) ||
         !object_first_destructor(library, &destructor))
-        return "it does not have the usual functions";
+        return LEFT_ALONE "it does not have the usual functions";
     copy->construct = *constructor.place;
     copy->destroy = *destructor.place;
     const struct stand_ins *own = &stand_ins[number];
@@ -297,12 +307,20 @@ const char *openblas_adopt(const struct scope *scope, const struct object *libra
     if (!redirect_all(scope, library, own) ||
         object_rebind(library, &destructor, own->destroy) < 0 ||
         object_rebind(library, &constructor, own->construct) < 0)
-        return "its tables cannot be written";
+        return LEFT_ALONE "its tables cannot be written";
 
     threads_adopt(library);
     threads_rebind(library, "pthread_cond_signal", own->wake);
     threads_rebind(library, "pthread_cond_wait", await_call);
     threads_rebind(library, "getenv", get_variable);
     watchdog_listen(fit_all_counts);
-    return NULL;
+    return has_fixed_count() ? "adopts its threads"
+                             : "adopts its threads, and uses only as many as there are seats";
+}
+
+const char *openblas_adopt(const struct scope *scope, const struct object *library)
+{
+    if (!openblas_uses_openmp(library))
+        return adopt_threads(scope, library);
+    return has_fixed_count() ? LEFT_TO_OPENMP : openblas_openmp_adopt(scope, library);
 }

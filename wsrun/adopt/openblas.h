@@ -7,5 +7,5 @@
 
 #include "wsrun/objects/scope.h"
 
-/* Returns NULL if it has taken the library in hand, and otherwise the reason why not. */
+/* Returns what it has done with the library, in words. */
 const char *openblas_adopt(const struct scope *scope, const struct object *library);

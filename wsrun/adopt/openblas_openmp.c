@@ -50,14 +50,14 @@ const char *openblas_openmp_adopt(const struct scope *scope, const struct object
     const struct runtime runtime = { find_routine(scope, library, "omp_in_parallel"),
                                      find_routine(scope, library, "omp_get_max_threads") };
     if (!runtime.in_parallel || !runtime.get_max_threads)
-        return "it does not use OpenMP in the usual way";
+        return LEFT_ALONE "it does not use OpenMP in the usual way";
     for (size_t i = 0; i < MOST_COPIES; i++) {
         if (!runtimes[i].in_parallel)
             runtimes[i] = runtime;
         if (runtimes[i].in_parallel == runtime.in_parallel) {
             threads_rebind(library, "omp_in_parallel", stand_ins[i]);
-            return NULL;
+            return "has it use one thread while there are too few seats";
         }
     }
-    return "the process has too many OpenMP runtimes";
+    return LEFT_ALONE "the process has too many OpenMP runtimes";
 }

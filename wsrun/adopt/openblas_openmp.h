@@ -11,5 +11,5 @@
 /* Whether the object is such a build, or a part of one that chooses a count of threads. */
 bool openblas_uses_openmp(const struct object *library);
 
-/* Returns NULL if it has taken the library in hand, and otherwise the reason why not. */
+/* Returns what it has done with the library, in words. */
 const char *openblas_openmp_adopt(const struct scope *scope, const struct object *library);

@@ -170,11 +170,11 @@ const char *threads_obstacle(const struct object *library)
     for (size_t i = 0; i < COUNT_OF(replacements); i++)
         if (replacements[i].is_needed &&
             !object_next_named(library, replacements[i].name, &(size_t){ 0 }, &import))
-            return "it does not start and wake its threads in the usual way";
+            return LEFT_ALONE "it does not start and wake its threads in the usual way";
     object_next_named(library, "pthread_cond_wait", &(size_t){ 0 }, &import);
     if (!import.version ||
         dlvsym(RTLD_NEXT, import.name, import.version) != dlsym(RTLD_NEXT, import.name))
-        return "it uses an old kind of condition variable";
+        return LEFT_ALONE "it uses an old kind of condition variable";
     return NULL;
 }
 

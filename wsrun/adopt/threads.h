@@ -8,7 +8,11 @@
 #include "wsrun/members/group.h"
 #include "wsrun/objects/object.h"
 
-/* Returns NULL if the library's threads can be adopted, and otherwise the reason why not. */
+/* The functions that adopt a library return what they have done, in words for `--verbose`. */
+#define LEFT_ALONE     "leaves it alone, since "
+#define LEFT_TO_OPENMP "leaves its threads to its OpenMP runtime"
+
+/* Returns NULL if the library's threads can be adopted, and otherwise such words. */
 const char *threads_obstacle(const struct object *library);
 
 /* Points the library's imports here. It must have started no thread yet. */

@@ -97,7 +97,7 @@ static void *find_namesake(const struct scope *scope, size_t first_new, const st
 
 /* What the new objects ask of a libgomp. */
 struct needs {
-    bool has_any;
+    bool has_any, requires_any;
     const char *unserved; /* An entry that this runtime lacks, or NULL. */
     const char *library;  /* Where that entry should come from, or NULL. */
 };
@@ -119,10 +119,11 @@ static struct needs find_needs(const struct scope *scope, size_t first_new)
                 continue;
             }
             needs.has_any = true;
+            needs.requires_any |= import.is_required;
             const void *own = object_find(scope->own, import.name, import.version);
             if (!needs.unserved && import.is_required &&
                 (!own || own == (const void *)unserved_entry))
-                needs = (struct needs){ true, import.name, import.library };
+                needs = (struct needs){ true, true, import.name, import.library };
         }
     }
     return needs;
@@ -221,6 +222,19 @@ static const char *find_sanitizer(const struct scope *scope)
     return object_find(scope->objects, "__msan_init", NULL) ? "MemorySanitizer" : NULL;
 }
 
+/* A library may test a weak import to see whether there is any runtime, as OpenBLAS does. */
+static void unbind_weak(const struct scope *scope, size_t first_new)
+{
+    for (size_t i = first_new; i < scope->count; i++) {
+        const struct object *object = &scope->objects[i];
+        struct import import;
+        for (size_t position = 0;
+             object != scope->own && object_next_import(object, is_entry, &position, &import);)
+            if (object_contains(scope->own, *import.place))
+                rebind(object, &import, NULL);
+    }
+}
+
 static void bind_new_objects(struct scope *scope, size_t first_new)
 {
     const struct needs needs = find_needs(scope, first_new);
@@ -229,6 +243,10 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
         has_runtime |= &scope->objects[i] != scope->own && object_is_runtime(&scope->objects[i]);
     const struct object *native =
         needs.has_any || has_runtime ? scope_native_runtime(scope, first_new) : NULL;
+    if (needs.has_any && !needs.requires_any && !native) {
+        unbind_weak(scope, first_new);
+        return;
+    }
     if (native && !object_is_libgomp(native)) {
         bind_all_to(scope, first_new, native);
         return;
@@ -247,7 +265,7 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
             settings_get();
         if (needs.has_any && !has_replaced) {
             has_replaced = true;
-            report_verbose("it found a use of GCC's OpenMP runtime, and replaces that");
+            report_verbose("it found GCC's OpenMP, and runs its teams on wsd's own runtime");
         }
     }
 }
