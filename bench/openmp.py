@@ -59,7 +59,7 @@ def kill_with_children(process: subprocess.Popen[bytes]) -> None:
 
 
 def is_usual_answer(setting: Setting, program: Program, answer: bytes) -> bool:
-    """A number must be close to that of any run, and other output that of any with the same teams."""
+    """A number must be close to any run's. Other output must be that of runs with such teams."""
     if program.tolerance:
         return math.isclose(float(answers.setdefault(program, answer)), float(answer),
                             rel_tol=program.tolerance)

@@ -48,6 +48,7 @@ wsrun_libgomp_la_SOURCES = \
 	wsrun/adopt/adopt.c wsrun/adopt/adopt.h \
 	wsrun/adopt/copies.h \
 	wsrun/adopt/llvm.c wsrun/adopt/llvm.h \
+	wsrun/adopt/mkl.c wsrun/adopt/mkl.h \
 	wsrun/adopt/openblas.c wsrun/adopt/openblas.h \
 	wsrun/adopt/openblas_openmp.c wsrun/adopt/openblas_openmp.h \
 	wsrun/adopt/threads.c wsrun/adopt/threads.h \

@@ -5,6 +5,7 @@
 #include "common/base/util.h"
 #include "proto/wire/paths.h"
 #include "wsrun/adopt/llvm.h"
+#include "wsrun/adopt/mkl.h"
 #include "wsrun/adopt/openblas.h"
 #include "wsrun/adopt/openblas_openmp.h"
 #include "wsrun/adopt/threads.h"
@@ -25,17 +26,15 @@ static const struct library {
     const char *title;
     const char *choice; /* Its word in WSD_ADOPT, or NULL if it is only reported. */
     const char *(*adopt)(const struct scope *scope, const struct object *object);
-    const char *report;
 } libraries[] = {
-    { "libomp", object_is_runtime, "LLVM's OpenMP", "llvm", llvm_adopt, NULL },
-    { "libiomp5", object_is_runtime, "Intel's OpenMP", "llvm", llvm_adopt, NULL },
-    { "libopenblas", NULL, "OpenBLAS", "openblas", openblas_adopt, NULL },
-    { "libscipy_openblas", NULL, "OpenBLAS", "openblas", openblas_adopt, NULL },
-    { "libblas.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt, NULL },
-    { "liblapack.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt, NULL },
-    { "libmkl_intel_thread", NULL, "MKL", NULL, NULL, LEFT_TO_OPENMP },
-    { "libmkl_gnu_thread", NULL, "MKL", NULL, NULL, LEFT_TO_OPENMP },
-    { "libtbb.", NULL, "oneTBB", NULL, NULL, LEFT_ALONE "it cannot adopt its threads" },
+    { "libomp", object_is_runtime, "LLVM's OpenMP", "llvm", llvm_adopt },
+    { "libiomp5", object_is_runtime, "Intel's OpenMP", "llvm", llvm_adopt },
+    { "libopenblas", NULL, "OpenBLAS", "openblas", openblas_adopt },
+    { "libscipy_openblas", NULL, "OpenBLAS", "openblas", openblas_adopt },
+    { "libblas.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt },
+    { "liblapack.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt },
+    { "libmkl_core.", NULL, "MKL", "mkl", mkl_adopt },
+    { "libtbb.", NULL, "oneTBB", NULL, NULL },
 };
 
 static const struct library *recognize(const struct object *object)
@@ -63,7 +62,7 @@ static bool is_chosen(const struct library *library)
     bool is_named = !list;
     for (char *rest = copy, *word; (word = strsep(&rest, ", \t\r"));) {
         if (*word && !is_choice(word))
-            report_fatal("WSD_ADOPT has '%s'; it may be none, or a list of llvm and openblas",
+            report_fatal("WSD_ADOPT has '%s'; it may be none, or a list of llvm, mkl and openblas",
                          word);
         is_named |= strcmp(word, library->choice) == 0;
     }
@@ -74,7 +73,7 @@ static const char *adopt(const struct scope *scope, const struct object *object,
                          const struct library *library, bool has_sanitizer)
 {
     if (!library->choice)
-        return library->report;
+        return LEFT_ALONE "it cannot adopt its threads";
     if (!is_chosen(library))
         return LEFT_ALONE "WSD_ADOPT does not name it";
     return has_sanitizer ? LEFT_ALONE "the program has a sanitizer" : library->adopt(scope, object);
@@ -85,9 +84,10 @@ void adopt_new_objects(const struct scope *scope, size_t first_new, bool has_san
     for (size_t i = first_new; i < scope->count; i++) {
         const struct object *object = &scope->objects[i];
         const struct library *library = recognize(object);
+        const char *outcome = library ? adopt(scope, object, library, has_sanitizer) : NULL;
         if (library)
             report_verbose("it found %s in %s, and %s", library->title, object_name(object),
-                           adopt(scope, object, library, has_sanitizer));
+                           outcome);
         else if (object_is_runtime(object) && !object_is_libgomp(object))
             report_verbose("it found an unknown OpenMP runtime in %s, and leaves it alone",
                            *object->path ? object_name(object) : "the program");

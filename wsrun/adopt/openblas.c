@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
 #include "proto/wire/paths.h"
 #include "wsrun/adopt/copies.h"
 #include "wsrun/adopt/openblas_openmp.h"
@@ -29,8 +28,7 @@ struct copy {
 
     /* The count that the program has set, while the library has a lower one; or 0. Under `lock`. */
     int lowered_from;
-    /* The most seats that the process could ever get, or 0 to keep the count. Under `lock`. */
-    uint32_t most_seats;
+    bool is_dynamic; /* Whether the count may be lowered. It is set under `lock`. */
     /*
      * Whether the library has its threads. It ends them at fork() and at exit, and setting the
      * count would start them again. This is cleared under `lock`.
@@ -56,19 +54,6 @@ static bool has_fixed_count(void)
     return choice && strcmp(choice, "fixed") == 0;
 }
 
-/* The most seats that the process could ever get, which is known with no connection. */
-static uint32_t count_most_seats(void)
-{
-    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
-    const char *text = paths_getenv("WSD_MAX_WORKERS");
-    uint64_t limit = 0;
-    if (!text || !text_read_number(text, &limit) || !limit)
-        limit = UINT32_MAX;
-    const int count =
-        sched_getaffinity(getpid(), sizeof cpus, cpus) < 0 ? 1 : CPU_COUNT_S(sizeof cpus, cpus);
-    return (uint32_t)MIN(limit, (uint64_t)count);
-}
-
 static int get_count(struct copy *copy)
 {
     HOLD_LOCK(&lock);
@@ -79,10 +64,10 @@ static int get_count(struct copy *copy)
 static void fit_count(struct copy *copy, uint32_t seats)
 {
     HOLD_LOCK(&lock);
-    if (!copy->most_seats || !atomic_load(&copy->has_threads))
+    if (!copy->is_dynamic || !atomic_load(&copy->has_threads))
         return;
     const int wanted = get_count(copy);
-    const int count = (int)MIN((uint32_t)wanted, MIN(seats, copy->most_seats));
+    const int count = (int)MIN((uint32_t)wanted, seats);
     if (count != copy->get())
         copy->set(count);
     copy->lowered_from = count < wanted ? wanted : 0;
@@ -113,7 +98,7 @@ static int set_count(struct copy *copy, int count, bool is_local)
 static void prepare_to_stop(struct copy *copy)
 {
     HOLD_LOCK(&lock);
-    fit_count(copy, UINT32_MAX);
+    fit_count(copy, watchdog_most_seats());
     atomic_store(&copy->has_threads, false);
     atomic_store(&copy->is_stopping, true);
 }
@@ -155,7 +140,7 @@ static void construct(struct copy *copy, int argc, char **argv, char **envp)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     dlopen(copy->path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     HOLD_LOCK(&lock);
-    copy->most_seats = has_fixed_count() ? 0 : count_most_seats();
+    copy->is_dynamic = !has_fixed_count();
     atomic_store(&copy->has_threads, true);
     fit_count(copy, watchdog_free_seats());
 }

@@ -137,16 +137,18 @@ static int broadcast(pthread_cond_t *condition)
     return pthread_cond_broadcast(condition);
 }
 
-/* A library yields in a loop while it waits for another member. */
-static int yield(void)
+bool threads_give_way(void)
 {
     struct member *self = current_member;
-    if (self && member_is_engaged(self)) {
-        member_checkpoint(self, CHECKPOINT_OTHER);
-        if (member_yield(self))
-            return 0;
-    }
-    return (int)syscall(SYS_sched_yield);
+    if (!self || !member_is_engaged(self))
+        return false;
+    member_checkpoint(self, CHECKPOINT_OTHER);
+    return member_yield(self);
+}
+
+int threads_yield(void)
+{
+    return threads_give_way() ? 0 : (int)syscall(SYS_sched_yield);
 }
 
 static const struct {
@@ -154,13 +156,10 @@ static const struct {
     void *replacement;
     bool is_needed; /* Whether a library that does not import it must work in some other way. */
 } replacements[] = {
-    { "pthread_create", create_thread, true },
-    { "pthread_cond_wait", threads_wait, true },
-    { "pthread_cond_signal", threads_signal, true },
-    { "pthread_cond_broadcast", broadcast, false },
-    { "pthread_join", join_thread, false },
-    { "pthread_mutex_lock", lock_mutex, false },
-    { "sched_yield", yield, false },
+    { "pthread_create", create_thread, true },       { "pthread_cond_wait", threads_wait, true },
+    { "pthread_cond_signal", threads_signal, true }, { "pthread_cond_broadcast", broadcast, false },
+    { "pthread_join", join_thread, false },          { "pthread_mutex_lock", lock_mutex, false },
+    { "sched_yield", threads_yield, false },
 };
 
 /* The C library also has condition variables with an older layout, under an older version. */

@@ -24,6 +24,10 @@ void threads_rebind(const struct object *object, const char *name, void *address
 /* Returns the calling thread's member, and makes one if need be. */
 struct member *threads_self(void);
 
-/* These stand in for pthread_cond_wait() and pthread_cond_signal(). */
+/* Lets another member have the caller's carrier. Returns false if none is waiting for it. */
+bool threads_give_way(void);
+
+/* These stand in for sched_yield(), pthread_cond_wait() and pthread_cond_signal(). */
+int threads_yield(void);
 int threads_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
 int threads_signal(pthread_cond_t *condition);

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "common/base/text.h"
 #include "libclient/borrow/setup.h"
+#include "proto/wire/paths.h"
 #include "wsrun/members/carrier.h"
 #include "wsrun/members/confine.h"
 #include "wsrun/members/ready.h"
@@ -41,7 +43,7 @@ struct watchdog {
 };
 
 static _Atomic(seats_listener *) the_listener;
-static _Atomic uint32_t free_seats = UINT32_MAX; /* It only steers, so it is relaxed. */
+static _Atomic uint32_t free_seats; /* Or 0 if it is unknown. It only steers, so it is relaxed. */
 
 /* Whether the thread is blocked in the kernel, as opposed to running or waiting for a CPU. */
 static bool is_blocked(const struct carrier *carrier)
@@ -299,24 +301,41 @@ static void make_round(struct watchdog *watchdog)
 /* A thread that hands its work to another is busy in the same round, so that round is ignored. */
 static uint32_t count_free_seats(const struct watchdog *watchdog)
 {
-    const uint32_t fair =
-        watchdog->map ? seats_count_fair(watchdog->pool, watchdog->map) : UINT32_MAX;
+    if (!watchdog->map)
+        return 0;
+    const uint32_t fair = seats_count_fair(watchdog->pool, watchdog->map);
     const uint32_t others = MAX(MIN(watchdog->busy_groups, watchdog->last_busy_groups), 1) - 1;
     return fair > others ? fair - others : 1;
 }
 
 static void tell_free_seats(uint32_t count)
 {
-    if (watchdog_free_seats() != count)
+    if (atomic_load_explicit(&free_seats, memory_order_relaxed) != count)
         atomic_store_explicit(&free_seats, count, memory_order_relaxed);
     seats_listener *listener = atomic_load(&the_listener);
     if (listener)
         listener();
 }
 
+uint32_t watchdog_most_seats(void)
+{
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+    const char *text = paths_getenv("WSD_MAX_WORKERS");
+    uint64_t limit = 0;
+    if (!text || !text_read_number(text, &limit) || !limit)
+        limit = UINT32_MAX;
+    const int count =
+        sched_getaffinity(getpid(), sizeof cpus, cpus) < 0 ? 1 : CPU_COUNT_S(sizeof cpus, cpus);
+    return (uint32_t)MIN(limit, (uint64_t)count);
+}
+
 uint32_t watchdog_free_seats(void)
 {
-    return atomic_load_explicit(&free_seats, memory_order_relaxed);
+    uint32_t count = atomic_load_explicit(&free_seats, memory_order_relaxed);
+    if (count)
+        return count;
+    const uint32_t most = watchdog_most_seats();
+    return atomic_compare_exchange_strong(&free_seats, &count, most) ? most : count;
 }
 
 void watchdog_listen(seats_listener *listener)
@@ -326,7 +345,7 @@ void watchdog_listen(seats_listener *listener)
 
 void watchdog_forget(void)
 {
-    atomic_store_explicit(&free_seats, UINT32_MAX, memory_order_relaxed);
+    atomic_store_explicit(&free_seats, 0, memory_order_relaxed);
 }
 
 void watchdog_wake(struct member_pool *pool)
@@ -342,7 +361,7 @@ void *watchdog_main(void *argument)
     for (;;) {
         const uint32_t alarm = atomic_load(&pool->alarm);
         if (atomic_load(&pool->is_stopping)) {
-            tell_free_seats(UINT32_MAX);
+            tell_free_seats(0);
             return NULL;
         }
         /* The ticker is stopped before the last look, as ticker.h requires. */
@@ -351,7 +370,7 @@ void *watchdog_main(void *argument)
             atomic_store(&pool->ticker.is_running, false);
         make_round(&watchdog);
         const bool goes_on = !is_idle || watchdog.busy_groups || watchdog.active_ns == watchdog.now;
-        tell_free_seats(goes_on ? count_free_seats(&watchdog) : UINT32_MAX);
+        tell_free_seats(goes_on ? count_free_seats(&watchdog) : 0);
         if (is_idle && goes_on)
             atomic_store(&pool->ticker.is_running, true);
         const uint64_t pause_ns = watchdog.needs_second_look ? SECOND_LOOK_NS : ROUND_NS;

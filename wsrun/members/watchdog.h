@@ -13,9 +13,12 @@ void *watchdog_main(void *pool);
 /* Has the watchdog make a round now. */
 void watchdog_wake(struct member_pool *pool);
 
+/* Returns the most seats that the process could get, as far as is known with no connection. */
+uint32_t watchdog_most_seats(void);
+
 /*
  * Returns about how many threads one of the program's threads could have running all at once,
- * itself included. It is UINT32_MAX while the watchdog makes no rounds, and so cannot know.
+ * itself included. While the watchdog makes no rounds, that is taken to be the most.
  */
 uint32_t watchdog_free_seats(void);
 
