@@ -1,6 +1,7 @@
 EXTRA_DIST += tests/aarch64 tests/abi tests/cmake.sh tests/debian_sources.sh tests/fuzz \
 	tests/installcheck.sh tests/interleavings tests/layers.py tests/planted_bugs.py \
-	tests/run.sh.in tests/systemd tests/wsrun/gcc_suite.py
+	tests/run.sh.in tests/systemd tests/wsrun/conda.sh tests/wsrun/gcc_suite.py \
+	tests/wsrun/programs/habits.py
 
 if HAVE_TESTS
 # The suites, in the order that they run. Each is in the folder that mirrors what it tests.
@@ -28,6 +29,9 @@ SUITES = \
 	tests/wsrun/test_members \
 	tests/wsrun/test_launcher \
 	tests/wsrun/test_binding \
+	tests/wsrun/test_llvm \
+	tests/wsrun/test_openblas \
+	tests/wsrun/test_python \
 	tests/modules/test_stock \
 	tests/libclient/test_debugging \
 	tests/libclient/test_autostart \

@@ -163,16 +163,18 @@ TEST(earlier_libraries_move_with_a_late_one_that_needs_the_real_libgomp)
               "it uses acc_get_num_devices");
 }
 
-#define CLANG "clang -fopenmp=libomp "
+#define CLANG   "clang -fopenmp=libomp "
+#define ADOPTED "libomp.so.5, and adopts its threads"
 
 TEST(a_program_of_clang_keeps_its_runtime_even_for_code_of_gcc)
 {
     prepare();
     CHECK_SHELL(0, CLANG "main.c region.c helper.c -o program");
-    check_off_the_pool("./program", "<6>", "libomp.so.5, which runs outside the pool");
+    check_run("./program", "<6>", ADOPTED);
     CHECK_SHELL(0, "gcc -fopenmp " SHARED "helper.o -o helper.so && " CLANG
                    "main.c region.c -lomp5 $PWD/helper.so -o program");
-    check_off_the_pool("./program", "<6>", "which runs outside the pool");
+    check_run("./program", "<6>", ADOPTED);
+    CHECK_EQ(count_occurrences(shell_output(), "GCC's OpenMP"), 0);
 }
 
 TEST(two_runtimes_work_side_by_side)
@@ -189,8 +191,22 @@ TEST(imports_with_no_version_go_to_the_runtime_that_is_there)
     CHECK_SHELL(0,
                 CLANG "-fPIC -c region.c -o llvm.o && gcc " SHARED "llvm.o helper.o -o intel.so &&"
                       " gcc " SHARED "region.o helper.o -o gnu.so");
-    check_off_the_pool("./loader +libomp.so.5 ./intel.so", "<6>", "which runs outside the pool");
+    check_run("./loader +libomp.so.5 ./intel.so", "<6>", ADOPTED);
     check_run("./loader +libgomp.so.1 ./gnu.so", "<6>", ON_THE_POOL);
+}
+
+/* OpenBLAS has such an import, and numpy loads it before a script gets to set anything. */
+TEST(a_weak_import_does_not_make_the_runtime_read_its_variables)
+{
+    prepare();
+    file_write("weak.c", "#include <stdlib.h>\n"
+                         "__attribute__((weak)) int omp_in_parallel(void);\n"
+                         "int (*query)(void) = omp_in_parallel;\n"
+                         "int run(void) { return setenv(\"OMP_NUM_THREADS\", \"7\", 1); }\n");
+    file_write("size.c", "int omp_get_max_threads(void);\n"
+                         "int run(void) { return omp_get_max_threads(); }\n");
+    CHECK_SHELL(0, "gcc " SHARED "weak.c -o weak.so && gcc -fopenmp " SHARED "size.c -o size.so");
+    check_run("./loader ./weak.so ./size.so", "<0><7>", "it found GCC's OpenMP");
 }
 
 TEST(a_failed_dlopen_misleads_no_later_one)

@@ -83,8 +83,8 @@ TEST(only_a_process_that_runs_a_region_connects)
     const struct daemon daemon = daemon_start(.workers = 2);
     file_write("script", "#!/bin/sh\nls /proc/$$/task /proc/$$/fd/ -l\n" CASES " affinity\n");
     CHECK_SHELL(0, "chmod +x script && " WSRUN "--verbose ./script");
-    CHECK_EQ(count_occurrences(shell_output(), "wsrun: "), 1);
-    CHECK_HAS(shell_output(), "wsrun: cases: its OpenMP teams run on the pool");
+    CHECK_EQ(count_occurrences(shell_output(), "run on the pool"), 1);
+    CHECK_HAS(shell_output(), "wsrun: cases: its teams run on the pool");
     CHECK_EQ(count_occurrences(shell_output(), "socket:"), 0);
     daemon_stop(&daemon);
 }

@@ -9,11 +9,7 @@
 /* Starts the case "busy", which writes its count of regions to a file. */
 static pid_t start_busy(const char *options, const char *output)
 {
-    const char *command = test_format("exec " WSRUN "%s " CASES " busy >%s", options, output);
-    const pid_t pid = process_fork();
-    if (pid == 0)
-        _exit(execl("/bin/sh", "sh", "-c", command, NULL));
-    return pid;
+    return start_shell(test_format(WSRUN "%s " CASES " busy >%s", options, output));
 }
 
 static void await_help(void)
@@ -128,9 +124,7 @@ TEST(the_tools_show_a_program_and_an_idle_one_costs_nothing)
                     " .name == \"cases\" and .caller_cpus > 0.05'",
                 pid);
     file_write("rest", "");
-    CHECK_SOON(shell("count() { cat /proc/%d/task/*/status | grep -E 'ctxt|^State'; };"
-                     " a=$(count); sleep 0.3; [ \"$a\" = \"$(count)\" ]",
-                     pid) == 0);
+    await_sleep(pid);
     CHECK_EQ(count_loans(&daemon, pid), 0);
     daemon_stop(&daemon);
 }

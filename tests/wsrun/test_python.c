@@ -2,6 +2,8 @@
  * numpy on each kind of OpenBLAS, with Python's habits. WSD_TEST_PYTHON may name another Python, on
  * any BLAS, to take the place of Debian's.
  */
+#include <signal.h>
+
 #include "tests/support/busy.h"
 #include "tests/support/wsrun.h"
 
@@ -83,7 +85,7 @@ static pid_t start_busy(const char *options, const char *output)
     const char *command = python("pthread");
     if (getenv("WSD_TEST_PYTHON"))
         test_leave_out();
-    return start_shell(test_format("exec " WSRUN "%s %s busy >%s", options, command, output));
+    return start_shell(test_format(WSRUN "%s %s busy >%s", options, command, output));
 }
 
 static bool has_count(const char *output, int count)
@@ -101,11 +103,13 @@ TEST(openblas_has_the_pool_alone_and_one_thread_in_a_crowd)
           0);
     const pid_t other = start_busy("", "second");
     CHECK_SOON(has_count("first", 1) && has_count("second", 1));
-    process_kill(other);
+    CHECK_EQ(kill(other, SIGKILL), 0);
+    process_wait(other);
     CHECK_SOON(shell("tail -n 1 first | grep -qvx 1") == 0 && count_loans(&daemon, pid) > 0);
 
     file_write("rest", "");
-    CHECK_SOON(count_loans(&daemon, pid) == 0);
+    await_sleep(pid);
+    CHECK_EQ(count_loans(&daemon, pid), 0);
     daemon_stop(&daemon);
 }
 

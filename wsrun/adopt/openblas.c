@@ -298,6 +298,9 @@ static const char *adopt_threads(const struct scope *scope, const struct object 
     threads_rebind(library, "pthread_cond_signal", own->wake);
     threads_rebind(library, "pthread_cond_wait", await_call);
     threads_rebind(library, "getenv", get_variable);
+    /* With this weak import it warns of calls from teams, and under wsrun it would always have it.
+     */
+    threads_rebind(library, "omp_in_parallel", NULL);
     watchdog_listen(fit_all_counts);
     return has_fixed_count() ? "adopts its threads"
                              : "adopts its threads, and uses only as many as there are seats";

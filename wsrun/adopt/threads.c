@@ -6,7 +6,8 @@
 #include "wsrun/members/report.h"
 #include "wsrun/members/wait_list.h"
 
-#define COUNTER_BITS 9
+#define COUNTER_BITS           9
+#define YIELDS_PER_SYSTEM_CALL 8
 
 /* These libraries hold their mutexes for a few instructions, which is not worth a sleep. */
 #define TRIES_BEFORE_BLOCKING 64
@@ -146,9 +147,16 @@ bool threads_give_way(void)
     return member_yield(self);
 }
 
+/*
+ * An idle thread yields once before it waits for its condition variable. If that gave its CPU to
+ * the caller, the next call would find it awake, and it would never be woken, or get a seat.
+ */
 int threads_yield(void)
 {
-    return threads_give_way() ? 0 : (int)syscall(SYS_sched_yield);
+    static __thread unsigned yields __attribute__((tls_model("initial-exec")));
+    if (threads_give_way() || ++yields % YIELDS_PER_SYSTEM_CALL)
+        return 0;
+    return (int)syscall(SYS_sched_yield);
 }
 
 static const struct {

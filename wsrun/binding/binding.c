@@ -222,19 +222,6 @@ static const char *find_sanitizer(const struct scope *scope)
     return object_find(scope->objects, "__msan_init", NULL) ? "MemorySanitizer" : NULL;
 }
 
-/* A library may test a weak import to see whether there is any runtime, as OpenBLAS does. */
-static void unbind_weak(const struct scope *scope, size_t first_new)
-{
-    for (size_t i = first_new; i < scope->count; i++) {
-        const struct object *object = &scope->objects[i];
-        struct import import;
-        for (size_t position = 0;
-             object != scope->own && object_next_import(object, is_entry, &position, &import);)
-            if (object_contains(scope->own, *import.place))
-                rebind(object, &import, NULL);
-    }
-}
-
 static void bind_new_objects(struct scope *scope, size_t first_new)
 {
     const struct needs needs = find_needs(scope, first_new);
@@ -243,10 +230,6 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
         has_runtime |= &scope->objects[i] != scope->own && object_is_runtime(&scope->objects[i]);
     const struct object *native =
         needs.has_any || has_runtime ? scope_native_runtime(scope, first_new) : NULL;
-    if (needs.has_any && !needs.requires_any && !native) {
-        unbind_weak(scope, first_new);
-        return;
-    }
     if (native && !object_is_libgomp(native)) {
         bind_all_to(scope, first_new, native);
         return;
@@ -261,9 +244,9 @@ static void bind_new_objects(struct scope *scope, size_t first_new)
     } else {
         disarm_copies(scope, first_new);
         /* A script may set the variables just before it loads its first user of OpenMP. */
-        if (needs.has_any)
+        if (needs.requires_any)
             settings_get();
-        if (needs.has_any && !has_replaced) {
+        if (needs.requires_any && !has_replaced) {
             has_replaced = true;
             report_verbose("it found GCC's OpenMP, and runs its teams on wsd's own runtime");
         }

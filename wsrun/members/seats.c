@@ -70,12 +70,23 @@ static bool wants_reservation(const struct member_group *group)
             atomic_load_explicit(&group->awaiting_turn, memory_order_relaxed));
 }
 
+/* A region may begin meanwhile, so the group is not marked as at home. The alert calls them back.
+ */
+static void send_home_outside_regions(struct member_group *group)
+{
+    for (struct member *member;
+         !atomic_load(&group->region) && (member = ready_take(group, NULL));) {
+        atomic_fetch_add(&group->alerts, 1);
+        home_call(&member->home, member);
+    }
+}
+
 void seats_offer(struct member_group *group)
 {
     struct member_pool *pool = group->pool;
     const bool has_ready = group_has_ready(group), has_room = has_ready && seats_have_room(group);
-    if (has_ready && !has_room && !atomic_load(&group->region))
-        ready_send_home(group);
+    if (has_ready && !has_room)
+        send_home_outside_regions(group);
     const bool has_use = has_room || (wants_reservation(group) && !atomic_load(&group->reserved) &&
                                       count_room(pool) > 0);
     if (!has_use || atomic_load(&group->is_offered) || atomic_exchange(&group->is_offered, true))

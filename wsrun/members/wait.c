@@ -81,6 +81,14 @@ bool member_yield(struct member *self)
     return true;
 }
 
+bool member_needs_seat(const struct member *self)
+{
+    const struct member_group *group = self->group;
+    return self->is_fiber && !member_is_first(self) && member_carrier(self) == &self->home &&
+           !atomic_load(&group->is_at_home) &&
+           (atomic_load(&group->region) || seats_have_room(group));
+}
+
 void member_attend(struct member *self, enum checkpoint checkpoint)
 {
     struct member_group *group = self->group;

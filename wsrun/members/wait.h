@@ -98,12 +98,8 @@ static inline bool member_is_engaged(const struct member *self)
     return !member_is_first(self) || atomic_load(&self->group->region);
 }
 
-/* Whether the member is still at home after its group has left it, and so should be queued. */
-static inline bool member_needs_seat(const struct member *self)
-{
-    return self->is_fiber && !member_is_first(self) && member_carrier(self) == &self->home &&
-           !atomic_load(&self->group->is_at_home);
-}
+/* Whether the member is at home although its group has other carriers for it. */
+bool member_needs_seat(const struct member *self);
 
 /* Moves the member to its own kernel thread, where it stays until it next waits. Accepts NULL. */
 void member_go_home(struct member *self);

@@ -442,3 +442,54 @@ UNLISTED_CASE(overlap)
     }
     printf("%d\n", most);
 }
+
+/* Prints how many kernel threads a team of four has run on. */
+UNLISTED_CASE(count_carriers)
+{
+    printf("<%d>\n", take_turns(SPIN_NOT));
+}
+
+UNLISTED_CASE(fork_once)
+{
+    sum_in_regions(NULL);
+    int status = 0;
+    const pid_t child = fork();
+    sum_in_regions(NULL);
+    NEED(!child || (waitpid(child, &status, 0) == child && status == 0));
+}
+
+static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t turn_changed = PTHREAD_COND_INITIALIZER;
+static int turns;
+
+static void *answer_turns(void *unused)
+{
+    const pid_t tid = gettid();
+    pthread_mutex_lock(&turn_lock);
+    for (int seen = 0; seen < 50; seen = turns) {
+        while (turns == seen)
+            pthread_cond_wait(&turn_changed, &turn_lock);
+        NEED(gettid() == tid);
+    }
+    pthread_mutex_unlock(&turn_lock);
+    return unused;
+}
+
+/* A thread that the program starts in a region stays where it is, whoever wakes it. */
+UNLISTED_CASE(own_threads)
+{
+    pthread_t thread;
+#pragma omp parallel num_threads(2)
+    {
+#pragma omp single
+        NEED(pthread_create(&thread, NULL, answer_turns, NULL) == 0);
+        for (int round = 0; round < 25; round++) {
+            pthread_mutex_lock(&turn_lock);
+            turns++;
+            pthread_cond_signal(&turn_changed);
+            pthread_mutex_unlock(&turn_lock);
+#pragma omp barrier
+        }
+    }
+    pthread_join(thread, NULL);
+}
