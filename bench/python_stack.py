@@ -39,9 +39,11 @@ def install(rig: Rig) -> bool:
 
 def workload(rig: Rig, blas: str, name: str) -> Program:
     """PyTorch computes in single precision."""
-    title = {"training": "PyTorch", "search": "scikit-learn"}.get(name, f"{name} on {blas}")
+    is_torch = name.endswith("training")
+    title = f"PyTorch, {name}" if is_torch else \
+        "scikit-learn" if name == "search" else f"{name} on {blas}"
     return Program(title, (str(python_of(rig, blas)), SCRIPT, name),
-                   tolerance=1e-5 if name == "training" else 1e-9)
+                   tolerance=1e-5 if is_torch else 1e-9)
 
 
 def all_workloads(rig: Rig) -> list[Program]:
@@ -57,7 +59,11 @@ def report_large_teams(rig: Rig, rounds: int) -> list[bool]:
     team = (("TEAM", "32"), ("OMP_NUM_THREADS", "32"), ("MKL_DYNAMIC", "false"))
     ours, stock = replace(WSRUN, environment=team), replace(STOCK, environment=team)
     verdicts = []
-    for program in all_workloads(rig):
+    # MKL's and PyTorch's whole workloads would take stock minutes.
+    for blas, name in (*(("OpenBLAS", name) for name in (*LINEAR_ALGEBRA, "search")),
+                       *(("MKL", name) for name in ("products", "fewer solves", "spectra",
+                                                    "short training"))):
+        program = workload(rig, blas, name)
         times = compare(rig, ours, (stock,), [(0, program)] * 2, rounds)
         verdicts.append(report(f"{program.name} × 2, teams of 32: {describe(times)}",
                                ratios(times[ours], times[stock]), most=0.5))

@@ -8,6 +8,7 @@ import importlib
 import os
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 
@@ -39,13 +40,13 @@ def products() -> float:
     return total
 
 
-def solves() -> float:
-    """LU by scipy and by numpy, with a product between."""
+def solves(runs: tuple[tuple[int, int], ...] = ((2200, 2), (400, 80))) -> float:
+    """LU by scipy and by numpy, with a product between. Each run has a size and a count."""
     import numpy
     import scipy.linalg
     set_up_libraries()
     total = 0.0
-    for size, repeats in ((2200, 2), (400, 80)):
+    for size, repeats in runs:
         matrix = random_matrix(size, size) + size * numpy.eye(size)
         right = random_matrix(size, 20)
         for _ in range(repeats):
@@ -64,7 +65,7 @@ def spectra() -> float:
                      scipy.linalg.svd(matrix)[1].sum() for _ in range(2)))
 
 
-def training() -> float:
+def training(steps: int = 40) -> float:
     """A small convolutional network, in PyTorch."""
     import torch
     from torch import nn
@@ -74,7 +75,7 @@ def training() -> float:
                           nn.ReLU(), nn.Flatten(), nn.Linear(64 * 13 * 13, 256), nn.ReLU(),
                           nn.Linear(256, 10))
     pictures, labels = torch.randn(64, 3, 32, 32), torch.randint(10, (64,))
-    for _ in range(40):
+    for _ in range(steps):
         loss = nn.functional.cross_entropy(model(pictures), labels)
         model.zero_grad()
         loss.backward()
@@ -108,8 +109,10 @@ def idle() -> float:
     return time.process_time()
 
 
-WORKLOADS = {workload.__name__: workload
-             for workload in (products, solves, spectra, training, search, idle)}
+WORKLOADS: dict[str, Callable[[], float]] = {
+    "products": products, "solves": solves, "spectra": spectra, "training": training,
+    "search": search, "idle": idle, "fewer solves": lambda: solves(((1200, 1), (400, 10))),
+    "short training": lambda: training(10)}
 
 if __name__ == "__main__":
     print(repr(float(WORKLOADS[sys.argv[1]]())))

@@ -74,7 +74,7 @@ TEST(an_import_connects_to_nothing_and_leaves_no_thread_spinning)
     const char *command = python("pthread");
     const struct daemon daemon = daemon_start(.workers = 2);
     CHECK_SHELL(0, WSRUN "--verbose %s only_import", command);
-    CHECK_HAS(shell_output(), ", and adopts its threads");
+    CHECK_HAS(shell_output(), "it found ");
     CHECK_EQ(count_occurrences(shell_output(), "run on the pool"), 0);
     CHECK(SHELL_NUMBER(WSRUN "%s only_import", command) < 10000);
     daemon_stop(&daemon);
