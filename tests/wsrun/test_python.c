@@ -80,6 +80,15 @@ TEST(an_import_connects_to_nothing_and_leaves_no_thread_spinning)
     daemon_stop(&daemon);
 }
 
+/* The pool's one seat is on the CPU that the caller has, so no seat will come for those threads. */
+TEST(threads_that_are_woken_in_an_idle_process_get_to_run)
+{
+    const char *command = python("pthread");
+    const struct daemon daemon = daemon_start(.workers = 1);
+    CHECK_SHELL(0, "OMP_NUM_THREADS=2 timeout -s KILL 30 " WSRUN "%s idle_thread", command);
+    daemon_stop(&daemon);
+}
+
 static pid_t start_busy(const char *options, const char *output)
 {
     const char *command = python("pthread");

@@ -33,7 +33,9 @@ static const struct library {
     { "libscipy_openblas", NULL, "OpenBLAS", "openblas", openblas_adopt },
     { "libblas.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt },
     { "liblapack.", is_openblas_front, "OpenBLAS", "openblas", openblas_adopt },
-    { "libmkl_core.", NULL, "MKL", "mkl", mkl_adopt },
+    { "libmkl_core.", NULL, "MKL", "mkl", mkl_adopt_core },
+    { "libmkl_gnu_thread.", NULL, "MKL", "mkl", mkl_adopt_layer },
+    { "libmkl_intel_thread.", NULL, "MKL", "mkl", mkl_adopt_layer },
     { "libtbb.", NULL, "oneTBB", NULL, NULL },
 };
 

@@ -1,6 +1,7 @@
 #include "wsrun/adopt/mkl.h"
 
 #include "wsrun/adopt/threads.h"
+#include "wsrun/members/stalls.h"
 
 #define TRY_LOCK "mkl_serv_trylock"
 
@@ -18,15 +19,21 @@ static int try_lock(void *lock)
     return librarys_try_lock(lock);
 }
 
-/* Only the first copy that is loaded gets this. */
-const char *mkl_adopt(const struct scope *scope, const struct object *library)
+const char *mkl_adopt_core(const struct scope *scope, const struct object *library)
 {
     (void)scope;
     void *own = object_find(library, TRY_LOCK, NULL);
     if (!own || librarys_try_lock)
-        return LEFT_TO_OPENMP;
+        return LEFT_ALONE "it does not have the usual lock, or is a second copy";
     librarys_try_lock = own;
     threads_rebind(library, TRY_LOCK, try_lock);
     threads_rebind(library, "sched_yield", threads_yield);
-    return LEFT_TO_OPENMP ", but has them yield while they wait";
+    return "has its threads yield while they poll";
+}
+
+const char *mkl_adopt_layer(const struct scope *scope, const struct object *library)
+{
+    (void)scope;
+    stalls_expect_yields(library->base, object_end(library));
+    return LEFT_TO_OPENMP;
 }

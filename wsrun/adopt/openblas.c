@@ -34,7 +34,8 @@ struct copy {
      * count would start them again. This is cleared under `lock`.
      */
     _Atomic bool has_threads;
-    _Atomic bool is_stopping; /* Whether it may be waking its threads only to end them. */
+    _Atomic bool is_stopping;  /* Whether it may be waking its threads only to end them. */
+    _Atomic uint32_t starters; /* See lock_mutex(). */
 };
 
 static struct copy copies[MOST_COPIES];
@@ -73,10 +74,16 @@ static void fit_count(struct copy *copy, uint32_t seats)
     copy->lowered_from = count < wanted ? wanted : 0;
 }
 
+/* The watchdog must not wait here, since a thread that forks holds the lock and may need its help.
+ */
 static void fit_all_counts(void)
 {
+    if (pthread_mutex_trylock(&lock) != 0)
+        return;
     for (size_t i = 0; i < atomic_load(&copy_count); i++)
-        fit_count(&copies[i], watchdog_free_seats());
+        if (!atomic_load(&copies[i].starters))
+            fit_count(&copies[i], watchdog_free_seats());
+    pthread_mutex_unlock(&lock);
 }
 
 /* Returns the count that the program had set before. */
@@ -90,7 +97,8 @@ static int set_count(struct copy *copy, int count, bool is_local)
     copy->set(count);
     copy->lowered_from = 0;
     atomic_store(&copy->has_threads, true);
-    fit_count(copy, watchdog_free_seats());
+    const uint32_t most = watchdog_most_seats();
+    fit_count(copy, MIN(most, watchdog_free_seats()));
     return before;
 }
 
@@ -125,6 +133,8 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     end_stopping();
+    for (size_t i = 0; i < atomic_load(&copy_count); i++)
+        atomic_store(&copies[i].starters, 0);
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     atomic_store_explicit(&last_caller, NULL, memory_order_relaxed);
 }
@@ -181,6 +191,35 @@ static int await_call(pthread_cond_t *condition, pthread_mutex_t *mutex)
     return pthread_mutex_lock(mutex);
 }
 
+static __thread struct {
+    struct copy *copy;
+    const pthread_mutex_t *mutex;
+} starting;
+
+/*
+ * After fork(), several callers may queue for a mutex in order to start the threads again. Each of
+ * them frees the buffers beyond the count, so that must not fall until the last has let go.
+ */
+static int lock_mutex(struct copy *copy, pthread_mutex_t *mutex)
+{
+    if (!atomic_load(&copy->has_threads) && !starting.copy &&
+        !(current_member && current_member->is_adopted)) {
+        starting.copy = copy;
+        starting.mutex = mutex;
+        atomic_fetch_add(&copy->starters, 1);
+    }
+    return threads_lock(mutex);
+}
+
+static int unlock_mutex(pthread_mutex_t *mutex)
+{
+    if (starting.copy && starting.mutex == mutex) {
+        atomic_fetch_sub(&starting.copy->starters, 1);
+        starting.copy = NULL;
+    }
+    return pthread_mutex_unlock(mutex);
+}
+
 /* With this value, an idle thread waits for its condition variable at once. */
 static const char *get_variable(const char *name)
 {
@@ -199,6 +238,10 @@ static const char *get_variable(const char *name)
     static int wake_##n(pthread_cond_t *condition)                                                 \
     {                                                                                              \
         return wake_thread(&copies[n], condition);                                                 \
+    }                                                                                              \
+    static int lock_##n(pthread_mutex_t *mutex)                                                    \
+    {                                                                                              \
+        return lock_mutex(&copies[n], mutex);                                                      \
     }                                                                                              \
     static int get_##n(void)                                                                       \
     {                                                                                              \
@@ -219,9 +262,10 @@ static const char *get_variable(const char *name)
 FOR_EACH_COPY(DEFINE_STAND_INS)
 
 #define LIST_STAND_INS(n)                                                                          \
-    { construct_##n, destroy_##n, wake_##n, get_##n, set_##n, set_fortran_##n, set_local_##n },
+    { construct_##n, destroy_##n, wake_##n,        lock_##n,                                       \
+      get_##n,       set_##n,     set_fortran_##n, set_local_##n },
 static const struct stand_ins {
-    void *construct, *destroy, *wake, *get, *set, *set_fortran, *set_local;
+    void *construct, *destroy, *wake, *lock, *get, *set, *set_fortran, *set_local;
 } stand_ins[MOST_COPIES] = { FOR_EACH_COPY(LIST_STAND_INS) };
 
 /*
@@ -297,6 +341,8 @@ static const char *adopt_threads(const struct scope *scope, const struct object 
     threads_adopt(library);
     threads_rebind(library, "pthread_cond_signal", own->wake);
     threads_rebind(library, "pthread_cond_wait", await_call);
+    threads_rebind(library, "pthread_mutex_lock", own->lock);
+    threads_rebind(library, "pthread_mutex_unlock", unlock_mutex);
     threads_rebind(library, "getenv", get_variable);
     /* With this weak import it warns of calls from teams, and under wsrun it would always have it.
      */

@@ -77,7 +77,7 @@ static int join_thread(pthread_t thread, void **result)
     return pthread_join(thread, result);
 }
 
-static int lock_mutex(pthread_mutex_t *mutex)
+int threads_lock(pthread_mutex_t *mutex)
 {
     for (int tries = 0; tries < TRIES_BEFORE_BLOCKING; tries++) {
         const int r = pthread_mutex_trylock(mutex);
@@ -116,7 +116,7 @@ int threads_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
         return r;
     wait_list_wait(self, (uintptr_t)condition, is_signalled, &wait);
     member_checkpoint(self, CHECKPOINT_OTHER);
-    return lock_mutex(mutex);
+    return threads_lock(mutex);
 }
 
 static void wake_members(const pthread_cond_t *condition)
@@ -166,7 +166,7 @@ static const struct {
 } replacements[] = {
     { "pthread_create", create_thread, true },       { "pthread_cond_wait", threads_wait, true },
     { "pthread_cond_signal", threads_signal, true }, { "pthread_cond_broadcast", broadcast, false },
-    { "pthread_join", join_thread, false },          { "pthread_mutex_lock", lock_mutex, false },
+    { "pthread_join", join_thread, false },          { "pthread_mutex_lock", threads_lock, false },
     { "sched_yield", threads_yield, false },
 };
 

@@ -27,7 +27,8 @@ struct member *threads_self(void);
 /* Lets another member have the caller's carrier. Returns false if none is waiting for it. */
 bool threads_give_way(void);
 
-/* These stand in for sched_yield(), pthread_cond_wait() and pthread_cond_signal(). */
+/* These stand in for sched_yield(), pthread_mutex_lock(), and pthread_cond_wait() and _signal(). */
 int threads_yield(void);
+int threads_lock(pthread_mutex_t *mutex);
 int threads_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
 int threads_signal(pthread_cond_t *condition);

@@ -312,7 +312,8 @@ void member_adopt(struct member_group *group)
 void member_release(void)
 {
     struct member *self = current_member;
-    if (--self->holds)
+    /* A thread that exits inside its region leaves members that may never end, so it is kept. */
+    if (--self->holds || (member_is_first(self) && atomic_load(&self->group->region)))
         return;
     member_go_home(self);
     current_member = NULL;

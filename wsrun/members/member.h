@@ -159,7 +159,11 @@ struct stall {
 
 /* There is one of these in a process. */
 struct member_pool {
-    /* These are set once, under the lock, and before `is_started`. The borrower may stay NULL. */
+    /*
+     * These are set once, under `start_lock`, and before `is_started`. The borrower may stay NULL.
+     * A handler for fork() may hold up the connection, and wait for members that need `lock`.
+     */
+    pthread_mutex_t start_lock;
     struct ws_client *client;
     struct borrower *borrower;
     enum rank rank;

@@ -93,7 +93,7 @@ void pool_start(struct member_pool *pool)
 {
     if (atomic_load(&pool->is_started))
         return;
-    HOLD_LOCK(&pool->lock);
+    HOLD_LOCK(&pool->start_lock);
     if (atomic_load(&pool->is_started))
         return;
     if ((pool->obstacle = find_obstacle()))

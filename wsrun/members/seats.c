@@ -87,6 +87,8 @@ void seats_offer(struct member_group *group)
     const bool has_ready = group_has_ready(group), has_room = has_ready && seats_have_room(group);
     if (has_ready && !has_room)
         send_home_outside_regions(group);
+    if (has_room)
+        ticker_keep_running(&pool->ticker); /* The watchdog steps in if no seat comes. */
     const bool has_use = has_room || (wants_reservation(group) && !atomic_load(&group->reserved) &&
                                       count_room(pool) > 0);
     if (!has_use || atomic_load(&group->is_offered) || atomic_exchange(&group->is_offered, true))

@@ -3,6 +3,20 @@
 #define FIRST_PERIOD_NS (2 * SECOND)
 #define MOST_PERIOD_NS  (256 * SECOND)
 
+static _Atomic uintptr_t yielding_start, yielding_end;
+
+void stalls_expect_yields(uintptr_t start, uintptr_t end)
+{
+    atomic_store(&yielding_start, start);
+    atomic_store(&yielding_end, end);
+}
+
+bool stalls_are_unlikely(const void *region)
+{
+    return (uintptr_t)region >= atomic_load(&yielding_start) &&
+           (uintptr_t)region < atomic_load(&yielding_end);
+}
+
 /* Returns the region's record, or else the first unused one, or else NULL. */
 static struct stall *look_up(struct member_pool *pool, const void *region)
 {

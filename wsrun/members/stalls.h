@@ -10,6 +10,13 @@
 /* Returns the region's record if the region should run at home now, and otherwise NULL. */
 struct stall *stalls_find(struct member_pool *pool, const void *region);
 
+/*
+ * Says that the members of regions whose code is in that range yield whenever they wait, as far as
+ * is known. There is one such range in a process.
+ */
+void stalls_expect_yields(uintptr_t start, uintptr_t end);
+bool stalls_are_unlikely(const void *region);
+
 /* These two are for the watchdog. */
 void stalls_add(struct member_pool *pool, const void *region, uint64_t now);
 void stalls_expire(struct member_pool *pool, uint64_t now);

@@ -22,7 +22,8 @@
  * A member that spins cannot be told from one that computes. So members wait for a carrier that is
  * running until it has used this much CPU time, or until ten times as much time has passed.
  */
-#define PATIENCE_NS (50 * MILLISECOND)
+#define PATIENCE_NS      (50 * MILLISECOND)
+#define LONG_PATIENCE_NS SECOND /* For code that is not expected to spin. */
 
 /* A region is confined once it has run at home for this many rounds. Most that spin end sooner. */
 #define ROUNDS_BEFORE_CONFINING 4
@@ -43,7 +44,8 @@ struct watchdog {
 };
 
 static _Atomic(seats_listener *) the_listener;
-static _Atomic uint32_t free_seats; /* Or 0 if it is unknown. It only steers, so it is relaxed. */
+/* These are 0 while they are unknown. They only steer, so they are relaxed. */
+static _Atomic uint32_t free_seats, most_seats;
 
 /* Whether the thread is blocked in the kernel, as opposed to running or waiting for a CPU. */
 static bool is_blocked(const struct carrier *carrier)
@@ -107,10 +109,12 @@ static bool is_overdue(const struct watchdog *watchdog, const struct member_grou
                        struct observation *seen, bool is_awaited, uint64_t value)
 {
     const uint64_t cpu_ns = group->first.home.charged_ns;
+    const uint64_t patience_ns =
+        stalls_are_unlikely(atomic_load(&group->region)) ? LONG_PATIENCE_NS : PATIENCE_NS;
     if (!is_awaited || !seen->since_ns || seen->value != value)
         *seen = (struct observation){ value, is_awaited ? watchdog->now : 0, cpu_ns };
-    return is_awaited && (cpu_ns - seen->cpu_ns >= PATIENCE_NS ||
-                          watchdog->now - seen->since_ns >= 10 * PATIENCE_NS);
+    return is_awaited && (cpu_ns - seen->cpu_ns >= patience_ns ||
+                          watchdog->now - seen->since_ns >= 10 * patience_ns);
 }
 
 static void *substitute_main(void *argument)
@@ -317,6 +321,7 @@ static void tell_free_seats(uint32_t count)
         listener();
 }
 
+/* A program may pin its main thread for a while, so the most CPUs that it has ever had count. */
 uint32_t watchdog_most_seats(void)
 {
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
@@ -324,18 +329,20 @@ uint32_t watchdog_most_seats(void)
     uint64_t limit = 0;
     if (!text || !text_read_number(text, &limit) || !limit)
         limit = UINT32_MAX;
-    const int count =
-        sched_getaffinity(getpid(), sizeof cpus, cpus) < 0 ? 1 : CPU_COUNT_S(sizeof cpus, cpus);
-    return (uint32_t)MIN(limit, (uint64_t)count);
+    const uint32_t count = sched_getaffinity(getpid(), sizeof cpus, cpus) < 0
+                               ? 1
+                               : (uint32_t)CPU_COUNT_S(sizeof cpus, cpus);
+    const uint32_t before = atomic_load_explicit(&most_seats, memory_order_relaxed);
+    const uint32_t most = (uint32_t)MIN(limit, MAX(count, before));
+    atomic_store_explicit(&most_seats, most, memory_order_relaxed);
+    return most;
 }
 
 uint32_t watchdog_free_seats(void)
 {
-    uint32_t count = atomic_load_explicit(&free_seats, memory_order_relaxed);
-    if (count)
-        return count;
-    const uint32_t most = watchdog_most_seats();
-    return atomic_compare_exchange_strong(&free_seats, &count, most) ? most : count;
+    const uint32_t count = atomic_load_explicit(&free_seats, memory_order_relaxed);
+    const uint32_t most = atomic_load_explicit(&most_seats, memory_order_relaxed);
+    return count ? count : most ? most : watchdog_most_seats();
 }
 
 void watchdog_listen(seats_listener *listener)

@@ -81,6 +81,15 @@ bool object_contains(const struct object *object, const void *address)
     return segment_at(object, PT_LOAD, address);
 }
 
+uintptr_t object_end(const struct object *object)
+{
+    uintptr_t end = 0;
+    for (size_t i = 0; i < object->segment_count; i++)
+        if (object->segments[i].p_type == PT_LOAD)
+            end = MAX(end, object->segments[i].p_vaddr + object->segments[i].p_memsz);
+    return object->base + end;
+}
+
 static const void *after(const void *start, size_t offset)
 {
     return offset ? (const char *)start + offset : NULL;

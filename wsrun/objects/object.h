@@ -36,6 +36,9 @@ const char *object_next_needed(const struct object *object, size_t *position);
 
 bool object_contains(const struct object *object, const void *address);
 
+/* Returns the address after the last that the object takes up. */
+uintptr_t object_end(const struct object *object);
+
 /* Returns what the object defines under that name and version, or its default version; or NULL. */
 void *object_find(const struct object *object, const char *name, const char *version);
 

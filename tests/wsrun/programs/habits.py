@@ -71,6 +71,23 @@ def threads():
     check_answers(0)
 
 
+def idle_thread():
+    """The library's threads last worked for one that is idle when the process forks, and exits."""
+    done = threading.Semaphore(0)
+
+    def compute_and_rest():
+        check_answers(0)
+        done.release()
+        time.sleep(1000)
+
+    for forks in (True, False):
+        threading.Thread(target=compute_and_rest, daemon=True).start()
+        done.acquire()
+        time.sleep(0.2)
+        if forks and os.fork() == 0:
+            os._exit(0)
+
+
 def interrupt():
     """The signal comes while the main thread is computing."""
     check_answers(0)
@@ -90,7 +107,7 @@ def only_import():
 
 
 def busy():
-    """Computes until there is a file named "stop", and prints OpenBLAS's own count as it changes."""
+    """Computes until there is a file named "stop", and prints OpenBLAS's own count of threads."""
     count, last = ctypes.c_int.in_dll(ctypes.CDLL("libopenblas.so.0"), "blas_cpu_number"), 0
     usual = counts()
     while not os.path.exists("stop"):
