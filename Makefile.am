@@ -21,10 +21,10 @@ TEMPLATES =
 CLEANFILES = $(TEMPLATES)
 EXTRA_DIST = LICENSE debian run $(TEMPLATES:=.in)
 DOCUMENTS = README.md \
-	docs/architecture.md docs/commands.md docs/guide.md \
+	docs/adoption.md docs/architecture.md docs/commands.md docs/guide.md \
 	docs/library.md docs/loans.md docs/members.md docs/module-guide.md docs/modules.md \
 	docs/operating.md \
-	docs/performance.md docs/protocol.md docs/trust.md docs/wsrun.md
+	docs/performance.md docs/protocol.md docs/python.md docs/trust.md docs/wsrun.md
 nobase_dist_doc_DATA = $(DOCUMENTS) docs/loops.svg
 EXTRA_DIST += docs/installed_links.sed
 

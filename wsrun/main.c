@@ -19,12 +19,13 @@
 static const char usage[] =
     "Usage: wsrun [OPTION...] COMMAND [ARGUMENT...]\n"
     "       wsrun [OPTION...] --env\n"
-    "Runs a command, and all that it starts, with its OpenMP teams on wsd's shared pool.\n"
+    "Runs a command, and all that it starts, with its OpenMP and BLAS threads on wsd's shared "
+    "pool.\n"
     "\n"
     "  --priority P       urgent, normal or batch (default: $WSD_PRIORITY, else normal)\n"
     "  --max-workers N    the most seats that each process uses at once\n"
     "  --socket PATH      the daemon (default: $WSD_SOCKET, else the user's, else the system's)\n"
-    "  --verbose          say whether each process joins the pool, and why not\n"
+    "  --verbose          say which runtimes each process has, and what is done with them\n"
     "  --env              print the environment for a unit file or a profile, and run nothing\n"
     "  --help, --version\n";
 

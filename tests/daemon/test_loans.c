@@ -318,6 +318,53 @@ TEST(a_client_that_leaves_just_as_it_is_lent_a_seat_is_forgotten)
     }
 }
 
+/* A client that says that it runs members, and is busy whenever keep_busy() is called. */
+struct pretender {
+    struct dial *raw;
+    struct channel_ring *ring;
+    enum rank rank;
+};
+
+static struct pretender pretend(const struct daemon *daemon, enum rank rank)
+{
+    struct dial *raw = raw_greet(daemon->socket, WSD__FEATURE__FEATURE_RING);
+    closep(&(int){ wire_take_fd(&raw->reader) });
+    CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
+    struct channel *channel = raw_map(channel_fd, sizeof *channel);
+    channel->rings[rank].has_members = channel->rings[rank].local_calls = 1;
+    return (struct pretender){ raw, &channel->rings[rank], rank };
+}
+
+/* Returns the first one's fair number of seats. */
+static uint32_t keep_busy(const struct pretender *clients, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
+        WIRE_SET(&doorbell, priority, clients[i].rank + WS_BATCH);
+        clients[i].ring->last_call_ns = now_ns();
+        raw_send(clients[i].raw, REQUEST(DOORBELL, doorbell, &doorbell), -1);
+    }
+    return clients[0].ring->fair_seats;
+}
+
+TEST(a_serial_client_takes_one_seat_and_parallel_ones_divide_the_rest)
+{
+    NOT_WIDE();
+    const struct daemon daemon = daemon_start(.workers = 8);
+    const struct pretender clients[] = { pretend(&daemon, RANK_NORMAL),
+                                         pretend(&daemon, RANK_NORMAL),
+                                         pretend(&daemon, RANK_URGENT),
+                                         pretend(&daemon, RANK_BATCH) };
+    CHECK_SOON(keep_busy(clients, 1) == 8);
+    CHECK_SOON(keep_busy(clients, 2) == 7);
+    CHECK_SOON(keep_busy(clients, 4) == 6 && clients[2].ring->fair_seats == 8 &&
+               clients[3].ring->fair_seats == 5);
+    struct busy *busy = busy_start();
+    CHECK_SOON(keep_busy(clients, 4) == 3 && clients[2].ring->fair_seats == 8);
+    busy_stop(busy);
+    daemon_stop(&daemon);
+}
+
 TEST(eight_callers_borrow_no_more_seats_than_the_pool_has)
 {
     for_each_pool_size(workers) {

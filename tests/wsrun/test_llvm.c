@@ -181,3 +181,39 @@ TEST(a_team_of_either_runtime_may_start_teams_of_the_other)
     }
     daemon_stop(&daemon);
 }
+
+/* These two wait as MKL does: each member polls under a lock for its turn, from the last to the
+ * first. */
+#define FAKE_CORE                                                                                  \
+    "int mkl_serv_trylock(int *lock) { return !__atomic_exchange_n(lock, 1, 5); }\n"               \
+    "void take_turn(int number) {\n"                                                               \
+    "    static int lock, turn = 3;\n"                                                             \
+    "    for (int is_done = 0; !is_done;)\n"                                                       \
+    "        if (mkl_serv_trylock(&lock))\n"                                                       \
+    "            turn -= is_done = turn == number, __atomic_store_n(&lock, 0, 5);\n"               \
+    "}\n"
+#define FAKE_LAYER                                                                                 \
+    "#include <omp.h>\n#include <time.h>\nvoid take_turn(int number);\n"                           \
+    "int main(void) {\n"                                                                           \
+    "#pragma omp parallel num_threads(4)\n"                                                        \
+    "    {\n"                                                                                      \
+    "        while (clock() < CLOCKS_PER_SEC / 5) continue;\n"                                     \
+    "        take_turn(omp_get_thread_num());\n"                                                   \
+    "    }\n"                                                                                      \
+    "}\n"
+
+TEST(members_that_compute_and_poll_as_mkls_do_stay_on_their_seat)
+{
+    NEEDS_PLAIN_BUILD();
+    file_write("core.c", FAKE_CORE);
+    file_write("layer.c", FAKE_LAYER);
+    CHECK_SHELL(0,
+                "gcc -shared -fPIC core.c -o libmkl_core.so && clang -fopenmp=libomp -shared -fPIC"
+                " layer.c -L. -lmkl_core -Wl,-rpath,$PWD -o libmkl_intel_thread.so &&"
+                " gcc -L. -lmkl_intel_thread -Wl,-rpath,$PWD -o main");
+    CHECK_SHELL(0, WSRUN "--verbose --max-workers 1 ./main");
+    CHECK_EQ(count_occurrences(shell_output(), "it found MKL"), 2);
+    CHECK_EQ(count_occurrences(shell_output(), "plain threads"), 0);
+    CHECK_SHELL(0, "WSD_ADOPT=llvm " WSRUN "--verbose --max-workers 1 ./main");
+    CHECK_EQ(count_occurrences(shell_output(), "plain threads"), 1);
+}

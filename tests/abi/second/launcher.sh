@@ -29,3 +29,10 @@ gcc "$work/team.c" "${flags[@]}" -o "$work/team"
 for members in threads fibers; do
     [[ $(WSD_VERBOSE=1 WSD_MEMBERS=$members "$work/team" 2>&1) == wsrun:* ]]
 done
+
+gcc -fopenmp "$work/team.c" -Wl,--no-as-needed -l:libopenblas.so.0 -o "$work/team"
+for list in none llvm,mkl,openblas; do
+    for count in fixed dynamic; do
+        WSD_ADOPT=$list WSD_OPENBLAS_THREADS=$count "$prefix/bin/wsrun" "$work/team"
+    done
+done
