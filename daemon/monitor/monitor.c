@@ -215,6 +215,7 @@ static struct round make_round(struct monitor *monitor)
     round.keeps_ticking |= pool_is_shared(round.pool) &&
                            (round.has_jobs || !pool_status_is_asleep(round.pool->status) ||
                             pool_status_is_crowded(round.pool->status, RANK_BATCH, round.now));
+    round.keeps_ticking |= pool_status_holds(&round.pool->divided_until, round.now);
     return round;
 }
 

@@ -58,15 +58,23 @@ struct demand {
 };
 
 /* A flow that is busy with serial code takes one seat, and the others divide the rest. */
-static void publish_fair_seats(const struct flow *flow, uint32_t seats, struct demand others,
+static uint32_t count_fair_seats(uint32_t seats, struct demand others)
+{
+    const uint32_t serial = MIN(others.busy - others.parallel, seats);
+    return MAX((seats - serial) / (MIN(others.parallel, seats) + 1), 1);
+}
+
+/* A client that keeps to a low count may submit nothing, so the monitor has to go on sampling. */
+static void publish_fair_seats(struct pool *pool, const struct flow *flow, struct demand all,
                                uint64_t now)
 {
     if (!flow->ring || !atomic_load_explicit(&flow->ring->has_members, memory_order_relaxed))
         return;
-    if (atomic_load_explicit(&flow->busy_ns, memory_order_relaxed) == now)
-        others = (struct demand){ others.busy - 1, others.parallel - is_parallel(flow, now) };
-    const uint32_t serial = MIN(others.busy - others.parallel, seats);
-    const uint32_t fair = MAX((seats - serial) / (MIN(others.parallel, seats) + 1), 1);
+    const struct demand others = { all.busy - 1, all.parallel - is_parallel(flow, now) };
+    const bool is_busy = atomic_load_explicit(&flow->busy_ns, memory_order_relaxed) == now;
+    const uint32_t fair = is_busy && others.busy ? count_fair_seats(pool->seat_count, others) : 0;
+    if (fair)
+        atomic_store_explicit(&pool->divided_until, now + CROWD_HOLD_NS, memory_order_relaxed);
     if (atomic_load_explicit(&flow->ring->fair_seats, memory_order_relaxed) != fair)
         atomic_store_explicit(&flow->ring->fair_seats, fair, memory_order_relaxed);
 }
@@ -102,8 +110,7 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
             parallel += note_busy(view->flows[i], now);
         }
         for (uint32_t k = first_of_rank; k < i; k++)
-            publish_fair_seats(view->flows[k], pool->seat_count, (struct demand){ busy, parallel },
-                               now);
+            publish_fair_seats(pool, view->flows[k], (struct demand){ busy, parallel }, now);
         /* It takes two full samples in a row, so calls that merely coincide make no crowd. */
         const bool full = busy >= MAX(pool->seat_count, 2);
         if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)

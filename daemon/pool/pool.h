@@ -49,6 +49,8 @@ struct pool {
      */
     _Atomic uint64_t next_sample_ns;
     _Atomic bool was_full[RANK_COUNT];
+    /* The time until which some flow counts as held to its fair seats. It is written likewise. */
+    _Atomic uint64_t divided_until;
 };
 
 /* Starts the workers, unpinned. The pool must not move. Call pool_deinit() even on failure. */

@@ -220,7 +220,8 @@ struct channel_ring {
     alignas(CACHE_LINE) _Atomic uint32_t watched;
     /*
      * About how many seats the flow could keep busy at once, beside the other busy flows; or 0 if
-     * that is unknown. The worker that samples the load writes it. It is a hint, so it is relaxed.
+     * it is idle or there are none. The worker that samples the load writes it. It is a hint, so it
+     * is relaxed.
      */
     _Atomic uint32_t fair_seats;
 

@@ -331,7 +331,8 @@ static struct pretender pretend(const struct daemon *daemon, enum rank rank)
     closep(&(int){ wire_take_fd(&raw->reader) });
     CLEANUP(closep) const int channel_fd = wire_take_fd(&raw->reader);
     struct channel *channel = raw_map(channel_fd, sizeof *channel);
-    channel->rings[rank].has_members = channel->rings[rank].local_calls = 1;
+    channel->rings[rank].has_members = 1;
+    channel->rings[rank].local_calls = 1;
     return (struct pretender){ raw, &channel->rings[rank], rank };
 }
 
@@ -355,13 +356,13 @@ TEST(a_serial_client_takes_one_seat_and_parallel_ones_divide_the_rest)
                                          pretend(&daemon, RANK_NORMAL),
                                          pretend(&daemon, RANK_URGENT),
                                          pretend(&daemon, RANK_BATCH) };
-    CHECK_SOON(keep_busy(clients, 1) == 8);
-    CHECK_SOON(keep_busy(clients, 2) == 7);
-    CHECK_SOON(keep_busy(clients, 4) == 6 && clients[2].ring->fair_seats == 8 &&
-               clients[3].ring->fair_seats == 5);
     struct busy *busy = busy_start();
-    CHECK_SOON(keep_busy(clients, 4) == 3 && clients[2].ring->fair_seats == 8);
+    CHECK_SOON(keep_busy(clients, 1) == 4);
+    CHECK_SOON(keep_busy(clients, 2) == 3);
+    CHECK_SOON(keep_busy(clients, 4) == 3 && clients[2].ring->fair_seats == 0 &&
+               clients[3].ring->fair_seats == 2);
     busy_stop(busy);
+    CHECK_SOON(keep_busy(clients, 1) == 0);
     daemon_stop(&daemon);
 }
 
