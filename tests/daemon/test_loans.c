@@ -341,9 +341,10 @@ static uint32_t keep_busy(const struct pretender *clients, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         Wsd__Doorbell doorbell = WSD__DOORBELL__INIT;
-        WIRE_SET(&doorbell, priority, clients[i].rank + WS_BATCH);
+        WIRE_SET(&doorbell, priority, (int)clients[i].rank + WS_BATCH);
         clients[i].ring->last_call_ns = now_ns();
-        raw_send(clients[i].raw, REQUEST(DOORBELL, doorbell, &doorbell), -1);
+        if (!atomic_exchange(&clients[i].ring->watched, 1))
+            raw_send(clients[i].raw, REQUEST(DOORBELL, doorbell, &doorbell), -1);
     }
     return clients[0].ring->fair_seats;
 }
