@@ -22,7 +22,8 @@ STACKS = {
                "monitor", "config", "clients", "lifecycle", "requests", ""],
     "libclient": ["connection", "memory", "local", "borrow", "handle", "jobs", "connect",
                   "closures"],
-    "wsrun": ["members", "openmp/teams", "openmp/tasks", "openmp", "objects", "adopt", "binding"],
+    "wsrun": ["base", "members", "openmp/teams", "openmp/tasks", "openmp", "objects", "adopt",
+              "binding"],
 }
 MAY_USE: dict[str, list[str]] = {
     "common/base": [],

@@ -7,17 +7,18 @@ dist_completion_DATA += wsrun/completion/wsrun
 # The runtime has a folder of its own, where the dynamic loader finds it only if told to.
 openmp_LTLIBRARIES = wsrun/libgomp.la
 wsrun_libgomp_la_SOURCES = \
+	wsrun/base/context.c wsrun/base/context.h \
+	wsrun/base/report.c wsrun/base/report.h \
 	wsrun/members/carrier.c wsrun/members/carrier.h \
 	wsrun/members/confine.c wsrun/members/confine.h \
-	wsrun/members/context.c wsrun/members/context.h \
 	wsrun/members/credentials.c wsrun/members/credentials.h \
 	wsrun/members/group.c wsrun/members/group.h \
 	wsrun/members/interpose.c \
+	wsrun/members/lifetime.c wsrun/members/lifetime.h \
 	wsrun/members/member.h \
 	wsrun/members/niceness.c wsrun/members/niceness.h \
 	wsrun/members/pool.c wsrun/members/pool.h \
 	wsrun/members/ready.c wsrun/members/ready.h \
-	wsrun/members/report.c wsrun/members/report.h \
 	wsrun/members/seats.c wsrun/members/seats.h \
 	wsrun/members/stalls.c wsrun/members/stalls.h \
 	wsrun/members/wait.c wsrun/members/wait.h \

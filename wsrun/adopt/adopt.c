@@ -9,7 +9,7 @@
 #include "wsrun/adopt/openblas.h"
 #include "wsrun/adopt/openblas_openmp.h"
 #include "wsrun/adopt/threads.h"
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 /* Debian puts OpenBLAS's public functions into two libraries of their own, which in the build for
  * OpenMP choose the count of threads. */

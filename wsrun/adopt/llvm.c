@@ -2,7 +2,7 @@
 
 #include "proto/wire/paths.h"
 #include "wsrun/adopt/threads.h"
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 /* These are from chapter 4 of OpenMP 5.0, which defines the interface for tools. */
 #define START_TOOL "ompt_start_tool"

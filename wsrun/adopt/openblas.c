@@ -8,8 +8,8 @@
 #include "wsrun/adopt/copies.h"
 #include "wsrun/adopt/openblas_openmp.h"
 #include "wsrun/adopt/threads.h"
+#include "wsrun/base/report.h"
 #include "wsrun/members/ready.h"
-#include "wsrun/members/report.h"
 #include "wsrun/members/watchdog.h"
 
 #define NAME_SIZE 64

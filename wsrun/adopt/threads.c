@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "wsrun/base/report.h"
 #include "wsrun/members/ready.h"
-#include "wsrun/members/report.h"
 #include "wsrun/members/wait_list.h"
 
 #define COUNTER_BITS           9

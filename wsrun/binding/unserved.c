@@ -1,6 +1,6 @@
 #include "wsrun/binding/unserved.h"
 
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 /* Only a program that has looked an entry up with dlsym() can get here. */
 void unserved_entry(void)

@@ -12,7 +12,7 @@
 #include <semaphore.h>
 
 #include "libclient/borrow/borrower.h"
-#include "wsrun/members/context.h"
+#include "wsrun/base/context.h"
 
 enum member_state {
     MEMBER_RUNNING, /* Or it is ready to run. */

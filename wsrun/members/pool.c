@@ -5,9 +5,9 @@
 #include "libclient/connect/connect.h"
 #include "libclient/handle/borrowing.h"
 #include "proto/wire/paths.h"
+#include "wsrun/base/report.h"
 #include "wsrun/members/credentials.h"
 #include "wsrun/members/niceness.h"
-#include "wsrun/members/report.h"
 #include "wsrun/members/seats.h"
 #include "wsrun/members/watchdog.h"
 

@@ -6,10 +6,10 @@
 #include "common/base/text.h"
 #include "libclient/borrow/setup.h"
 #include "proto/wire/paths.h"
+#include "wsrun/base/report.h"
 #include "wsrun/members/carrier.h"
 #include "wsrun/members/confine.h"
 #include "wsrun/members/ready.h"
-#include "wsrun/members/report.h"
 #include "wsrun/members/seats.h"
 #include "wsrun/members/stalls.h"
 

@@ -5,7 +5,7 @@
 
 #include "common/base/util.h"
 #include "common/loader/library_search.h"
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 #define LIBGOMP "libgomp.so.1"
 

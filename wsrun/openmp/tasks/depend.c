@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "common/base/lock.h"
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 /* The kind of an omp_depend_t that only reads. Its first word is an address, and its second this.
  */

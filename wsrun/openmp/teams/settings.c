@@ -9,7 +9,7 @@
 #include "common/base/text.h"
 #include "common/sched/scheduler.h"
 #include "proto/wire/paths.h"
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 static struct omp_settings settings, first_settings;
 

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "common/sched/deque.h"
+#include "wsrun/base/report.h"
 #include "wsrun/members/group.h"
-#include "wsrun/members/report.h"
 #include "wsrun/openmp/teams/iterations.h"
 #include "wsrun/openmp/teams/settings.h"
 

@@ -1,4 +1,4 @@
-#include "wsrun/members/report.h"
+#include "wsrun/base/report.h"
 
 #include <stdarg.h>
 #include <stdio.h>

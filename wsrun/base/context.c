@@ -1,4 +1,4 @@
-#include "wsrun/members/context.h"
+#include "wsrun/base/context.h"
 
 #include <string.h>
 #include <sys/auxv.h>
