@@ -182,8 +182,7 @@ TEST(a_team_of_either_runtime_may_start_teams_of_the_other)
     daemon_stop(&daemon);
 }
 
-/* These two wait as MKL does: each member polls under a lock for its turn, from the last to the
- * first. */
+/* These two wait as MKL does. Each member polls under a lock for its turn, the last first. */
 #define FAKE_CORE                                                                                  \
     "int mkl_serv_trylock(int *lock) { return !__atomic_exchange_n(lock, 1, 5); }\n"               \
     "void take_turn(int number) {\n"                                                               \

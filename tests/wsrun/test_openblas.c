@@ -1,5 +1,4 @@
-/* OpenBLAS as C programs use it, in each of Debian's builds and under the names that wheels have.
- */
+/* OpenBLAS as C programs use it, in each of Debian's builds and under a wheel's names. */
 #include "tests/support/busy.h"
 #include "tests/support/wsrun.h"
 

@@ -89,12 +89,24 @@ TEST(threads_that_are_woken_in_an_idle_process_get_to_run)
     daemon_stop(&daemon);
 }
 
-static pid_t start_busy(const char *options, const char *output)
+/* This is for the cases that read OpenBLAS's own count of threads, which they ask to be 2. */
+static const char *debians_python(void)
 {
-    const char *command = python("pthread");
     if (getenv("WSD_TEST_PYTHON"))
         test_leave_out();
-    return start_shell(test_format(WSRUN "%s %s busy >%s", options, command, output));
+    test_setenv("OPENBLAS_NUM_THREADS", "2");
+    return python("pthread");
+}
+
+TEST(a_main_thread_that_is_pinned_for_a_while_leaves_the_count_as_it_was)
+{
+    const char *command = debians_python();
+    CHECK_EQ(SHELL_NUMBER(WSRUN "%s pinned_for_a_while", command), 2);
+}
+
+static pid_t start_busy(const char *options, const char *output)
+{
+    return start_shell(test_format(WSRUN "%s %s busy >%s", options, debians_python(), output));
 }
 
 static bool has_count(const char *output, int count)
@@ -114,7 +126,7 @@ TEST(openblas_has_the_pool_alone_and_one_thread_in_a_crowd)
     CHECK_SOON(has_count("first", 1) && has_count("second", 1));
     CHECK_EQ(kill(other, SIGKILL), 0);
     process_wait(other);
-    CHECK_SOON(shell("tail -n 1 first | grep -qvx 1") == 0 && count_loans(&daemon, pid) > 0);
+    CHECK_SOON(has_count("first", 2) && count_loans(&daemon, pid) > 0);
 
     file_write("rest", "");
     await_sleep(pid);

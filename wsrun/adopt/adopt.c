@@ -11,8 +11,10 @@
 #include "wsrun/adopt/threads.h"
 #include "wsrun/base/report.h"
 
-/* Debian puts OpenBLAS's public functions into two libraries of their own, which in the build for
- * OpenMP choose the count of threads. */
+/*
+ * Debian puts OpenBLAS's public functions into two libraries of their own. In the build for OpenMP,
+ * those choose the count of threads.
+ */
 static bool is_openblas_front(const struct object *object)
 {
     struct import import;

@@ -1,5 +1,4 @@
-/* The table of the libraries with threads of their own that wsrun knows, and what it does to each.
- */
+/* The table of the libraries with threads that wsrun knows, and what it does to each. */
 #pragma once
 
 #include "wsrun/objects/scope.h"

@@ -46,8 +46,7 @@ static const char *const settings[] = {
     "LIBOMP_NUM_HIDDEN_HELPER_THREADS=0",
 };
 
-/* It stands in for the runtime's `environ`. An old array is kept, since a copy may be reading it.
- */
+/* It stands in for the runtime's `environ`. Old arrays are kept, since one may be in use. */
 static _Atomic(const char **) environment;
 
 static bool is_replaced(const char *variable)

@@ -7,7 +7,6 @@
 
 #include "wsrun/objects/scope.h"
 
-/* These are for its core, and for its layer of threads. They return what they have done, in words.
- */
+/* These are for its core and its threading layer. They return what they have done, in words. */
 const char *mkl_adopt_core(const struct scope *scope, const struct object *library);
 const char *mkl_adopt_layer(const struct scope *scope, const struct object *library);

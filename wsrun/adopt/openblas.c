@@ -35,7 +35,7 @@ struct copy {
      */
     _Atomic bool has_threads;
     _Atomic bool is_stopping;  /* Whether it may be waking its threads only to end them. */
-    _Atomic uint32_t starters; /* See lock_mutex(). */
+    _Atomic uint32_t starters; /* How many threads may be starting them again. */
 };
 
 static struct copy copies[MOST_COPIES];
@@ -74,8 +74,7 @@ static void fit_count(struct copy *copy, uint32_t seats)
     copy->lowered_from = count < wanted ? wanted : 0;
 }
 
-/* The watchdog must not wait here, since a thread that forks holds the lock and may need its help.
- */
+/* The watchdog must not wait here. A thread that forks holds the lock, and may need its help. */
 static void fit_all_counts(void)
 {
     if (pthread_mutex_trylock(&lock) != 0)
@@ -191,6 +190,7 @@ static int await_call(pthread_cond_t *condition, pthread_mutex_t *mutex)
     return pthread_mutex_lock(mutex);
 }
 
+/* The mutex for which this thread is one of a copy's starters, if it is. */
 static __thread struct {
     struct copy *copy;
     const pthread_mutex_t *mutex;
@@ -344,8 +344,7 @@ static const char *adopt_threads(const struct scope *scope, const struct object 
     threads_rebind(library, "pthread_mutex_lock", own->lock);
     threads_rebind(library, "pthread_mutex_unlock", unlock_mutex);
     threads_rebind(library, "getenv", get_variable);
-    /* With this weak import it warns of calls from teams, and under wsrun it would always have it.
-     */
+    /* It would warn of calls from teams, since wsrun's runtime always satisfies this import. */
     threads_rebind(library, "omp_in_parallel", NULL);
     watchdog_listen(fit_all_counts);
     return has_fixed_count() ? "adopts its threads"

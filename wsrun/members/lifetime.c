@@ -120,8 +120,7 @@ static void leave_group(struct member *member)
     atomic_fetch_sub_explicit(&member->group->size, 1, memory_order_relaxed);
 }
 
-/* A member is never freed, since a thread that has called it home may be about to wake that home.
- */
+/* A member is never freed. A thread that has called it home may be about to wake that home. */
 static void put_unused_member(struct member *member)
 {
     HOLD_LOCK(&member->group->pool->lock);

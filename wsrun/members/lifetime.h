@@ -1,5 +1,4 @@
-/* How a thread becomes a member other than the first, by being started or adopted, and how it ends.
- */
+/* How a thread is started or adopted as a member other than the first, and how that ends. */
 #pragma once
 
 #include "wsrun/members/wait.h"

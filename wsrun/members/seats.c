@@ -70,8 +70,7 @@ static bool wants_reservation(const struct member_group *group)
             atomic_load_explicit(&group->awaiting_turn, memory_order_relaxed));
 }
 
-/* A region may begin meanwhile, so the group is not marked as at home. The alert calls them back.
- */
+/* A region may begin meanwhile, so the group is not marked as at home. The alert recalls them. */
 static void send_home_outside_regions(struct member_group *group)
 {
     for (struct member *member;

@@ -207,8 +207,7 @@ bool object_next_import(const struct object *object, bool (*is_wanted)(const cha
     return next_import(object, 0, is_wanted, position, out);
 }
 
-/* Returns 0 if there is no such symbol. Those that are not in the hash table come before the rest.
- */
+/* Returns 0 if there is no such symbol. Those that are not hashed come before the rest. */
 static size_t index_of(const struct object *object, const char *name)
 {
     const uint32_t *table = tag_address(object, DT_GNU_HASH);

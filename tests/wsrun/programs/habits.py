@@ -106,9 +106,23 @@ def only_import():
     print(round(1e6 * (time.process_time() - time.thread_time())))
 
 
+def openblas_count():
+    return ctypes.c_int.in_dll(ctypes.CDLL("libopenblas.so.0"), "blas_cpu_number")
+
+
+def pinned_for_a_while():
+    """Prints OpenBLAS's own count of threads, after a fork with the main thread on one CPU."""
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cpus)})
+    if os.fork() == 0:
+        os._exit(0)
+    os.sched_setaffinity(0, cpus)
+    print(openblas_count().value)
+
+
 def busy():
     """Computes until there is a file named "stop", and prints OpenBLAS's own count of threads."""
-    count, last = ctypes.c_int.in_dll(ctypes.CDLL("libopenblas.so.0"), "blas_cpu_number"), 0
+    count, last = openblas_count(), 0
     usual = counts()
     while not os.path.exists("stop"):
         check_answers(0)
