@@ -7,6 +7,13 @@
 /* How often a worker that has reserved its seat checks that the group still needs it. */
 #define RESERVATION_NS (10 * MILLISECOND)
 
+/*
+ * A seat that has gone to a lower priority can take milliseconds to get back, since its lender and
+ * its borrower each have to wait for that CPU. So beside lower priorities, members spin for longer.
+ */
+#define AHEAD_SPIN_FACTOR  10
+#define MOST_AHEAD_SPIN_NS (2 * MILLISECOND)
+
 static bool reserves(enum sharing sharing)
 {
     return sharing == SHARING_AHEAD || sharing == SHARING_TURNS;
@@ -26,13 +33,21 @@ static enum sharing sharing_in(const struct pool_status *status, enum rank rank,
     return pool_status_is_crowded(status, rank, now) ? SHARING_TURNS : SHARING_AHEAD;
 }
 
+static uint32_t spin_ns_for(enum sharing sharing, uint32_t usual_ns)
+{
+    if (sharing == SHARING_AHEAD)
+        return (uint32_t)MIN((uint64_t)AHEAD_SPIN_FACTOR * usual_ns,
+                             MAX(usual_ns, MOST_AHEAD_SPIN_NS));
+    return borrows(sharing) ? usual_ns : MIN(usual_ns, CROWDED_SPIN_NS);
+}
+
 enum sharing seats_update_sharing(struct member_pool *pool, const struct seat_map *map,
                                   uint64_t now)
 {
     const struct pool_status *status = seat_map_status(map);
     const enum sharing sharing = sharing_in(status, pool->rank, now);
-    const uint32_t usual_ns = status ? status->spin_ns : SPIN_WITHOUT_DAEMON_NS;
-    const uint32_t spin_ns = borrows(sharing) ? usual_ns : MIN(usual_ns, CROWDED_SPIN_NS);
+    const uint32_t spin_ns =
+        spin_ns_for(sharing, status ? status->spin_ns : SPIN_WITHOUT_DAEMON_NS);
     if (pool_sharing(pool) != sharing)
         atomic_store_explicit(&pool->sharing, sharing, memory_order_relaxed);
     if (atomic_load_explicit(&pool->spin_ns, memory_order_relaxed) != spin_ns)
