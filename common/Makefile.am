@@ -20,6 +20,7 @@ common_base_libbase_la_SOURCES = \
 	common/base/text.c common/base/text.h \
 	common/base/ticker.h \
 	common/base/timers.c common/base/timers.h \
+	common/base/user.h \
 	common/base/util.h
 
 common_loader_libloader_la_SOURCES = \

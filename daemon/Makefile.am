@@ -11,12 +11,18 @@ daemon_wsd_SOURCES = \
 	daemon/server.c daemon/server.h \
 	daemon/accounts/account.c daemon/accounts/account.h \
 	daemon/accounts/flow.h \
+	daemon/accounts/incidents.c daemon/accounts/incidents.h \
 	daemon/accounts/job_record.c daemon/accounts/job_record.h \
 	daemon/accounts/mappings.c daemon/accounts/mappings.h \
 	daemon/accounts/quota.c daemon/accounts/quota.h \
+	daemon/accounts/resource.h \
 	daemon/clients/client.c daemon/clients/client.h \
+	daemon/clients/controls.c daemon/clients/controls.h \
 	daemon/clients/drain.c daemon/clients/drain.h \
 	daemon/clients/peer.c daemon/clients/peer.h \
+	daemon/clients/process.c daemon/clients/process.h \
+	daemon/clients/rules.c daemon/clients/rules.h \
+	daemon/clients/totals.c daemon/clients/totals.h \
 	daemon/clients/unloading.c daemon/clients/unloading.h \
 	daemon/config/configuration.c daemon/config/configuration.h \
 	daemon/config/settings.c daemon/config/settings.h \
@@ -33,6 +39,7 @@ daemon_wsd_SOURCES = \
 	daemon/jobs/pool_job.h \
 	daemon/jobs/ring.c daemon/jobs/ring.h \
 	daemon/jobs/streams.c daemon/jobs/streams.h \
+	daemon/lifecycle/carryover.h \
 	daemon/lifecycle/context.h \
 	daemon/lifecycle/detach.c daemon/lifecycle/detach.h \
 	daemon/lifecycle/listener.c daemon/lifecycle/listener.h \
@@ -70,6 +77,8 @@ daemon_wsd_SOURCES = \
 	daemon/requests/dispatch.c daemon/requests/dispatch.h \
 	daemon/requests/handlers.h \
 	daemon/requests/load_module.c \
+	daemon/requests/metrics.c \
+	daemon/requests/set_controls.c \
 	daemon/requests/status.c \
 	daemon/requests/submit.c \
 	daemon/requests/trace.c \

@@ -48,6 +48,8 @@ static const char usage[] =
     "  --grace-ms N          how long a cancelled job's callbacks may go on (default: 2000)\n"
     "  --drain-ms N          how long jobs may take to end when it stops (default: 30000)\n"
     "  --trusted-group NAME  whose members may load their own modules (default: none)\n"
+    "  --user-weight N       each user's weight in the shares, 1 to 100 (default: 1)\n"
+    "  --user-max-workers N  the most seats that each user has at once (default: none)\n"
     "  --user-connections N\n"
     "  --client-LIMIT N, --user-LIMIT N\n"
     "                        where LIMIT is mapped-bytes, buffers, modules, jobs, job-bytes,\n"
@@ -184,7 +186,8 @@ static int run(struct options *options, char **argv, struct error *error)
     CLEANUP(listener_close) struct listener listener = { .fd = -1 };
     struct settings settings;
     int r = find_configuration(options, error);
-    if (r == 0 && !reexec_inherit(&listener, &settings)) {
+    const bool is_reexec = r == 0 && reexec_inherit(&listener);
+    if (r == 0 && !is_reexec) {
         r = configuration_read(&options->configuration, &settings, error);
         if (r == 0 && !options->only_checks)
             r = open_listener(&listener, options, error);
@@ -193,6 +196,11 @@ static int run(struct options *options, char **argv, struct error *error)
     }
     if (r < 0 || options->only_checks)
         return r == -EADDRINUSE && options->autostart ? 0 : r;
+    struct carryover *carryover;
+    if ((r = reexec_map_carryover(&carryover, error)) < 0)
+        return r;
+    if (!is_reexec)
+        carryover->settings = settings;
     char word[PATH_MAX + sizeof "--config="];
     /* Make the path of --config absolute, since a re-execution may start in another directory. */
     if (options->config_word) {
@@ -206,7 +214,7 @@ static int run(struct options *options, char **argv, struct error *error)
     if (oom_adjustment() > OOM_ADJUSTMENT)
         oom_adjust(OOM_ADJUSTMENT);
     reclaim_tune_malloc();
-    return server_run(&listener, &options->configuration, &settings, error);
+    return server_run(&listener, &options->configuration, carryover, error);
 }
 
 int main(int argc, char **argv)

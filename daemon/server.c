@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/signalfd.h>
 
+#include "daemon/clients/controls.h"
 #include "daemon/clients/drain.h"
 #include "daemon/faults/fault.h"
 #include "daemon/faults/module_env.h"
@@ -98,8 +99,10 @@ static void on_round(struct source *source)
     const uint32_t retired = count_retired(server);
     monitor_round(&daemon->monitor);
     reexec_policy_note_crashes(&server->policy, daemon);
-    if (atomic_load(&daemon->pool.has_worked))
+    if (atomic_load(&daemon->pool.has_worked)) {
         reclaim_schedule(&daemon->reclaim);
+        controls_schedule_check(&daemon->clients);
+    }
     if (count_retired(server) == retired)
         return;
     fault_note_handled(count_retired(server));
@@ -221,6 +224,7 @@ static void drain(struct server *server)
     struct daemon_context *daemon = &server->daemon;
     const uint64_t deadline = deadline_after(daemon->settings.drain_ms);
     drain_begin(&daemon->clients);
+    controls_apply_all(&daemon->clients);
     bool is_ready;
     for (uint64_t now, quiet_check_ns = 0; !(is_ready = drain_is_complete(&daemon->clients)) &&
                                            server->stop_requests < 2 &&
@@ -254,15 +258,15 @@ static bool close_all_clients(struct server *server)
 }
 
 int server_run(struct listener *listener, const struct configuration *configuration,
-               const struct settings *settings, struct error *error)
+               struct carryover *carryover, struct error *error)
 {
     struct server *server = map_zeros(sizeof *server); /* It is too large for a stack. */
     if (!server)
         return fail_memory(error);
     struct daemon_context *daemon = &server->daemon;
-    daemon_context_init(daemon);
+    daemon_context_init(daemon, carryover);
     daemon->configuration = configuration;
-    daemon->settings = *settings;
+    daemon->settings = carryover->settings;
     daemon->sizing.is_users = listener_is_users(listener);
     daemon->redirects = interpose_redirects();
     daemon->clients.handle = request_handle;
@@ -288,6 +292,7 @@ int server_run(struct listener *listener, const struct configuration *configurat
         log_info("renewing itself, to shed what modules have left; retired threads: %u, kept "
                  "modules: %" PRIu64,
                  count_retired(server), daemon->clients.unloader.residue.modules);
+        clients_add_to_totals(&daemon->clients);
         reexec_now();
     }
     if (r > 0)

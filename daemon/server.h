@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/config/configuration.h"
+#include "daemon/lifecycle/carryover.h"
 #include "daemon/lifecycle/listener.h"
 
 /*
@@ -12,4 +13,4 @@
  * behind, it ends the process instead of returning.
  */
 int server_run(struct listener *listener, const struct configuration *configuration,
-               const struct settings *settings, struct error *error);
+               struct carryover *carryover, struct error *error);

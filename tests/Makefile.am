@@ -36,8 +36,10 @@ SUITES = \
 	tests/libclient/test_debugging \
 	tests/libclient/test_autostart \
 	tests/wsctl/test_wsctl \
+	tests/wsctl/test_metrics \
 	tests/examples/test_examples \
 	tests/daemon/test_shares \
+	tests/daemon/test_controls \
 	tests/daemon/test_limits \
 	tests/daemon/test_faults \
 	tests/libclient/test_reattach \

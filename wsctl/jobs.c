@@ -4,11 +4,6 @@
 #include "wsctl/commands.h"
 #include "wsctl/output.h"
 
-static const char *priority_name(const Wsd__JobStatus *job)
-{
-    return job->priority < 0 ? "batch" : job->priority > 0 ? "urgent" : "normal";
-}
-
 static void print_job(const Wsd__JobStatus *job, const Wsd__ClientStatus *client)
 {
     char progress[64] = "-";
@@ -18,8 +13,8 @@ static void print_job(const Wsd__JobStatus *job, const Wsd__ClientStatus *client
     else if (job->done)
         snprintf(progress, sizeof progress, "%" PRIu64 " items", job->done);
     printf("%-12s %7u  %-8s %-8s %-8s %19s %9.3fs  %s: %s\n", JOB_ID(job->client, job->number),
-           client->pid, PRINTABLE(job->kind), PRINTABLE(job->state), priority_name(job), progress,
-           seconds(job->cpu_ns), PRINTABLE(client->name), PRINTABLE(job->callback));
+           client->pid, PRINTABLE(job->kind), PRINTABLE(job->state), priority_name(job->priority),
+           progress, seconds(job->cpu_ns), PRINTABLE(client->name), PRINTABLE(job->callback));
 }
 
 /* clang-format off */
@@ -34,7 +29,7 @@ static json_t *job_json(const Wsd__JobStatus *job, const Wsd__ClientStatus *clie
                      "callback", PRINTABLE(job->callback),
                      "kind", PRINTABLE(job->kind),
                      "state", PRINTABLE(job->state),
-                     "priority", priority_name(job),
+                     "priority", priority_name(job->priority),
                      "done", number(job->done),
                      "total", job->has_total ? json_integer(number(job->total)) : json_null(),
                      "cpu_ns", number(job->cpu_ns));

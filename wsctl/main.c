@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "common/base/user.h"
 #include "wsctl/commands.h"
 #include "wsctl/output.h"
 
@@ -18,6 +19,11 @@ static const char usage[] =
     "  jobs                    the jobs in the pool, with their progress\n"
     "  cancel [JOB...] [--pid PID]\n"
     "                          cancel those jobs, and all of that process's\n"
+    "  set WHO [--priority urgent|normal|batch|default] [--max-workers N|default]\n"
+    "                          change the priority of its jobs, or limit its seats\n"
+    "  pause WHO, resume WHO   hold its jobs where they are, and let them go on\n"
+    "                          WHO is --pid PID, --client ID or --user NAME\n"
+    "  metrics [--output FILE] the totals, in Prometheus's text format\n"
     "  modules                 the modules that clients have loaded\n"
     "  trace [--seconds SECONDS] [--output FILE]\n"
     "                          record which job runs on which core, for Perfetto (default: 2 s)\n"
@@ -29,11 +35,13 @@ static const char usage[] =
     "  --help, --version\n";
 
 static const struct option known[] = {
-    { "socket", required_argument, NULL, 's' },   { "json", no_argument, NULL, 'j' },
-    { "interval", required_argument, NULL, 'i' }, { "count", required_argument, NULL, 'n' },
-    { "pid", required_argument, NULL, 'p' },      { "seconds", required_argument, NULL, 'd' },
-    { "output", required_argument, NULL, 'o' },   { "help", no_argument, NULL, 'h' },
-    { "version", no_argument, NULL, 'v' },        { 0 },
+    { "socket", required_argument, NULL, 's' },      { "json", no_argument, NULL, 'j' },
+    { "interval", required_argument, NULL, 'i' },    { "count", required_argument, NULL, 'n' },
+    { "pid", required_argument, NULL, 'p' },         { "seconds", required_argument, NULL, 'd' },
+    { "output", required_argument, NULL, 'o' },      { "help", no_argument, NULL, 'h' },
+    { "version", no_argument, NULL, 'v' },           { "client", required_argument, NULL, 'c' },
+    { "user", required_argument, NULL, 'u' },        { "priority", required_argument, NULL, 'r' },
+    { "max-workers", required_argument, NULL, 'w' }, { 0 },
 };
 
 static const struct {
@@ -44,7 +52,9 @@ static const struct {
     { "status", command_status, "sj" },   { "top", command_top, "sjin" },
     { "jobs", command_jobs, "sj" },       { "cancel", command_cancel, "sjp" },
     { "modules", command_modules, "sj" }, { "trace", command_trace, "sjdo" },
-    { "reload", command_reload, "sj" },
+    { "reload", command_reload, "sj" },   { "set", command_set, "sjpcurw" },
+    { "pause", command_pause, "sjpcu" },  { "resume", command_resume, "sjpcu" },
+    { "metrics", command_metrics, "so" },
 };
 
 __attribute__((format(printf, 1, 2))) static _Noreturn void refuse(const char *format, ...)
@@ -76,11 +86,37 @@ static uint64_t parse_count(const struct option *option)
     return value;
 }
 
+static void parse_priority(Wsd__SetControls *controls)
+{
+    controls->has_priority = false;
+    WIRE_SET(controls, unsets_priority, strcasecmp(optarg, "default") == 0);
+    for (int64_t priority = -1; priority <= 1; priority++)
+        if (strcasecmp(optarg, priority_name(priority)) == 0)
+            WIRE_SET(controls, priority, priority);
+    if (!controls->has_priority && !controls->unsets_priority)
+        refuse("--priority takes urgent, normal, batch or default, not '%s'", optarg);
+}
+
+/* Parses an option of set, pause or resume. */
+static void parse_control(const struct option *option, Wsd__SetControls *controls)
+{
+    if (option->val == 'c')
+        WIRE_SET(controls, client, parse_count(option));
+    else if (option->val == 'r')
+        parse_priority(controls);
+    else if (option->val == 'w')
+        WIRE_SET(controls, max_workers,
+                 strcasecmp(optarg, "default") == 0 ? 0 : (uint32_t)parse_count(option));
+    else if (!(controls->has_uid = user_find(optarg, &controls->uid)))
+        refuse("there is no user '%s'", optarg);
+}
+
 /* Parses the options, and sets given[i] if known[i] was among them. */
 static void parse_options(int argc, char **argv, struct options *options, bool *given)
 {
     opterr = 0;
     for (int option, index = 0; (option = getopt_long(argc, argv, "h", known, &index)) != -1;) {
+        options->subject_count += strchr("pcu", option) != NULL;
         given[index] = true;
         switch (option) {
         case 's':
@@ -97,12 +133,19 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
             break;
         case 'p':
             options->pid = parse_count(&known[index]);
+            WIRE_SET(&options->controls, pid, (uint32_t)options->pid);
             break;
         case 'd':
             options->duration_ns = parse_seconds(&known[index]);
             break;
         case 'o':
             options->output_path = optarg;
+            break;
+        case 'c':
+        case 'u':
+        case 'r':
+        case 'w':
+            parse_control(&known[index], &options->controls);
             break;
         case 'h':
             fputs(usage, stdout);
@@ -116,6 +159,15 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
     }
 }
 
+static void check_controls(const char *name, const struct options *options)
+{
+    const Wsd__SetControls *controls = &options->controls;
+    if (options->subject_count != 1)
+        refuse("%s needs exactly one of --pid, --client and --user", name);
+    if (strcmp(name, "set") == 0 && !controls->has_unsets_priority && !controls->has_max_workers)
+        refuse("set needs --priority or --max-workers");
+}
+
 static command *choose_command(const char *name, const struct options *options, const bool *given)
 {
     size_t chosen = 0;
@@ -126,6 +178,8 @@ static command *choose_command(const char *name, const struct options *options, 
         if (given[i] && !strchr(commands[chosen].takes, known[i].val))
             refuse("%s has no option --%s", name, known[i].name);
 
+    if (strchr(commands[chosen].takes, 'u'))
+        check_controls(name, options);
     const bool cancels = commands[chosen].run == command_cancel;
     if (cancels && !options->pid && !*options->words)
         refuse("cancel needs a job or --pid");
@@ -139,7 +193,9 @@ static command *choose_command(const char *name, const struct options *options, 
 
 int main(int argc, char **argv)
 {
-    struct options options = { .interval_ns = SECOND, .duration_ns = 2 * SECOND };
+    struct options options = { .interval_ns = SECOND,
+                               .duration_ns = 2 * SECOND,
+                               .controls = WSD__SET_CONTROLS__INIT };
     bool given[COUNT_OF(known)] = { false };
     parse_options(argc, argv, &options, given);
     if (optind == argc) {

@@ -17,6 +17,25 @@
 
 const char *format_job(char out[static 48], uint64_t client, uint64_t number);
 
+/* These two are like those above. The first gives a number, or "-" for 0. */
+#define LIMIT_TEXT(limit) format_limit((char[16]){ 0 }, (limit))
+#define USER_NAME(uid)    format_user((char[TEXT_SIZE]){ 0 }, (uid))
+
+const char *format_limit(char out[static 16], uint32_t limit);
+
+/* Writes the user's name, made printable; or its number, if it has no account. */
+const char *format_user(char out[static TEXT_SIZE], uint32_t uid);
+
+static inline const char *priority_name(int64_t priority)
+{
+    return priority < 0 ? "batch" : priority > 0 ? "urgent" : "normal";
+}
+
+static inline json_t *limit_json(uint32_t limit)
+{
+    return limit ? json_integer(limit) : json_null();
+}
+
 static inline double seconds(uint64_t ns)
 {
     return (double)ns / (double)SECOND;

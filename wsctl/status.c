@@ -1,7 +1,7 @@
 /* wsctl status and wsctl reload: the daemon as a whole. */
 #include "wsctl/ask.h"
 #include "wsctl/commands.h"
-#include "wsctl/output.h"
+#include "wsctl/controls.h"
 
 static void print_worker(size_t index, const Wsd__WorkerStatus *worker)
 {
@@ -15,10 +15,12 @@ static void print_worker(size_t index, const Wsd__WorkerStatus *worker)
 
 static void print_client(const Wsd__ClientStatus *client)
 {
-    printf("%7u %6u  %-6s %7" PRIu64 " %10" PRIu64 " %9.3fs %11" PRIu64 " %10.3fs  %s\n",
+    printf("%7u %6u  %-6s %7" PRIu64 " %10" PRIu64 " %9.3fs %11" PRIu64 " %10.3fs %7" PRIu64
+           "  %s  %s\n",
            client->pid, client->uid, client->ring ? "ring" : "socket", client->jobs_active,
            client->jobs_done, seconds(client->cpu_ns), client->caller_jobs,
-           seconds(client->caller_cpu_ns), PRINTABLE(client->name));
+           seconds(client->caller_cpu_ns), client->id, CLIENT_CONTROLS(client),
+           PRINTABLE(client->name));
 }
 
 static void print_tables(const Wsd__Status *status)
@@ -32,10 +34,14 @@ static void print_tables(const Wsd__Status *status)
         print_worker(i, status->workers[i]);
 
     puts(status->n_clients ? "\n    PID    UID  VIA     ACTIVE  POOL-JOBS  POOL-TIME CALLER-JOBS "
-                             "CALLER-TIME  NAME"
+                             "CALLER-TIME  CLIENT  " CONTROLS_HEADING "  NAME"
                            : "\nNo clients.");
     for (size_t i = 0; i < status->n_clients; i++)
         print_client(status->clients[i]);
+
+    for (size_t i = 0, shown = 0; i < status->n_users; i++)
+        if (user_has_controls(status->users[i]))
+            printf("%s%s\n", shown++ ? "" : "\n" USER_HEADING "\n", USER_LINE(status->users[i]));
 }
 
 /* clang-format off */
@@ -73,14 +79,15 @@ static json_t *client_json(const Wsd__ClientStatus *client)
 
 static json_t *daemon_json(const Wsd__Status *status)
 {
-    return json_pack("{sI ss ss sI ss? s[] s[]}",
+    return json_pack("{sI ss ss sI ss? s[] s[] s[]}",
                      "pid", number(status->pid),
                      "software", PRINTABLE(status->software),
                      "event_loop", PRINTABLE(status->event_loop),
                      "uptime_ns", number(status->uptime_ns),
                      "unpinned", status->unpinned ? PRINTABLE(status->unpinned) : NULL,
                      "workers",
-                     "clients");
+                     "clients",
+                     "users");
 }
 /* clang-format on */
 
@@ -99,7 +106,10 @@ int command_status(struct dial *dial, const struct options *options, struct erro
     for (size_t i = 0; i < status->n_workers; i++)
         append_json(&root, "workers", worker_json(status->workers[i]));
     for (size_t i = 0; i < status->n_clients; i++)
-        append_json(&root, "clients", client_json(status->clients[i]));
+        append_json(&root, "clients",
+                    add_controls_json(client_json(status->clients[i]), status->clients[i]));
+    for (size_t i = 0; i < status->n_users; i++)
+        append_json(&root, "users", user_json(status->users[i]));
     return print_json(root, JSON_INDENT(2), error);
 }
 

@@ -2,7 +2,7 @@
 
 #include "wsctl/ask.h"
 #include "wsctl/commands.h"
-#include "wsctl/output.h"
+#include "wsctl/controls.h"
 #include "wsctl/screen.h"
 
 #define FIRST_INTERVAL_NS (200 * MILLISECOND)
@@ -119,6 +119,26 @@ static int draw_workers(const struct screen *screen, const struct frame *frame)
     return (int)rows;
 }
 
+/* Draws the users that have controls, if there are any. Returns how many rows it drew. */
+static int draw_users(const struct screen *screen, const Wsd__Status *status, int most_rows)
+{
+    int rows = 0;
+    for (size_t i = 0; i < status->n_users && MAX(rows, 2) < most_rows; i++) {
+        if (!user_has_controls(status->users[i]))
+            continue;
+        if (!rows) {
+            screen_end_line(screen);
+            screen_put(screen, STYLE_HEADING, screen->terminal ? screen->columns : 0, USER_HEADING);
+            screen_end_line(screen);
+            rows = 2;
+        }
+        screen_put(screen, STYLE_PLAIN, 0, "%s", USER_LINE(status->users[i]));
+        screen_end_line(screen);
+        rows++;
+    }
+    return rows;
+}
+
 static void draw(struct screen *screen, const struct frame *frame)
 {
     const Wsd__Status *status = frame->now;
@@ -134,18 +154,21 @@ static void draw(struct screen *screen, const struct frame *frame)
                screen->terminal ? "; q quits" : "");
     screen_end_line(screen);
     screen_end_line(screen);
-    const int rows_left = screen->rows - 4 - draw_workers(screen, frame);
+    int rows_left = screen->rows - 4 - draw_workers(screen, frame);
+    rows_left -= draw_users(screen, status, rows_left / 3);
     screen_end_line(screen);
     screen_put(screen, STYLE_HEADING, screen->terminal ? screen->columns : 0,
-               "    PID    UID   POOL%% CALLER%%    JOBS/S  ACTIVE    MAPPED  NAME");
+               "    PID    UID   POOL%% CALLER%%    JOBS/S  ACTIVE    MAPPED  " CONTROLS_HEADING
+               "  NAME");
     screen_end_line(screen);
     for (int i = 0; i < rows_left && (size_t)i < status->n_clients; i++) {
         const struct client_rates *rates = &frame->clients[i];
         const Wsd__ClientStatus *client = rates->client;
-        screen_put(
-            screen, STYLE_PLAIN, 0, "%7u %6u %7.1f %7.1f %9.0f %7" PRIu64 " %8" PRIu64 "M  %s",
-            client->pid, client->uid, 100 * rates->pool, 100 * rates->caller, rates->jobs,
-            client->jobs_active, divide_up(client->mapped_bytes, 1 << 20), PRINTABLE(client->name));
+        screen_put(screen, STYLE_PLAIN, 0,
+                   "%7u %6u %7.1f %7.1f %9.0f %7" PRIu64 " %8" PRIu64 "M  %s  %s", client->pid,
+                   client->uid, 100 * rates->pool, 100 * rates->caller, rates->jobs,
+                   client->jobs_active, divide_up(client->mapped_bytes, 1 << 20),
+                   CLIENT_CONTROLS(client), PRINTABLE(client->name));
         screen_end_line(screen);
     }
     screen_end_frame(screen);
@@ -154,8 +177,8 @@ static void draw(struct screen *screen, const struct frame *frame)
 /* clang-format off */
 static json_t *frame_json(const struct frame *frame)
 {
-    json_t *root = json_pack("{sI s[] s[]}", "uptime_ns", number(frame->now->uptime_ns),
-                             "workers", "clients");
+    json_t *root = json_pack("{sI s[] s[] s[]}", "uptime_ns", number(frame->now->uptime_ns),
+                             "workers", "clients", "users");
     for (size_t i = 0; i < frame->now->n_workers; i++) {
         const Wsd__WorkerStatus *worker = frame->now->workers[i];
         append_json(&root, "workers",
@@ -165,15 +188,17 @@ static json_t *frame_json(const struct frame *frame)
     }
     for (size_t i = 0; i < frame->now->n_clients; i++) {
         const struct client_rates *rates = &frame->clients[i];
-        append_json(&root, "clients",
-                    json_pack("{sI sI ss sf sf sf}",
-                              "id", number(rates->client->id),
-                              "pid", number(rates->client->pid),
-                              "name", PRINTABLE(rates->client->name),
-                              "pool_cpus", rates->pool,
-                              "caller_cpus", rates->caller,
-                              "jobs_per_second", rates->jobs));
+        json_t *client = json_pack("{sI sI ss sf sf sf}",
+                                   "id", number(rates->client->id),
+                                   "pid", number(rates->client->pid),
+                                   "name", PRINTABLE(rates->client->name),
+                                   "pool_cpus", rates->pool,
+                                   "caller_cpus", rates->caller,
+                                   "jobs_per_second", rates->jobs);
+        append_json(&root, "clients", add_controls_json(client, rates->client));
     }
+    for (size_t i = 0; i < frame->now->n_users; i++)
+        append_json(&root, "users", user_json(frame->now->users[i]));
     return root;
 }
 /* clang-format on */

@@ -125,7 +125,7 @@ static void push(const struct strand *strand, struct task *task)
 static inline void offer_to_thieves(struct strand *strand, size_t count)
 {
     if (!count || !strand->worker || *strand->worker->seat_count == 1 ||
-        !worker_deque_is_empty(strand->worker))
+        !worker_deque_is_empty(strand->worker) || !job_has_room(strand->job))
         return;
     count = MIN(count, MAX_OFFERED);
     strand->follow_ups.older_than_offered = count_kept_in_front(&strand->follow_ups.queue, count);
@@ -307,6 +307,8 @@ static void run_follow_ups(struct task *task, struct worker *worker)
 {
     struct runner *runner = CONTAINER_OF(task, struct runner, task);
     struct strand *strand = &runner->strand;
+    if (!job_enter_or_queue(strand->job, task, worker))
+        return;
     strand_enter(strand, worker);
     lock_queue(strand);
     for (uint64_t now = run_slice(strand); strand->follow_ups.queue.count;

@@ -53,6 +53,8 @@ static void run_stolen(struct task *task, struct worker *worker)
 {
     struct child *child = CONTAINER_OF(task, struct child, task);
     struct job *job = child->parent->job;
+    if (!job_enter_or_queue(job, task, worker))
+        return;
     atomic_store(&child->thief, worker);
 
     struct strand strand;
@@ -93,7 +95,7 @@ static void offer(struct strand *strand, ws_child *space)
         child->value = call(&strand->task, space);
         child->ns = 0;
         atomic_init(&child->state, CHILD_DONE);
-    } else if (job->max_strands && !job_add_strand(job)) {
+    } else if (!job_has_room(job) || (job->max_strands && !job_add_strand(job))) {
         atomic_init(&child->state, CHILD_KEPT);
     } else if (worker_push(strand->worker, &child->task, SCHEDULER_ANY_SEAT) < 0) {
         atomic_init(&child->state, CHILD_KEPT);

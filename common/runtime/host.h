@@ -52,6 +52,15 @@ struct host {
     /* Unless NULL, this replaces job_queue(), for a host that must know which jobs have tasks. */
     void (*queue)(void *job, struct task *task);
 
+    /*
+     * These two are for a host that limits a job's seats, and are otherwise NULL. The first is
+     * asked before a worker begins a strand, and if it says no, the strand goes to the job's queue.
+     * The second says whether a thief would get a yes, since otherwise no work is offered to
+     * thieves.
+     */
+    bool (*try_to_enter)(void *job, struct worker *worker);
+    bool (*has_room)(void *job);
+
     /* These two bracket all of a job's code on a worker. They nest, within one job. */
     struct host_thread *(*enter)(void *job, struct worker *worker, uint64_t now);
     void (*leave)(struct host_thread *thread);

@@ -145,6 +145,21 @@ int job_describe(const struct job *job, struct error *error);
 /* Puts one of the job's tasks at the back of its queue, and sees to it that a worker will look. */
 void job_queue(struct job *job, struct task *task);
 
+/* Whether the worker may begin the strand that `task` stands for. If not, the task is queued. */
+static inline bool job_enter_or_queue(struct job *job, struct task *task, struct worker *worker)
+{
+    if (!worker || !job->host->try_to_enter || job->host->try_to_enter(job->context, worker))
+        return true;
+    job_queue(job, task);
+    return false;
+}
+
+/* Whether the host would let one more worker into the job. */
+static inline bool job_has_room(const struct job *job)
+{
+    return !job->host->has_room || job->host->has_room(job->context);
+}
+
 /* Counts one more strand, for a strand that is running. Returns false at the job's limit. */
 bool job_add_strand(struct job *job);
 

@@ -61,7 +61,7 @@ static uint32_t take_units(struct piece *piece, uint32_t wanted, uint32_t *first
 /* How many other seats could take work from this one. A caller's counts only if it steals. */
 static uint32_t count_thieves(const struct piece *piece)
 {
-    if (!piece->strand.worker)
+    if (!piece->strand.worker || !job_has_room(piece->job))
         return 0;
     const uint32_t seats = *piece->strand.worker->seat_count;
     const struct job_caller *helper = &piece->job->caller;
@@ -266,6 +266,8 @@ static void end_piece(struct piece *piece)
 static void run_piece(struct task *task, struct worker *worker)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
+    if (!job_enter_or_queue(piece->job, task, worker))
+        return;
     uint64_t now = strand_enter(&piece->strand, worker);
     follow_ups_enable_rescue(&piece->strand);
     bool more;

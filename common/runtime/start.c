@@ -138,7 +138,7 @@ void job_start(struct task *task, struct worker *worker)
 {
     struct job *job = CONTAINER_OF(task, struct job, start);
     const enum routine_kind kind = job->routine->kind;
-    if (kind == KIND_LOOP && loop_run(job, worker))
+    if (!job_enter_or_queue(job, task, worker) || (kind == KIND_LOOP && loop_run(job, worker)))
         return;
     if (kind == KIND_BATCH)
         batch_init(&job->batch, job->view.ranges, job->begin, job->end,

@@ -41,11 +41,12 @@ void account_init(struct account *account, struct user *user, const struct accou
         .references = 1,
         .hooks = hooks,
         .user = user,
+        .created_ns = now_ns(),
         .quota = { .limits = user->quota.limits, .user = &user->quota },
         .records.quota = &account->quota,
     };
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
-        account->flows[rank].rank = rank;
+        account->flows[rank].served_rank = account->flows[rank].rank = rank;
     list_init(&account->jobs);
     list_init(&account->deferred);
 }
@@ -106,6 +107,7 @@ int account_open_channel(struct account *account, struct error *error)
     account->channel = channel;
     for (enum rank rank = 0; rank < RANK_COUNT; rank++) {
         account->flows[rank].ring = &account->channel->rings[rank];
+        account->channel->controls.ranks[rank] = rank;
         account->flows[rank].slots = account->channel->slots;
         account->flows[rank].loans = &account->channel->loans;
     }

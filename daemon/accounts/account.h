@@ -23,6 +23,15 @@ struct buffer {
     struct quota *quota;
 };
 
+/* A limit on the seats that a client or a user has at once. See workers/seat_limit.h. */
+struct seat_quota {
+    _Atomic uint32_t most; /* 0 means no limit. The control thread writes it. */
+    _Atomic uint32_t used;
+};
+
+/* What a user of the usual weight pays, in virtual time, for this much real time. */
+#define USUAL_USER_COST 1024
+
 /* What one user's accounts have in common. It outlives the accounts. */
 struct user {
     struct quota quota;
@@ -31,6 +40,11 @@ struct user {
      * shares.h.
      */
     _Atomic uint64_t virtual_ns, flows_floor_ns;
+    /* Its cost, which the control thread sets from its weight. It only steers, so it is relaxed. */
+    _Atomic uint32_t cost;
+    struct seat_quota seats;
+    /* How many of its flows were busy in the last load sample. The sampler writes it, relaxed. */
+    _Atomic uint32_t busy_flows;
     /* The sum of its flows' `evicted` counts, written by the same threads. */
     _Atomic uint32_t evicted;
     /* How many threads its jobs have lost for good. Only the control thread uses it. */
@@ -76,8 +90,14 @@ struct account {
     bool has_lost_a_thread;
     /* NULL for a client that uses only the socket. It is constant once a flow is watched. */
     struct channel *channel;
-    /* The most seats that its jobs may use at once, or 0. It is constant once a flow is watched. */
-    uint32_t max_seats;
+    /*
+     * Whether it is paused or its process is stopped; and whether that or any limit on seats
+     * applies to it, so that other accounts cost one load. The control thread writes both.
+     */
+    _Atomic bool is_paused, is_limited;
+    /* The same as the channel's part_of_users. The worker that samples the load writes it. */
+    _Atomic uint32_t part_of_users;
+    uint64_t created_ns;
     /* Whether it has loaded a module, and so may have jobs here. The control thread sets it. */
     _Atomic bool has_callbacks;
 
@@ -88,12 +108,11 @@ struct account {
      * sees the other.
      */
     _Atomic uint64_t jobs_active;
-    /* How many workers count against max_seats, and wait to. See workers/seat_limit.h. */
-    _Atomic uint32_t seats_used, seat_waiters;
+    /* How many of those have been cancelled. It is written under `lock`. */
+    _Atomic uint64_t jobs_cancelled;
+    struct seat_quota seats;
     struct quota quota;
-    /* Statistics, written by any thread. They order nothing, so they are relaxed. */
-    _Atomic uint64_t jobs_done;
-    _Atomic uint64_t cpu_ns;
+    _Atomic uint64_t jobs_done; /* Any thread adds to it. It orders nothing, so it is relaxed. */
 
     /* The control thread changes the two tables under this lock, and may read them without it. */
     pthread_mutex_t lock;
@@ -112,9 +131,38 @@ static inline struct account *account_of(const struct flow *flow)
     return CONTAINER_OF(flow - flow->rank, struct account, flows);
 }
 
-static inline bool account_has_seat_to_spare(const struct account *account)
+/* Whether the account gets no seat at all. A paused one runs for as long as it has a job to stop.
+ */
+static inline bool account_is_frozen(const struct account *account)
 {
-    return !account->max_seats || atomic_load(&account->seats_used) < account->max_seats;
+    return atomic_load(&account->is_paused) && !atomic_load(&account->jobs_cancelled) &&
+           !atomic_load(&account->closed);
+}
+
+static inline bool seat_quota_has_room(const struct seat_quota *quota)
+{
+    const uint32_t most = atomic_load(&quota->most);
+    return !most || atomic_load(&quota->used) < most;
+}
+
+/* Whether its limits allow the account a seat, once `leaving`, which may be NULL, gives one up. */
+static inline bool account_may_have_seat(const struct account *account,
+                                         const struct account *leaving)
+{
+    return !atomic_load(&account->is_limited) ||
+           (!account_is_frozen(account) &&
+            (account == leaving || seat_quota_has_room(&account->seats)) &&
+            ((leaving && account->user == leaving->user) ||
+             seat_quota_has_room(&account->user->seats)));
+}
+
+/* Whether a thread of the account is paused inside a callback. */
+static inline bool account_has_paused_thread(const struct account *account)
+{
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        if (task_queue_has_task(&account->flows[rank].paused))
+            return true;
+    return false;
 }
 
 /* Whether any of the account's rings has a job that no worker has taken. */

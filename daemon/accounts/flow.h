@@ -7,12 +7,30 @@
 #include "common/sched/task_queue.h"
 #include "proto/shm/layout.h"
 
+/* What is counted of each flow, for reports. */
+enum flow_count {
+    COUNT_CPU_NS,
+    COUNT_STARTS,    /* Jobs, batches and loans that have reached a seat. */
+    COUNT_QUEUED_NS, /* How long those were ready before that. */
+    COUNT_SUCCEEDED, /* The next five count the jobs that have a callback, by their outcome. */
+    COUNT_FAILED,
+    COUNT_CANCELLED,
+    COUNT_TIMED_OUT,
+    COUNT_CRASHED,
+    COUNT_LOANS,
+    COUNT_RECALLED,
+    COUNT_OVERDUE,
+    FLOW_COUNTS,
+};
+
 struct flow {
     /* These are constant once the flow is watched. The pointers are into its channel, if any. */
     alignas(CACHE_LINE) enum rank rank;
     struct channel_ring *ring;
     struct slot *slots;
     struct loan_table *loans;
+    /* See flow_served_rank(). The control thread writes it. It only steers, so it is relaxed. */
+    _Atomic enum rank served_rank;
 
     /* The number of the next ring entry. The worker that takes the entry advances it. */
     _Atomic uint32_t ring_head;
@@ -66,7 +84,24 @@ struct flow {
      * unwinding. Only the monitor uses them.
      */
     uint64_t seated_ns, unwinding_ns;
+    /* Any thread adds to these. They order nothing, so they are relaxed. */
+    _Atomic uint64_t counts[FLOW_COUNTS];
 };
+
+/*
+ * Returns the rank at which the pool serves the flow. That differs from `rank`, which the client
+ * chose and which says where its work waits, if the client's priority has been changed from
+ * outside.
+ */
+static inline enum rank flow_served_rank(const struct flow *flow)
+{
+    return atomic_load_explicit(&flow->served_rank, memory_order_relaxed);
+}
+
+static inline void flow_count(struct flow *flow, enum flow_count count, uint64_t amount)
+{
+    atomic_fetch_add_explicit(&flow->counts[count], amount, memory_order_relaxed);
+}
 
 /* Returns the slot that the ring's entry `number` names, or NULL if that is not written yet. */
 static inline struct slot *flow_slot_at(const struct flow *flow, uint32_t number)

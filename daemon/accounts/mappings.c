@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/base/util.h"
+#include "daemon/accounts/incidents.h"
 
 /* A client that holds no more than this many is not the one that is using the mappings up. */
 #define FEW_MAPPINGS 64
@@ -40,6 +41,7 @@ int mappings_charge(uint64_t held, uint64_t count, struct error *error)
     if (atomic_fetch_add_explicit(&used, count, memory_order_relaxed) + count <= most)
         return 0;
     mappings_refund(count);
+    incident_note(INCIDENT_MAPPINGS);
     return fail(error, -EDQUOT,
                 "the daemon is near the kernel's limit, vm.max_map_count = %" PRIu64
                 "; use fewer buffers and modules, or have it raised",

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/util.h"
+#include "daemon/accounts/incidents.h"
 
 /*
  * The counts that each job changes are passed on to the user in steps of 2^grain. Otherwise every
@@ -23,6 +24,11 @@ static const struct {
     [RESOURCE_THREADS] = { "threads", 0 },
 };
 
+const char *quota_resource_name(enum resource resource)
+{
+    return resources[resource].name;
+}
+
 void quota_add(struct quota *quota, enum resource resource, int64_t amount)
 {
     const int64_t whole_steps = -(INT64_C(1) << resources[resource].grain);
@@ -41,11 +47,13 @@ int quota_check(const struct quota *quota, enum resource resource, uint64_t extr
         const uint64_t limit = atomic_load_explicit(
             &(quota->user ? quota->limits->client : quota->limits->user)[resource],
             memory_order_relaxed);
-        if (extra > limit || quota_used(quota, resource) > limit - extra)
+        if (extra > limit || quota_used(quota, resource) > limit - extra) {
+            incident_note((quota->user ? INCIDENT_CLIENT_LIMIT : INCIDENT_USER_LIMIT) + resource);
             return fail(error, resource == RESOURCE_JOBS ? -EAGAIN : -EDQUOT,
                         "this %s would be over the daemon's limit, %s-%s = %" PRIu64
                         "; use fewer, or have it raised",
                         whose, whose, resources[resource].name, limit);
+        }
     }
     return 0;
 }

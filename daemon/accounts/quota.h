@@ -8,18 +8,7 @@
 #include <stdint.h>
 
 #include "common/base/error.h"
-
-enum resource {
-    RESOURCE_CONNECTIONS,
-    RESOURCE_MAPPED_BYTES,
-    RESOURCE_BUFFERS,
-    RESOURCE_MODULES,
-    RESOURCE_JOBS,
-    RESOURCE_JOB_BYTES, /* Arguments, results and names. */
-    RESOURCE_FOLLOW_UPS,
-    RESOURCE_THREADS, /* Threads that wait away from a seat. */
-    RESOURCE_COUNT,
-};
+#include "daemon/accounts/resource.h"
 
 /* The control thread writes the limits. They order nothing, so they are relaxed. */
 struct limits {
@@ -52,6 +41,9 @@ void quota_add(struct quota *quota, enum resource resource, int64_t amount);
 /* Fails as quota_charge() would if `extra` more does not fit, but charges nothing. */
 int quota_check(const struct quota *quota, enum resource resource, uint64_t extra,
                 struct error *error);
+
+/* Returns the resource's name, as the names of its two limits end. */
+const char *quota_resource_name(enum resource resource);
 
 static inline uint64_t quota_used(const struct quota *quota, enum resource resource)
 {

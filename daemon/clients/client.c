@@ -70,6 +70,7 @@ static void free_client(struct mailbox_item *item)
 {
     struct client *client = CONTAINER_OF(item, struct client, released);
     list_unlink(&client->link);
+    client_add_to_totals(client);
     mappings_refund(client->account.channel != NULL);
     account_deinit(&client->account);
     module_set_free(client->modules);
@@ -100,6 +101,7 @@ void client_close(struct client *client)
     list_unlink(&client->unsent_link);
     events_watch(client->clients->loop->events, &client->source, 0);
     tracing_release(client->clients->tracing, client->account.identity.id);
+    rules_forget_client(client->clients->rules, client_subject(client));
     client->clients->departures++;
     cancel_account(client->clients->pool, &client->account);
 }
@@ -245,6 +247,14 @@ void clients_flush(struct clients *clients)
 {
     while (!list_is_empty(&clients->unsent))
         serve(CONTAINER_OF(clients->unsent.next, struct client, unsent_link));
+}
+
+void clients_add_to_totals(struct clients *clients)
+{
+    workers_meter(clients->tracing->workers);
+    list_for_each(struct client, client, &clients->all, link)
+        client_add_to_totals(client);
+    totals_add_seats(clients->totals, clients->pool);
 }
 
 void clients_init(struct clients *clients, struct control_loop *loop, struct tracing *tracing,

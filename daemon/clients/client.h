@@ -6,7 +6,11 @@
 #pragma once
 
 #include "daemon/clients/peer.h"
+#include "daemon/clients/process.h"
+#include "daemon/clients/rules.h"
+#include "daemon/clients/totals.h"
 #include "daemon/clients/unloading.h"
+#include "daemon/config/settings.h"
 #include "daemon/monitor/tracing.h"
 #include "proto/wire/wire.h"
 
@@ -20,6 +24,10 @@ struct clients {
     struct unloader unloader;
     /* Answers one request. `fd` is its descriptor or -1, and is closed afterwards unless taken. */
     void (*handle)(struct client *client, const Wsd__Request *request, int *fd);
+    const struct settings *settings;
+    struct rules *rules;
+    struct totals *totals;
+    struct timer check_timer; /* For controls.c. */
     struct limits limits;
     gid_t trusted_group;
 
@@ -38,8 +46,12 @@ struct client {
     bool greeted; /* True from the client's Hello until the daemon hangs up. */
     bool closed;
     bool reattaches;
-    struct module_set *modules; /* NULL until the client first asks to load a module. */
-    uint64_t module_count;      /* How many modules have been loaded for the client. */
+    struct process_state process; /* As it was at the last look. */
+    /* What its Hello asked for, and what controls_apply() has made of that. */
+    struct controls asked, in_force;
+    struct use added[RANK_COUNT]; /* What the totals have of its use. */
+    struct module_set *modules;   /* NULL until the client first asks to load a module. */
+    uint64_t module_count;        /* How many modules have been loaded for the client. */
     struct unloading unloading;
     unsigned loading;    /* LoadModule requests that are still in background tasks. */
     uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
@@ -55,7 +67,8 @@ struct client {
     struct mailbox_item drained, released;
 };
 
-/* Sets up a zeroed set of clients. Its `handle`, limits and trusted group are still to be set. */
+/* Sets up a zeroed set of clients. Its fields from `handle` to `trusted_group` are still to be set.
+ */
 void clients_init(struct clients *clients, struct control_loop *loop, struct tracing *tracing,
                   struct reclaim *reclaim);
 
@@ -83,6 +96,41 @@ void client_send_status(struct client *client, uint64_t id, int status, const st
 /* Sends the first reply of a connection at once, with descriptors that stay the caller's. */
 void client_send_fds(struct client *client, uint64_t id, Wsd__Reply *reply, const int *fds,
                      unsigned fd_count);
+
+static inline struct subject client_subject(const struct client *client)
+{
+    const struct client_identity *identity = &client->account.identity;
+    return (struct subject){ identity->uid, identity->pid, client->process.start_time,
+                             identity->id };
+}
+
+enum client_state {
+    CLIENT_RUNNING,
+    CLIENT_PAUSED,
+    CLIENT_STOPPED, /* Its process is stopped, so its jobs are held back. */
+    CLIENT_STATES,
+};
+
+static inline enum client_state client_state(const struct client *client)
+{
+    return client->in_force.is_paused   ? CLIENT_PAUSED
+           : client->process.is_stopped ? CLIENT_STOPPED
+                                        : CLIENT_RUNNING;
+}
+
+static inline char *client_state_name(enum client_state state)
+{
+    return state == CLIENT_PAUSED ? "paused" : state == CLIENT_STOPPED ? "stopped" : "running";
+}
+
+/* Brings the totals up to date with the client's use, and returns whether that had grown. */
+static inline bool client_add_to_totals(struct client *client)
+{
+    return totals_add_account(client->clients->totals, &client->account, client->added);
+}
+
+/* Brings the totals up to date with every client and every seat. */
+void clients_add_to_totals(struct clients *clients);
 
 /* Whether the client has no job in its rings or in the pool, and is owed no reply. */
 bool client_is_idle(const struct client *client);

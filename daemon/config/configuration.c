@@ -1,5 +1,6 @@
 #include "daemon/config/configuration.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <ini.h>
 #include <stdio.h>
@@ -76,19 +77,39 @@ static char *next_line(char *out, int size, void *context)
     return NULL;
 }
 
+/* Returns a copy of the text without the spaces and the quotes around it, or NULL. */
+static char *unquote(const char *text)
+{
+    text += strspn(text, " \t");
+    size_t length = strlen(text);
+    while (length && isblank((unsigned char)text[length - 1]))
+        length--;
+    const bool is_quoted = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
+    return strndup(text + is_quoted, length - (is_quoted ? 2 : 0));
+}
+
+static int set_in_section(const struct reading *reading, const char *section, const char *name,
+                          const char *value)
+{
+    if (!*section || strcasecmp(section, "wsd") == 0)
+        return settings_set(reading->settings, name, value, reading->error);
+    const size_t word = strlen("user");
+    if (strncasecmp(section, "user", word) != 0 || !isblank((unsigned char)section[word]))
+        return fail(reading->error, -EINVAL,
+                    "'%s' is in [%s], but the only sections are [wsd] and [user NAME]", name,
+                    section);
+    CLEANUP(freep) char *user = unquote(section + word);
+    return user ? settings_set_for_user(reading->settings, user, name, value, reading->error)
+                : fail_memory(reading->error);
+}
+
 static int take_setting(void *context, const char *section, const char *name, const char *value)
 {
     struct reading *reading = context;
-    const size_t length = strlen(value);
-    const bool is_quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
-    CLEANUP(freep) char *unquoted = strndup(value + is_quoted, length - (is_quoted ? 2 : 0));
-    int r;
-    if (*section && strcasecmp(section, "wsd") != 0)
-        r = fail(reading->error, -EINVAL, "'%s' is in [%s], but the only section is [wsd]", name,
-                 section);
-    else
-        r = unquoted ? settings_set(reading->settings, name, unquoted, reading->error)
-                     : fail_memory(reading->error);
+    CLEANUP(freep) char *bare_section = unquote(section);
+    CLEANUP(freep) char *bare = unquote(value);
+    const int r = bare_section && bare ? set_in_section(reading, bare_section, name, bare)
+                                       : fail_memory(reading->error);
     reading->failed_line = r < 0 ? reading->line : 0;
     return r == 0;
 }

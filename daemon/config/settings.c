@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/text.h"
+#include "common/base/user.h"
 #include "common/base/util.h"
 #include "common/sched/scheduler.h"
 
@@ -37,6 +38,16 @@ static int parse_workers(const struct setting *setting, const char *text, uint64
 {
     *out = 0;
     return strcasecmp(text, "auto") == 0 ? 0 : parse_count(setting, text, out, error);
+}
+
+static int parse_cap(const struct setting *setting, const char *text, uint64_t *out,
+                     struct error *error)
+{
+    *out = 0;
+    if (strcasecmp(text, "none") == 0 || parse_count(setting, text, out, error) == 0)
+        return 0;
+    return fail(error, -EINVAL, "takes a whole number from 1 to %" PRIu64 ", or none, not '%s'",
+                setting->most, text);
 }
 
 static int parse_switch(const struct setting *setting, const char *text, uint64_t *out,
@@ -99,6 +110,8 @@ static const struct setting known[] = {
     { "grace-ms", parse_count, FIELD(grace_ms), 2000, 0, DAY_MS },
     { "drain-ms", parse_count, FIELD(drain_ms), 30000, 0, DAY_MS },
     { "trusted-group", parse_group, FIELD(trusted_group), NO_GROUP, 0, NO_GROUP - 1 },
+    { "user-weight", parse_count, FIELD(all_users.weight), 1, 1, 100 },
+    { "user-max-workers", parse_cap, FIELD(all_users.max_workers), 0, 1, SCHEDULER_MAX_SEATS },
     LIMIT(user, "connections", CONNECTIONS, parse_count, 4096),
     LIMIT(client, "mapped-bytes", MAPPED_BYTES, parse_size, 4096 * GIB),
     LIMIT(user, "mapped-bytes", MAPPED_BYTES, parse_size, 16384 * GIB),
@@ -133,9 +146,8 @@ const char *settings_name(size_t index)
     return index < COUNT_OF(known) ? known[index].name : NULL;
 }
 
-static bool is_named(const struct setting *setting, const char *name)
+static bool is_named(const char *own, const char *name)
 {
-    const char *own = setting->name;
     while (*own && *own == (*name == '_' ? '-' : tolower((unsigned char)*name)))
         own++, name++;
     return !*own && !*name;
@@ -145,7 +157,7 @@ int settings_set(struct settings *settings, const char *name, const char *value,
                  struct error *error)
 {
     for (const struct setting *setting = known; setting < known + COUNT_OF(known); setting++) {
-        if (!is_named(setting, name))
+        if (!is_named(setting->name, name))
             continue;
         uint64_t number;
         const int r = setting->parse(setting, value, &number, error);
@@ -156,4 +168,55 @@ int settings_set(struct settings *settings, const char *name, const char *value,
         return r;
     }
     return fail(error, -EINVAL, "'%s' is not a setting; `man wsd.conf` lists them", name);
+}
+
+static size_t find_user(const struct settings *settings, uid_t uid)
+{
+    size_t index = 0;
+    while (index < settings->user_count && settings->users[index].uid != uid)
+        index++;
+    return index;
+}
+
+/* Each key of a user's section is the setting for all users, without its prefix. */
+int settings_set_for_user(struct settings *settings, const char *user, const char *name,
+                          const char *value, struct error *error)
+{
+    uid_t uid;
+    if (!user_find(user, &uid))
+        return fail(error, -EINVAL, "'%s' is in the section of '%s', but there is no such user",
+                    name, user);
+    const size_t index = find_user(settings, uid);
+    if (index == MAX_USER_SECTIONS)
+        return fail(error, -EINVAL, "over %d users have a section", MAX_USER_SECTIONS);
+    if (index == settings->user_count)
+        settings->users[settings->user_count++] = (struct user_settings){ uid, NOT_SET, NOT_SET };
+
+    for (const struct setting *setting = known; setting < known + COUNT_OF(known); setting++) {
+        const size_t offset = setting->offset - FIELD(all_users);
+        const char *key = offset < sizeof settings->all_users ? strchr(setting->name, '-') : NULL;
+        if (!key || !is_named(key + 1, name))
+            continue;
+        uint64_t *field = (uint64_t *)(void *)((char *)&settings->users[index] + offset);
+        const int r = setting->parse(setting, value, field, error);
+        if (r < 0)
+            error_prefix(error, "%s ", key + 1);
+        return r;
+    }
+    return fail(error, -EINVAL,
+                "a user's section takes weight and max-workers, but not '%s'; put other settings "
+                "before it, or under [wsd]",
+                name);
+}
+
+struct user_settings settings_for_user(const struct settings *settings, uid_t uid)
+{
+    const size_t index = find_user(settings, uid);
+    const struct user_settings *all = &settings->all_users;
+    const struct user_settings *own = index < settings->user_count ? &settings->users[index] : all;
+    return (struct user_settings){
+        uid,
+        own->weight == NOT_SET ? all->weight : own->weight,
+        own->max_workers == NOT_SET ? all->max_workers : own->max_workers,
+    };
 }

@@ -8,7 +8,16 @@
 
 #define NO_GROUP ((gid_t)-1)
 
-/* Every field must be a uint64_t, because settings.c and reexec.c treat them all alike. */
+#define MAX_USER_SECTIONS 1024
+
+/* What a [user NAME] section sets. A field that is NOT_SET follows the setting for all users. */
+struct user_settings {
+    uint64_t uid, weight, max_workers;
+};
+
+#define NOT_SET UINT64_MAX
+
+/* Every setting must be a uint64_t, because settings.c treats them all alike. */
 struct settings {
     uint64_t workers; /* 0 means one for each allowed CPU. */
     uint64_t smt, pin;
@@ -20,6 +29,9 @@ struct settings {
     uint64_t trusted_group;
     uint64_t client_limits[RESOURCE_COUNT];
     uint64_t user_limits[RESOURCE_COUNT];
+    struct user_settings all_users; /* A max_workers of 0 means no limit. */
+    size_t user_count;
+    struct user_settings users[MAX_USER_SECTIONS];
 };
 
 void settings_init(struct settings *settings);
@@ -33,3 +45,10 @@ const char *settings_name(size_t index);
  */
 int settings_set(struct settings *settings, const char *name, const char *value,
                  struct error *error);
+
+/* Does the same for a key in the section of `user`, which is a user's name or number. */
+int settings_set_for_user(struct settings *settings, const char *user, const char *name,
+                          const char *value, struct error *error);
+
+/* Returns what applies to the user. No field of it is NOT_SET. */
+struct user_settings settings_for_user(const struct settings *settings, uid_t uid);

@@ -133,6 +133,7 @@ int job_admit(struct pool *pool, struct account *account, const struct job_reque
     job->account = account_ref(account);
     job->flow = &account->flows[MIN(request->spec->rank, RANK_COUNT - 1)];
     job->reply = request->reply;
+    job->ready_ns = request->ready_ns ? MAX(request->ready_ns, account->created_ns) : now_ns();
     atomic_init(&job->references, 1);
     list_init(&job->link);
     list_init(&job->deferred);

@@ -17,6 +17,7 @@ struct job_request {
     const void *args;
     const uint64_t *after; /* The names of the jobs that it comes after. */
     size_t after_count;
+    uint64_t ready_ns; /* When the client says that it asked, or 0 for now. It may be lying. */
     struct job_reply reply;
 };
 

@@ -17,6 +17,8 @@ static void stop_counting(struct pool_job *job)
         quota_add(quota, RESOURCE_FOLLOW_UPS, -follow_ups);
     atomic_fetch_sub(&job->flow->jobs_active, 1);
     HOLD_LOCK(&job->account->lock);
+    if (atomic_load(&job->is_cancelled))
+        atomic_fetch_sub(&job->account->jobs_cancelled, 1);
     list_unlink(&job->link);
 }
 
@@ -37,6 +39,23 @@ static void destroy(struct pool_job *job)
     pool_job_unref(job);
 }
 
+static enum flow_count count_for(int status)
+{
+    switch (status) {
+    case 0:
+        return COUNT_SUCCEEDED;
+    case -ECANCELED:
+    case -ECONNRESET:
+        return COUNT_CANCELLED;
+    case -ETIME:
+        return COUNT_TIMED_OUT;
+    case -EFAULT:
+        return COUNT_CRASHED;
+    default:
+        return COUNT_FAILED;
+    }
+}
+
 static void report(struct pool_job *job, struct job_outcome *outcome)
 {
     outcome->cpu_ns = atomic_load_explicit(&job->cpu_ns, memory_order_relaxed);
@@ -46,6 +65,8 @@ static void report(struct pool_job *job, struct job_outcome *outcome)
     if (job->record)
         names_record_outcome(job, outcome);
     atomic_fetch_add_explicit(&job->account->jobs_done, 1, memory_order_relaxed);
+    if (pool_job_has_callback(job) && !pool_job_is(job, KIND_LOAN))
+        flow_count(job->flow, count_for(outcome->status), 1);
     stop_counting(job);
     job->reply.ended(job->reply.context, outcome);
     leave_account(job);

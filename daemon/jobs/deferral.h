@@ -29,5 +29,6 @@ static inline void deferral_end(struct pool_job *job)
     atomic_fetch_sub(&job->flow->jobs_deferred, 1);
     job->account->open_streams -= pool_job_is(job, KIND_EACH);
     dependencies_stop_waiting(&job->base.after);
+    job->ready_ns = now_ns();
     job_queue(&job->base, &job->base.start);
 }

@@ -39,8 +39,9 @@ struct pool_job {
     uint64_t number; /* Its number among its account's jobs, for reports. */
     struct job_reply reply;
     _Atomic uint32_t references; /* These keep only its memory. */
+    uint64_t ready_ns; /* Since when it has waited for its first seat. 0 once it has had one. */
 
-    /* Set once. From then on its callbacks have only the grace period left. */
+    /* Set once, under the account's lock. Its callbacks then have only the grace period left. */
     _Atomic bool is_cancelled;
     const struct error *fault; /* Set by the monitor, if the job has lost a thread. */
 

@@ -59,6 +59,7 @@ static int admit(struct pool *pool, struct account *account, const struct job_sp
         .args = slot->args,
         .helping = slot->helping,
         .expected_ns = slot->expected_ns,
+        .ready_ns = slot->offered_ns,
         .reply = { publish_outcome, slot },
     };
     const int r = job_admit(pool, account, &request, out, error);
@@ -119,4 +120,15 @@ struct task *ring_take(struct pool *pool, struct flow *flow)
     }
     account_end_job(account);
     return task;
+}
+
+void ring_admit_backlog(struct pool *pool, struct account *account)
+{
+    for (struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
+        for (uint32_t i = 0; i < CHANNEL_SLOTS && flow_next_slot(flow); i++) {
+            struct task *task = ring_take(pool, flow);
+            if (task)
+                job_queue(CONTAINER_OF(task, struct job, start), task);
+        }
+    }
 }

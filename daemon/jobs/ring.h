@@ -8,3 +8,6 @@
  * no entry, if another worker was first, or if the job was withdrawn, refused or deferred.
  */
 struct task *ring_take(struct pool *pool, struct flow *flow);
+
+/* Moves the jobs in the account's rings to its queues, for an account that no worker serves. */
+void ring_admit_backlog(struct pool *pool, struct account *account);

@@ -7,11 +7,13 @@
 #include "daemon/clients/client.h"
 #include "daemon/config/configuration.h"
 #include "daemon/config/sizing.h"
+#include "daemon/lifecycle/carryover.h"
 #include "daemon/monitor/monitor.h"
 
 struct daemon_context {
     const struct configuration *configuration;
     struct settings settings;
+    struct carryover *carryover;
     struct sizing sizing;
     struct control_loop loop;
     struct pool pool;
@@ -26,11 +28,16 @@ struct daemon_context {
 };
 
 /* Connects the parts of a zeroed context to one another. It starts none of them. */
-static inline void daemon_context_init(struct daemon_context *daemon)
+static inline void daemon_context_init(struct daemon_context *daemon, struct carryover *carryover)
 {
+    daemon->carryover = carryover;
+    incidents_keep_in(&carryover->incidents);
     daemon->workers.pool = &daemon->pool;
     daemon->tracing.workers = daemon->monitor.workers = &daemon->workers;
     clients_init(&daemon->clients, &daemon->loop, &daemon->tracing, &daemon->reclaim);
+    daemon->clients.settings = &daemon->settings;
+    daemon->clients.rules = &carryover->rules;
+    daemon->clients.totals = &carryover->totals;
     daemon->started_ns = now_ns();
 }
 

@@ -1,13 +1,13 @@
 #include "daemon/lifecycle/reexec.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "common/base/memfd.h"
 #include "common/base/util.h"
 #include "common/sched/scheduler.h"
 #include "daemon/faults/fault.h"
@@ -15,12 +15,10 @@
 #include "daemon/modules/static_tls.h"
 
 /*
- * The environment variable that passes state to the new process, as a list of numbers. The first is
- * the listener's descriptor, negated if the daemon must not remove its file. The rest are the
- * settings, whose layout is the same on both sides, since both are the same program.
+ * The environment variable that passes two descriptors to the new process. The first is the
+ * listener's, negated if the daemon must not remove its file. The second is the carryover's.
  */
-#define VARIABLE      "WSD_RENEWAL"
-#define SETTING_COUNT (sizeof(struct settings) / sizeof(uint64_t))
+#define VARIABLE "WSD_RENEWAL"
 
 /*
  * What execve() needs. It is prepared in advance, since a damaged process may be unable to
@@ -29,36 +27,53 @@
 static struct {
     char **argv, **envp;
     const struct listener *listener;
-    char variable[sizeof VARIABLE + 24 * (1 + SETTING_COUNT)];
-} successor;
+    int carryover_fd;
+    char variable[sizeof VARIABLE + 32];
+} successor = { .carryover_fd = -1 };
 
-void reexec_save_settings(const struct settings *settings)
+/* Closes what modules may have left open, which is all but the standard streams and these two. */
+static void close_others(unsigned low, unsigned high)
 {
-    const struct listener *listener = successor.listener;
-    uint64_t numbers[SETTING_COUNT];
-    memcpy(numbers, settings, sizeof numbers);
-    char *end = successor.variable;
-    end += sprintf(end, VARIABLE "=%d", listener->file.st_ino ? listener->fd : -listener->fd);
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        end += sprintf(end, " %" PRIu64, numbers[i]);
+    close_range(STDERR_FILENO + 1, low - 1, 0);
+    close_range(low + 1, high - 1, 0);
+    closefrom((int)high + 1);
 }
 
-bool reexec_inherit(struct listener *listener, struct settings *settings)
+bool reexec_inherit(struct listener *listener)
 {
     char *text = getenv(VARIABLE);
     const int value = text ? (int)strtol(text, &text, 10) : 0;
-    uint64_t numbers[SETTING_COUNT];
-    for (size_t i = 0; value && i < SETTING_COUNT; i++)
-        numbers[i] = strtoull(text, &text, 10);
+    const int carryover_fd = value ? (int)strtol(text, NULL, 10) : -1;
     unsetenv(VARIABLE);
     if (!value || listener_adopt(listener, abs(value), value > 0) < 0)
         return false;
-    memcpy(settings, numbers, sizeof numbers);
-    /* Modules may have left descriptors open. */
-    close_range(STDERR_FILENO + 1, (unsigned)listener->fd - 1, 0);
-    closefrom(listener->fd + 1);
+    successor.carryover_fd = carryover_fd;
+    fcntl(carryover_fd, F_SETFD, FD_CLOEXEC);
+    close_others((unsigned)MIN(listener->fd, carryover_fd),
+                 (unsigned)MAX(listener->fd, carryover_fd));
     prctl(PR_SET_NAME, "wsd");
     return true;
+}
+
+int reexec_map_carryover(struct carryover **out, struct error *error)
+{
+    const bool is_new = successor.carryover_fd < 0;
+    if (is_new && (successor.carryover_fd = memfd_new("wsd-carryover", sizeof **out, error)) < 0)
+        return successor.carryover_fd;
+    void *memory;
+    const int r =
+        memfd_map(successor.carryover_fd, sizeof **out, PROT_READ | PROT_WRITE, &memory, error);
+    if (r < 0)
+        return r;
+    struct carryover *carryover = *out = memory;
+    if (is_new) {
+        carryover->first_start_ns = clock_ns(CLOCK_REALTIME);
+    } else {
+        carryover->incidents.counts[INCIDENT_REEXEC]++;
+        rules_inherit(&carryover->rules);
+        totals_inherit(&carryover->totals);
+    }
+    return 0;
 }
 
 void reexec_now(void)
@@ -68,7 +83,8 @@ void reexec_now(void)
     if (gettid() != getpid() && sched_getaffinity(getpid(), sizeof cpus, cpus) == 0)
         /* This may be a pinned worker, whose affinity the new process must not inherit. */
         sched_setaffinity(0, sizeof cpus, cpus);
-    if (successor.envp && fcntl(successor.listener->fd, F_SETFD, 0) == 0)
+    if (successor.envp && fcntl(successor.listener->fd, F_SETFD, 0) == 0 &&
+        fcntl(successor.carryover_fd, F_SETFD, 0) == 0)
         execve("/proc/self/exe", successor.argv, successor.envp);
     _exit(EXIT_FAILURE);
 }
@@ -85,6 +101,8 @@ void reexec_prepare(char **argv, const struct listener *listener)
 {
     successor.argv = argv;
     successor.listener = listener;
+    snprintf(successor.variable, sizeof successor.variable, VARIABLE "=%d %d",
+             listener->file.st_ino ? listener->fd : -listener->fd, successor.carryover_fd);
     successor.envp = static_tls_environment(successor.variable);
     sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_NODEFER }, NULL);
 }

@@ -5,17 +5,14 @@
  */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/lifecycle/carryover.h"
 #include "daemon/lifecycle/listener.h"
 
-/*
- * If this process is a re-execution, takes over its predecessor's socket and settings, and returns
- * true. The settings are passed on because the file may have been edited since, although nobody has
- * asked for a reload.
- */
-bool reexec_inherit(struct listener *listener, struct settings *settings);
-/* Records the settings for the next process to inherit. Call it after reexec_prepare(). */
-void reexec_save_settings(const struct settings *settings);
+/* If this process is a re-execution, takes over its predecessor's socket and returns true. */
+bool reexec_inherit(struct listener *listener);
+
+/* Maps the predecessor's carryover, or else a new one. Call it after reexec_inherit(). */
+int reexec_map_carryover(struct carryover **out, struct error *error);
 
 /* Prepares for reexec_now(), and makes SIGALRM call it. Call it before any thread is started. */
 void reexec_prepare(char **argv, const struct listener *listener);

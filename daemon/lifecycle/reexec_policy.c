@@ -1,5 +1,6 @@
 #include "daemon/lifecycle/reexec_policy.h"
 
+#include "daemon/accounts/incidents.h"
 #include "daemon/accounts/mappings.h"
 #include "daemon/clients/drain.h"
 #include "daemon/loop/log.h"
@@ -68,12 +69,14 @@ void reexec_policy_note_crashes(struct reexec_policy *policy, struct daemon_cont
 {
     for (struct thread_crash crash; thread_groups_next_crash(&crash); policy->crashed_threads++) {
         daemon->monitor.faulted.has_lost_a_lock |= crash.may_hold_lock;
+        incident_note(INCIDENT_THREAD_CRASH);
         if (!crash.is_reported)
             report_crash(daemon, &crash);
     }
     if (policy->unguarded_crashes == fault_count_unguarded())
         return;
-    policy->unguarded_crashes = fault_count_unguarded();
+    for (; policy->unguarded_crashes != fault_count_unguarded(); policy->unguarded_crashes++)
+        incident_note(INCIDENT_THREAD_CRASH);
     log_error("a thread that a shared library started has crashed");
     /* The library may be waiting for that thread, which would hold up every client. */
     daemon->must_reexec = true;

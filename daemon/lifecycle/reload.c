@@ -1,7 +1,7 @@
 #include "daemon/lifecycle/reload.h"
 
 #include "daemon/accounts/mappings.h"
-#include "daemon/lifecycle/reexec.h"
+#include "daemon/clients/controls.h"
 #include "daemon/lifecycle/supervisor.h"
 #include "daemon/loop/log.h"
 
@@ -15,8 +15,10 @@ int reload_apply(struct daemon_context *daemon, struct error *error)
     daemon->clients.trusted_group = (gid_t)settings->trusted_group;
     daemon->monitor.faulted.grace_ns = settings->grace_ms * MILLISECOND;
     mappings_read_limit();
-    reexec_save_settings(settings);
-    return sizing_apply(&daemon->sizing, &daemon->workers, settings, error);
+    daemon->carryover->settings = *settings;
+    const int r = sizing_apply(&daemon->sizing, &daemon->workers, settings, error);
+    controls_apply_all(&daemon->clients);
+    return r;
 }
 
 static int read_and_apply(struct daemon_context *daemon, struct error *error)

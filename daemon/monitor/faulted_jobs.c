@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/loader/traits.h"
+#include "daemon/accounts/incidents.h"
 #include "daemon/faults/library_calls.h"
 #include "daemon/faults/lock_waiters.h"
 #include "daemon/faults/module_env.h"
@@ -97,6 +98,10 @@ static void replace_thread(struct faulted_jobs *faulted, struct worker_state *st
     job->account->has_lost_a_thread = true;
     job->account->user->retired++;
     faulted->retired++;
+    const int cause = atomic_load(&state->guard.fault);
+    incident_note(cause == FAULT_RETIRED ? INCIDENT_FORCED_STOP
+                  : cause == FAULT_EXIT  ? INCIDENT_EXIT
+                                         : INCIDENT_CRASH);
 }
 
 /* Takes the next of the four steps in fault.h. */

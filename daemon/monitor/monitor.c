@@ -4,6 +4,7 @@
 #include "daemon/jobs/completion.h"
 #include "daemon/pool/load_sample.h"
 #include "daemon/workers/lending.h"
+#include "daemon/workers/seat_limit.h"
 
 /*
  * Once a user has this many evicted threads for each seat of the pool, no more are evicted for the
@@ -119,6 +120,18 @@ static void inspect_lender(struct round *round, struct worker_state *state)
         !pool_status_is_open(round->pool->status);
 }
 
+/*
+ * A worker that is asleep in its callback may be waiting for a lock that a paused thread holds. So
+ * it stops counting against a limit which keeps that thread from running.
+ */
+static void unblock_paused(struct worker_state *state)
+{
+    const struct account *account = state->job->account;
+    if (!account_may_have_seat(account, NULL) && account_has_paused_thread(account) &&
+        atomic_load(&state->is_counted) && !guard_is_runnable(&state->guard))
+        seat_limit_release(state);
+}
+
 /* Looks after one worker that is in a job. It returns false, so that workers_visit() goes on. */
 static bool inspect_worker(struct worker_state *state, void *context)
 {
@@ -126,7 +139,8 @@ static bool inspect_worker(struct worker_state *state, void *context)
     struct inspection *kept = inspection_of(round, state);
     struct flow *flow = state->job->flow;
     const struct routine *routine = state->job->base.routine;
-    round->has_jobs = true;
+    round->has_jobs |=
+        !account_is_frozen(state->job->account) || !atomic_load(&state->meter.is_waiting);
     if (routine->kind == KIND_LOAN) {
         inspect_lender(round, state);
         return false;
@@ -150,10 +164,13 @@ static bool inspect_worker(struct worker_state *state, void *context)
         kept->request.requested_ns = round->now;
         return false;
     }
-    round->has_unresponsive |= is_unresponsive(round, state);
+    if (is_unresponsive(round, state)) {
+        round->has_unresponsive = true;
+        unblock_paused(state);
+    }
     /* A worker may miss a request, so one that is surplus is asked until it stops. */
-    round->keeps_ticking |=
-        !is_seated || scheduler_seat_has_surplus(round->pool->scheduler, state->meter.seat);
+    round->keeps_ticking |= !is_seated || seat_limit_is_unheeded(state) ||
+                            scheduler_seat_has_surplus(round->pool->scheduler, state->meter.seat);
     round->has_forks |= routine->kind != KIND_LOOP || routine->entry.nested;
     note_running(round, state);
     /*
@@ -181,6 +198,8 @@ static void inspect_flow(struct flow *flow, struct round *round)
     const bool is_unwinding = flow->unwinding_ns == round->now;
     if (atomic_load_explicit(&flow->is_unwinding, memory_order_relaxed) != is_unwinding)
         atomic_store_explicit(&flow->is_unwinding, is_unwinding, memory_order_relaxed);
+    round->keeps_ticking |=
+        task_queue_has_task(&flow->paused) && !account_is_frozen(account_of(flow));
     if (!shares_is_runnable(shares, flow, NO_SEAT))
         return;
     pool_wake_lenders(round->pool, flow);
@@ -207,7 +226,6 @@ static struct round make_round(struct monitor *monitor)
     workers_visit(workers, inspect_worker, &round);
     for (uint32_t i = 0; *view && i < (*view)->count; i++)
         inspect_flow((*view)->flows[i], &round);
-    round.keeps_ticking |= round.paused != NULL;
     /* One eviction in a round is enough, since all who wait can take turns on the freed seat. */
     round.keeps_ticking |=
         round.has_unresponsive && workers_visit(workers, evict_if_in_the_way, &round);

@@ -16,6 +16,8 @@
 
 static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
 {
+    if (account_is_frozen(account_of(flow)))
+        return false;
     /* An overdue loan does not count, since its client may be stopped. */
     const uint32_t overdue = MIN(atomic_load(&flow->loans_out), atomic_load(&flow->evicted));
     if (atomic_load(&flow->jobs_active) > atomic_load(&flow->jobs_deferred) + overdue)
@@ -35,7 +37,8 @@ static bool was_busy_within(const struct flow *flow, uint64_t now, uint64_t ns)
 static bool is_even_with(const struct flow *flow, const struct flow *other)
 {
     return flow->ring && atomic_load_explicit(&flow->ring->has_members, memory_order_relaxed) &&
-           flow->rank == other->rank && account_of(flow)->user == account_of(other)->user;
+           flow_served_rank(flow) == flow_served_rank(other) &&
+           account_of(flow)->user == account_of(other)->user;
 }
 
 static bool is_parallel(const struct flow *flow, uint64_t now)
@@ -79,9 +82,57 @@ static void publish_fair_seats(struct pool *pool, const struct flow *flow, struc
         atomic_store_explicit(&flow->ring->fair_seats, fair, memory_order_relaxed);
 }
 
+static bool was_lately_busy(const struct flow *flow, uint64_t now)
+{
+    return now < atomic_load_explicit(&flow->busy_ns, memory_order_relaxed) + CROWD_HOLD_NS;
+}
+
+/* Returns the account's part of its user's limit on seats, or 0 if it need not share that. */
+static uint32_t find_part(const struct account *account, uint64_t now)
+{
+    const uint32_t most = atomic_load(&account->user->seats.most);
+    const uint32_t busy = atomic_load_explicit(&account->user->busy_flows, memory_order_relaxed);
+    for (enum rank rank = 0; most && busy > 1 && rank < RANK_COUNT; rank++)
+        if (was_lately_busy(&account->flows[rank], now))
+            return MAX(most / busy, 1);
+    return 0;
+}
+
+/*
+ * A client's own threads need no seat, so the daemon cannot count them against their user's limit.
+ * Instead it divides that limit among the user's busy clients, and each keeps to its part.
+ */
+static void divide_users_seats(struct pool *pool, const struct watch_view *view, uint64_t now)
+{
+    for (uint32_t i = 0; i < view->count; i++)
+        atomic_store_explicit(&account_of(view->flows[i])->user->busy_flows, 0,
+                              memory_order_relaxed);
+    for (uint32_t i = 0; i < view->count; i++)
+        atomic_fetch_add_explicit(&account_of(view->flows[i])->user->busy_flows,
+                                  was_lately_busy(view->flows[i], now), memory_order_relaxed);
+    for (uint32_t i = 0; i < view->count; i++) {
+        const struct account *account = account_of(view->flows[i]);
+        const uint32_t part = account->channel ? find_part(account, now) : 0;
+        if (part)
+            atomic_store_explicit(&pool->divided_until, now + CROWD_HOLD_NS, memory_order_relaxed);
+        if (atomic_exchange(&account_of(view->flows[i])->part_of_users, part) == part)
+            continue;
+        atomic_store_explicit(&account->channel->controls.part_of_users, part,
+                              memory_order_relaxed);
+        loan_table_raise_alarm(&account->channel->loans);
+    }
+}
+
+static bool has_seats_to_divide(const struct account *account)
+{
+    return atomic_load(&account->part_of_users) ||
+           (atomic_load(&account->is_limited) && atomic_load(&account->user->seats.most));
+}
+
 static bool stop_watching_if_idle(struct flow *flow, void *now)
 {
-    return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) && flow_unwatch_ring(flow);
+    return !was_busy_within(flow, *(const uint64_t *)now, STALLED_NS) &&
+           !atomic_load(&account_of(flow)->part_of_users) && flow_unwatch_ring(flow);
 }
 
 void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t now)
@@ -96,13 +147,14 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
     const uint32_t count = view ? view->count : 0;
     uint32_t busy = 0, parallel = 0, i = 0;
     const struct flow *first_busy = NULL;
-    bool is_even = true;
+    bool is_even = true, divides = false;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {
         if (busy)
             atomic_store_explicit(&pool->status->outranked_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
         const uint32_t first_of_rank = i;
-        for (; i < count && view->flows[i]->rank == rank; i++) {
+        for (; i < count && flow_served_rank(view->flows[i]) == rank; i++) {
+            divides |= has_seats_to_divide(account_of(view->flows[i]));
             if (!was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS))
                 continue;
             first_busy = busy++ ? first_busy : view->flows[i];
@@ -117,6 +169,8 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
             atomic_store_explicit(&pool->status->crowded_until[rank], now + CROWD_HOLD_NS,
                                   memory_order_relaxed);
     }
+    if (divides)
+        divide_users_seats(pool, view, now);
     if (!is_even)
         atomic_store_explicit(&pool->status->uneven_until, now + CROWD_HOLD_NS,
                               memory_order_relaxed);

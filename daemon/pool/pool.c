@@ -95,12 +95,20 @@ void pool_wake_lenders(struct pool *pool, const struct flow *flow)
     }
 }
 
+void pool_look_again(struct pool *pool, const struct account *account)
+{
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        pool_wake_lenders(pool, &account->flows[rank]);
+    scheduler_notify(pool->scheduler);
+    ticker_fire(&pool->monitor_ticker);
+}
+
 int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat)
 {
     const bool is_new = !atomic_load(&flow->is_watched);
     /* watch_prune() may be dropping a flow that seems watched, so this always takes the lock. */
     const int r = watch_add(&pool->watch, flow);
-    if ((is_new || flow->rank == RANK_URGENT) && pool_is_shared(pool))
+    if ((is_new || flow_served_rank(flow) == RANK_URGENT) && pool_is_shared(pool))
         ticker_fire(&pool->monitor_ticker);
     /*
      * Both calls are needed, since the client may have named no seat, or one that has found other

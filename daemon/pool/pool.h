@@ -49,7 +49,8 @@ struct pool {
      */
     _Atomic uint64_t next_sample_ns;
     _Atomic bool was_full[RANK_COUNT];
-    /* The time until which some flow counts as held to its fair seats. It is written likewise. */
+    /* The time until which some flow counts as held to a part of the seats. It is written likewise.
+     */
     _Atomic uint64_t divided_until;
 };
 
@@ -84,6 +85,9 @@ int pool_watch(struct pool *pool, struct flow *flow);
 
 /* Wakes an idle seat that the client can use for each loan that the flow wants (step A3). */
 void pool_wake_lenders(struct pool *pool, const struct flow *flow);
+
+/* Has the workers and the monitor act on a change in what the account may have. */
+void pool_look_again(struct pool *pool, const struct account *account);
 
 /* Watches a flow whose ring has a new job, and wakes `seat` for it; or any seat, given NO_SEAT. */
 int pool_answer_doorbell(struct pool *pool, struct flow *flow, uint32_t seat);

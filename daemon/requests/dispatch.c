@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "daemon/accounts/mappings.h"
+#include "daemon/clients/controls.h"
 #include "daemon/jobs/cancel.h"
 #include "daemon/jobs/names.h"
 #include "daemon/jobs/streams.h"
@@ -35,7 +36,13 @@ static void greet(struct client *client, const Wsd__Request *request)
     const Wsd__Hello *hello = request->hello;
     client->greeted = true;
     client->reattaches = hello->features & WSD__FEATURE__FEATURE_REATTACH;
-    client->account.max_seats = hello->max_workers;
+    client->asked = (struct controls){
+        .has_rank = hello->has_priority,
+        .rank = (enum rank)MIN(rank_of(MAX(hello->priority, -1)), RANK_COUNT - 1),
+        .max_seats = hello->max_workers,
+    };
+    client->process = process_read(client->account.identity.pid);
+    client->process.is_stopped = false; /* That counts only once it has work. */
     struct client_identity *identity = &client->account.identity;
     text_printable(identity->name, sizeof identity->name, wire_string(hello->name));
 
@@ -46,6 +53,7 @@ static void greet(struct client *client, const Wsd__Request *request)
     if (wants_ring && mappings_charge(0, 1, &error) == 0 &&
         (channel = account_open_channel(&client->account, &error)) < 0)
         mappings_refund(1);
+    controls_apply(client);
 
     const struct pool *pool = &daemon_of(client)->pool;
     Wsd__Welcome welcome = WSD__WELCOME__INIT;
@@ -148,7 +156,8 @@ static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs
         if (peer_may_see(&client->peer, identity->uid) &&
             (!request->client || request->client == identity->id) &&
             (!request->pid || request->pid == (uint32_t)identity->pid))
-            cancelled.count += cancel_numbered(&other->account, request->number);
+            cancelled.count +=
+                cancel_numbered(client->clients->pool, &other->account, request->number);
     }
     cancelled.has_count = true;
     client_send(client, id, REPLY(CANCELLED, cancelled, &cancelled));
@@ -183,8 +192,9 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_DOORBELL:
         return answer_doorbell(client, request->doorbell, error);
     case WSD__REQUEST__BODY_CANCEL:
-        return acknowledge(client, request->id,
-                           cancel_named(&client->account, request->cancel->name, error));
+        return acknowledge(
+            client, request->id,
+            cancel_named(client->clients->pool, &client->account, request->cancel->name, error));
     case WSD__REQUEST__BODY_FINISH:
         return acknowledge(client, request->id,
                            streams_finish(&client->account, request->finish->name, error));
@@ -205,6 +215,10 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
         return acknowledge(client, request->id, request_start_trace(client, error));
     case WSD__REQUEST__BODY_READ_TRACE:
         return request_read_trace(client, request->id, error);
+    case WSD__REQUEST__BODY_SET_CONTROLS:
+        return request_set_controls(client, request->id, request->set_controls, error);
+    case WSD__REQUEST__BODY_GET_METRICS:
+        return request_metrics(client, request->id, error);
     default:
         return fail(error, -EOPNOTSUPP, DAEMON_SOFTWARE " does not know this kind of request");
     }

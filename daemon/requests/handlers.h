@@ -8,11 +8,14 @@
 
 #define DAEMON_SOFTWARE "wsd " PACKAGE_VERSION
 
-/* These three send their own reply if they succeed. */
+/* These send their own reply if they succeed. */
 int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModule *request, int *fd,
                         struct error *error);
 int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
                    struct error *error);
+int request_set_controls(struct client *client, uint64_t id, const Wsd__SetControls *request,
+                         struct error *error);
+int request_metrics(struct client *client, uint64_t id, struct error *error);
 int request_read_trace(struct client *client, uint64_t id, struct error *error);
 
 /* These two leave it to their caller to send the reply, which has no body. */

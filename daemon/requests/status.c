@@ -1,4 +1,5 @@
 /* The GetStatus request. It reports the workers, and the other clients that the asker may see. */
+#include "daemon/clients/controls.h"
 #include "daemon/jobs/deferral.h"
 #include "daemon/requests/handlers.h"
 
@@ -16,6 +17,7 @@ struct report {
     Wsd__Status status;
     Wsd__WorkerStatus *workers;
     Wsd__ClientStatus *clients;
+    Wsd__UserStatus *users;
     Wsd__JobStatus *jobs;
     Wsd__ModuleStatus *modules;
     char **names;
@@ -97,7 +99,7 @@ static void describe_job(Wsd__JobStatus *out, const struct pool_job *job)
     out->callback = (char *)job->base.routine->entry.name;
     out->kind = kinds[job->base.routine->kind];
     out->state = state_of(job);
-    WIRE_SET(out, priority, priority_of(job->flow->rank));
+    WIRE_SET(out, priority, priority_of(flow_served_rank(job->flow)));
     WIRE_SET(out, done, count_done(&job->base));
     if (job->base.routine->kind == KIND_LOOP)
         WIRE_SET(out, total, job->base.span.length);
@@ -157,6 +159,7 @@ static void describe_client(Wsd__ClientStatus *out, struct client *client)
     WIRE_SET(out, ring, channel != NULL);
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
         WIRE_SET(out, jobs_active, out->jobs_active + READ(flow->jobs_active));
+        WIRE_SET(out, cpu_ns, out->cpu_ns + READ(flow->counts[COUNT_CPU_NS]));
         WIRE_SET(out, loans, out->loans + READ(flow->loans_out));
         WIRE_SET(out, caller_jobs,
                  out->caller_jobs + (channel ? READ(flow->ring->caller_jobs) : 0));
@@ -164,18 +167,54 @@ static void describe_client(Wsd__ClientStatus *out, struct client *client)
                  out->caller_cpu_ns + (channel ? READ(flow->ring->caller_cpu_ns) : 0));
     }
     WIRE_SET(out, jobs_done, READ(account->jobs_done));
-    WIRE_SET(out, cpu_ns, READ(account->cpu_ns));
     WIRE_SET(out, buffers, account->buffers.count);
     WIRE_SET(out, mapped_bytes, quota_used(&account->quota, RESOURCE_MAPPED_BYTES));
     WIRE_SET(out, modules, client->module_count);
+    WIRE_SET(out, priority, priority_of(client->in_force.rank));
+    if (client->in_force.max_seats)
+        WIRE_SET(out, max_workers, client->in_force.max_seats);
+    out->state = client_state_name(client_state(client));
+}
+
+/* Lists a user, unless it is listed already or the asker may not see it. */
+static void list_user(struct report *report, uid_t uid)
+{
+    const struct clients *clients = report->asker->clients;
+    Wsd__Status *status = &report->status;
+    for (size_t i = 0; i < status->n_users; i++)
+        if (report->users[i].uid == uid)
+            return;
+    if (!peer_may_see(&report->asker->peer, uid))
+        return;
+    Wsd__UserStatus *out = &report->users[status->n_users];
+    wsd__user_status__init(status->users[status->n_users++] = out);
+    const struct controls controls = controls_of_user(clients, uid);
+    WIRE_SET(out, uid, uid);
+    WIRE_SET(out, weight, (uint32_t)settings_for_user(clients->settings, uid).weight);
+    if (controls.max_seats)
+        WIRE_SET(out, max_workers, controls.max_seats);
+    if (controls.has_rank)
+        WIRE_SET(out, priority, priority_of(controls.rank));
+    WIRE_SET(out, paused, controls.is_paused);
+}
+
+/* Lists the users that have controls of their own, whether or not they have a client. */
+static void list_controlled_users(struct report *report)
+{
+    const struct clients *clients = report->asker->clients;
+    for (size_t i = 0; i < clients->settings->user_count; i++)
+        list_user(report, (uid_t)clients->settings->users[i].uid);
+    for (size_t i = 0; i < clients->rules->count; i++)
+        if (subject_is_user(clients->rules->items[i].subject))
+            list_user(report, clients->rules->items[i].subject.uid);
 }
 
 static void report_deinit(struct report *report)
 {
     void *const parts[] = {
-        report->workers,        report->status.workers, report->clients,
-        report->status.clients, report->jobs,           report->status.jobs,
-        report->modules,        report->status.modules, report->names,
+        report->workers, report->status.workers, report->clients,      report->status.clients,
+        report->jobs,    report->status.jobs,    report->modules,      report->status.modules,
+        report->names,   report->users,          report->status.users,
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         free(parts[i]);
@@ -193,6 +232,8 @@ static bool report_reserve(struct report *report, const Wsd__GetStatus *request)
     list_for_each(struct client, client, &daemon->clients.all, link)
         clients++;
     return RESERVE(report, workers, daemon->pool.seat_count) && RESERVE(report, clients, clients) &&
+           RESERVE(report, users,
+                   clients + daemon->settings.user_count + daemon->clients.rules->count) &&
            (!request->jobs || RESERVE(report, jobs, MAX_JOBS)) &&
            (!request->modules || (RESERVE(report, modules, MAX_MODULES) &&
                                   (report->names = calloc(MAX_CALLBACK_NAMES, sizeof(char *)))));
@@ -227,11 +268,13 @@ int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *req
             continue;
         status->clients[status->n_clients] = &report.clients[status->n_clients];
         describe_client(&report.clients[status->n_clients++], other);
+        list_user(&report, other->account.identity.uid);
         if (report.jobs)
             list_jobs(&report, &other->account);
         if (report.modules)
             list_modules(&report, other);
     }
+    list_controlled_users(&report);
 
     client_send(client, id, REPLY(DAEMON_STATUS, daemon_status, status));
     return 0;

@@ -1,11 +1,10 @@
 #include "daemon/share/shares.h"
 
 /*
- * The virtual cost of a nanosecond. The ranks' weights are 1:4:16, and a user weighs as much as a
- * normal flow.
+ * The virtual cost of a nanosecond. The ranks' weights are 1:4:16, and a user of the usual weight
+ * weighs as much as a normal flow.
  */
 static const uint64_t cost_of_rank[RANK_COUNT] = { 16, 4, 1 };
-#define USER_COST 4
 
 /*
  * The next three margins are in virtual time, for a pool of two seats. See scaled().
@@ -63,8 +62,9 @@ struct standing {
 static struct standing standing_of(const struct shares *shares, const struct flow *flow)
 {
     const struct user *user = account_of(flow)->user;
-    const uint64_t flow_ns = MAX(READ(flow->virtual_ns), READ(user->flows_floor_ns)) +
-                             (flow->rank == RANK_URGENT ? 0 : scaled(shares, HEAD_START_NS));
+    const uint64_t flow_ns =
+        MAX(READ(flow->virtual_ns), READ(user->flows_floor_ns)) +
+        (flow_served_rank(flow) == RANK_URGENT ? 0 : scaled(shares, HEAD_START_NS));
     return (struct standing){
         user,
         MAX(READ(user->virtual_ns), READ(shares->users_floor_ns)),
@@ -111,8 +111,10 @@ void shares_charge(struct shares *shares, struct flow *flow, uint64_t ns)
     const uint64_t steps = divide_up(spent + ns, USER_STEP_NS) - divide_up(spent, USER_STEP_NS);
     if (steps)
         advance(shares, &user->virtual_ns, READ(shares->users_floor_ns),
-                steps * USER_STEP_NS * USER_COST);
-    advance(shares, &flow->virtual_ns, READ(user->flows_floor_ns), ns * cost_of_rank[flow->rank]);
+                steps * USER_STEP_NS / USUAL_USER_COST * READ(user->cost) *
+                    cost_of_rank[RANK_NORMAL]);
+    advance(shares, &flow->virtual_ns, READ(user->flows_floor_ns),
+            ns * cost_of_rank[flow_served_rank(flow)]);
 }
 
 bool shares_has_work(const struct shares *shares, const struct flow *flow, uint32_t seat)
@@ -124,16 +126,25 @@ bool shares_has_work(const struct shares *shares, const struct flow *flow, uint3
 }
 
 /*
+ * Whether the flow could run once `leaving`, which may be NULL, has given up a seat.
+ *
  * A flow that has an evicted thread for every seat already has the whole pool's worth of CPU time,
  * so it starts no more work. Its user has a limit too, so that opening more flows does not help.
  */
-bool shares_is_runnable(const struct shares *shares, const struct flow *flow, uint32_t seat)
+static bool is_runnable_after(const struct shares *shares, const struct flow *flow, uint32_t seat,
+                              const struct account *leaving)
 {
     if (task_queue_has_task(&flow->paused))
-        return true;
-    return shares_has_work(shares, flow, seat) && account_has_seat_to_spare(account_of(flow)) &&
+        return account_may_have_seat(account_of(flow), leaving);
+    return shares_has_work(shares, flow, seat) &&
+           account_may_have_seat(account_of(flow), leaving) &&
            atomic_load(&flow->evicted) < *shares->seat_count &&
            atomic_load(&account_of(flow)->user->evicted) < MOST_EVICTED * *shares->seat_count;
+}
+
+bool shares_is_runnable(const struct shares *shares, const struct flow *flow, uint32_t seat)
+{
+    return is_runnable_after(shares, flow, seat, NULL);
 }
 
 /* Whether the ring's next job has a waiter on another seat's CPU. The client may be lying. */
@@ -208,11 +219,12 @@ bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, stru
     const struct watch_view *view = cursor->view;
     if (!view)
         return false;
-    for (uint32_t i = 0; i < MIN(view->count, SCAN_SIZE) && view->flows[i]->rank >= least_rank;
-         i++) {
+    for (uint32_t i = 0;
+         i < MIN(view->count, SCAN_SIZE) && flow_served_rank(view->flows[i]) >= least_rank; i++) {
         const uint32_t index = cursor_next(cursor, view, i);
         const struct flow *rival = view->flows[index];
-        if (rival->rank >= least_rank && shares_is_runnable(shares, rival, cursor->seat) &&
+        if (flow_served_rank(rival) >= least_rank &&
+            is_runnable_after(shares, rival, cursor->seat, account_of(flow)) &&
             shares_yields_to(shares, flow, rival)) {
             if (i > SCAN_TOP) /* The next scan must include this rival too. */
                 cursor->next = index;
@@ -229,8 +241,8 @@ enum rank shares_highest_runnable(const struct shares *shares, const struct flow
 {
     const struct watch_view *view = cursor->view;
     const uint32_t count = view ? MIN(view->count, SCAN_SIZE) : 0;
-    for (uint32_t i = 0; i < count && view->flows[i]->rank > least_rank; i++)
+    for (uint32_t i = 0; i < count && flow_served_rank(view->flows[i]) > least_rank; i++)
         if (shares_is_runnable(shares, view->flows[i], cursor->seat))
-            return view->flows[i]->rank;
+            return flow_served_rank(view->flows[i]);
     return least_rank;
 }

@@ -58,8 +58,9 @@ bool shares_yields_to(const struct shares *shares, const struct flow *flow,
                       const struct flow *rival);
 
 /*
- * Whether a running flow should make way for a runnable one whose rank is at least `least_rank`. If
- * it keeps its seat against all ranks, that counts as its turn, which may raise the floors.
+ * Whether a running flow should make way for one whose rank is at least `least_rank`, and which
+ * could run in its place. Ranks here and below are those at which flows are served. If it keeps its
+ * seat against all ranks, that counts as its turn, which may raise the floors.
  */
 bool shares_is_outranked(struct shares *shares, struct flow_cursor *cursor, struct flow *flow,
                          enum rank least_rank);

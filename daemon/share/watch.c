@@ -51,13 +51,28 @@ int watch_add(struct watch *watch, struct flow *flow)
     if (!view)
         return -ENOMEM;
     uint32_t i = 0;
-    for (; i < count && old->flows[i]->rank > flow->rank; i++)
+    for (; i < count && flow_served_rank(old->flows[i]) > flow_served_rank(flow); i++)
         view_append(view, old->flows[i]);
     view_append(view, flow);
     for (; i < count; i++)
         view_append(view, old->flows[i]);
     publish(watch, view);
     atomic_store(&flow->is_watched, true);
+    return 0;
+}
+
+int watch_sort(struct watch *watch)
+{
+    HOLD_LOCK(&watch->lock);
+    const struct watch_view *old = atomic_load(&watch->current);
+    struct watch_view *view = old ? view_new(old->count) : NULL;
+    if (!view)
+        return old ? -ENOMEM : 0;
+    for (enum rank rank = RANK_COUNT; rank-- > 0;)
+        for (uint32_t i = 0; i < old->count; i++)
+            if (flow_served_rank(old->flows[i]) == rank)
+                view_append(view, old->flows[i]);
+    publish(watch, view);
     return 0;
 }
 

@@ -10,7 +10,7 @@
 struct watch_view {
     uint32_t references; /* Under the watch's lock. */
     uint32_t count;
-    struct flow *flows[]; /* The highest rank first. */
+    struct flow *flows[]; /* Those that are served at the highest rank come first. */
 };
 
 struct watch {
@@ -27,6 +27,9 @@ void watch_deinit(struct watch *watch);
  * flow's ring. Fails only with -ENOMEM.
  */
 int watch_add(struct watch *watch, struct flow *flow);
+
+/* Puts the flows in order again. The control thread calls it after it has changed their ranks. */
+int watch_sort(struct watch *watch);
 
 /*
  * Stops watching the flows that have no jobs and that `is_dropped` picks. `is_dropped` is called

@@ -24,7 +24,7 @@ static _Atomic uint32_t *word_of(const struct pool_job *job)
 static void show_as_lent(const struct pool_job *job, enum rank above)
 {
     const uint64_t bit = UINT64_C(1) << job->loan.seat % 64;
-    for (enum rank rank = job->flow->rank + 1; rank < RANK_COUNT; rank++) {
+    for (enum rank rank = RANK_BATCH + 1; rank < RANK_COUNT; rank++) {
         _Atomic uint64_t *bits = &job->pool->status->lent_below[rank][job->loan.seat / 64];
         const bool is_shown = rank > above;
         if (is_shown != !!(atomic_load_explicit(bits, memory_order_relaxed) & bit))
@@ -44,7 +44,8 @@ static void hide(const struct pool_job *job)
  */
 static void show_to_idle_ranks(const struct pool_job *job, const struct flow_cursor *cursor)
 {
-    show_as_lent(job, shares_highest_runnable(&job->pool->shares, cursor, job->flow->rank));
+    show_as_lent(job,
+                 shares_highest_runnable(&job->pool->shares, cursor, flow_served_rank(job->flow)));
 }
 
 /* T1. Only the first call for a loan does anything. */
@@ -54,13 +55,12 @@ static void recall(struct pool_job *job, uint64_t now)
         return;
     struct loan_table *table = job->flow->loans;
     loan_table_recall(table, job->loan.seat, job->loan.granted);
+    flow_count(job->flow, COUNT_RECALLED, 1);
     hide(job);
     if (atomic_load(&table->wakes_on_recall))
         futex_wake(word_of(job));
-    if (atomic_load(&table->has_forks)) {
-        atomic_fetch_add(&table->alarm, 1);
-        futex_wake(&table->alarm);
-    }
+    if (atomic_load(&table->has_forks))
+        loan_table_raise_alarm(table);
 }
 
 /* Whether the lender should stop waiting, whatever the client does. */
@@ -75,12 +75,12 @@ static bool is_due_back(struct pool_job *job, struct flow_cursor *cursor, uint64
     struct pool *pool = job->pool;
     struct flow *flow = job->flow;
     cursor->seat = job->loan.seat;
-    if (must_end(job) || atomic_load(&job->is_cancelled) ||
+    if (must_end(job) || atomic_load(&job->is_cancelled) || seat_limit_is_exceeded(job->account) ||
         job->loan.placement != atomic_load(&pool->status->placement) ||
         scheduler_seat_has_surplus(pool->scheduler, job->loan.seat))
         return true;
     if (now < job->loan.start_ns + LEAST_LOAN_NS)
-        return shares_is_outranked(&pool->shares, cursor, flow, flow->rank + 1);
+        return shares_is_outranked(&pool->shares, cursor, flow, flow_served_rank(flow) + 1);
     return shares_is_outranked(&pool->shares, cursor, flow, RANK_BATCH) ||
            seat_limit_has_other_work(pool, flow, job->loan.seat);
 }
@@ -92,7 +92,7 @@ static void sleep_on(struct worker_state *state, struct pool_job *job, uint32_t 
     const uint32_t count =
         atomic_load(&job->loan.recalled_ns)
             ? 0
-            : worker_state_list_wake_words(state, job->flow->rank + 1, wake_words);
+            : worker_state_list_wake_words(state, flow_served_rank(job->flow) + 1, wake_words);
     /* The view keeps its clients' memory alive, and a loan may last for hours. */
     watch_release(&job->pool->watch, &state->cursor.view);
     if (!count ||
@@ -103,7 +103,7 @@ static void sleep_on(struct worker_state *state, struct pool_job *job, uint32_t 
 /* G3 */
 static void await_return(struct worker_state *state, struct pool_job *job)
 {
-    show_as_lent(job, job->flow->rank);
+    show_as_lent(job, flow_served_rank(job->flow));
     futex_wake(word_of(job));
     /* A higher rank may have asked just before the seat was shown as lent. */
     if (is_due_back(job, &state->cursor, job->loan.start_ns))
@@ -130,8 +130,9 @@ static void lend(struct task *task, struct worker *worker)
 {
     struct pool_job *job = CONTAINER_OF(task, struct pool_job, base.start);
     struct worker_state *state = worker_state_of(worker_state_enter(job, worker, now_ns()));
-    fault_contain(NULL); /* No code of a module runs here. */
-    seat_limit_adopt(state);
+    fault_contain(NULL);                    /* No code of a module runs here. */
+    atomic_store(&state->is_counted, true); /* grant() has reserved the seat. */
+    flow_count(job->flow, COUNT_LOANS, 1);
     /* The client's own jobs in the pool wake no lender, so the monitor has to look out for them. */
     if (pool_is_shared(job->pool) || atomic_load(&job->account->has_callbacks))
         ticker_keep_running(&job->pool->monitor_ticker);
@@ -157,6 +158,7 @@ static struct task *grant(struct pool *pool, struct flow *flow, uint32_t seat)
     const struct job_request request = {
         .routine = &loan,
         .spec = &(const struct job_spec){ .rank = flow->rank },
+        .ready_ns = atomic_load_explicit(&flow->loans->asked_ns, memory_order_relaxed),
         .reply.ended = ignore_outcome,
     };
     struct pool_job *job;
@@ -166,7 +168,7 @@ static struct task *grant(struct pool *pool, struct flow *flow, uint32_t seat)
     job->loan.placement = atomic_load(&pool->status->placement);
     job->loan.start_ns = now_ns();
     job->base.start.run = lend;
-    if (seat_limit_reserve(job->account)) {
+    if (seat_limit_reserve(pool, job->account)) {
         if ((job->loan.granted = loan_table_grant(flow->loans, flow->rank, seat, 0)))
             return &job->base.start;
         seat_limit_unreserve(pool, job->account);
@@ -187,7 +189,13 @@ bool lending_inspect(struct worker_state *state, struct flow_cursor *cursor, uin
     /* A client can undo a recall, so the lender may miss one wake-up. Each round makes another. */
     if (must_end(job))
         futex_wake(word_of(job));
-    return recalled_ns && now >= recalled_ns + RETURN_NS;
+    if (!recalled_ns || now < recalled_ns + RETURN_NS)
+        return false;
+    /* A client that has stopped must not use up a limit that it shares with its user's others. */
+    if (atomic_load(&state->is_counted))
+        flow_count(job->flow, COUNT_OVERDUE, 1);
+    seat_limit_release(state);
+    return true;
 }
 
 void lending_write_off(struct worker_state *state)

@@ -32,7 +32,7 @@ uint64_t meter_read(struct meter *meter, struct pool_job *job, uint64_t now)
 void meter_charge_time(void *context, uint64_t ns)
 {
     struct pool_job *job = context;
-    atomic_fetch_add_explicit(&job->account->cpu_ns, ns, memory_order_relaxed);
+    flow_count(job->flow, COUNT_CPU_NS, ns);
     atomic_fetch_add_explicit(&job->cpu_ns, ns, memory_order_relaxed);
     if (pool_job_owner(job) != job)
         atomic_fetch_add_explicit(&pool_job_owner(job)->cpu_ns, ns, memory_order_relaxed);

@@ -31,13 +31,16 @@ static void reset_thread(void *context)
         module_env_reset();
 }
 
-static struct host_thread *enter(void *context, struct worker *worker, uint64_t now)
+/* A worker that helps with a join is in the job already. */
+static bool try_to_enter(void *context, struct worker *worker)
 {
-    struct host_thread *thread = worker_state_enter(context, worker, now);
-    struct worker_state *state = worker_state_of(thread);
-    if (state->depth == 1 && !seat_limit_try(state))
-        wait_for_room(state);
-    return thread;
+    struct worker_state *state = worker->context;
+    return state->depth || seat_limit_try(state, ((struct pool_job *)context)->account);
+}
+
+static bool has_room(void *context)
+{
+    return account_may_have_seat(((const struct pool_job *)context)->account, NULL);
 }
 
 static void leave(struct host_thread *thread)
@@ -71,7 +74,7 @@ static int report_follow_ups(void *context, int32_t change)
 static bool is_crowded(void *context, uint64_t now)
 {
     const struct pool_job *job = context;
-    return pool_status_is_crowded(job->pool->status, job->flow->rank, now);
+    return pool_status_is_crowded(job->pool->status, flow_served_rank(job->flow), now);
 }
 
 /*
@@ -85,7 +88,8 @@ static bool keeps_seat(struct worker_state *state, uint64_t now)
     state->cursor.seat = state->worker->seat;
     load_sample_if_due(pool, &state->cursor.view, now);
     watch_refresh(&pool->watch, &state->cursor.view);
-    return !worker_is_surplus(state->worker) &&
+    return !worker_is_surplus(state->worker) && seat_limit_try(state, state->job->account) &&
+           !seat_limit_is_exceeded(state->job->account) &&
            !shares_is_outranked(&pool->shares, &state->cursor, state->job->flow, RANK_BATCH);
 }
 
@@ -109,7 +113,7 @@ static bool should_requeue(struct host_thread *thread, bool is_slice_over, uint6
     struct flow *flow = state->job->flow;
     /* In the middle of a slice, only flows of a higher rank count. */
     if (!is_slice_over)
-        return shares_is_outranked(&pool->shares, &state->cursor, flow, flow->rank + 1);
+        return shares_is_outranked(&pool->shares, &state->cursor, flow, flow_served_rank(flow) + 1);
 
     atomic_store_explicit(&thread->is_yield_requested, false, memory_order_relaxed);
     if (!keeps_seat(state, now))
@@ -162,7 +166,9 @@ const struct host *pool_host(void)
         .check_cancelled = check_cancelled,
         .reset_thread = reset_thread,
         .finish = job_complete,
-        .enter = enter,
+        .try_to_enter = try_to_enter,
+        .has_room = has_room,
+        .enter = worker_state_enter,
         .leave = leave,
         .read_meter = read_meter,
         .charge = meter_charge_time,

@@ -1,49 +1,18 @@
 #include "daemon/workers/seat_limit.h"
 
-/* Nothing wakes a waiter when its job fails, so it looks this often. */
-#define FAILURE_CHECK_NS (20 * MILLISECOND)
-
-bool seat_limit_reserve(struct account *account)
+static bool quota_take(struct seat_quota *quota)
 {
-    if (!account->max_seats)
-        return true;
-    uint32_t used = atomic_load(&account->seats_used);
-    while (used < account->max_seats &&
-           !atomic_compare_exchange_weak(&account->seats_used, &used, used + 1))
+    const uint32_t limit = atomic_load(&quota->most), most = limit ? limit : UINT32_MAX;
+    uint32_t used = atomic_load(&quota->used);
+    while (used < most && !atomic_compare_exchange_weak(&quota->used, &used, used + 1))
         continue;
-    return used < account->max_seats;
+    return used < most;
 }
 
-void seat_limit_adopt(struct worker_state *state)
+static bool quota_is_exceeded(const struct seat_quota *quota)
 {
-    if (state->job->account->max_seats)
-        atomic_store(&state->is_counted, true);
-}
-
-bool seat_limit_try(struct worker_state *state)
-{
-    const bool has_room = seat_limit_reserve(state->job->account);
-    if (has_room)
-        seat_limit_adopt(state);
-    return has_room;
-}
-
-/* A waiter raises its count and then reads the seats, and a release does the reverse. */
-void seat_limit_await(struct worker_state *state)
-{
-    struct account *account = state->job->account;
-    atomic_fetch_add(&account->seat_waiters, 1);
-    for (uint32_t used; (used = atomic_load(&account->seats_used)) >= account->max_seats &&
-                        job_goes_on(&state->job->base);)
-        futex_wait(&account->seats_used, used, now_ns() + FAILURE_CHECK_NS);
-    atomic_fetch_sub(&account->seat_waiters, 1);
-}
-
-void seat_limit_take(struct worker_state *state)
-{
-    struct account *account = state->job->account;
-    if (account->max_seats && !atomic_exchange(&state->is_counted, true))
-        atomic_fetch_add(&account->seats_used, 1);
+    const uint32_t most = atomic_load(&quota->most);
+    return most && atomic_load(&quota->used) > most;
 }
 
 static bool any_flow_has_work(const struct pool *pool, const struct account *account, uint32_t seat)
@@ -51,30 +20,72 @@ static bool any_flow_has_work(const struct pool *pool, const struct account *acc
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
         if (shares_has_work(&pool->shares, &account->flows[rank], seat))
             return true;
+    return account_has_paused_thread(account);
+}
+
+/* Lowering a count is step P1 for the work that it held back. */
+static void notify_if_held_back(struct pool *pool, const struct account *account)
+{
+    if (atomic_load(&account->is_limited) &&
+        (atomic_load(&account->user->seats.most) || any_flow_has_work(pool, account, NO_SEAT)))
+        scheduler_notify(pool->scheduler);
+}
+
+bool seat_limit_reserve(struct pool *pool, struct account *account)
+{
+    if (account_is_frozen(account) || !quota_take(&account->seats))
+        return false;
+    if (quota_take(&account->user->seats))
+        return true;
+    atomic_fetch_sub(&account->seats.used, 1);
+    notify_if_held_back(pool, account);
     return false;
 }
 
 void seat_limit_unreserve(struct pool *pool, struct account *account)
 {
-    if (!account->max_seats)
+    atomic_fetch_sub(&account->user->seats.used, 1);
+    atomic_fetch_sub(&account->seats.used, 1);
+    notify_if_held_back(pool, account);
+}
+
+bool seat_limit_try(struct worker_state *state, struct account *account)
+{
+    if (!atomic_load(&account->is_limited) || atomic_load(&state->is_counted))
+        return true;
+    if (!seat_limit_reserve(state->pool, account))
+        return false;
+    atomic_store(&state->is_counted, true);
+    return true;
+}
+
+void seat_limit_take(struct worker_state *state)
+{
+    struct account *account = state->job->account;
+    if (seat_limit_try(state, account))
         return;
-    atomic_fetch_sub(&account->seats_used, 1); /* This is P1 for the work that was held back. */
-    if (atomic_load(&account->seat_waiters))
-        futex_wake(&account->seats_used);
-    if (any_flow_has_work(pool, account, NO_SEAT))
-        scheduler_notify(pool->scheduler);
+    atomic_fetch_add(&account->seats.used, 1);
+    atomic_fetch_add(&account->user->seats.used, 1);
+    atomic_store(&state->is_counted, true);
+    ticker_keep_running(&state->pool->monitor_ticker); /* It asks some worker to make way. */
 }
 
 void seat_limit_release(struct worker_state *state)
 {
-    if (state->job->account->max_seats && atomic_exchange(&state->is_counted, false))
+    if (atomic_load(&state->is_counted) && atomic_exchange(&state->is_counted, false))
         seat_limit_unreserve(state->pool, state->job->account);
+}
+
+bool seat_limit_is_exceeded(const struct account *account)
+{
+    return atomic_load(&account->is_limited) &&
+           (account_is_frozen(account) || quota_is_exceeded(&account->seats) ||
+            quota_is_exceeded(&account->user->seats));
 }
 
 bool seat_limit_has_other_work(const struct pool *pool, const struct flow *flow, uint32_t seat)
 {
     const struct account *account = account_of(flow);
-    if (account_has_seat_to_spare(account))
-        return shares_is_runnable(&pool->shares, flow, seat);
-    return atomic_load(&account->seat_waiters) || any_flow_has_work(pool, account, seat);
+    return account_may_have_seat(account, NULL) ? shares_is_runnable(&pool->shares, flow, seat)
+                                                : any_flow_has_work(pool, account, seat);
 }

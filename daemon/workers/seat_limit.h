@@ -1,34 +1,44 @@
 /*
- * A client's own limit on the seats that all of its jobs use at once, which WSD_MAX_WORKERS sets.
- * Workers take no work from its flows while it is at the limit. A thief cannot know whose task it
- * steals, so it may find itself over the limit, and then it waits away from its seat.
+ * The limits on how many seats a client, and all of one user's clients, have at once. A frozen
+ * client may have none. Workers take no work from a flow that is at a limit, and its running jobs
+ * offer none to thieves. A thief cannot know whose task it steals, so it may still find itself over
+ * a limit, and then it puts the task in its flow's queue.
+ *
+ * Limits change while jobs run. Counting costs writes to shared lines, so a worker is *counted*
+ * only while a limit applies, or while it lends its seat. One that was running when a limit came is
+ * counted, or gives up its seat, at its next slice or fork.
  */
 #pragma once
 
 #include "daemon/workers/worker_state.h"
 
-/* All of these do nothing for a client without a limit. */
-
-/* Counts a seat against the limit if there is room, and returns whether there was. */
-bool seat_limit_reserve(struct account *account);
+/* Counts a seat if every limit has room, and returns whether they had. */
+bool seat_limit_reserve(struct pool *pool, struct account *account);
 void seat_limit_unreserve(struct pool *pool, struct account *account);
 
-/* The functions that take a worker's state are for one that is in a job. */
+/*
+ * Whether the worker may work for the account. It counts the worker if that is due. Only the worker
+ * may call this, or whoever hands it a seat while it is paused.
+ */
+bool seat_limit_try(struct worker_state *state, struct account *account);
 
-/* Makes a seat that was reserved the worker's. */
-void seat_limit_adopt(struct worker_state *state);
+/* The remaining functions that take a worker's state are for one that is in a job. */
 
-/* Counts the worker against the limit if there is room, and returns whether it may go on. */
-bool seat_limit_try(struct worker_state *state);
-
-/* Sleeps until there may be room, or the job has failed. */
-void seat_limit_await(struct worker_state *state);
-
-/* Counts the worker even past the limit. It is for a thread that may hold a lock. */
+/* Counts the worker even past a limit. It is for a thread that may hold a lock. */
 void seat_limit_take(struct worker_state *state);
 
 /* Stops counting the worker, if it is counted. */
 void seat_limit_release(struct worker_state *state);
+
+/* Whether the account is frozen, or has more seats counted than one of its limits allows. */
+bool seat_limit_is_exceeded(const struct account *account);
+
+/* Whether a worker that is running has yet to take notice of a limit. */
+static inline bool seat_limit_is_unheeded(const struct worker_state *state)
+{
+    return atomic_load(&state->job->account->is_limited) &&
+           (!atomic_load(&state->is_counted) || seat_limit_is_exceeded(state->job->account));
+}
 
 /*
  * Whether a job of this flow that is running on `seat` should make way for its own client's other

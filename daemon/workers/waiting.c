@@ -56,19 +56,16 @@ void wait_set_blocked(struct host_thread *thread, bool is_blocked)
     }
 }
 
-void wait_for_room(struct worker_state *state)
-{
-    leave_seat(state, stop_meter);
-    do
-        seat_limit_await(state);
-    while (!seat_limit_try(state) && !job_has_failed(&state->job->base));
-    return_to_seat(state);
-}
-
 /* The task that stands for a paused thread. The worker that takes it hands that thread its seat. */
 static void resume(struct task *task, struct worker *worker)
 {
-    worker_hand_seat_to(worker, CONTAINER_OF(task, struct worker_state, wait.resume)->worker);
+    struct worker_state *paused = CONTAINER_OF(task, struct worker_state, wait.resume);
+    if (seat_limit_try(paused, paused->job->account)) {
+        worker_hand_seat_to(worker, paused->worker);
+        return;
+    }
+    task_queue_push(&paused->job->flow->paused, task);
+    scheduler_notify(paused->pool->scheduler);
 }
 
 static void queue_resume(void *context)
@@ -84,12 +81,14 @@ static void queue_resume(void *context)
 
 bool wait_for_turn(struct worker_state *state)
 {
+    seat_limit_release(state);
     const bool has_left = leave_seat(state, queue_resume);
     if (has_left)
         worker_await_seat(state->worker, NO_DEADLINE);
     else if (state->wait.has_left_seat)
         worker_return_to_seat(state->worker);
     note_return(state);
+    seat_limit_take(state);
     if (!has_left) /* If it had claimed a swap, another worker may now do so at once. */
         atomic_store(&state->job->flow->swap_due_ns, 0);
     return has_left;

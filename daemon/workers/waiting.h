@@ -9,9 +9,6 @@
 /* Begins or ends a wait in a join or a blocking region. Waits nest. It is host.set_blocked. */
 void wait_set_blocked(struct host_thread *thread, bool is_blocked);
 
-/* Waits, for a worker that has just entered a job, until its client's limit on seats has room. */
-void wait_for_room(struct worker_state *state);
-
 /*
  * Pauses the worker: gives up its seat, and sleeps until its flow's next turn. Returns false at
  * once if there is no thread to take the seat.

@@ -34,11 +34,21 @@ static void set_job(struct worker_state *state, struct pool_job *job, uint64_t n
     atomic_store_explicit(&state->guard.stop, STOP_NONE, memory_order_relaxed);
 }
 
+/* A job's first strand begins before any other exists, so only one worker finds `ready_ns` set. */
+static void count_start(struct pool_job *job, uint64_t now)
+{
+    flow_count(job->flow, COUNT_STARTS, 1);
+    flow_count(job->flow, COUNT_QUEUED_NS, now - MIN(job->ready_ns, now));
+    job->ready_ns = 0;
+}
+
 struct host_thread *worker_state_enter(void *context, struct worker *worker, uint64_t now)
 {
     struct pool_job *job = context;
     struct worker_state *state = worker->context;
     if (state->depth++ == 0) {
+        if (job->ready_ns)
+            count_start(job, now);
         set_job(state, job, now);
         module_env_enter(job->base.owner->routine->env, worker);
         fault_contain(&state->guard);
@@ -86,7 +96,7 @@ uint32_t worker_state_list_wake_words(const struct worker_state *state, enum ran
     uint32_t count = 0;
     for (uint32_t i = 0; view && i < view->count && count < MAX_WAKE_WORDS; i++) {
         const struct channel *channel = account_of(view->flows[i])->channel;
-        if (channel && view->flows[i]->rank >= least_rank) {
+        if (channel && flow_served_rank(view->flows[i]) >= least_rank) {
             const _Atomic uint32_t *word = &channel->wake_words[state->cursor.seat];
             out[count++] = (struct wake_word){ word, atomic_load(word) };
         }

@@ -25,7 +25,7 @@ struct worker_state {
     unsigned depth; /* How many strands of the job are on its stack. */
     struct meter meter;
 
-    /* Whether it counts against its client's max_seats. The monitor clears it if it retires. */
+    /* See seat_limit.h. The monitor may clear it, while it holds thread.lock. */
     _Atomic bool is_counted;
 
     /* See waiting.h. */

@@ -135,7 +135,7 @@ static void let_lender_run(const struct borrower_thread *thread, uint64_t now)
     const uint32_t seat = thread->worker->seat;
     if (thread->is_outside || !status || seat >= thread->map->count)
         return;
-    for (enum rank rank = thread->job->rank;
+    for (enum rank rank = ring_served_rank(seat_map_ring(thread->map), thread->job->rank);
          rank + 1 < RANK_COUNT && pool_status_is_outranked(status, rank, now); rank++) {
         if (pool_status_is_lent_below(status, rank + 1, thread->map->pool_seats[seat])) {
             worker_yield_cpu(thread->worker);
@@ -220,8 +220,21 @@ static void resume(struct task *task, struct worker *worker)
 }
 
 /*
- * Sleeps until the thread is handed a seat, and returns whether it was. The wait is bounded, since
- * the thread may hold a lock that every seat's holder is waiting for.
+ * Whether a paused thread should wait once more. Its wait is bounded, since it may hold a lock that
+ * every seat's holder is waiting for. But a limit that the daemon imposes should hold, so under one
+ * the thread waits for longer if some holder has shown since `answers` that it is not stuck.
+ */
+static bool should_wait_on(const struct borrower_thread *thread, uint32_t answers,
+                           uint64_t since_ns)
+{
+    const struct ring *ring = seat_map_ring(thread->map);
+    return ring &&
+           (ring_is_paused(ring) ||
+            (ring_max_seats(ring) != UINT32_MAX && now_ns() - since_ns < SECOND &&
+             answers != atomic_load_explicit(&thread->borrower->answers, memory_order_relaxed)));
+}
+
+/* Sleeps until the thread is handed a seat, or has waited for too long. Returns whether it has one.
  */
 static bool await_seat(struct borrower_thread *thread)
 {
@@ -229,9 +242,16 @@ static bool await_seat(struct borrower_thread *thread)
     thread->resume.run = resume;
     task_queue_push(&borrower->paused, &thread->resume);
     scheduler_notify(borrower->scheduler);
-    return worker_await_seat(thread->worker, now_ns() + MOST_GIVING_WAY_NS) ||
-           (!task_queue_remove(&borrower->paused, &thread->resume) &&
-            worker_await_seat(thread->worker, NO_DEADLINE));
+    const uint64_t start = now_ns();
+    for (bool waits = true; waits;) {
+        const uint32_t answers = atomic_load_explicit(&borrower->answers, memory_order_relaxed);
+        if (worker_await_seat(thread->worker, now_ns() + MOST_GIVING_WAY_NS))
+            return true;
+        if ((waits = should_wait_on(thread, answers, start)) && !seat_map_is_paused(thread->map))
+            ticker_keep_running(&borrower->ticker); /* The monitor then asks the holders again. */
+    }
+    return !task_queue_remove(&borrower->paused, &thread->resume) &&
+           worker_await_seat(thread->worker, NO_DEADLINE);
 }
 
 /* A thread cannot pause in a blocking region, nor in a job that another callback has started. */
@@ -251,6 +271,8 @@ static void yield_in_callback(struct host_thread *shared)
         }
         atomic_store_explicit(&shared->is_yield_requested, false, memory_order_relaxed);
         thread->metered_ns = thread->fitted_ns = now_ns();
+    } else if (task_queue_has_task(&thread->borrower->paused)) {
+        atomic_fetch_add_explicit(&thread->borrower->answers, 1, memory_order_relaxed);
     }
     loans_map(&thread->borrower->loans, &thread->map);
     note_forks(thread);

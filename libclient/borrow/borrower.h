@@ -77,6 +77,9 @@ struct borrower {
     /* A bit for each rank that has ready jobs. It changes under the lock, and setting it is P1. */
     alignas(CACHE_LINE) _Atomic uint32_t ready_ranks;
     struct task_queue paused; /* A task for each thread that waits to get a seat back. */
+    /* How often a thread has kept its seat at a fork meanwhile. It only steers, so it is relaxed.
+     */
+    _Atomic uint32_t answers;
     alignas(CACHE_LINE) pthread_mutex_t lock; /* It is taken before a task queue's lock. */
     struct list ready[RANK_COUNT];            /* The jobs whose queues may have tasks. */
     uint32_t takes;
@@ -107,12 +110,12 @@ static inline bool borrower_has_loan(struct borrower_thread *thread)
     return loans_has(loans, loans_map(loans, &thread->map), thread->worker->seat);
 }
 
-/* Whether the daemon's pool is crowded for jobs of that rank. */
+/* Whether the daemon's pool is crowded for this client's jobs of that rank. */
 static inline bool borrower_is_crowded(const struct borrower_thread *thread, enum rank rank,
                                        uint64_t now)
 {
-    const struct pool_status *status = seat_map_status(thread->map);
-    return status && pool_status_is_crowded(status, rank, now);
+    const struct ring *ring = seat_map_ring(thread->map);
+    return ring && ring_is_crowded(ring, rank, now);
 }
 
 /* Returns how long an idle thread should spin, and has the scheduler's workers do the same. */

@@ -4,10 +4,9 @@
 
 /* The static functions need the lock, unless they say otherwise. */
 
-static void ring_alarm(const struct seat_map *map)
+static uint32_t find_limit(const struct seat_map *map)
 {
-    atomic_fetch_add(&map->table->alarm, 1);
-    futex_wake(&map->table->alarm);
+    return map->session ? MIN(map->limit, ring_max_seats(seat_map_ring(map))) : map->limit;
 }
 
 static bool has_lender(const struct loans *loans)
@@ -97,12 +96,13 @@ static bool add_request(struct loans *loans, enum rank rank, uint32_t skipped)
     const struct seat_map *map = loans->map;
     if (skipped != NO_SEAT || !atomic_load(&loans->callers))
         set_skipped(loans, skipped);
+    atomic_store_explicit(&map->table->asked_ns, now_ns(), memory_order_relaxed);
     loans->asks++;
     loans->asked[rank]++; /* A2 */
     atomic_fetch_add(&map->table->wanted[rank], 1);
     notify(loans);
     if (!loans->is_monitored)
-        ring_alarm(map);
+        loan_table_raise_alarm(map->table);
     loans->is_monitored = true;
     return true;
 }
@@ -268,9 +268,20 @@ void loans_switch(struct loans *loans, struct seat_map *map)
     withdraw_all(loans);
     map->older = loans->map;
     loans->map = map;
-    loans->limit = map->limit;
+    loans->limit = find_limit(map);
     loans->is_unanswered = false;
     set_skipped(loans, NO_SEAT);
+}
+
+bool loans_update_limit(struct loans *loans)
+{
+    HOLD_LOCK(&loans->lock);
+    const uint32_t limit = find_limit(loans->map), before = atomic_exchange(&loans->limit, limit);
+    for (uint32_t seat = loans->map->count;
+         limit < before && seat-- > 0 && loans->held + loans->callers > limit;)
+        if (loans->seats[seat].granted)
+            withdraw(loans, seat);
+    return limit != before;
 }
 
 void loans_deinit(struct loans *loans)
@@ -292,7 +303,7 @@ void loans_refresh(struct loans *loans, struct seat_map **held)
 void loans_wake_monitor(struct loans *loans)
 {
     HOLD_LOCK(&loans->lock);
-    ring_alarm(loans->map);
+    loan_table_raise_alarm(loans->map->table);
 }
 
 static void free_unused_maps(struct seat_map *current)
@@ -329,7 +340,7 @@ struct loans_report loans_review(struct loans *loans, bool is_unanswered)
 {
     HOLD_LOCK(&loans->lock);
     struct seat_map *map = loans->map;
-    loans->is_unanswered = is_unanswered;
+    loans->is_unanswered = is_unanswered = is_unanswered && !seat_map_is_paused(map);
     loans->is_monitored = true;
     bool holds_own = false;
     for (uint32_t seat = 0; seat < map->count; seat++) {

@@ -40,6 +40,12 @@ void loans_deinit(struct loans *loans);
  */
 void loans_switch(struct loans *loans, struct seat_map *map);
 
+/*
+ * Takes on the limit that the daemon imposes now, and ends the loans beyond it. Returns whether the
+ * limit has changed. If so, follow with a look for work.
+ */
+bool loans_update_limit(struct loans *loans);
+
 /* Replaces the reference in *held, which may be NULL, with one to the current map. */
 void loans_refresh(struct loans *loans, struct seat_map **held);
 

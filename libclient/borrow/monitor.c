@@ -121,6 +121,8 @@ static uint64_t make_round(struct borrower_monitor *monitor, bool was_woken)
     /* The ticker is stopped before the visit, as ticker.h requires. */
     if (atomic_exchange(&borrower->ticker.is_running, false) || was_woken)
         monitor->quick_rounds = QUICK_ROUNDS;
+    if (loans_update_limit(&borrower->loans))
+        scheduler_notify(borrower->scheduler);
     if (visit_threads(borrower)) {
         atomic_store(&borrower->ticker.is_running, true);
         monitor->quick_rounds = QUICK_ROUNDS;

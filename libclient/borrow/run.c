@@ -61,17 +61,17 @@ static void help(struct borrower_thread *thread, struct borrowed_job *job, uint6
 }
 
 /* Sleeps until the job is done, or has waited too long for a seat. Returns whether it is done. */
-static bool sleep_until_due(struct borrowed_job *job, uint32_t home)
+static bool sleep_until_due(struct borrowed_job *job, const struct seat_map *map)
 {
     BLOCKING_REGION;
-    atomic_store_explicit(&job->waiter_seat, home, memory_order_relaxed);
+    atomic_store_explicit(&job->waiter_seat, seat_map_home(map), memory_order_relaxed);
     atomic_compare_exchange_strong(&job->wait, &(uint32_t){ JOB_RUNNING }, JOB_WAITED);
     for (bool is_stalled = false; !is_stalled && !is_done(job);) {
         const uint64_t cpu_ns = atomic_load_explicit(&job->cpu_ns, memory_order_relaxed);
         const uint64_t deadline = now_ns() + MOST_GIVING_WAY_NS;
         while (!is_done(job) && futex_wait(&job->wait, JOB_WAITED, deadline) != -ETIMEDOUT)
             continue;
-        is_stalled = task_queue_has_task(&job->queue) &&
+        is_stalled = task_queue_has_task(&job->queue) && !seat_map_is_paused(map) &&
                      cpu_ns == atomic_load_explicit(&job->cpu_ns, memory_order_relaxed);
     }
     return is_done(job);
@@ -81,10 +81,10 @@ static bool sleep_until_due(struct borrowed_job *job, uint32_t home)
 static bool plan(struct borrower_thread *thread, struct borrowed_job *job,
                  const struct forecast *forecast, uint64_t spin_ns, uint64_t now)
 {
-    const struct pool_status *status = seat_map_status(thread->map);
+    const struct ring *ring = seat_map_ring(thread->map);
     const bool is_crowded = borrower_is_crowded(thread, job->rank, now);
     const bool is_cold = now - thread->metered_ns > spin_ns && !job->borrower->loans.held;
-    const uint64_t crowded_ns = status ? forecast_crowded_cheap_ns(status, job->rank, now) : 0;
+    const uint64_t crowded_ns = ring ? forecast_crowded_cheap_ns(ring, job->rank, now) : 0;
     const uint64_t cheap_ns = is_crowded ? crowded_ns : is_cold ? COLD_CHEAP_NS : CHEAP_NS;
     const uint64_t expected_ns = forecast_job_ns(forecast, job_indices(&job->base), !is_crowded);
     const bool is_cheap = expected_ns && expected_ns < cheap_ns;
@@ -128,7 +128,7 @@ static void run_standing_in(struct borrower_thread *thread, struct borrowed_job 
     while (!is_done(job)) {
         atomic_store_explicit(&job->caller_seat, NO_SEAT, memory_order_relaxed);
         stand_in_end(thread, true);
-        if (sleep_until_due(job, seat_map_home(thread->map)))
+        if (sleep_until_due(job, thread->map))
             break;
         stand_in_begin(thread);
         thread->give_way_ns = now_ns() + SLICE_NS;

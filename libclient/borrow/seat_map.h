@@ -22,7 +22,7 @@ struct seat_map {
     struct session *session;  /* A reference; or NULL if no daemon lends these seats. */
     struct loan_table *table; /* In the session's channel, or else the map's own. */
     uint32_t count;
-    uint32_t limit;                 /* The most seats to use at once. */
+    uint32_t limit;                 /* The most seats to use at once, controls aside. */
     uint32_t *pool_seats;           /* Each seat's number in the daemon's pool. */
     struct seat_place *places;      /* Each seat's CPU. */
     uint32_t seat_of_cpu[MAX_CPUS]; /* NO_SEAT for a CPU that no seat is pinned to. */
@@ -48,6 +48,17 @@ static inline uint32_t seat_map_home(const struct seat_map *map)
 {
     const size_t cpu = (size_t)sched_getcpu();
     return cpu < MAX_CPUS ? map->seat_of_cpu[cpu] : NO_SEAT;
+}
+
+/* Returns the ring to the daemon that lends the seats, or NULL. */
+static inline const struct ring *seat_map_ring(const struct seat_map *map)
+{
+    return map->session ? &map->session->ring : NULL;
+}
+
+static inline bool seat_map_is_paused(const struct seat_map *map)
+{
+    return map->session && ring_is_paused(&map->session->ring);
 }
 
 /* Returns the daemon's pool status, or NULL. */

@@ -67,9 +67,10 @@ bool stand_in_begin(struct borrower_thread *thread)
     thread->is_counted = true;
     atomic_fetch_add(&loans->callers, 1);
     end_idle_loan(borrower, thread->home);
-    for (uint32_t seat = 0; seat < map->count && atomic_load(&loans->held) >= map->limit; seat++)
+    const uint32_t limit = atomic_load(&loans->limit);
+    for (uint32_t seat = 0; seat < map->count && atomic_load(&loans->held) >= limit; seat++)
         end_idle_loan(borrower, seat);
-    return map->limit == map->count || atomic_load(&loans->held) < map->limit;
+    return limit == map->count || atomic_load(&loans->held) < limit;
 }
 
 void stand_in_end(struct borrower_thread *thread, bool will_sleep)

@@ -32,7 +32,8 @@ static int read_mode(ws_client *client, struct error *error)
         return fail_variable(error, "WSD_MODE", name,
                              "; it may be offload, socket, inline, or unset");
     client->may_help = !name;
-    client->features = WSD__FEATURE__FEATURE_REATTACH | (socket ? 0 : WSD__FEATURE__FEATURE_RING);
+    client->wishes.features =
+        WSD__FEATURE__FEATURE_REATTACH | (socket ? 0 : WSD__FEATURE__FEATURE_RING);
     return 0;
 }
 
@@ -50,8 +51,9 @@ static int read_priority(ws_client *client, struct error *error)
 {
     static const char *const names[RANK_COUNT] = { "batch", "normal", "urgent" };
     const char *name = paths_getenv("WSD_PRIORITY");
+    client->wishes.has_priority = name;
     for (enum rank rank = 0; name && rank < RANK_COUNT; rank++) {
-        client->priority = priority_of(rank);
+        client->wishes.priority = priority_of(rank);
         if (strcmp(name, names[rank]) == 0)
             return 0;
     }
@@ -67,7 +69,7 @@ static int read_max_workers(ws_client *client, struct error *error)
     const char *rest = text ? text_read_number(text, &count) : "";
     if (!rest || *rest || (text && !count))
         return fail_variable(error, "WSD_MAX_WORKERS", text, ", not a whole number of 1 or more");
-    client->max_workers = (uint32_t)MIN(count, MAX_SEATS);
+    client->wishes.max_workers = (uint32_t)MIN(count, MAX_SEATS);
     return 0;
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/shm/layout.h"
+#include "libclient/connection/ring.h"
 
 /*
  * A job that costs less than these limits is not worth sharing. The COLD limit applies after an
@@ -28,10 +28,13 @@
  */
 #define LEAST_INDEX_NS (1.0F / 32)
 
-static inline uint64_t forecast_crowded_cheap_ns(const struct pool_status *status, enum rank rank,
+/* Nothing is cheap for a client that is paused. */
+static inline uint64_t forecast_crowded_cheap_ns(const struct ring *ring, enum rank rank,
                                                  uint64_t now)
 {
-    return pool_status_is_outranked(status, rank, now) ? OUTRANKED_CHEAP_NS : CROWDED_CHEAP_NS;
+    return ring_is_paused(ring)                 ? 0
+           : ring_is_outranked(ring, rank, now) ? OUTRANKED_CHEAP_NS
+                                                : CROWDED_CHEAP_NS;
 }
 
 /*

@@ -68,6 +68,7 @@ void ring_offer(struct ring *ring, struct slot *slot, const struct offer *offer)
         memcpy(slot->args, offer->args, spec->args_size);
     slot->helping = offer->helping;
     slot->expected_ns = (uint32_t)MIN(offer->expected_ns, UINT32_MAX);
+    slot->offered_ns = offer->now;
     /* These stores are relaxed, since the exchange below publishes them with the rest. */
     atomic_store_explicit(&slot->stop, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->caller_seat, offer->caller_seat, memory_order_relaxed);
@@ -132,9 +133,10 @@ bool ring_wake(struct ring *ring, enum rank rank, uint32_t seat)
 
 bool ring_wake_lender(struct ring *ring, enum rank rank, uint32_t seat)
 {
-    if (!pool_status_is_lent_below(ring->pool_status, rank, seat))
+    const enum rank served = ring_served_rank(ring, rank);
+    if (!pool_status_is_lent_below(ring->pool_status, served, seat))
         return false;
-    if (futex_wake(&ring->channel->wake_words[seat]) <= 0 && rank == RANK_URGENT)
+    if (futex_wake(&ring->channel->wake_words[seat]) <= 0 && served == RANK_URGENT)
         ring_doorbell(ring, rank, NO_SEAT);
     return true;
 }
@@ -191,7 +193,7 @@ bool ring_is_watched(struct ring *ring, enum rank rank)
 /* Workers deep in forks look for more deserving work only when the daemon asks them to. */
 void ring_notify_monitor(struct ring *ring, enum rank rank)
 {
-    if (rank == RANK_URGENT &&
+    if (ring_served_rank(ring, rank) == RANK_URGENT &&
         atomic_load_explicit(&ring->pool_status->has_forks, memory_order_relaxed) &&
         find_sleeper(ring->pool_status, NO_SEAT, NO_SEAT) == NO_SEAT)
         ring_doorbell(ring, rank, NO_SEAT);
@@ -214,7 +216,7 @@ void ring_notify(struct ring *ring, enum rank rank, uint32_t skipped)
         return;
     uint32_t sleeper = find_sleeper(ring->pool_status, skipped, NO_SEAT);
     if (sleeper == NO_SEAT) {
-        const uint32_t lent = find_lent_below(ring, rank, skipped);
+        const uint32_t lent = find_lent_below(ring, ring_served_rank(ring, rank), skipped);
         if (lent == NO_SEAT)
             ring_notify_monitor(ring, rank);
         else if (!has_searcher(ring, lent, skipped))

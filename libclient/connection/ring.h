@@ -34,10 +34,52 @@ void ring_return_slot(struct ring *ring, struct slot *slot);
 /* Returns the seat on this thread's CPU, or NO_SEAT. */
 uint32_t ring_home_seat(const struct ring *ring);
 
+/* The next six functions say how the pool stands for this client, given its controls. */
+
+static inline enum rank ring_served_rank(const struct ring *ring, enum rank rank)
+{
+    return MIN(atomic_load_explicit(&ring->channel->controls.ranks[rank], memory_order_relaxed),
+               RANK_COUNT - 1);
+}
+
+/* A daemon that has died or is draining holds nobody back. */
+static inline bool ring_is_paused(const struct ring *ring)
+{
+    return atomic_load_explicit(&ring->channel->controls.is_paused, memory_order_relaxed) &&
+           pool_status_is_open(ring->pool_status);
+}
+
+/* Returns the most threads that the client may have at work, its own included; or UINT32_MAX. */
+static inline uint32_t ring_max_seats(const struct ring *ring)
+{
+    const struct channel_controls *controls = &ring->channel->controls;
+    const uint32_t own = atomic_load_explicit(&controls->max_seats, memory_order_relaxed);
+    const uint32_t part = atomic_load_explicit(&controls->part_of_users, memory_order_relaxed);
+    return MIN(own ? own : UINT32_MAX, part ? part : UINT32_MAX);
+}
+
+/* A limit of one seat may have to be shared with others, so then the daemon must count the work. */
+static inline bool ring_runs_only_on_seats(const struct ring *ring)
+{
+    return ring_max_seats(ring) == 1 || ring_is_paused(ring);
+}
+
+/* Whether the client's own threads should leave long jobs to the seats. */
+static inline bool ring_is_crowded(const struct ring *ring, enum rank rank, uint64_t now)
+{
+    return pool_status_is_crowded(ring->pool_status, ring_served_rank(ring, rank), now) ||
+           ring_runs_only_on_seats(ring);
+}
+
+static inline bool ring_is_outranked(const struct ring *ring, enum rank rank, uint64_t now)
+{
+    return pool_status_is_outranked(ring->pool_status, ring_served_rank(ring, rank), now);
+}
+
 struct offer {
     const struct job_spec *spec;
     const void *args;
-    uint64_t expected_ns;
+    uint64_t expected_ns, now;
     uint32_t caller_seat; /* The seat to leave asleep, or NO_SEAT. */
     uint32_t waiter_seat; /* The seat on whose CPU the caller is about to sleep, or NO_SEAT. */
     uint32_t helping;     /* As in struct slot. */

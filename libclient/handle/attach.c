@@ -53,12 +53,12 @@ static int reach_daemon(struct dial *dial, const ws_client *client, int most_sta
                         uint64_t deadline_ns, struct error *error)
 {
     const char *path = client->socket_path;
-    int r = dial_open_until(dial, path, client->features, client->max_workers, deadline_ns, error);
+    int r = dial_open_until(dial, path, &client->wishes, deadline_ns, error);
     for (int i = 0; i < most_starts && dial_found_nobody(r) && !dial_named_socket(path); i++) {
         r = start_daemon(error);
         if (r < 0)
             return r;
-        r = dial_open_until(dial, path, client->features, client->max_workers, deadline_ns, error);
+        r = dial_open_until(dial, path, &client->wishes, deadline_ns, error);
     }
     return r;
 }

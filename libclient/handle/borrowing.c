@@ -22,7 +22,8 @@ int borrowing_start(ws_client *client, struct error *error)
     if (atomic_load(&client->borrower))
         return 0;
     DISABLE_CANCELLATION;
-    const struct session_source source = { client, hold_session, reconnect, client->max_workers };
+    const struct session_source source = { client, hold_session, reconnect,
+                                           client->wishes.max_workers };
     pthread_mutex_lock(&client->lock);
     const int r = client->new_borrower
                       ? 0

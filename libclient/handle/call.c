@@ -100,7 +100,7 @@ uint64_t call_spin_ns(const struct call *call, uint64_t now)
     const uint64_t expected_ns = call_expected_ns(call, false);
     if (!call->slot || !expected_ns || expected_ns > SHORT_JOB_NS ||
         session_workers(call->session) == 1 ||
-        pool_status_is_crowded(call->session->ring.pool_status, call->rank, now))
+        ring_is_crowded(&call->session->ring, call->rank, now))
         return 0;
     return MIN(2 * SHORT_JOB_NS, call->session->ring.pool_status->spin_ns);
 }

@@ -11,11 +11,9 @@ struct ws_client {
     bool may_help;
     /* WSD_MODE=inline: there is no daemon, and the session has ended from the start. */
     bool is_inline;
-    uint64_t features; /* The features to ask a daemon for. */
-    char *socket_path; /* NULL if the daemon has to be looked for. */
+    struct wishes wishes; /* They follow from WSD_MODE, WSD_PRIORITY and WSD_MAX_WORKERS. */
+    char *socket_path;    /* NULL if the daemon has to be looked for. */
     uint64_t reattach_ms;
-    int64_t priority;     /* From WSD_PRIORITY. */
-    uint32_t max_workers; /* From WSD_MAX_WORKERS, or 0. */
     struct notifications notifications;
     /* NULL until the client has a local callback. See borrowing.h. */
     _Atomic(struct borrower *) borrower;
@@ -62,7 +60,8 @@ static inline uint64_t handle_rank_for(const ws_client *client, int64_t priority
 {
     if (priority || flags & WS_KEEP_PRIORITY)
         return rank_of(priority);
-    return ws_current_task_ ? borrowed_job_of(ws_current_task_)->rank : rank_of(client->priority);
+    return ws_current_task_ ? borrowed_job_of(ws_current_task_)->rank
+                            : rank_of(client->wishes.priority);
 }
 
 /* Releases the slots and buffers that finished loops keep for reuse. Needs the client's lock. */

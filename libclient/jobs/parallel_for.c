@@ -31,6 +31,7 @@ static void offer(struct caller *caller, bool helping, bool keeps_cpu)
         .spec = &caller->outgoing.spec,
         .args = caller->outgoing.args,
         .expected_ns = call_expected_ns(call, true),
+        .now = caller->now,
         .caller_seat = keeps_cpu ? caller->skipped : NO_SEAT,
         .waiter_seat = keeps_cpu ? NO_SEAT : caller->skipped,
         .helping = helping ? caller->workers : 0,
@@ -129,18 +130,25 @@ static void time_chunk(struct caller *caller, uint32_t units)
 
 static bool is_crowded(const struct caller *caller)
 {
-    return pool_status_is_crowded(caller->ring->pool_status, caller->call.rank, caller->now);
+    return ring_is_crowded(caller->ring, caller->call.rank, caller->now);
+}
+
+/* The daemon cannot count a caller against a limit on seats, so under one the caller helps little.
+ */
+static bool is_limited(const struct caller *caller)
+{
+    return ring_max_seats(caller->ring) != UINT32_MAX;
 }
 
 static uint64_t crowded_cheap_ns(const struct caller *caller)
 {
-    return forecast_crowded_cheap_ns(caller->ring->pool_status, caller->call.rank, caller->now);
+    return forecast_crowded_cheap_ns(caller->ring, caller->call.rank, caller->now);
 }
 
 /*
- * Whether the caller should stop running chunks. It should if the pool is crowded and the rest of
- * the loop is long, or if the daemon has died with a part of the loop, which makes the rest
- * useless.
+ * Whether the caller should stop running chunks. It should if the pool is crowded or the client
+ * limited, and the rest of the loop is long; or if the daemon has died with a part of the loop,
+ * which makes the rest useless.
  */
 static bool should_step_aside(const struct caller *caller)
 {
@@ -151,7 +159,7 @@ static bool should_step_aside(const struct caller *caller)
     if (!session_has_open_ring(caller->call.session))
         return pool_status_is_orphaned(caller->ring->pool_status) &&
                !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
-    return is_crowded(caller) &&
+    return (is_crowded(caller) || is_limited(caller)) &&
            pace_exceeds(caller->pace, caller->front.left, crowded_cheap_ns(caller));
 }
 
@@ -265,7 +273,7 @@ static bool may_help(const struct caller *caller)
 static bool help(struct caller *caller)
 {
     const uint64_t most_ns = call_expected_ns(&caller->call, true);
-    if (most_ns && most_ns < CHEAP_NS && caller->call.indices &&
+    if (most_ns && most_ns < CHEAP_NS && caller->call.indices && !ring_is_paused(caller->ring) &&
         !(caller->outgoing.spec.flags & (JOB_FIXED_SPLIT | JOB_DETERMINISTIC))) {
         begin_helping(caller);
         run_cheap_chunks(caller, most_ns);
@@ -286,7 +294,7 @@ static bool help(struct caller *caller)
      */
     const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
     const bool cheap = expected_ns && expected_ns < cheap_ns;
-    if (crowded && !cheap)
+    if (!cheap && (crowded || is_limited(caller)))
         return false;
     begin_helping(caller);
     run_chunks(caller, cheap ? 2 * cheap_ns : 0);

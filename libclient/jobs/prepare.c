@@ -215,7 +215,7 @@ static int start_borrower(ws_client *client, struct error *error)
  */
 static void limit_workers(const ws_client *client, struct outgoing_job *outgoing)
 {
-    const uint64_t most = client->max_workers, own = outgoing->spec.max_workers;
+    const uint64_t most = client->wishes.max_workers, own = outgoing->spec.max_workers;
     if (most && outgoing->call->callback && most < session_workers(client->session))
         outgoing->spec.max_workers = own ? MIN(own, most) : most;
 }

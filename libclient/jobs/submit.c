@@ -171,6 +171,7 @@ static int start_in_ring(const struct submission *submission, struct error *erro
 {
     struct session *session = NULL;
     unsigned ranks = 0;
+    const uint64_t now = now_ns();
     for (size_t i = 0; i < submission->count; i++) {
         const struct outgoing_job *outgoing = &submission->outgoing[i];
         const struct call *call = outgoing->call;
@@ -180,6 +181,7 @@ static int start_in_ring(const struct submission *submission, struct error *erro
             .spec = &outgoing->spec,
             .args = outgoing->args,
             .expected_ns = call_expected_ns(call, true),
+            .now = now,
             .caller_seat = NO_SEAT,
             .waiter_seat = NO_SEAT,
         };

@@ -17,7 +17,7 @@
 #include "common/base/util.h"
 #include "proto/shm/loan.h"
 
-#define LAYOUT_VERSION 4
+#define LAYOUT_VERSION 5
 
 #define CHANNEL_SLOTS    1024
 #define SLOT_ARGS_SIZE   512
@@ -203,6 +203,7 @@ struct slot {
      */
     uint32_t helping;
     uint32_t expected_ns; /* What the whole loop should cost, or 0 if unknown. A hint. */
+    uint64_t offered_ns;  /* When the job was offered. Only for statistics. */
     struct job_spec spec;
     union {
         alignas(16) uint8_t args[SLOT_ARGS_SIZE];
@@ -240,12 +241,26 @@ struct channel_ring {
     alignas(CACHE_LINE) _Atomic uint64_t entries[CHANNEL_SLOTS];
 };
 
+/*
+ * What the daemon imposes on one client. The daemon enforces it on the seats, and writes it here so
+ * that the client's own threads keep to it too. It never reads it back. After a change to one of
+ * the two limits it raises the loan table's alarm. The words order nothing, so they are relaxed.
+ */
+struct channel_controls {
+    /* For each of the client's ranks, the rank at which the pool serves it. */
+    alignas(CACHE_LINE) _Atomic uint32_t ranks[RANK_COUNT];
+    _Atomic uint32_t is_paused;
+    /* The most seats for the client, and its present part of its user's most. 0 is no limit. */
+    _Atomic uint32_t max_seats, part_of_users;
+};
+
 struct channel {
     /*
      * A futex for each seat, whose value need never change. A sleeping worker may wait on its
      * seat's word, so that the client can wake it directly.
      */
     _Atomic uint32_t wake_words[MAX_SEATS];
+    struct channel_controls controls;
     struct loan_table loans;
     struct channel_ring rings[RANK_COUNT];
     struct slot slots[CHANNEL_SLOTS];

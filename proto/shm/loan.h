@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "common/base/futex.h"
 #include "common/base/util.h"
 #include "proto/module/job_spec.h"
 
@@ -36,9 +37,18 @@ struct loan_table {
     _Atomic uint32_t wakes_on_recall;
     /* The futex that the client's monitor sleeps on. Either side raises it to wake the monitor. */
     _Atomic uint32_t alarm;
+    /* When the client last made a request. It is only for statistics, so it is relaxed. */
+    _Atomic uint64_t asked_ns;
     /* Each seat's word, which is also the futex that its lender and its borrower sleep on. */
     alignas(CACHE_LINE) _Atomic uint32_t words[MAX_SEATS];
 };
+
+/* Wakes the client's monitor. */
+static inline void loan_table_raise_alarm(struct loan_table *table)
+{
+    atomic_fetch_add(&table->alarm, 1);
+    futex_wake(&table->alarm);
+}
 
 static inline uint32_t loan_state(uint32_t word)
 {

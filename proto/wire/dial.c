@@ -28,9 +28,7 @@ void dial_close(struct dial *dial)
     closep(&dial->socket);
     wire_reader_deinit(&dial->reader);
     wire_reply_freep(&dial->greeting);
-    *dial = (struct dial){ .socket = -1,
-                           .deadline_ns = dial->deadline_ns,
-                           .max_workers = dial->max_workers };
+    *dial = (struct dial){ .socket = -1, .deadline_ns = dial->deadline_ns };
 }
 
 /* Returns how long the next step may take. It is never 0, which a socket takes for no limit. */
@@ -74,15 +72,17 @@ int dial_call(struct dial *dial, const Wsd__Request *request, Wsd__Reply **out, 
     return 0;
 }
 
-static int greet(struct dial *dial, uint64_t features, struct error *error)
+static int greet(struct dial *dial, const struct wishes *wishes, struct error *error)
 {
     Wsd__Hello hello = WSD__HELLO__INIT;
     WIRE_SET(&hello, min_version, WIRE_VERSION);
     WIRE_SET(&hello, max_version, WIRE_VERSION);
-    WIRE_SET(&hello, features, features);
+    WIRE_SET(&hello, features, wishes->features);
     WIRE_SET(&hello, ring_layout, LAYOUT_VERSION);
-    if (dial->max_workers)
-        WIRE_SET(&hello, max_workers, dial->max_workers);
+    if (wishes->max_workers)
+        WIRE_SET(&hello, max_workers, wishes->max_workers);
+    if (wishes->has_priority)
+        WIRE_SET(&hello, priority, wishes->priority);
     hello.software = SOFTWARE;
     hello.name = program_invocation_short_name;
     Wsd__Request *request = REQUEST(HELLO, hello, &hello);
@@ -135,7 +135,8 @@ static int connect_socket(struct dial *dial, const struct sockaddr_un *address, 
     return 0;
 }
 
-static int open_path(struct dial *dial, const char *path, uint64_t features, struct error *error)
+static int open_path(struct dial *dial, const char *path, const struct wishes *wishes,
+                     struct error *error)
 {
     struct sockaddr_un address;
     int r = paths_address(path, &address, error);
@@ -146,7 +147,7 @@ static int open_path(struct dial *dial, const char *path, uint64_t features, str
     for (int i = 0; i < MAX_TRIES && r == -ECONNRESET; i++) {
         r = connect_socket(dial, &address, error);
         if (r == 0)
-            r = greet(dial, features, error);
+            r = greet(dial, wishes, error);
         if (r == -ESHUTDOWN)
             r = -ECONNRESET;
         if (r < 0)
@@ -159,26 +160,26 @@ static int open_path(struct dial *dial, const char *path, uint64_t features, str
 
 int dial_open(struct dial *dial, const char *path, uint64_t features, struct error *error)
 {
-    return dial_open_until(dial, path, features, 0, 0, error);
+    return dial_open_until(dial, path, &(struct wishes){ .features = features }, 0, error);
 }
 
-int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint32_t max_workers,
+int dial_open_until(struct dial *dial, const char *path, const struct wishes *wishes,
                     uint64_t deadline_ns, struct error *error)
 {
-    *dial = (struct dial){ .socket = -1, .deadline_ns = deadline_ns, .max_workers = max_workers };
+    *dial = (struct dial){ .socket = -1, .deadline_ns = deadline_ns };
     path = dial_named_socket(path);
     if (path)
-        return open_path(dial, path, features, error);
+        return open_path(dial, path, wishes, error);
 
     char user_path[PATH_MAX];
     int r = paths_user_socket(false, user_path, error);
     if (r == 0)
-        r = open_path(dial, user_path, features, error);
+        r = open_path(dial, user_path, wishes, error);
     if (!dial_found_nobody(r))
         return r;
 
     /* A system daemon that doesn't admit this user is as good as none. */
-    r = open_path(dial, SYSTEM_SOCKET_PATH, features, error);
+    r = open_path(dial, SYSTEM_SOCKET_PATH, wishes, error);
     if (r != -EACCES && !dial_found_nobody(r))
         return r;
     if (r == -EACCES) {

@@ -3,13 +3,20 @@
 
 #include "proto/wire/wire.h"
 
+/* What a client asks for in its Hello. A zeroed one asks for nothing. */
+struct wishes {
+    uint64_t features;
+    uint32_t max_workers;
+    bool has_priority;
+    int64_t priority;
+};
+
 struct dial {
     int socket; /* The socket is in blocking mode. */
     struct wire_reader reader;
     Wsd__Reply *greeting; /* The daemon's first reply, which holds a Welcome. */
     /* When to stop waiting for the daemon, or 0 for only the usual time-out. */
     uint64_t deadline_ns;
-    uint32_t max_workers;
 };
 
 /* Returns `path`, or else $WSD_SOCKET; or NULL if neither is set and a daemon has to be found. */
@@ -24,9 +31,9 @@ int dial_open(struct dial *dial, const char *path, uint64_t features, struct err
 
 /*
  * Connects as dial_open() does, but waits for an answer only until the deadline, if that comes
- * before the usual time-out. `max_workers` is for the Hello.
+ * before the usual time-out.
  */
-int dial_open_until(struct dial *dial, const char *path, uint64_t features, uint32_t max_workers,
+int dial_open_until(struct dial *dial, const char *path, const struct wishes *wishes,
                     uint64_t deadline_ns, struct error *error);
 void dial_close(struct dial *dial);
 

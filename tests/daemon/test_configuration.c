@@ -74,7 +74,7 @@ TEST(a_mistake_is_one_line_that_names_the_file_the_line_and_the_key)
 TEST(the_sample_and_the_manual_have_only_real_settings_and_the_manual_has_all)
 {
     CHECK_SHELL(
-        0, "sed -n 's/^#\\([a-z]\\)/\\1/p' " SOURCE("systemd/wsd.conf") " >conf && test -s conf");
+        0, "sed -n 's/^#\\([[a-z]\\)/\\1/p' " SOURCE("systemd/wsd.conf") " >conf && test -s conf");
     CHECK_SHELL(0, WSD " --check --config conf");
     CHECK_SHELL(0, "tr -d '\\\\' <" SOURCE(
                        "docs/man/wsd.conf.5") " | grep ^.BR | grep -oE '[a-z-]+ \" =[^,\"]*' "

@@ -40,7 +40,8 @@ static void start(void)
     struct error error;
     unsetenv("WSD_MODULE_DIR");
     set_limits();
-    daemon_context_init(&context);
+    static struct carryover carryover;
+    daemon_context_init(&context, &carryover);
     context.clients.handle = request_handle;
     context.clients.trusted_group = NO_GROUP;
     /* No callback is stopped by force. With no fault_prepare(), a crash reaches the sanitizers. */

@@ -33,6 +33,9 @@ static struct probe *probe_of(const ws_task *task)
 static int burn(ws_task *task, void *arg)
 {
     (void)arg;
+    const uint32_t running = ++probe_of(task)->running;
+    if (running > probe_of(task)->most_running)
+        probe_of(task)->most_running = running;
     const uint64_t start = now_ns();
     if (getenv("WSD_TEST_WIDE"))
         usleep((useconds_t)(probe_of(task)->ns / MICROSECOND));
@@ -42,6 +45,7 @@ static int burn(ws_task *task, void *arg)
     if (ns > probe_of(task)->ns + 10 * MILLISECOND)
         probe_of(task)->stalled_ns += (int64_t)ns;
     probe_of(task)->total += (int64_t)ns;
+    probe_of(task)->running--;
     return 0;
 }
 

@@ -22,18 +22,18 @@ static void move_homes(struct member_group *group, const cpu_set_t *from, const 
 /* The first member's CPU is chosen first, and then the pool's, and then any. */
 void confine_homes(struct member_group *group, const struct seat_map *map)
 {
+    const uint32_t limit = atomic_load_explicit(&group->pool->limit, memory_order_relaxed);
     if (atomic_load(&group->is_confined) ||
         sched_getaffinity(group->first.home.tid, SET_SIZE, group->free_cpus) < 0 ||
-        (uint32_t)CPU_COUNT_S(SET_SIZE, group->free_cpus) <= map->limit)
+        (uint32_t)CPU_COUNT_S(SET_SIZE, group->free_cpus) <= limit)
         return;
     CPU_ZERO_S(SET_SIZE, group->confined_cpus);
     const int first = MAX(atomic_load_explicit(&group->cpu, memory_order_relaxed), 0);
-    add_cpu(group, first, map->limit);
+    add_cpu(group, first, limit);
     for (int i = 0; i < 2 * MAX_CPUS; i++) {
         const int cpu = (first + i) % MAX_CPUS;
         if (i >= MAX_CPUS || map->seat_of_cpu[cpu] != NO_SEAT)
-            add_cpu(group, CPU_ISSET_S((size_t)cpu, SET_SIZE, group->free_cpus) ? cpu : -1,
-                    map->limit);
+            add_cpu(group, CPU_ISSET_S((size_t)cpu, SET_SIZE, group->free_cpus) ? cpu : -1, limit);
     }
     /* The first member clears `region` and then reads this, so one of the two lifts it. */
     atomic_store(&group->is_confined, true);

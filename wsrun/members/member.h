@@ -170,9 +170,10 @@ struct member_pool {
     const char *obstacle; /* Why members cannot be fibers, or NULL. */
     _Atomic bool is_started;
 
-    /* The watchdog and the seats write these three. They only steer, so they are relaxed. */
+    /* The watchdog and the seats write these four. They only steer, so they are relaxed. */
     _Atomic enum sharing sharing;
     _Atomic uint32_t spin_ns, limit;
+    _Atomic bool is_paused;
     struct ticker ticker;   /* The watchdog makes rounds while this runs. */
     _Atomic uint32_t alarm; /* The futex that the watchdog sleeps on. */
     _Atomic bool is_stopping;

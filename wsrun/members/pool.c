@@ -72,7 +72,7 @@ static void connect_to_daemon(struct member_pool *pool)
     struct error error;
     if (client_new_detached(NULL, &pool->client, &error) < 0)
         report_fatal("%s", error.text);
-    pool->rank = (enum rank)rank_of(pool->client->priority);
+    pool->rank = (enum rank)rank_of(pool->client->wishes.priority);
     if (pool->client->is_inline || borrowing_get(pool->client, &pool->borrower, &error) < 0) {
         report_verbose("it borrows no seats: %s",
                        pool->client->is_inline ? "WSD_MODE is inline" : error.text);

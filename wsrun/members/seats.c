@@ -24,13 +24,15 @@ static bool borrows(enum sharing sharing)
     return sharing == SHARING_FREE || sharing == SHARING_AHEAD;
 }
 
-static enum sharing sharing_in(const struct pool_status *status, enum rank rank, uint64_t now)
+static enum sharing sharing_in(const struct ring *ring, enum rank rank, uint64_t now)
 {
-    if (!status || !pool_status_is_crowded(status, RANK_BATCH, now))
+    if (ring && ring_runs_only_on_seats(ring))
+        return SHARING_TURNS;
+    if (!ring || !pool_status_is_crowded(ring->pool_status, RANK_BATCH, now))
         return SHARING_FREE;
-    if (!pool_status_holds(&status->uneven_until, now))
+    if (!pool_status_holds(&ring->pool_status->uneven_until, now))
         return SHARING_EVEN;
-    return pool_status_is_crowded(status, rank, now) ? SHARING_TURNS : SHARING_AHEAD;
+    return ring_is_crowded(ring, rank, now) ? SHARING_TURNS : SHARING_AHEAD;
 }
 
 static uint32_t spin_ns_for(enum sharing sharing, uint32_t usual_ns)
@@ -45,9 +47,12 @@ enum sharing seats_update_sharing(struct member_pool *pool, const struct seat_ma
                                   uint64_t now)
 {
     const struct pool_status *status = seat_map_status(map);
-    const enum sharing sharing = sharing_in(status, pool->rank, now);
+    const enum sharing sharing = sharing_in(seat_map_ring(map), pool->rank, now);
     const uint32_t spin_ns =
         spin_ns_for(sharing, status ? status->spin_ns : SPIN_WITHOUT_DAEMON_NS);
+    const bool is_paused = seat_map_is_paused(map);
+    if (atomic_load_explicit(&pool->is_paused, memory_order_relaxed) != is_paused)
+        atomic_store_explicit(&pool->is_paused, is_paused, memory_order_relaxed);
     if (pool_sharing(pool) != sharing)
         atomic_store_explicit(&pool->sharing, sharing, memory_order_relaxed);
     if (atomic_load_explicit(&pool->spin_ns, memory_order_relaxed) != spin_ns)
@@ -239,7 +244,8 @@ uint32_t seats_count_fair(const struct member_pool *pool, const struct seat_map 
     const uint32_t fair =
         channel ? atomic_load_explicit(&channel->rings[pool->rank].fair_seats, memory_order_relaxed)
                 : 0;
-    return fair ? MIN(fair, map->limit) : map->limit;
+    const uint32_t limit = atomic_load(&pool->borrower->loans.limit);
+    return fair ? MIN(fair, limit) : limit;
 }
 
 static bool has_turn(const struct member_group *group)
@@ -254,6 +260,8 @@ void seats_await_turn(struct member_group *group)
     KEEP_ERRNO;
     atomic_fetch_add_explicit(&group->awaiting_turn, 1, memory_order_relaxed);
     seats_offer(group);
-    futex_wait(&group->reserved, 0, now_ns() + MOST_GIVING_WAY_NS);
+    do
+        futex_wait(&group->reserved, 0, now_ns() + MOST_GIVING_WAY_NS);
+    while (atomic_load_explicit(&group->pool->is_paused, memory_order_relaxed) && !has_turn(group));
     atomic_fetch_sub_explicit(&group->awaiting_turn, 1, memory_order_relaxed);
 }

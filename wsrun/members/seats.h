@@ -27,7 +27,10 @@ bool seats_have_room(const struct member_group *group);
 /* Whether a seat's worker may go on carrying the group's members. */
 bool seats_may_stay(struct member_group *group, struct borrower_thread *seat, uint64_t now);
 
-/* Has a member that runs on a home wait, for a bounded time, while it is other clients' turn. */
+/*
+ * Has a member that runs on a home wait while it is other clients' turn. The wait is bounded unless
+ * the client is paused.
+ */
 void seats_await_turn(struct member_group *group);
 
 /* Counts the first member as one of the loans' callers, or stops that. */

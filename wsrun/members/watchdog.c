@@ -263,8 +263,9 @@ static void follow_pool(struct watchdog *watchdog)
     struct member_pool *pool = watchdog->pool;
     const struct seat_map *map = loans_map(&pool->borrower->loans, &watchdog->map);
     const enum sharing sharing = seats_update_sharing(pool, map, watchdog->now);
-    if (atomic_load_explicit(&pool->limit, memory_order_relaxed) != map->limit)
-        atomic_store_explicit(&pool->limit, map->limit, memory_order_relaxed);
+    const uint32_t limit = atomic_load(&pool->borrower->loans.limit);
+    if (atomic_load_explicit(&pool->limit, memory_order_relaxed) != limit)
+        atomic_store_explicit(&pool->limit, limit, memory_order_relaxed);
     list_for_each(struct member_group, group, &pool->groups, link) {
         if (sharing != watchdog->last_sharing || sharing == SHARING_TURNS)
             atomic_fetch_add(&group->alerts, 1);

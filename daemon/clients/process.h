@@ -1,0 +1,15 @@
+/* What the kernel says of a client's process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* It is all zeros for a process that the daemon cannot see. */
+struct process_state {
+    uint64_t start_time; /* With the id, this names one process for as long as the machine is up. */
+    bool is_stopped;     /* By a signal, as after Ctrl-Z, and not by a debugger. */
+    int nice;
+};
+
+struct process_state process_read(pid_t pid);
