@@ -25,6 +25,7 @@ common_base_libbase_la_SOURCES = \
 
 common_loader_libloader_la_SOURCES = \
 	common/loader/bundle.c common/loader/bundle.h \
+	common/loader/copy_file.c common/loader/copy_file.h \
 	common/loader/dependencies.c common/loader/dependencies.h \
 	common/loader/image.c common/loader/image.h \
 	common/loader/library_search.c common/loader/library_search.h \
@@ -33,6 +34,7 @@ common_loader_libloader_la_SOURCES = \
 	common/loader/plugin.c common/loader/plugin.h \
 	common/loader/relink.c common/loader/relink.h \
 	common/loader/shared_library.c common/loader/shared_library.h \
+	common/loader/symbols.c common/loader/symbols.h \
 	common/loader/traits.c common/loader/traits.h
 
 common_runtime_libruntime_la_SOURCES = \

@@ -3,9 +3,10 @@ noinst_LTLIBRARIES += daemon/config/libplacement.la
 daemon_config_libplacement_la_SOURCES = daemon/config/placement.c daemon/config/placement.h
 daemon_config_libplacement_la_LIBADD = $(HWLOC_LIBS)
 
+# libsupc++ is the part of libstdc++ that can demangle the names in a backtrace.
 bin_PROGRAMS += daemon/wsd
 daemon_wsd_LDADD = daemon/config/libplacement.la $(COMMON_LIBS) \
-	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
+	$(URING_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS) -lsupc++
 daemon_wsd_SOURCES = \
 	daemon/main.c \
 	daemon/server.c daemon/server.h \
@@ -27,6 +28,7 @@ daemon_wsd_SOURCES = \
 	daemon/config/configuration.c daemon/config/configuration.h \
 	daemon/config/settings.c daemon/config/settings.h \
 	daemon/config/sizing.c daemon/config/sizing.h \
+	daemon/faults/backtrace.c daemon/faults/backtrace.h \
 	daemon/faults/fault.c daemon/faults/fault.h \
 	daemon/faults/library_calls.c daemon/faults/library_calls.h \
 	daemon/faults/lock_waiters.c daemon/faults/lock_waiters.h \
@@ -82,6 +84,7 @@ daemon_wsd_SOURCES = \
 	daemon/requests/status.c \
 	daemon/requests/submit.c \
 	daemon/requests/trace.c \
+	daemon/requests/unload_module.c \
 	daemon/share/shares.c daemon/share/shares.h \
 	daemon/share/watch.c daemon/share/watch.h \
 	daemon/workers/dispatch.c daemon/workers/dispatch.h \

@@ -1,4 +1,5 @@
-EXTRA_DIST += examples/demo.sh examples/lambda examples/python/client.py examples/scale
+EXTRA_DIST += examples/demo.sh examples/lambda examples/python/client.py \
+	examples/python/primes.c examples/python/primes.py examples/scale
 
 if EXAMPLES
 # Each program finds its module beside itself.

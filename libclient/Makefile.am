@@ -28,6 +28,7 @@ libclient_libcore_la_SOURCES = \
 	libclient/handle/held_job.h \
 	libclient/handle/registration.c libclient/handle/registration.h \
 	libclient/handle/resolve.c libclient/handle/resolve.h \
+	libclient/handle/unload.c \
 	libclient/jobs/bind.c libclient/jobs/bind.h \
 	libclient/jobs/caller.c libclient/jobs/caller.h \
 	libclient/jobs/foreach.c \
@@ -49,6 +50,7 @@ libclient_libcore_la_SOURCES = \
 	libclient/local/serial_job.c libclient/local/serial_job.h \
 	libclient/memory/copy.c libclient/memory/copy.h \
 	libclient/memory/extents.c libclient/memory/extents.h \
+	libclient/memory/backing.c libclient/memory/backing.h \
 	libclient/memory/heap.c libclient/memory/heap.h \
 	libclient/memory/oom_score.c libclient/memory/oom_score.h
 
@@ -57,8 +59,9 @@ libclient_libwsclient_la_SOURCES = \
 	libclient/closures/closure_job.c libclient/closures/closure_job.h \
 	libclient/closures/group.c \
 	libclient/closures/invoke.c \
-	libclient/closures/loop.c \
-	libclient/closures/process_client.c libclient/closures/process_client.h
+	libclient/closures/loop.c libclient/closures/loop.h \
+	libclient/closures/process_client.c libclient/closures/process_client.h \
+	libclient/closures/shapes.c
 libclient_libwsclient_la_LIBADD = libclient/libcore.la $(COMMON_LIBS)
 # The library's threads outlive a dlclose(), so it is never unloaded.
 libclient_libwsclient_la_LDFLAGS = -version-info 2:0:1 -no-undefined -Wl,-z,nodelete \
@@ -73,6 +76,7 @@ wsparallelinclude_HEADERS = \
 	libclient/include/ws/parallel/future.hpp \
 	libclient/include/ws/parallel/loops.hpp \
 	libclient/include/ws/parallel/options.hpp \
+	libclient/include/ws/parallel/shapes.hpp \
 	libclient/include/ws/parallel/sort.hpp \
 	libclient/include/ws/parallel/tasks.hpp
 

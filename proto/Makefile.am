@@ -11,7 +11,7 @@ proto_libproto_la_SOURCES = \
 nodist_proto_libproto_la_SOURCES = proto/wsd.pb-c.c proto/wsd.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 
-wsinclude_HEADERS += proto/include/ws/module.h
+wsinclude_HEADERS += proto/include/ws/module.h proto/include/ws/shapes.h
 dist_pkgdata_DATA = proto/wsd.proto
 
 BUILT_SOURCES = proto/wsd.pb-c.c proto/wsd.pb-c.h

@@ -21,6 +21,10 @@ SUITES = \
 	tests/common/runtime/test_tasks \
 	tests/common/runtime/test_graphs \
 	tests/common/runtime/test_foreach \
+	tests/common/runtime/test_shapes \
+	tests/common/runtime/test_failures \
+	tests/libclient/test_files \
+	tests/common/loader/test_unloading \
 	tests/libclient/test_local_jobs \
 	tests/libclient/test_closures \
 	tests/libclient/test_lambdas \
@@ -42,6 +46,7 @@ SUITES = \
 	tests/daemon/test_controls \
 	tests/daemon/test_limits \
 	tests/daemon/test_faults \
+	tests/daemon/test_crash_reports \
 	tests/libclient/test_reattach \
 	tests/libclient/test_processes \
 	tests/daemon/test_trust \
@@ -58,7 +63,7 @@ SUITES = \
 	tests/daemon/test_long
 check_PROGRAMS = $(SUITES) tests/programs/lambdas tests/wsrun/programs/cases
 check_LTLIBRARIES = tests/modules/callbacks.la tests/modules/model.la tests/modules/unruly.la \
-	tests/modules/untidy.la tests/support/libsupport.la
+	tests/modules/shapes.la tests/modules/untidy.la tests/support/libsupport.la
 if !BENCH
 check_LTLIBRARIES += bench/tasks/workloads.la
 endif
@@ -106,6 +111,8 @@ tests_modules_callbacks_la_SOURCES = tests/modules/callbacks.c tests/modules/cal
 tests_modules_callbacks_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 tests_modules_model_la_SOURCES = tests/modules/model.c tests/modules/model.h
 tests_modules_model_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
+tests_modules_shapes_la_SOURCES = tests/modules/shapes.c tests/modules/shapes.h
+tests_modules_shapes_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere
 tests_modules_unruly_la_SOURCES = tests/modules/unruly.c tests/modules/unruly.h
 tests_modules_unruly_la_LIBADD = -lm
 tests_modules_unruly_la_LDFLAGS = $(MODULE_FLAGS) -rpath /nowhere

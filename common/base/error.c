@@ -1,6 +1,7 @@
 #include "common/base/error.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -28,4 +29,13 @@ void error_prefix(struct error *error, const char *format, ...)
     va_start(arguments, format);
     write_text(error, cause.text, format, arguments);
     va_end(arguments);
+}
+
+void error_append(struct error *error, const char *tail)
+{
+    const struct error before = *error;
+    const size_t room = sizeof error->text - 1 - strlen(tail);
+    const bool fits = strlen(before.text) <= room;
+    error_format(error, "%.*s%s%s", (int)(fits ? room : room - 3), before.text, fits ? "" : "...",
+                 tail);
 }

@@ -18,6 +18,9 @@ void error_format(struct error *error, const char *format, ...)
 void error_prefix(struct error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
+/* Puts `tail`, which must be short, at the end. If both do not fit, the old text is cut short. */
+void error_append(struct error *error, const char *tail);
+
 /* Returns -errno, or -EIO if errno is not set, so that the result is always negative. */
 static inline int negative_errno(void)
 {

@@ -13,6 +13,12 @@ int memfd_new_empty(const char *name, struct error *error)
     return fd < 0 ? fail_errno(error, "cannot create shared memory: %m") : fd;
 }
 
+static bool can_be_sealed(int fd)
+{
+    const int seals = fcntl(fd, F_GET_SEALS);
+    return seals >= 0 && !(seals & F_SEAL_SEAL);
+}
+
 int memfd_seal_size(int fd, size_t size, struct error *error)
 {
     /* Past this limit ftruncate() raises SIGXFSZ, which would end the process. */
@@ -21,7 +27,8 @@ int memfd_seal_size(int fd, size_t size, struct error *error)
         return fail(error, -EFBIG,
                     "%zu bytes of shared memory are over the file size limit; raise `ulimit -f`",
                     size);
-    if (ftruncate(fd, (off_t)size) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0)
+    if (ftruncate(fd, (off_t)size) < 0 ||
+        (can_be_sealed(fd) && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0))
         return fail_errno(error, "cannot create %zu bytes of shared memory: %m", size);
     return 0;
 }

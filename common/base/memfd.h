@@ -10,7 +10,8 @@ int memfd_new(const char *name, size_t size, struct error *error);
 
 /*
  * These two create a memfd and then give it its size, for a memfd whose size depends on its
- * descriptor's number. The first returns the descriptor, or -errno.
+ * descriptor's number. The first returns the descriptor, or -errno. The second takes an ordinary
+ * file too, which cannot be sealed.
  */
 int memfd_new_empty(const char *name, struct error *error);
 int memfd_seal_size(int fd, size_t size, struct error *error);

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h> /* MIN and MAX */
 #include <time.h>
@@ -53,6 +54,20 @@ static inline bool sets_unknown_fields(const void *object, size_t known, size_t 
         if (((const char *)object)[i])
             return true;
     return false;
+}
+
+/*
+ * Takes a struct that begins with its own size as a uint64_t. If it is from an earlier version of a
+ * header, this copies it to `room`, fills that up with zeros and returns it. Otherwise, and for
+ * NULL or a size that no version has, it returns the struct itself.
+ */
+static inline const void *widen_struct(const void *object, void *room, uint64_t known)
+{
+    const uint64_t size = object ? *(const uint64_t *)object : known;
+    if (size >= known || size < 2 * sizeof size || size % sizeof size)
+        return object;
+    memcpy(memset(room, 0, known), object, size);
+    return memcpy(room, &known, sizeof known);
 }
 
 /* Maps zeroed memory, which costs nothing until it is touched. Returns NULL on failure. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/base/fp_mode.h"
-#include "common/base/memfd.h"
+#include "common/loader/copy_file.h"
 #include "common/loader/shared_library.h"
 #include "common/loader/traits.h"
 
@@ -131,7 +131,8 @@ static void show_loader_lock(const struct loader *loader, bool holds)
 struct load {
     struct loader *loader;
     const Wsd__Bundle *bundle;
-    bool may_adopt; /* The program's own libraries may stand in for copies. */
+    bool uses_files; /* Whether the copies are ordinary files, and not memfds. */
+    bool may_adopt;  /* The program's own libraries may stand in for copies. */
     const char *paths[BUNDLE_MAX_OBJECTS];
     bool is_copy[BUNDLE_MAX_OBJECTS];
     /* The copies that this call makes. An entry is NULL if the process has that object already. */
@@ -150,31 +151,33 @@ static void object_free(struct loaded_object *object)
     free(object);
 }
 
-/*
- * Allocates an object with an empty memfd for its copy. The memfd's path names the process by its
- * id, because gdb would take /proc/self to mean gdb.
- */
-static int object_new(const Wsd__SharedObject *source, struct loaded_object **out,
-                      struct error *error)
+/* Frees an object that was never loaded, and so has no symbols worth keeping. */
+static void object_discard(const struct load *load, struct loaded_object *object)
 {
-    char pid[16] = { 0 }, path[48];
-    if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
-        return fail(error, -ENOEXEC, "loading needs /proc to be mounted: %m");
-    CLEANUP(closep) int fd = memfd_new_empty("wsd-module", error);
-    if (fd < 0)
-        return fd;
-    snprintf(path, sizeof path, "/proc/%s/fd/%d", pid, fd);
+    if (load->uses_files && object->copy.number >= 0)
+        unlink(object->path);
+    object_free(object);
+}
+
+/* Allocates an object with an empty file for its copy. */
+static int object_new(const struct load *load, const Wsd__SharedObject *source,
+                      struct loaded_object **out, struct error *error)
+{
     struct loaded_object *object = *out = calloc(1, sizeof *object);
     if (!object)
         return fail_memory(error);
-    object->copy = kept_fd_take(take_fd(&fd));
+    const char *name = source->path ? source->path : *source->name ? source->name : "module.so";
+    const int fd = load->uses_files
+                       ? copy_file_new(name, source->contents.len, &object->path, error)
+                       : copy_file_new_in_memory(&object->path, error);
+    object->copy = kept_fd_take(MAX(fd, -1));
+    if (fd < 0)
+        return fd;
     if (source->identity.len == sizeof object->identity)
         memcpy(&object->identity, source->identity.data, sizeof object->identity);
-    object->path = spell_uniquely(path);
     object->name = strdup(source->name);
     object->origin = source->path ? strdup(source->path) : NULL;
-    return object->path && object->name && (object->origin || !source->path) ? 0
-                                                                             : fail_memory(error);
+    return object->name && (object->origin || !source->path) ? 0 : fail_memory(error);
 }
 
 /* Returns an object that the loader has from the same file with the same libraries, or NULL. */
@@ -230,7 +233,7 @@ static int place(struct load *load, size_t index, struct error *error)
     const Wsd__SharedObject *source = load->bundle->objects[index];
     if (load->paths[index] || (load->paths[index] = adopt(load, index)))
         return 0;
-    int r = object_new(source, &load->fresh[index], error);
+    int r = object_new(load, source, &load->fresh[index], error);
     if (r < 0)
         return r;
     struct loaded_object *object = load->fresh[index];
@@ -249,7 +252,7 @@ static int place(struct load *load, size_t index, struct error *error)
     if (twin) {
         load->paths[index] = twin->path;
         load->fresh[index] = NULL;
-        object_free(object);
+        object_discard(load, object);
     } else {
         object->loader = load->loader;
         object->starts_a_bundle = load->newest == load->loader->newest;
@@ -367,15 +370,13 @@ static int open_copies(struct load *load, struct error *error)
     return r;
 }
 
-int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_object **out,
-               struct error *error)
+static int add_copies(struct loader *loader, const Wsd__Bundle *bundle, bool uses_files,
+                      struct loaded_object **out, struct error *error)
 {
     CLEANUP(freep) struct load *load = calloc(1, sizeof *load);
     if (!load)
         return fail_memory(error);
-    set_listed(loader, true);
-    if (!loader_lock(loader))
-        return fail(error, -ENOEXEC, "a plugin's constructor has crashed, or is still running");
+    load->uses_files = uses_files;
     load->loader = loader;
     load->bundle = bundle;
     load->may_adopt = loader->is_in_client && !(bundle_traits(bundle) & TRAIT_CHANGES_CXX_RUNTIME);
@@ -395,12 +396,27 @@ int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_o
     hold_forks(loader, false);
     if (r == 0 && shared_libraries_have_locks(bundle))
         loader->shares_locks = true;
-    if (r == 0)
+    if (r == 0) {
+        load->newest->is_wanted = true;
         atomic_store(&loader->newest, *out = load->newest);
-    loader_unlock(loader);
+    }
     for (size_t i = 0; r < 0 && i < bundle->n_objects; i++)
         if (load->fresh[i])
-            object_free(load->fresh[i]);
+            object_discard(load, load->fresh[i]);
+    return r;
+}
+
+/* A file can fail where a memfd does not, as on a file system that is full or forbids execution. */
+int loader_add(struct loader *loader, const Wsd__Bundle *bundle, struct loaded_object **out,
+               struct error *error)
+{
+    set_listed(loader, true);
+    if (!loader_lock(loader))
+        return fail(error, -ENOEXEC, "a plugin's constructor has crashed, or is still running");
+    int r = loader->is_on_trial ? -ENOEXEC : add_copies(loader, bundle, true, out, error);
+    if (r < 0 && r != -ESTALE)
+        r = add_copies(loader, bundle, false, out, error);
+    loader_unlock(loader);
     return r;
 }
 
@@ -449,6 +465,24 @@ static bool needs(const struct loaded_object *object, const struct loaded_object
     return found;
 }
 
+static void run_destructors(const struct loaded_object *object)
+{
+    const struct hooks *hooks = &object->destructors;
+    destructor *const *array = (destructor *const *)(object->base + hooks->array);
+    for (size_t i = hooks->array_size / sizeof *array; i-- > 0;)
+        array[i]();
+    if (hooks->function)
+        ((destructor *)(object->base + hooks->function))();
+}
+
+/* A copy of libstdc++ has a pool for exceptions, which only one of its functions frees. */
+static void free_exception_pool(const struct loaded_object *object)
+{
+    destructor *free_pool = (destructor *)dlsym(object->handle, "_ZN9__gnu_cxx9__freeresEv");
+    if (object->is_constructed && contains(object, (uintptr_t)free_pool))
+        free_pool();
+}
+
 /* Runs an object's destructors, after those of the objects that need it. */
 /* NOLINTNEXTLINE(misc-no-recursion): each call marks another object. */
 static void destruct(struct loaded_object *object)
@@ -459,13 +493,7 @@ static void destruct(struct loaded_object *object)
     for (struct loaded_object *user = object->loader->newest; user != object; user = user->older)
         if (!user->is_destructed && needs(user, object))
             destruct(user);
-
-    const struct hooks *hooks = &object->destructors;
-    destructor *const *array = (destructor *const *)(object->base + hooks->array);
-    for (size_t i = hooks->array_size / sizeof *array; i-- > 0;)
-        array[i]();
-    if (hooks->function)
-        ((destructor *)(object->base + hooks->function))();
+    run_destructors(object);
 }
 
 /* Runs the oldest bundle's destructors first, so that a module's can still use its plugins. */
@@ -485,11 +513,86 @@ static void destruct_bundles(struct loaded_object *newest)
 void loader_destruct(struct loader *loader)
 {
     destruct_bundles(loader->newest);
-    /* A copy of libstdc++ has a pool for exceptions, which only this function frees. */
+    for (struct loaded_object *object = loader->newest; object; object = object->older)
+        free_exception_pool(object);
+}
+
+static void close_object(const struct loaded_object *object)
+{
+    show_loader_lock(object->loader, true);
+    dlclose(object->handle);
+    show_loader_lock(object->loader, false);
+}
+
+/* Marks the object as used, and likewise all that it needs. */
+/* NOLINTNEXTLINE(misc-no-recursion): each call marks another object. */
+static void mark_used(struct loaded_object *object)
+{
+    object->is_used = true;
+    for (struct loaded_object *other = object->loader->newest; other; other = other->older)
+        if (!other->is_used && needs(object, other))
+            mark_used(other);
+}
+
+struct loaded_object *loader_remove(struct loaded_object *module)
+{
+    struct loader *loader = module->loader;
+    if (!loader_lock(loader))
+        return NULL;
+    module->is_wanted = false;
+    for (struct loaded_object *object = loader->newest; object; object = object->older)
+        object->is_used = false;
+    for (struct loaded_object *object = loader->newest; object; object = object->older)
+        if (object->is_wanted && !object->is_used)
+            mark_used(object);
+
+    struct loaded_object *removed = NULL, **end = &removed, *newer = NULL;
+    pthread_mutex_lock(&list_lock);
     for (struct loaded_object *object = loader->newest; object; object = object->older) {
-        destructor *free_pool = (destructor *)dlsym(object->handle, "_ZN9__gnu_cxx9__freeresEv");
-        if (object->is_constructed && contains(object, (uintptr_t)free_pool))
-            free_pool();
+        if (object->is_used) {
+            newer = object;
+            continue;
+        }
+        atomic_store(newer ? &newer->older : &loader->newest, object->older);
+        if (newer && object->starts_a_bundle)
+            newer->starts_a_bundle = true;
+        *end = object;
+        end = &object->next_removed;
+    }
+    pthread_mutex_unlock(&list_lock);
+    loader_unlock(loader);
+    return removed;
+}
+
+bool loader_removed_contain(const struct loaded_object *removed, uintptr_t address)
+{
+    while (removed && !contains(removed, address))
+        removed = removed->next_removed;
+    return removed;
+}
+
+void loader_destruct_removed(const struct loaded_object *removed)
+{
+    for (const struct loaded_object *object = removed; object; object = object->next_removed)
+        if (object->is_constructed)
+            run_destructors(object);
+    for (const struct loaded_object *object = removed; object; object = object->next_removed)
+        free_exception_pool(object);
+}
+
+/* A thread that walks the loader's list may still be at one of the objects, so they are not freed.
+ */
+void loader_close_removed(struct loaded_object *removed)
+{
+    for (struct loaded_object *object = removed, *next; object; object = next) {
+        struct loader *loader = object->loader;
+        hold_forks(loader, true);
+        close_object(object);
+        hold_forks(loader, false);
+        kept_fd_close(&object->copy);
+        next = object->next_removed;
+        object->next_removed = loader->closed;
+        loader->closed = object;
     }
 }
 
@@ -503,9 +606,7 @@ static void close_all(const struct loaded_object *object)
     if (!object)
         return;
     close_all(object->older);
-    show_loader_lock(object->loader, true);
-    dlclose(object->handle);
-    show_loader_lock(object->loader, false);
+    close_object(object);
 }
 
 void loader_deinit(struct loader *loader, bool keeps_code)
@@ -526,9 +627,11 @@ void loader_deinit(struct loader *loader, bool keeps_code)
         older = object->older;
         object_free(object);
     }
+    for (struct loaded_object *object; (object = loader->closed); object_free(object))
+        loader->closed = object->next_removed;
 }
 
-static struct loaded_object *find(const struct loader *loader, uintptr_t address)
+struct loaded_object *loader_find(const struct loader *loader, uintptr_t address)
 {
     struct loaded_object *object = loader->newest;
     while (object && !contains(object, address))
@@ -538,7 +641,7 @@ static struct loaded_object *find(const struct loader *loader, uintptr_t address
 
 bool loader_contains(const struct loader *loader, uintptr_t address)
 {
-    return find(loader, address);
+    return loader_find(loader, address);
 }
 
 struct loaded_object *loaders_find(uintptr_t address)
@@ -546,7 +649,7 @@ struct loaded_object *loaders_find(uintptr_t address)
     struct loaded_object *object = NULL;
     HOLD_LOCK(&list_lock);
     list_for_each(struct loader, listed, &loaders, link)
-        object = object ? object : find(listed, address);
+        object = object ? object : loader_find(listed, address);
     return object;
 }
 

@@ -26,11 +26,9 @@ struct hooks {
 struct loaded_object {
     /* The fields of this group are constant once the object is in the loader's list. */
     struct loader *loader;
-    struct loaded_object *older;
-    bool starts_a_bundle; /* It is the oldest of the objects that one loader_add() added. */
-    char *path;           /* The path that the copy was loaded by. */
-    char *name;           /* The name by which other objects need it. */
-    char *origin;         /* The path of the original file, or NULL. */
+    char *path;   /* The path that the copy was loaded by. */
+    char *name;   /* The name by which other objects need it. */
+    char *origin; /* The path of the original file, or NULL. */
     void *handle;
     uintptr_t base, end;
     uintptr_t data_start, data_end; /* Its writable memory. */
@@ -40,7 +38,14 @@ struct loaded_object {
     char *needed_paths; /* The paths of the libraries that it needs, each followed by a colon. */
     struct hooks constructors, destructors;
 
-    struct kept_fd copy; /* The copy's memfd, through which debuggers read its symbols. */
+    /* These change under the loader's lock. */
+    _Atomic(struct loaded_object *) older;
+    bool starts_a_bundle; /* It is the oldest of the objects that one loader_add() added. */
+    bool is_wanted;       /* It is a module or a plugin that nobody has asked to remove. */
+    bool is_used;         /* Only loader_remove() uses this. */
+    struct loaded_object *next_removed;
+
+    struct kept_fd copy; /* See copy_file.h. */
     /* Set by loader_construct(), just before the object's constructors run. */
     _Atomic bool is_constructed;
     /* Only loader_destruct() uses this. */
@@ -52,11 +57,14 @@ struct loaded_object {
 /* A zeroed loader is empty. */
 struct loader {
     /*
-     * The list of objects, in which each comes before those that it needs. loader_add() extends it
+     * The list of objects, in which each comes before those that it needs. It changes
      * under `lock`, and any thread may walk it without the lock.
      */
     _Atomic(struct loaded_object *) newest;
-    /* The owner sets `redirects` and `is_in_client` before the first load. */
+    struct loaded_object *closed; /* Those that were removed. Only one thread at a time removes. */
+    /* The owner sets the next three fields before the first load. */
+    bool is_on_trial; /* Whether the process only tries a module, so that nobody needs its symbols.
+                       */
     const struct redirect *redirects;
     /*
      * Whether the loader is in a client's process. If so, it reuses the libraries that the program
@@ -111,10 +119,22 @@ void loader_unlock(struct loader *loader);
  */
 void loader_destruct(struct loader *loader);
 
+/*
+ * Takes a module out of its loader, with the libraries that nothing else needs, and returns those
+ * objects as a list. The list is empty if another object needs the module. Pass it to the next two
+ * functions in turn, or only to the last if the loader has `is_in_client` set.
+ */
+struct loaded_object *loader_remove(struct loaded_object *module);
+void loader_destruct_removed(const struct loaded_object *removed);
+void loader_close_removed(struct loaded_object *removed);
+
+bool loader_removed_contain(const struct loaded_object *removed, uintptr_t address);
+
 /* Empties the loader. With `keeps_code`, the objects stay mapped until the process ends. */
 void loader_deinit(struct loader *loader, bool keeps_code);
 
-/* Whether the address is in one of the loader's objects. Safe in a signal handler. */
+/* These two find the loader's object that has the address. Both are safe in a signal handler. */
+struct loaded_object *loader_find(const struct loader *loader, uintptr_t address);
 bool loader_contains(const struct loader *loader, uintptr_t address);
 
 /* Returns the union of the traits of the loader's objects. */

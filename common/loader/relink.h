@@ -43,5 +43,5 @@ struct relinking {
  */
 int relink_list_symbols(const struct image *image, struct hsearch_data *table, struct error *error);
 
-/* Writes the copy to `fd`, an empty memfd. */
+/* Writes the copy to `fd`, an empty file or memfd. */
 int relink(const struct image *image, const struct relinking *how, int fd, struct error *error);

@@ -27,6 +27,9 @@ enum trait {
     TRAIT_TAKES_LOCKS = 1 << 8,
 };
 
+/* Code with these traits may run outside its jobs, so it stays loaded for as long as its client. */
+#define TRAITS_AGAINST_REMOVAL (TRAIT_USES_THREADS | TRAIT_LEAVES_POINTERS | TRAIT_OPENS_PLUGINS)
+
 struct image;
 
 /* Returns the image's traits, as a set of enum trait. */

@@ -29,7 +29,10 @@ static void finish(struct job *job, struct worker *worker)
     const struct batch *batch = &job->batch;
     uint64_t sizes[] = { batch->output.used, batch->spill.used, batch_items_left(batch) };
     struct error error;
-    struct job_outcome outcome = { .message = error.text };
+    struct job_outcome outcome = {
+        .message = error.text,
+        .stray_address = job->failed_input ? job->failed_input->stray_address : 0,
+    };
     if (job->result && !had_failed)
         outcome.result = (ws_range){ job->result->bytes, job->view.result_size, 0 };
     else if (job->owner == job)

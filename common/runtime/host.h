@@ -22,6 +22,8 @@ struct job_outcome {
     const char *message; /* The cause, if the status is not 0. */
     ws_range result;
     uint64_t cpu_ns; /* The runtime leaves this for the host to fill in. */
+    /* The address that a callback crashed on, if that could be a pointer of the client's; or 0. */
+    uint64_t stray_address;
 };
 
 /* The state that the runtime and the host share for one worker. The host owns its memory. */

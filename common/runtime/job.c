@@ -7,6 +7,7 @@ void job_deinit(struct job *job)
     dependencies_deinit(&job->after);
     tdestroy(job->partials, free);
     free(job->result);
+    free(job->message);
     free(job->batch.spill.data);
 }
 
@@ -37,12 +38,21 @@ bool job_fail(struct job *job, int status)
 
 void job_fail_with_value(struct job *job, int value)
 {
+    job_fail_with_message(job, value, NULL);
+}
+
+void job_fail_with_message(struct job *job, int value, const char *message)
+{
     /*
      * If the other side of a helped loop failed first, the value may only answer ws_cancelled(). A
      * negative value is not passed on as it is, since it would read as one of wsd's own errors.
      */
-    if (!job_has_failed(job) && job_fail(job, value < 0 ? -EREMOTEIO : value) && value < 0)
-        job->owner->negative_value = value;
+    if (!job_has_failed(job) && job_fail(job, value < 0 ? -EREMOTEIO : value)) {
+        if (value < 0)
+            job->owner->negative_value = value;
+        if (message)
+            job->owner->message = strdup(message);
+    }
     if (job->caller.stop)
         atomic_store_explicit(job->caller.stop, 1, memory_order_relaxed);
 }
@@ -54,6 +64,8 @@ int job_describe(const struct job *job, struct error *error)
     if (job->failed_input)
         return fail(error, job->failed_input->status, "%s",
                     job->failed_input->message ? job->failed_input->message : "");
+    if (job->message)
+        return fail(error, status, "%s", job->message);
     switch (status) {
     case 0:
         return 0;

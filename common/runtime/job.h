@@ -68,6 +68,7 @@ struct job {
 
     /* A loop's chunks do not need the fields from here on. See job_prefetch(). */
     const struct job_outcome *failed_input;
+    char *message; /* From ws_fail(), or NULL. Written by the thread that set the status. */
     struct dependencies after;
     struct batch batch;
 
@@ -129,6 +130,9 @@ bool job_fail(struct job *job, int status);
 
 /* Fails the job with a value other than 0 that a callback returned. */
 void job_fail_with_value(struct job *job, int value);
+
+/* Does the same, and has job_describe() give a copy of `message` as the cause. */
+void job_fail_with_message(struct job *job, int value, const char *message);
 
 /* Whether to start another callback. It may fail the job, so ask only if there is one to start. */
 static inline bool job_goes_on(struct job *job)

@@ -1,5 +1,8 @@
 #include "common/runtime/start.h"
 
+#include <stdio.h>
+
+#include "common/base/text.h"
 #include "common/runtime/follow_up.h"
 #include "common/runtime/fork.h"
 #include "common/runtime/loop.h"
@@ -72,6 +75,23 @@ static void *scratch_space(ws_task *task, size_t size, void (*destroy)(void *spa
     return slot && size <= slot->size ? slot->space : NULL;
 }
 
+/* The text is made printable here, so that it reads the same by ring, by socket and inline. */
+__attribute__((format(printf, 3, 0))) static void fail_job(ws_task *task, int value,
+                                                           const char *format, va_list arguments)
+{
+    struct job *job = strand_of(task)->job;
+    if (!value)
+        return;
+    struct error error;
+    char printable[ERROR_TEXT_SIZE];
+    const int length = vsnprintf(error.text, sizeof error.text, format ? format : "", arguments);
+    error.text[length < 0 ? 0 : sizeof error.text - 1] = '\0';
+    for (size_t end = strlen(error.text); end && error.text[end - 1] == '\n';)
+        error.text[--end] = '\0';
+    error_prefix(&error, "callback '%s' failed with %d: ", job->owner->routine->entry.name, value);
+    job_fail_with_message(job, value, text_printable(printable, sizeof printable, error.text));
+}
+
 static bool is_never_cancelled(const ws_task *task)
 {
     (void)task;
@@ -90,6 +110,7 @@ static const struct ws_runtime_ callback_calls = {
     .blocking = set_blocking,
     .slot = slot_number,
     .scratch = scratch_space,
+    .set_failure = fail_job,
 };
 
 /* .init and .combine get a task that is const, which rules out the other calls. */

@@ -114,11 +114,11 @@ int account_open_channel(struct account *account, struct error *error)
     return take_fd(&fd);
 }
 
-static int check_file(int fd, uint64_t size, bool readonly, struct error *error)
+static int check_file(int fd, uint64_t size, enum buffer_kind kind, struct error *error)
 {
     /* Read the seals first, since the file's size means nothing until the file cannot shrink. */
     const int seals = fcntl(fd, F_GET_SEALS);
-    if (!readonly && (seals < 0 || !(seals & F_SEAL_SHRINK)))
+    if (kind == BUFFER_SEALED && (seals < 0 || !(seals & F_SEAL_SHRINK)))
         return fail(error, -EINVAL, "a writable buffer must be a memfd with F_SEAL_SHRINK");
     struct stat status;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
@@ -129,10 +129,11 @@ static int check_file(int fd, uint64_t size, bool readonly, struct error *error)
     return 0;
 }
 
-int account_add_buffer(struct account *account, int fd, uint64_t size, bool readonly, uint64_t *id,
-                       struct error *error)
+int account_add_buffer(struct account *account, int fd, uint64_t size, enum buffer_kind kind,
+                       uint64_t *id, struct error *error)
 {
-    int r = check_file(fd, size, readonly, error);
+    const bool readonly = kind == BUFFER_READONLY;
+    int r = check_file(fd, size, kind, error);
     if (r == 0)
         r = quota_check(&account->quota, RESOURCE_BUFFERS, 1, error);
     if (r == 0)

@@ -199,12 +199,16 @@ void account_keep_addresses(struct account *account);
 /* Gives the account a channel, and returns a descriptor for the client to map; or -errno. */
 int account_open_channel(struct account *account, struct error *error);
 
-/*
- * Maps `size` bytes of `fd` as a new buffer. It refuses a writable buffer whose file the client
- * could shrink, since a write to it could then fault.
+enum buffer_kind {
+    BUFFER_SEALED, /* It is writable, and its file must be one that cannot shrink. */
+    BUFFER_WRITABLE,
+    BUFFER_READONLY,
+};
+
+/* Maps `size` bytes of `fd` as a new buffer. If the file shrinks, only callbacks can fault on it.
  */
-int account_add_buffer(struct account *account, int fd, uint64_t size, bool readonly, uint64_t *id,
-                       struct error *error);
+int account_add_buffer(struct account *account, int fd, uint64_t size, enum buffer_kind kind,
+                       uint64_t *id, struct error *error);
 int account_remove_buffer(struct account *account, uint64_t id, struct error *error);
 int account_add_callback(struct account *account, struct routine *routine, uint64_t *id);
 

@@ -53,7 +53,7 @@ struct client {
     struct module_set *modules;   /* NULL until the client first asks to load a module. */
     uint64_t module_count;        /* How many modules have been loaded for the client. */
     struct unloading unloading;
-    unsigned loading;    /* LoadModule requests that are still in background tasks. */
+    unsigned loading;    /* Loads and unloads that are still in background tasks. */
     uint64_t unreported; /* Jobs from the socket whose completions are not yet queued. */
 
     /* The remaining fields are private to client.c. */

@@ -1,9 +1,11 @@
 #include "daemon/faults/fault.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unwind.h>
 
 #include "common/base/futex.h"
 #include "daemon/faults/module_env.h"
@@ -17,6 +19,9 @@
 /* How overdue a thread is when STOP_IN_MODULE, and then STOP_ANYWHERE, gives way to the next. */
 #define IN_MODULE_NS (100 * MILLISECOND)
 #define ANYWHERE_NS  (3 * SECOND)
+
+/* An address this close to 0 is from a null pointer, and one this close to a stack's end is its. */
+#define NEAR_SIZE (64 << 10)
 
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS };
 
@@ -56,23 +61,81 @@ static void note_place(struct guard *guard, const ucontext_t *context)
 #endif
 }
 
-/*
- * Records the fault and stops the calling thread for good. It returns instead if the fault is in
- * the daemon's own code, or in a child process that a callback has forked.
- */
-static void stop_thread(int fault, const ucontext_t *context)
+/* A return address may lie just past its function, so the address before it is recorded. */
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *argument)
 {
-    struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
-    if ((!guard && is_daemons_thread) || getpid() != daemon_pid)
-        return;
+    struct guard *guard = argument;
+    int was_interrupted = 0;
+    const uintptr_t address = _Unwind_GetIPInfo(context, &was_interrupted);
+    if (was_interrupted && address == guard->instruction)
+        guard->frame_count = 0; /* The frames so far were those of the signal's handler. */
+    guard->frames[guard->frame_count] = address - !was_interrupted;
+    return ++guard->frame_count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/*
+ * A call through a bad pointer leaves nothing to unwind at the instruction. The thread will never
+ * resume, so its context is changed to that of the caller.
+ */
+static void undo_bad_call(struct guard *guard, ucontext_t *context)
+{
+#if defined(__x86_64__)
+    greg_t *registers = context->uc_mcontext.gregs;
+    registers[REG_RIP] = *(const greg_t *)registers[REG_RSP] - 1;
+    registers[REG_RSP] += (greg_t)sizeof(greg_t);
+#elif defined(__aarch64__)
+    context->uc_mcontext.pc = context->uc_mcontext.regs[30] - 1;
+#endif
+    note_place(guard, context);
+}
+
+/* The stack may be damaged. If unwinding it crashes, stop_thread() goes on with the frames so far.
+ */
+static void record_frames(struct guard *guard, ucontext_t *context)
+{
+    sigset_t others;
+    sigfillset(&others);
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        sigdelset(&others, crash_signals[i]);
+    pthread_sigmask(SIG_SETMASK, &others, NULL);
+    if (context && guard->has_address && guard->address == guard->instruction)
+        undo_bad_call(guard, context);
+    _Unwind_Backtrace(note_frame, guard);
+}
+
+static void block_all_signals(void)
+{
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
-    atomic_fetch_add(&faults, 1);
-    alarm(FAULT_ALARM_S);
+}
+
+/*
+ * Records the fault and stops the calling thread for good. It returns instead if the fault is in
+ * the daemon's own code, or in a child process that a callback has forked. `info` is for a crash.
+ */
+static void stop_thread(int fault, const siginfo_t *info, ucontext_t *context)
+{
+    static _Thread_local volatile sig_atomic_t first_fault;
+    struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
+    if ((!guard && is_daemons_thread) || getpid() != daemon_pid)
+        return;
+    block_all_signals();
+    if (!first_fault) {
+        first_fault = fault;
+        atomic_fetch_add(&faults, 1);
+        alarm(FAULT_ALARM_S);
+        if (guard) {
+            note_place(guard, context);
+            guard->has_address =
+                fault == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL;
+            guard->address = guard->has_address ? (uintptr_t)info->si_addr : 0;
+            record_frames(guard, context);
+            block_all_signals();
+        }
+    }
     if (guard) {
-        note_place(guard, context);
-        atomic_store(&guard->fault, fault);
+        atomic_store(&guard->fault, first_fault);
         if (guard->on_fault)
             guard->on_fault(guard);
     } else {
@@ -85,14 +148,14 @@ static void stop_thread(int fault, const ucontext_t *context)
 
 void fault_stop_thread(int fault)
 {
-    stop_thread(fault, NULL);
+    stop_thread(fault, &(const siginfo_t){ 0 }, NULL);
 }
 
 static void on_crash(int number, siginfo_t *info, void *context)
 {
     const bool was_sent = info->si_code <= 0;
     if (!was_sent || info->si_pid == daemon_pid)
-        stop_thread(number, context);
+        stop_thread(number, info, context);
     sigaction(number, &earlier_actions[number], NULL);
     /* Any other signal recurs when the instruction that caused it is retried. */
     if (was_sent || number == SIGTRAP || number == SIGSYS)
@@ -130,12 +193,12 @@ static bool agrees_to_stop(struct guard *guard, const ucontext_t *context)
 
 static void on_interrupt(int number, siginfo_t *info, void *context)
 {
-    (void)number, (void)info;
+    (void)number;
     const int saved_errno = errno;
     struct guard *guard = atomic_load_explicit(&contained, memory_order_relaxed);
     if (guard && agrees_to_stop(guard, context)) {
         if (!guard->exit || atomic_load(&guard->stop) == STOP_AT_ONCE)
-            stop_thread(FAULT_RETIRED, context);
+            stop_thread(FAULT_RETIRED, info, context);
         while (atomic_load(&guard->stop) != STOP_RELEASED)
             futex_wait(&guard->stop, STOP_CONFIRMED, NO_DEADLINE);
         /* longjmp() would run the clean-up of a condition wait, which takes the wait's mutex. */
@@ -247,14 +310,32 @@ void fault_remove_own_signals(sigset_t *set)
     sigdelset(set, INTERRUPT_SIGNAL);
 }
 
-void fault_describe(int fault, struct error *out)
+static bool has_overflowed_stack(const struct guard *guard)
 {
+    return guard->has_address && guard->stack_pointer < (uintptr_t)guard->stack + NEAR_SIZE &&
+           guard->address + NEAR_SIZE - guard->stack_pointer < guard->stack_size;
+}
+
+uintptr_t fault_stray_address(const struct guard *guard)
+{
+    return guard->address >= NEAR_SIZE && !has_overflowed_stack(guard) ? guard->address : 0;
+}
+
+void fault_describe(const struct guard *guard, struct error *out)
+{
+    const int fault = atomic_load(&guard->fault);
+    char place[48] = "";
+    if (has_overflowed_stack(guard))
+        snprintf(place, sizeof place, " by overflowing its stack");
+    else if (guard->has_address)
+        snprintf(place, sizeof place, " at address 0x%" PRIxPTR, (uintptr_t)guard->address);
     if (fault == FAULT_RETIRED)
         error_format(out, "was stopped by force");
     else if (fault == FAULT_EXIT)
         error_format(out, "called exit()");
     else
-        error_format(out, "crashed with SIG%s (%s)", sigabbrev_np(fault), sigdescr_np(fault));
+        error_format(out, "crashed with SIG%s (%s)%s", sigabbrev_np(fault), sigdescr_np(fault),
+                     place);
 }
 
 void guard_interrupt(const struct guard *guard)

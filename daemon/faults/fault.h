@@ -47,6 +47,8 @@ enum stop {
     STOP_RELEASED, /* The stopped thread may now jump to its guard's `exit`. */
 };
 
+#define MAX_FRAMES 64
+
 /* The state for containing the faults of one thread that runs modules' code. */
 struct guard {
     /* The thread sets the fields of this group before any other thread reads the guard. */
@@ -67,6 +69,13 @@ struct guard {
      * is 0 if it stopped without a signal.
      */
     _Atomic uintptr_t instruction, stack_pointer;
+    /*
+     * The thread writes these before `fault`. They are an address in each call that was under
+     * way, the innermost first; and the address that a SIGSEGV was for, if `has_address`.
+     */
+    _Atomic uintptr_t frames[MAX_FRAMES], address;
+    _Atomic size_t frame_count;
+    _Atomic bool has_address;
     /* An enum fault or a signal's number, or 0. The thread sets it when it stops for good. */
     _Atomic int fault;
 };
@@ -117,8 +126,14 @@ bool fault_is_in_callback(void);
 /* Takes out of `set` the signals that containment depends on, which no thread may block. */
 void fault_remove_own_signals(sigset_t *set);
 
-/* Puts a crash or an exit in words, such as "crashed with SIGSEGV (Segmentation fault)". */
-void fault_describe(int fault, struct error *out);
+/*
+ * Puts a thread's fault in words, such as "crashed with SIGSEGV (Segmentation fault) at address
+ * 0x8".
+ */
+void fault_describe(const struct guard *guard, struct error *out);
+
+/* Returns the address that a thread crashed on if that could be a pointer of the client's, or 0. */
+uintptr_t fault_stray_address(const struct guard *guard);
 
 /* The caller of each function below must ensure that the guard's thread does not end meanwhile. */
 

@@ -103,8 +103,9 @@ void job_abandon(struct pool_job *job)
 {
     free(job->base.batch.spill.data); /* The client does not fetch a failed batch's output. */
     job->base.batch.spill = (struct records){ 0 };
-    report(job,
-           &(struct job_outcome){ .status = job_status(&job->base), .message = job->fault->text });
+    report(job, &(struct job_outcome){ .status = job_status(&job->base),
+                                       .message = job->fault->cause.text,
+                                       .stray_address = job->fault->address });
 }
 
 /* Streams and their batches are left out: only a worker can destroy a stream's scratch space. */

@@ -54,9 +54,10 @@ static void end_record(struct job_record *record, const struct job_outcome *outc
     job_record_update_charge(record);
     const ws_range result = { record->result ? record->result->bytes : NULL, record->result_size,
                               0 };
-    predecessor_end(&record->end,
-                    (struct job_outcome){ outcome->status, record->message, result, 0 },
-                    start_when_ready);
+    predecessor_end(
+        &record->end,
+        (struct job_outcome){ outcome->status, record->message, result, 0, outcome->stray_address },
+        start_when_ready);
 }
 
 void names_record_outcome(struct pool_job *job, const struct job_outcome *outcome)

@@ -31,6 +31,12 @@ struct loan {
     _Atomic bool is_written_off;  /* Set by the monitor. */
 };
 
+/* Why a job has lost a thread. */
+struct job_fault {
+    struct error cause;
+    uint64_t address; /* As in struct job_outcome. */
+};
+
 struct pool_job {
     struct job base;
     struct pool *pool;
@@ -43,7 +49,7 @@ struct pool_job {
 
     /* Set once, under the account's lock. Its callbacks then have only the grace period left. */
     _Atomic bool is_cancelled;
-    const struct error *fault; /* Set by the monitor, if the job has lost a thread. */
+    const struct job_fault *fault; /* Set by the monitor, if the job has lost a thread. */
 
     /* These are under the account's lock. */
     struct list link;          /* In the account's jobs. */

@@ -14,6 +14,7 @@ static void publish_outcome(void *context, const struct job_outcome *outcome)
     if (outcome->status) {
         /* Without this, a caller that helps would run all the rest of the loop. */
         atomic_store_explicit(&slot->stop, 1, memory_order_relaxed);
+        slot->stray_address = outcome->stray_address;
         /* Copy only the string. The bytes after it are old contents of the daemon's stack. */
         memcpy(slot->error.text, outcome->message, strlen(outcome->message) + 1);
     } else if (outcome->result.size) {

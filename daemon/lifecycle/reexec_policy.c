@@ -3,6 +3,7 @@
 #include "daemon/accounts/incidents.h"
 #include "daemon/accounts/mappings.h"
 #include "daemon/clients/drain.h"
+#include "daemon/faults/backtrace.h"
 #include "daemon/loop/log.h"
 #include "daemon/modules/static_tls.h"
 
@@ -48,10 +49,12 @@ static bool needs_lost_lock(struct daemon_context *daemon, const struct client *
  */
 static void report_crash(struct daemon_context *daemon, const struct thread_crash *crash)
 {
-    struct error cause;
-    fault_describe(crash->fault, &cause);
-    error_prefix(&cause, "a thread that module %.200s started ",
-                 loaded_module_of(crash->module)->name);
+    struct error what, where, cause;
+    fault_describe(crash->guard, &what);
+    backtrace_describe(crash->guard, crash->module->code, &where);
+    error_format(&cause, "a thread that module %.200s started %s%s%s",
+                 loaded_module_of(crash->module)->name, what.text, where.text,
+                 fault_stray_address(crash->guard) ? "; " POINTER_HINT : "");
     struct client *client = find_culprit(daemon, crash);
     if (client) {
         /* The drain begins first, or a new job could wait for ever for the lost lock. */

@@ -30,6 +30,7 @@ void module_set_free(struct module_set *set)
     for (struct loaded_module *module = set->newest, *older; module; module = older) {
         older = module->older;
         module_deinit(&module->entries);
+        free(module->callback_ids);
         locale_free_all(module->locales);
         free(module);
     }
@@ -85,11 +86,13 @@ static int load(struct module_set *set, const Wsd__Bundle *bundle, struct loaded
                 struct error *error)
 {
     struct loaded_object *object = NULL;
-    int r = set->is_closed   ? fail(error, -ECONNRESET, "the client has gone")
-            : set->is_broken ? fail(error, -ENOEXEC,
-                                    "an earlier module's constructor failed in the daemon, so this "
-                                    "client must connect again")
-                             : map_bundle(set, bundle, &object, error);
+    int r =
+        set->is_closed ? fail(error, -ECONNRESET, "the client has gone")
+        : set->is_broken
+            ? fail(error, -ENOEXEC,
+                   "an earlier module's constructor or destructor failed in the daemon, so this "
+                   "client must connect again")
+            : map_bundle(set, bundle, &object, error);
     if (!object) {
         free(module);
         return r;
@@ -134,11 +137,49 @@ static void run_destructors(void *loader)
     loader_destruct(loader);
 }
 
+static uint64_t static_tls_of(const struct loaded_object *object)
+{
+    return object->tls_size <= STATIC_TLS_SIZE ? object->tls_size : 0;
+}
+
+static void run_removed_destructors(void *removed)
+{
+    thread_data_destroy_removed(removed);
+    loader_destruct_removed(removed);
+}
+
+int module_set_remove(struct loaded_module *module, struct module_state *forgotten,
+                      struct error *error)
+{
+    struct module_set *set = module->set;
+    HOLD_LOCK(&set->lock);
+    if (set->is_closed || set->is_broken ||
+        module->entries.routines[0].traits & TRAITS_AGAINST_REMOVAL)
+        return 0;
+    struct loaded_object *removed = loader_remove(module->object);
+    module_state_forget(&set->state, removed, forgotten);
+    if (removed && thread_group_call(&set->threads, &module->env, run_removed_destructors, removed,
+                                     MODULE_TIME_LIMIT_S, error) < 0) {
+        set->is_broken = true;
+        error_prefix(error, "in the daemon, its destructors ");
+        return -ENOEXEC;
+    }
+    for (const struct loaded_object *object = removed; object; object = object->next_removed) {
+        const uint64_t mappings = MIN(set->mappings, MAPPINGS_PER_COPY);
+        set->mappings -= mappings;
+        mappings_refund(mappings);
+        set->removed_tls += static_tls_of(object);
+    }
+    loader_close_removed(removed);
+    module->is_removed = true;
+    return 1;
+}
+
 static uint64_t measure_static_tls(const struct loader *loader)
 {
     uint64_t size = 0;
     for (const struct loaded_object *object = loader->newest; object; object = object->older)
-        size += object->tls_size <= STATIC_TLS_SIZE ? object->tls_size : 0;
+        size += static_tls_of(object);
     return size;
 }
 
@@ -161,7 +202,7 @@ struct residue module_set_close(struct module_set *set, bool has_lost_a_thread,
                                 struct error *trouble)
 {
     HOLD_LOCK(&set->lock);
-    struct residue residue = { .static_tls = measure_static_tls(&set->loader) };
+    struct residue residue = { .static_tls = set->removed_tls + measure_static_tls(&set->loader) };
     trouble->text[0] = '\0';
     set->is_closed = true;
     set->is_kept = set->newest && !shut_down(set, has_lost_a_thread, trouble);
@@ -169,7 +210,7 @@ struct residue module_set_close(struct module_set *set, bool has_lost_a_thread,
     if (set->is_kept) {
         residue.mappings = set->mappings;
         for (const struct loaded_module *module = set->newest; module; module = module->older)
-            residue.modules++;
+            residue.modules += !module->is_removed;
         for (struct loaded_object *object = set->loader.newest; object; object = object->older)
             kept_fd_close(&object->copy);
     } else {
@@ -187,7 +228,7 @@ bool module_set_may_outlast_jobs(struct module_set *set)
 bool module_set_has_state(struct module_set *set)
 {
     for (const struct loaded_module *module = set->newest; module; module = module->older)
-        if (module->env.locale)
+        if (module->env.locale && !module->is_removed)
             return true;
     return set->loader.has_plugins || module_state_exists(&set->state);
 }

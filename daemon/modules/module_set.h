@@ -21,12 +21,15 @@ struct loaded_module {
     struct module_env env;
     struct module_set *set;
     struct loaded_module *older;
-    const struct loaded_object *object;
+    struct loaded_object *object;
     char name[MODULE_NAME_SIZE];
     size_t size;
     struct module entries;
+    uint64_t *callback_ids; /* The account's id for each entry. Only the control thread uses it. */
     /* Under modules_mutex(). */
     struct chosen_locale *locales;
+
+    _Atomic bool is_removed; /* Set by module_set_remove(). */
 
     /* Only the control thread uses these two. */
     bool is_installed;
@@ -42,7 +45,9 @@ struct module_set {
 
     pthread_mutex_t lock; /* Held for the whole of a load or a close. It guards the fields below. */
     uint64_t mappings;
-    bool is_broken; /* A constructor has not run to its end, and may still be running. */
+    uint64_t removed_tls; /* The static TLS that removed objects may have used up. */
+    bool is_broken; /* A constructor or destructor has not run to its end, and may still be running.
+                     */
     bool is_closed, is_kept;
 };
 
@@ -60,6 +65,15 @@ void module_set_free(struct module_set *set);
 int module_set_load(struct module_set *set, const Wsd__Bundle *bundle,
                     const char name[static MODULE_NAME_SIZE], struct loaded_module **out,
                     struct error *error);
+
+/*
+ * Runs one module's destructors and unloads it, with the libraries that only it needs. None of its
+ * callbacks may be running. It blocks meanwhile. Returns 1, or 0 if the module has to stay until
+ * the set is closed, or -ENOEXEC if its destructors failed. See module_state_forget() for
+ * `forgotten`.
+ */
+int module_set_remove(struct loaded_module *module, struct module_state *forgotten,
+                      struct error *error);
 
 /*
  * Ends the set, and blocks meanwhile. None of its callbacks may be running. With

@@ -11,7 +11,8 @@
 
 /* A copy of one object's writable memory. */
 struct snapshot {
-    struct snapshot *next;
+    _Atomic(struct snapshot *) next;
+    struct snapshot *next_to_free; /* Set once it is in no state's list. */
     uintptr_t start;
     size_t count;
     /* Set by the loading thread, to publish `words` to module_state_exists(). */
@@ -98,8 +99,25 @@ bool module_state_exists(struct module_state *state)
     return state->is_assumed;
 }
 
+void module_state_forget(struct module_state *state, const struct loaded_object *removed,
+                         struct module_state *forgotten)
+{
+    _Atomic(struct snapshot *) *place = &state->snapshots;
+    for (struct snapshot *snapshot; (snapshot = *place);) {
+        if (!loader_removed_contain(removed, snapshot->start)) {
+            place = &snapshot->next;
+            continue;
+        }
+        *place = snapshot->next;
+        snapshot->next_to_free = forgotten->to_free;
+        forgotten->to_free = snapshot;
+    }
+}
+
 void module_state_deinit(struct module_state *state)
 {
+    for (struct snapshot *snapshot; (snapshot = state->to_free); free(snapshot))
+        state->to_free = snapshot->next_to_free;
     for (struct snapshot *snapshot = atomic_exchange(&state->snapshots, NULL), *next; snapshot;
          snapshot = next) {
         next = snapshot->next;

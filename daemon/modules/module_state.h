@@ -11,6 +11,7 @@
 /* A zeroed record means no state. The thread that loads a module writes it; any thread may read. */
 struct module_state {
     _Atomic(struct snapshot *) snapshots;
+    struct snapshot *to_free; /* See module_state_forget(). */
     /* Whether the snapshots cannot tell, so that the modules are assumed to hold state. */
     _Atomic bool is_assumed;
 };
@@ -21,5 +22,12 @@ void module_state_note_constructed(struct module_state *state);
 
 /* Whether the modules may hold state. They must still be loaded. */
 bool module_state_exists(struct module_state *state);
+
+/*
+ * Moves the snapshots of the objects from loader_remove() to `forgotten`. A reader may still be at
+ * one, so only the thread that calls module_state_exists() may then deinit that.
+ */
+void module_state_forget(struct module_state *state, const struct loaded_object *removed,
+                         struct module_state *forgotten);
 
 void module_state_deinit(struct module_state *state);

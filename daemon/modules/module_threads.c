@@ -27,7 +27,7 @@ struct call {
     void *argument;
     sem_t is_over;
     /* Set by the thread if it crashes, before it signals `is_over`. */
-    _Atomic int fault;
+    _Atomic(const struct guard *) crashed;
 };
 
 struct module_thread {
@@ -64,7 +64,7 @@ static void on_fault(struct guard *guard)
     while (!atomic_compare_exchange_weak(&crashed, &thread->next_crashed, thread))
         continue;
     if (thread->call) {
-        thread->call->fault = guard->fault;
+        thread->call->crashed = guard;
         sem_post(&thread->call->is_over);
     }
 }
@@ -78,7 +78,7 @@ bool thread_groups_next_crash(struct thread_crash *out)
         *out = (struct thread_crash){
             .module = thread->module,
             .place = thread->guard.instruction,
-            .fault = thread->guard.fault,
+            .guard = &thread->guard,
             .is_reported = thread->call,
             .is_of_library = !thread->may_be_stopped,
             .may_hold_lock = library_call_may_hold_lock(&thread->guard, thread->module->code),
@@ -280,12 +280,12 @@ int thread_group_call(struct thread_group *group, struct module_env *module,
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += limit_s;
     const bool is_over = TEMP_FAILURE_RETRY(sem_timedwait(&call->is_over, &deadline)) == 0;
-    if (is_over && !call->fault) {
+    if (is_over && !call->crashed) {
         pthread_join(id, NULL);
         return 0;
     }
     if (is_over)
-        fault_describe(call->fault, error);
+        fault_describe(call->crashed, error);
     else
         error_format(error, "took over %u s", limit_s);
     call = NULL;

@@ -49,7 +49,7 @@ bool thread_group_close(struct thread_group *group);
 struct thread_crash {
     const struct module_env *module; /* The module that started the thread. */
     uintptr_t place;                 /* The instruction that crashed, or 0. */
-    int fault;
+    const struct guard *guard;
     bool is_reported;   /* thread_group_call() has reported the crash as its failure. */
     bool is_of_library; /* A shared library started it, and may need it for any client. */
     bool may_hold_lock; /* It may hold a shared library's lock. */

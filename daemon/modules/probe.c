@@ -56,7 +56,7 @@ int probe_module(const Wsd__Bundle *bundle, struct error *error)
  */
 static int try_bundle(struct error *error)
 {
-    static struct loader loader = { .redirects = plugin_redirects };
+    static struct loader loader = { .is_on_trial = true, .redirects = plugin_redirects };
     static struct module module;
     Wsd__Bundle *bundle;
     struct loaded_object *object;

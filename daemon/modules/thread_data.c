@@ -241,6 +241,27 @@ void thread_data_destroy_client(const struct loader *client)
     thread_data_destroy_own();
 }
 
+void thread_data_destroy_removed(const struct loaded_object *removed)
+{
+    struct destructor *taken = NULL, **end = &taken;
+    pthread_mutex_lock(modules_mutex());
+    list_for_each(struct thread_data, thread, &threads, link) {
+        for (struct destructor **place = &thread->destructors, *found; (found = *place);) {
+            if (!loader_removed_contain(removed, found->in_module)) {
+                place = &found->next;
+                continue;
+            }
+            *place = found->next;
+            *end = found;
+            end = &found->next;
+        }
+    }
+    *end = NULL;
+    pthread_mutex_unlock(modules_mutex());
+    free_destructors(taken, true);
+    thread_data_destroy_own();
+}
+
 void thread_data_forget_client(const struct loader *client)
 {
     free_destructors(take_clients_destructors(client, true), false);

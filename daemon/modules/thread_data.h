@@ -38,5 +38,8 @@ void thread_data_forget_thread(void);
  */
 void thread_data_destroy_client(const struct loader *client);
 
+/* Runs every thread's thread_local destructors that are from the objects of loader_remove(). */
+void thread_data_destroy_removed(const struct loaded_object *removed);
+
 /* Drops the client's remaining data and its keys, without running any destructor. */
 void thread_data_forget_client(const struct loader *client);

@@ -1,9 +1,11 @@
 #include "daemon/monitor/faulted_jobs.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "common/loader/traits.h"
 #include "daemon/accounts/incidents.h"
+#include "daemon/faults/backtrace.h"
 #include "daemon/faults/library_calls.h"
 #include "daemon/faults/lock_waiters.h"
 #include "daemon/faults/module_env.h"
@@ -15,19 +17,36 @@
 /* After the grace period, a thread has this long to reach a fork or a join, and retire there. */
 #define LAST_CHANCE_NS (50 * MILLISECOND)
 
-static void describe(const struct faulted_jobs *faulted, const struct routine *routine, int fault,
-                     struct error *out)
+/*
+ * Logs the worker's fault, and puts it in words for the client. Only the client can tell whether a
+ * stray address is one of its own, so the advice for such a crash is left to the library.
+ */
+static void report(const struct faulted_jobs *faulted, const struct worker_state *state,
+                   struct job_fault *out)
 {
-    struct error crash;
-    fault_describe(fault, &crash);
-    if (fault == FAULT_RETIRED)
-        error_format(out, "was stopped by force, %" PRIu64 " ms after its job was cancelled",
+    const struct routine *routine = state->job->base.owner->routine;
+    const int fault = atomic_load(&state->guard.fault);
+    struct error what, where;
+    const char *advice = "";
+    out->address = fault_stray_address(&state->guard);
+    if (fault == FAULT_RETIRED) {
+        error_format(&what, "was stopped by force, %" PRIu64 " ms after its job was cancelled",
                      faulted->grace_ns / MILLISECOND);
-    else if (fault == FAULT_EXIT)
-        error_format(out, "called exit() or pthread_exit(); return a positive value instead");
-    else
-        error_format(out, "%.100s; debug it with WSD_MODE=inline", crash.text);
-    error_prefix(out, "callback '%s' of module %.200s ", routine->entry.name, routine->module);
+    } else if (fault == FAULT_EXIT) {
+        error_format(&what, "called exit() or pthread_exit()");
+        advice = "; return a positive value instead";
+    } else {
+        fault_describe(&state->guard, &what);
+        advice = fault == SIGBUS ? "; a mapped file may have shrunk, or its disk be full"
+                 : out->address  ? ""
+                                 : "; debug it with WSD_MODE=inline";
+    }
+    backtrace_describe(&state->guard, ((const struct module_env *)routine->env)->code, &where);
+    error_prefix(&what, "callback '%s' of module %.200s ", routine->entry.name, routine->module);
+    log_event(LOG_ERR, (struct log_subject){ &state->job->account->identity, routine }, "%s%s%s%s",
+              what.text, where.text, advice, out->address ? "; " POINTER_HINT : "");
+    error_format(&out->cause, "%s%s", what.text, where.text);
+    error_append(&out->cause, advice);
 }
 
 static void abort_job(struct pool_job *owner, int status)
@@ -39,7 +58,7 @@ static void abort_job(struct pool_job *owner, int status)
 
 /* Lists the job in `entry`, unless it has lost a thread before. */
 static void add_faulted(struct faulted_jobs *faulted, struct faulted_job *entry,
-                        struct pool_job *job, const struct error *cause)
+                        struct pool_job *job, const struct job_fault *cause)
 {
     if (job->fault)
         return;
@@ -74,11 +93,8 @@ static void replace_thread(struct faulted_jobs *faulted, struct worker_state *st
     faulted->has_lost_a_lock |= may_hold_librarys_lock(state);
     struct pool_job *job = state->job, *owner = pool_job_owner(job);
     const struct routine *routine = owner->base.routine;
-    if (!owner->fault) {
-        describe(faulted, routine, atomic_load(&state->guard.fault), &fault->cause);
-        log_event(LOG_ERR, (struct log_subject){ &job->account->identity, routine }, "%s",
-                  fault->cause.text);
-    }
+    if (!owner->fault)
+        report(faulted, state, &fault->cause);
     abort_job(owner, -EFAULT);
     add_faulted(faulted, &fault->stream, owner, &fault->cause);
     add_faulted(faulted, &fault->job, job, owner->fault);

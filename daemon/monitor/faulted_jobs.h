@@ -23,7 +23,7 @@ struct faulted_job {
 /* What is kept about one worker. A worker retires only once, so its fault needs no allocation. */
 struct fault_state {
     uint64_t cancelled_ns; /* When its job was first seen to be cancelled, or 0. */
-    struct error cause;
+    struct job_fault cause;
     struct faulted_job job, stream;
 };
 

@@ -62,7 +62,8 @@ static void greet(struct client *client, const Wsd__Request *request)
              (channel < 0 ? 0 : WSD__FEATURE__FEATURE_RING) |
                  (hello->features & WSD__FEATURE__FEATURE_REATTACH));
     WIRE_SET(&welcome, abilities,
-             WSD__ABILITY__ABILITY_BUNDLES | WSD__ABILITY__ABILITY_PARTIAL_FOREACH);
+             WSD__ABILITY__ABILITY_BUNDLES | WSD__ABILITY__ABILITY_PARTIAL_FOREACH |
+                 WSD__ABILITY__ABILITY_WRITABLE_FILES | WSD__ABILITY__ABILITY_UNLOAD);
     WIRE_SET(&welcome, workers, pool->seat_count);
     WIRE_SET(&welcome, max_jobs, daemon_of(client)->settings.client_limits[RESOURCE_JOBS]);
     welcome.software = DAEMON_SOFTWARE;
@@ -76,8 +77,10 @@ static int add_buffer(struct client *client, uint64_t id, const Wsd__AddBuffer *
     if (fd < 0)
         return fail(error, -EBADF, "AddBuffer needs a descriptor, and an fd_count of 1");
     Wsd__Buffer buffer = WSD__BUFFER__INIT;
-    const int r = account_add_buffer(&client->account, fd, request->size, request->readonly,
-                                     &buffer.id, error);
+    const enum buffer_kind kind = request->readonly     ? BUFFER_READONLY
+                                  : request->may_shrink ? BUFFER_WRITABLE
+                                                        : BUFFER_SEALED;
+    const int r = account_add_buffer(&client->account, fd, request->size, kind, &buffer.id, error);
     if (r < 0)
         return r;
     buffer.has_id = true;
@@ -124,7 +127,7 @@ static int restore(struct client *client, const Wsd__Restore *request, struct er
     struct error cause; /* Copying the message into this cuts it short if it is too long. */
     error_format(&cause, "%s", wire_string(request->message));
     const struct job_outcome outcome = {
-        request->status, cause.text, { request->result.data, request->result.len, 0 }, 0
+        request->status, cause.text, { request->result.data, request->result.len, 0 }, 0, 0
     };
     return names_restore(&client->account, request->name, &outcome, request->result_size,
                          request->offset, error);
@@ -185,6 +188,8 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
             account_remove_buffer(&client->account, request->remove_buffer->id, error));
     case WSD__REQUEST__BODY_LOAD_MODULE:
         return request_load_module(client, request->id, request->load_module, fd, error);
+    case WSD__REQUEST__BODY_UNLOAD_MODULE:
+        return request_unload_module(client, request->id, request->unload_module, error);
     case WSD__REQUEST__BODY_SUBMIT:
         return acknowledge(client, request->id, request_submit(client, request->submit, error));
     case WSD__REQUEST__BODY_GET_STATUS:

@@ -11,6 +11,8 @@
 /* These send their own reply if they succeed. */
 int request_load_module(struct client *client, uint64_t id, const Wsd__LoadModule *request, int *fd,
                         struct error *error);
+int request_unload_module(struct client *client, uint64_t id, const Wsd__UnloadModule *request,
+                          struct error *error);
 int request_status(struct client *client, uint64_t id, const Wsd__GetStatus *request,
                    struct error *error);
 int request_set_controls(struct client *client, uint64_t id, const Wsd__SetControls *request,

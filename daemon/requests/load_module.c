@@ -124,13 +124,13 @@ static int publish_callbacks(struct loading *loading)
     const size_t count = module->routine_count;
     CLEANUP(freep) struct description *descriptions = calloc(count, sizeof *descriptions);
     CLEANUP(freep) Wsd__Callback **callbacks = calloc(count, sizeof(Wsd__Callback *));
-    if (!descriptions || !callbacks)
+    uint64_t *ids = loading->module->callback_ids = calloc(count, sizeof *ids);
+    if (!descriptions || !callbacks || !ids)
         return fail_memory(&loading->error);
     for (size_t i = 0; i < count; i++) {
-        uint64_t id;
-        if (account_add_callback(&loading->client->account, &module->routines[i], &id) < 0)
+        if (account_add_callback(&loading->client->account, &module->routines[i], &ids[i]) < 0)
             return fail_memory(&loading->error);
-        describe(&descriptions[i], &module->routines[i], id);
+        describe(&descriptions[i], &module->routines[i], ids[i]);
         callbacks[i] = &descriptions[i].callback;
     }
     /* If the client holds loans, its jobs in the pool may from now on need those seats. */

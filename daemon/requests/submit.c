@@ -15,7 +15,7 @@ struct socket_job {
     struct timer timeout;
     /* The remaining fields are written by the thread that ends the job, before it posts `item`. */
     int status;
-    uint64_t cpu_ns;
+    uint64_t cpu_ns, stray_address;
     char *message;
     ProtobufCBinaryData result;
 };
@@ -36,6 +36,8 @@ static void send_completion(struct mailbox_item *item)
     struct socket_job *sent = CONTAINER_OF(item, struct socket_job, item);
     Wsd__Completion completion = WSD__COMPLETION__INIT;
     WIRE_SET(&completion, cpu_ns, sent->cpu_ns);
+    if (sent->stray_address)
+        WIRE_SET(&completion, stray_address, sent->stray_address);
     if (sent->result.data)
         WIRE_SET(&completion, result, sent->result);
     Wsd__Reply *reply = REPLY(COMPLETION, completion, &completion);
@@ -53,6 +55,7 @@ static void post_completion(void *context, const struct job_outcome *outcome)
     const ws_range result = outcome->result;
     sent->status = outcome->status;
     sent->cpu_ns = outcome->cpu_ns;
+    sent->stray_address = outcome->stray_address;
     sent->message = outcome->status ? strdup(outcome->message) : NULL;
     if (result.size && (sent->result.data = malloc(result.size)))
         memcpy(sent->result.data, result.data, sent->result.len = result.size);

@@ -3,6 +3,8 @@
  * is a nested loop of that callback's job. If it is forecast to cost less than setting up a job
  * would gain, it is one or two plain calls. Otherwise it is a job of its own.
  */
+#include "libclient/closures/loop.h"
+
 #include "common/runtime/nested_loop.h"
 #include "common/runtime/reduction.h"
 #include "libclient/borrow/run.h"
@@ -87,7 +89,7 @@ static int run_nested(struct loop *loop, int64_t min_grain, ws_task *task)
                                               &loop->closure, &loop->partial));
 }
 
-static inline int run(struct loop *loop, const ws_options *given)
+static inline int run(struct loop *loop, const ws_options *given, uintptr_t users_function)
 {
     ws_client *client;
     ws_options options;
@@ -106,22 +108,28 @@ static inline int run(struct loop *loop, const ws_options *given)
     if (is_plain && count <= (uint64_t)MAX(options.min_grain, 1))
         return call_plainly(loop, loop->end);
 
-    struct forecast *forecast = closure_forecast(loop->closure.body ? (uintptr_t)loop->closure.body
-                                                                    : (uintptr_t)loop->closure.add);
+    struct forecast *forecast = closure_forecast(users_function);
     const uint64_t expected_ns = forecast_job_ns(forecast, count, true);
     if (is_plain && count >= TRIAL_PARTS && expected_ns && expected_ns < CHEAP_NS)
         r = run_trial(loop, options.min_grain, forecast);
     return r == 0 && count_left(loop) ? run_as_job(loop, client, &options, forecast) : r;
 }
 
-int ws_loop_with(const ws_options *options, int64_t begin, int64_t end,
-                 int (*body)(int64_t begin, int64_t end, void *arg), void *arg)
+int closure_loop(const ws_options *options, int64_t begin, int64_t end,
+                 int (*body)(int64_t begin, int64_t end, void *arg), void *arg,
+                 uintptr_t users_function)
 {
-    if (!body)
+    if (!users_function)
         return fail(thread_error(), -EINVAL, "the loop's body is NULL");
     return run(
         &(struct loop){ .begin = begin, .end = end, .closure = { .body = body, .arg = arg } },
-        options);
+        options, users_function);
+}
+
+int ws_loop_with(const ws_options *options, int64_t begin, int64_t end,
+                 int (*body)(int64_t begin, int64_t end, void *arg), void *arg)
+{
+    return closure_loop(options, begin, end, body, arg, (uintptr_t)body);
 }
 
 int ws_loop(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t end, void *arg),
@@ -139,7 +147,7 @@ int ws_reduce(const ws_options *options, int64_t begin, int64_t end,
     struct loop loop = { .begin = begin,
                          .end = end,
                          .closure = { .add = add, .merge = merge, .arg = arg } };
-    const int r = run(&loop, options);
+    const int r = run(&loop, options, (uintptr_t)add);
     *result = loop.partial;
     return r;
 }

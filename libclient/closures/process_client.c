@@ -34,6 +34,8 @@ int options_read(const ws_options *options, ws_options *out)
     *out = (ws_options){ 0 };
     if (!options)
         return 0;
+    ws_options room;
+    options = widen_struct(options, &room, sizeof room);
     if (options->struct_size < sizeof *options || options->struct_size > MAX_STRUCT_SIZE)
         return fail(thread_error(), -EINVAL, "the options were not made with WS_OPTIONS()");
     if (sets_unknown_fields(options, sizeof *options, options->struct_size))

@@ -72,6 +72,8 @@ static void inherit_all(void)
         pthread_mutex_init(&client->registration_lock, NULL);
         client->reattach_end_ns = 0;
         client->has_lost_state = false;
+        for (struct known_module *module = client->modules; module; module = module->next)
+            module->users = 0;
         client->heap.copies_out = NULL; /* They belong to the parent's jobs. */
         table_clear(&client->names, NULL);
         list_init(&client->futures);

@@ -21,14 +21,9 @@
  */
 static int start_daemon(struct error *error)
 {
-    static const char *const kept[] = { "HOME",
-                                        "XDG_CONFIG_HOME",
-                                        "XDG_RUNTIME_DIR",
-                                        "WSD_MODULE_DIR",
-                                        "LD_LIBRARY_PATH",
-                                        "SLURM_JOB_ID",
-                                        "SLURM_CPU_BIND_LIST",
-                                        "PBS_JOBID",
+    static const char *const kept[] = { "HOME",           "XDG_CONFIG_HOME",     "XDG_RUNTIME_DIR",
+                                        "WSD_MODULE_DIR", "WSD_SYMBOL_DIR",      "LD_LIBRARY_PATH",
+                                        "SLURM_JOB_ID",   "SLURM_CPU_BIND_LIST", "PBS_JOBID",
                                         "LSB_JOBID" };
     char *envp[COUNT_OF(kept) + 1] = { 0 };
     size_t count = 0;

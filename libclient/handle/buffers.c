@@ -1,4 +1,5 @@
 /* The public calls that allocate, map and free buffers. */
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "libclient/handle/cancellation.h"
@@ -37,11 +38,11 @@ void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags)
     struct allocation *buffer;
     void *data = NULL;
     int r = handle_check(client, error);
-    if (r == 0 && flags & ~WS_INHERIT)
+    if (r == 0 && flags & ~(WS_INHERIT | WS_EXPORT))
         r = fail(error, -EINVAL, "the buffer has unknown flags: %#x", flags);
     if (r == 0) {
         HOLD_LOCK(&client->lock);
-        r = heap_alloc(&client->heap, size, flags & WS_INHERIT, &buffer, error);
+        r = heap_alloc(&client->heap, size, flags, &buffer, error);
         if (r == 0 && (r = register_new(client, buffer, error)) == 0)
             data = allocation_data(buffer);
     }
@@ -55,7 +56,7 @@ void *ws_alloc(ws_client *client, size_t size)
     return ws_alloc_flags(client, size, 0);
 }
 
-int ws_map_file(ws_client *client, int fd, ws_range *out)
+static int map_file(ws_client *client, int fd, bool readonly, ws_range *out)
 {
     DISABLE_CANCELLATION;
     struct error *error = thread_error();
@@ -69,6 +70,10 @@ int ws_map_file(ws_client *client, int fd, ws_range *out)
         return fail_errno(error, "cannot map descriptor %d: %m", fd);
     if (!S_ISREG(status.st_mode))
         return fail(error, -EINVAL, "only a regular file can be mapped");
+    if (!readonly && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDWR)
+        return fail(error, -EACCES,
+                    "the file is not open for both reading and writing; use O_RDWR, or "
+                    "ws_map_file()");
     if (status.st_size > PTRDIFF_MAX)
         return fail(error, -ENOMEM, "the file is too large to map");
     /* Files in /proc claim to be empty, and would silently read as such. */
@@ -79,12 +84,48 @@ int ws_map_file(ws_client *client, int fd, ws_range *out)
     if (range.size) {
         struct allocation *buffer;
         HOLD_LOCK(&client->lock);
-        r = heap_map_file(&client->heap, fd, range.size, &buffer, error);
+        r = heap_map_file(&client->heap, fd, range.size, readonly, &buffer, error);
         if (r == 0 && (r = register_new(client, buffer, error)) == 0)
             range.data = allocation_data(buffer);
     }
     if (r == 0)
         *out = range;
+    return r;
+}
+
+int ws_map_file(ws_client *client, int fd, ws_range *out)
+{
+    return map_file(client, fd, true, out);
+}
+
+int ws_map_fd(ws_client *client, int fd, ws_range *out)
+{
+    return map_file(client, fd, false, out);
+}
+
+static int export_region(const struct region *region, struct error *error)
+{
+    if (region->is_parents)
+        return fail(error, -EINVAL, "the buffer is from before fork(), and lacks WS_INHERIT");
+    const int fd = backing_open(&region->backing, false, &(int){ -1 }, error);
+    const int copy = fd < 0 ? fd : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return fd >= 0 && copy < 0 ? fail_errno(error, "cannot make a descriptor: %m") : copy;
+}
+
+int ws_export_fd(ws_client *client, const void *data)
+{
+    DISABLE_CANCELLATION;
+    struct error *error = thread_error();
+    int r = handle_check(client, error);
+    if (r < 0)
+        return r;
+    HOLD_LOCK(&client->lock);
+    struct allocation *buffer = heap_hold(&client->heap, data);
+    r = buffer && buffer->region->is_exported && data == allocation_data(buffer)
+            ? export_region(buffer->region, error)
+            : fail(error, -EINVAL, "%p is not the start of a buffer that has WS_EXPORT", data);
+    if (buffer)
+        heap_release(&client->heap, buffer);
     return r;
 }
 

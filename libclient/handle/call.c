@@ -37,6 +37,10 @@ void call_release(struct heap *heap, struct call *call)
         buffer->overdue_holders -= call->is_overdue;
         heap_release(heap, buffer);
     }
+    /* A child of fork() starts with no users, although its one thread may be inside a call. */
+    if (call->module && call->module->users)
+        call->module->users--;
+    call->module = NULL;
     call_leave_session(call);
 }
 
@@ -69,11 +73,32 @@ int call_await(struct call *call, uint64_t deadline_ns, struct error *error)
                                          &call->ticket, deadline_ns, error);
 }
 
+/*
+ * Fails with the daemon's message, and adds the advice for a crash at a stray address. Such a crash
+ * would vanish in WSD_MODE=inline if the address is mapped in this process.
+ */
+static int fail_as_job_did(int status, const char *message, uint64_t address, struct error *error)
+{
+    error_format(error, "%.*s", ERROR_TEXT_SIZE - 1, message);
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    if (address && mincore((void *)(address / page * page), 1, &(unsigned char){ 0 }) == 0)
+        error_append(error,
+                     "; that address is in this program's memory, and the program's pointers "
+                     "mean nothing in the pool: pass the data in a range, or use "
+                     "ws_resolve_local()");
+    else if (address)
+        error_append(error, "; debug it with WSD_MODE=inline");
+    return status;
+}
+
 static int read_completion(const struct call *call, struct outcome *out, struct error *error)
 {
     const Wsd__Reply *reply = atomic_load(&call->ticket.reply);
     if (reply->status)
-        return fail(error, reply->status, "%s", wire_string(reply->message));
+        return fail_as_job_did(
+            reply->status, wire_string(reply->message),
+            reply->body_case == WSD__REPLY__BODY_COMPLETION ? reply->completion->stray_address : 0,
+            error);
     if (reply->body_case != WSD__REPLY__BODY_COMPLETION ||
         reply->completion->result.len != call->result_size)
         return fail(error, -EPROTO, "the daemon's completion does not fit the job");
@@ -88,7 +113,7 @@ int call_outcome(const struct call *call, uint64_t caller_ns, struct outcome *ou
     if (!slot)
         return read_completion(call, out, error);
     if (slot->status)
-        return fail(error, slot->status, "%.*s", ERROR_TEXT_SIZE - 1, slot->error.text);
+        return fail_as_job_did(slot->status, slot->error.text, slot->stray_address, error);
     *out = (struct outcome){ slot->result, slot->cpu_ns };
     if (call->callback)
         forecast_learn(&call->callback->forecast, call->indices, caller_ns + slot->cpu_ns);

@@ -19,8 +19,9 @@ struct call {
     uint64_t limit_ns;
     void *result;
     size_t result_size;
-    struct copy *copies;     /* The copies of the job's WS_COPY_OUT ranges. */
-    struct session *session; /* A reference, held until the call is released. */
+    struct copy *copies;         /* The copies of the job's WS_COPY_OUT ranges. */
+    struct session *session;     /* A reference, held until the call is released. */
+    struct known_module *module; /* The module that counts the call among its users, or NULL. */
     bool may_help;
     bool is_local; /* Whether the job runs in this process. Such a call has no session. */
     /* Whether the job timed out while the daemon did not answer, so that it may still run. */

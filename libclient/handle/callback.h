@@ -21,6 +21,11 @@ struct known_module {
     Wsd__Bundle *bundle;
     ProtobufCBinaryData library_identities;
     struct module code; /* The module's code in this process. Empty unless it may run here. */
+    struct loaded_object *object; /* What has that code, or NULL. */
+    /* How many calls have one of its callbacks, and whether no more may. Under the client's lock.
+     */
+    uint64_t users;
+    bool is_unloaded;
     Wsd__Reply *description;
     struct callback *callbacks;
     size_t callback_count;

@@ -89,9 +89,10 @@ static void announce(ws_future *future)
         futex_wake(&held->settled_count);
     }
     const ws_range result = { future->result, future->result ? future->call.result_size : 0, 0 };
-    predecessor_end(&future->end,
-                    (struct job_outcome){ future->status, future->message, result, future->cpu_ns },
-                    future->on_ready);
+    predecessor_end(
+        &future->end,
+        (struct job_outcome){ future->status, future->message, result, future->cpu_ns, 0 },
+        future->on_ready);
 }
 
 void future_settle(ws_future *future, int status, const struct error *error)

@@ -47,18 +47,22 @@ int region_register(const struct registration *registration, struct region *regi
 {
     if (region->id)
         return 0;
-    const int fd = kept_fd_get(&region->file);
+    CLEANUP(closep) int opened = -1;
+    const int fd = backing_open(&region->backing, region->readonly, &opened, error);
     if (fd < 0)
-        return fail(error, -EBADF,
-                    "the program has closed the library's descriptor %d, which a buffer needs; "
-                    "allocate buffers after closing descriptors",
-                    region->file.number);
+        return fd;
     Wsd__AddBuffer add = WSD__ADD_BUFFER__INIT;
     WIRE_SET(&add, size, region->size);
     WIRE_SET(&add, readonly, region->readonly);
+    if (region->is_users_file && !region->readonly)
+        WIRE_SET(&add, may_shrink, true);
     CLEANUP(wire_reply_freep) Wsd__Reply *reply = NULL;
-    const int r = registration_call(registration, REQUEST(ADD_BUFFER, add_buffer, &add), fd,
-                                    WSD__REPLY__BODY_BUFFER, &reply, error);
+    int r = registration_call(registration, REQUEST(ADD_BUFFER, add_buffer, &add), fd,
+                              WSD__REPLY__BODY_BUFFER, &reply, error);
+    if (r == -EINVAL && add.may_shrink &&
+        !session_is_able(registration->session, WSD__ABILITY__ABILITY_WRITABLE_FILES))
+        r = fail(error, -EOPNOTSUPP,
+                 "this daemon writes only to a memfd that has F_SEAL_SHRINK; upgrade it");
     if (r == 0)
         region->id = reply->buffer->id;
     region->is_refused = r < 0 && !connection_was_lost(r);

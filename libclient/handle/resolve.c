@@ -237,9 +237,9 @@ static int make_callbacks(struct known_module *module, size_t count, struct erro
 
 static int load(ws_client *client, struct known_module *module, struct error *error)
 {
-    int r = client->is_inline
-                ? local_code_load(&client->loader, module->bundle, &module->code, error)
-                : load_in_daemon(client, module, error);
+    int r = client->is_inline ? local_code_load(&client->loader, module->bundle, &module->code,
+                                                &module->object, error)
+                              : load_in_daemon(client, module, error);
     if (r < 0 || client->is_inline)
         return r < 0 ? r : make_callbacks(module, module->code.routine_count, error);
 
@@ -250,7 +250,7 @@ static int load(ws_client *client, struct known_module *module, struct error *er
         bundle_freep(&module->bundle);
     else if (client->may_help && module->bundle &&
              local_code_may_run(bundle_traits(module->bundle)))
-        local_code_load(&client->loader, module->bundle, &module->code, &ignored);
+        local_code_load(&client->loader, module->bundle, &module->code, &module->object, &ignored);
     return make_callbacks(module, description->n_callbacks, error);
 }
 
@@ -286,7 +286,7 @@ static int find_or_load(ws_client *client, const char *name, struct known_module
         return r;
 
     for (*out = client->modules; *out; *out = (*out)->next)
-        if (is_same(*out, module))
+        if (!(*out)->is_unloaded && is_same(*out, module))
             return 0;
 
     r = load(client, module, error);

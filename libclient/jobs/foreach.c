@@ -85,6 +85,8 @@ int ws_parallel_foreach(ws_client *client, const ws_job *job,
 {
     pthread_testcancel();
     struct error *error = thread_error();
+    ws_job room;
+    job = job_widen(job, &room);
     int r = handle_check(client, error);
     if (r == 0)
         r = next ? job_check_struct(job, error) : fail(error, -EINVAL, "the iterator is NULL");

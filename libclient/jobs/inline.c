@@ -70,7 +70,7 @@ static void take_inputs(struct job *base, const ws_job *job, struct predecessor 
         const ws_range result = { future->result, future->call.result_size, 0 };
         ended[i] =
             (struct predecessor){ .has_ended = true,
-                                  .outcome = { future->status, future->message, result, 0 } };
+                                  .outcome = { future->status, future->message, result, 0, 0 } };
         dependencies_add(&base->after, &ended[i]);
     }
     job_take_inputs(base);

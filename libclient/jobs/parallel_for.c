@@ -14,6 +14,7 @@
 #include "libclient/jobs/caller.h"
 #include "libclient/jobs/inline.h"
 #include "libclient/jobs/local_loop.h"
+#include "libclient/jobs/prepare.h"
 #include "libclient/jobs/socket_submit.h"
 #include "libclient/jobs/submit.h"
 
@@ -242,6 +243,10 @@ static int end_helping(struct caller *caller, struct error *error)
     int r = await_pool(caller, job_status(job), error);
     if (job_status(job) && r != -ECONNRESET)
         r = job_describe(job, error);
+    if (job->message) {
+        free(job->message);
+        job->message = NULL;
+    }
 
     if (r == 0 && caller->call.result_size && caller->result)
         job->routine->entry.combine(&job->view, caller->accumulator, caller->result);
@@ -343,9 +348,14 @@ int ws_parallel_for(ws_client *client, const ws_job *job)
     DISABLE_CANCELLATION;
     struct error *error = thread_error();
     int r = handle_check(client, error);
+    ws_job room;
+    job = job_widen(job, &room);
+    const bool is_whole = job && job->struct_size >= sizeof *job;
+    if (r == 0 && is_whole && job->flags & WS_INTERRUPTIBLE)
+        return submit_and_wait(client, job, error);
     if (r < 0 || client->is_inline)
         return r < 0 ? r : inline_call(client, job, NULL, error);
-    if (job && job->struct_size >= sizeof *job) {
+    if (is_whole) {
         if (job->timeout_ms || (job->after_count && client->has_local_callbacks))
             return submit_and_wait(client, job, error);
         const struct routine *local =

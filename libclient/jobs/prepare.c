@@ -49,6 +49,10 @@ static int check_kind(const ws_job *job, const struct routine *routine,
                     name);
     if (!options->is_foreach && routine->kind == KIND_EACH)
         return fail(error, -EINVAL, "'%s' is an .each callback, for ws_parallel_foreach()", name);
+    if (job->flags & WS_INTERRUPTIBLE)
+        return fail(
+            error, -EINVAL,
+            "WS_INTERRUPTIBLE is for ws_parallel_for(); a signal ends ws_wait() without it");
     if (!options->is_foreach && job->sink)
         return fail(error, -EINVAL, "only a foreach can have a sink");
     return 0;
@@ -248,6 +252,13 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
         return fail(error, -EINVAL,
                     "the job's callback, %#" PRIx64 ", is not from this client's ws_resolve()",
                     job->callback);
+    struct known_module *module = call->callback ? call->callback->module : NULL;
+    if (module && module->is_unloaded)
+        return fail(error, -EINVAL,
+                    "the module of callback '%s' has been unloaded; resolve it again",
+                    call->callback->routine.entry.name);
+    if ((call->module = module))
+        module->users++;
     fill_outgoing(client, outgoing, call, job, options);
     call->limit_ns = options->limit_ns ? options->limit_ns : job_limit_ns(job);
     call->routine =

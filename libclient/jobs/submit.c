@@ -20,10 +20,11 @@ struct submission {
     struct outgoing_job *outgoing;
 };
 
-static const ws_job *job_at(const struct submission *submission, size_t index)
+static const ws_job *job_at(const struct submission *submission, size_t index, ws_job *room)
 {
     const ws_job *jobs = submission->jobs;
-    return index ? (const void *)((const char *)jobs + index * jobs->struct_size) : jobs;
+    return job_widen(index ? (const void *)((const char *)jobs + index * jobs->struct_size) : jobs,
+                     room);
 }
 
 static ws_future *future_of(const struct outgoing_job *outgoing)
@@ -54,7 +55,8 @@ static int hold(ws_future *future, const struct outgoing_job *outgoing, struct e
 static int prepare(const struct submission *submission, size_t index, struct error *error)
 {
     ws_client *client = submission->client;
-    const ws_job *job = job_at(submission, index);
+    ws_job room;
+    const ws_job *job = job_at(submission, index, &room);
     struct outgoing_job *outgoing = &submission->outgoing[index];
     ws_future *future;
     int r = future_new(client, &future, error);
@@ -104,7 +106,8 @@ static void run_inline(const struct submission *submission)
     for (size_t i = 0; i < submission->count; i++) {
         ws_future *future = future_of(&submission->outgoing[i]);
         struct error error;
-        const int status = inline_run(job_at(submission, i), &submission->outgoing[i], NULL,
+        ws_job room;
+        const int status = inline_run(job_at(submission, i, &room), &submission->outgoing[i], NULL,
                                       &future->result, &error);
         HOLD_LOCK(&submission->client->lock);
         future_settle(future, status, &error);
@@ -258,6 +261,17 @@ int submit_part(ws_client *client, const ws_job *job, const struct call_options 
     return submit((struct submission){ client, job, 1, options, true, NULL }, out, error);
 }
 
+/* A job that ends by itself before the cancellation reaches it keeps its own outcome. */
+static int wait_or_cancel(ws_future *future, struct error *error)
+{
+    int r = ws_wait(future, -1);
+    if (r != -EINTR)
+        return r;
+    ws_cancel(future);
+    r = future_wait_uninterrupted(future, -1);
+    return r == -ECANCELED ? fail(error, -EINTR, "a signal ended the job") : r;
+}
+
 int submit_and_wait(ws_client *client, const ws_job *job, struct error *error)
 {
     int r = job_check_struct(job, error);
@@ -265,11 +279,12 @@ int submit_and_wait(ws_client *client, const ws_job *job, struct error *error)
         return r;
     ws_job own = *job;
     own.struct_size = sizeof own;
-    own.flags &= ~(uint64_t)WS_NOTIFY;
+    own.flags &= ~(uint64_t)(WS_NOTIFY | WS_INTERRUPTIBLE);
     ws_future *future;
     if ((r = submit_part(client, &own, &(struct call_options){ 0 }, &future, error)) < 0)
         return r;
-    r = future_wait_uninterrupted(future, -1);
+    r = job->flags & WS_INTERRUPTIBLE ? wait_or_cancel(future, error)
+                                      : future_wait_uninterrupted(future, -1);
     ws_future_free(future);
     return r;
 }

@@ -48,7 +48,7 @@ static int grow(ws_client *client, void **buffer, size_t *size, size_t needed, s
     ws_free(client, *buffer);
     struct allocation *allocation;
     pthread_mutex_lock(&client->lock);
-    const int r = heap_alloc(&client->heap, needed, false, &allocation, error);
+    const int r = heap_alloc(&client->heap, needed, 0, &allocation, error);
     *buffer = r == 0 ? allocation_data(allocation) : NULL;
     pthread_mutex_unlock(&client->lock);
     *size = r == 0 ? needed : 0;

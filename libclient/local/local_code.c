@@ -79,7 +79,7 @@ bool local_code_has_classic_locale(void)
 }
 
 int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *out,
-                    struct error *error)
+                    struct loaded_object **out_object, struct error *error)
 {
     struct loaded_object *object = NULL;
     loader->is_in_client = true;
@@ -98,7 +98,15 @@ int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *o
     loader_construct(object);
     if ((r = module_init(out, object->handle, traits, error)) < 0)
         module_deinit(out);
+    else
+        *out_object = object;
     return r;
+}
+
+void local_code_remove(const struct module *code, struct loaded_object *object)
+{
+    if (object && !(code->routines[0].traits & TRAITS_AGAINST_REMOVAL))
+        loader_close_removed(loader_remove(object));
 }
 
 void local_code_unload(struct loader *loader)

@@ -36,7 +36,10 @@ bool local_code_has_classic_locale(void);
 
 /* Loads the bundle, which may be changed, and runs its constructors. -ENOEXEC: it won't load. */
 int local_code_load(struct loader *loader, Wsd__Bundle *bundle, struct module *out,
-                    struct error *error);
+                    struct loaded_object **out_object, struct error *error);
+
+/* Unloads one module, unless its code may still be called. None of its callbacks may be running. */
+void local_code_remove(const struct module *code, struct loaded_object *object);
 
 /* Unloads the loader's modules, unless their traits mean that their code may still be called. */
 void local_code_unload(struct loader *loader);

@@ -63,7 +63,7 @@ int copy_begin(struct heap *heap, struct copy **copies, const ws_job *job, const
         return fail(error, -EINVAL, "a range to be copied is NULL, or impossibly large");
     /* Rounding the size up to a multiple of `align` makes the heap align the buffer to that. */
     struct allocation *buffer;
-    int r = heap_alloc(heap, divide_up(range->size, align) * align, false, &buffer, error);
+    int r = heap_alloc(heap, divide_up(range->size, align) * align, 0, &buffer, error);
     if (r < 0)
         return r;
     if (range->flags & WS_COPY_OUT)

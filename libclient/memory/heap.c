@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <search.h>
 #include <string.h>
+#include <ws/client.h>
 
 #include "common/base/memfd.h"
 #include "libclient/memory/oom_score.h"
@@ -54,7 +55,7 @@ static void unmap(struct region *region)
 {
     if (!region->is_unmapped)
         munmap(start_of(region), extent_of(region));
-    kept_fd_close(&region->file);
+    backing_close(&region->backing);
 }
 
 static void region_free(void *pointer)
@@ -158,15 +159,21 @@ static int add_shared(struct heap *heap, struct region model, int fd, struct all
         }
         model.data = data;
     } while (has_taken_parents_place(heap->regions, &model));
-    model.file = kept_fd_take(fd);
+    model.backing.file = kept_fd_take(fd);
+    if (model.is_users_file)
+        backing_spare_descriptor(&model.backing, model.readonly);
     return add_region(heap, model, owner, error);
 }
 
-/* Adds a region in a new memfd. It is an arena if `owner` is NULL, or else a WS_INHERIT buffer. */
-static int add_memfd(struct heap *heap, size_t size, struct allocation *owner, struct error *error)
+/* Adds a region in a new memfd. It is an arena if `owner` is NULL, or else a buffer with flags. */
+static int add_memfd(struct heap *heap, size_t size, uint32_t flags, struct allocation *owner,
+                     struct error *error)
 {
     return add_shared(heap,
-                      (struct region){ .size = size, .is_arena = !owner, .is_inherited = owner },
+                      (struct region){ .size = size,
+                                       .is_arena = !owner,
+                                       .is_inherited = flags & WS_INHERIT,
+                                       .is_exported = flags & WS_EXPORT },
                       memfd_new("wsd-buffers", size, error), owner, error);
 }
 
@@ -175,7 +182,7 @@ static int add_guarded(struct heap *heap, size_t size, bool is_inherited, struct
 {
     const size_t page = page_size();
     struct region region = { .size = divide_up(MAX(size, 1), page) * page,
-                             .file = KEPT_FD_NONE,
+                             .backing = BACKING_NONE,
                              .is_inherited = is_inherited,
                              .guard_size = page };
     do {
@@ -200,9 +207,9 @@ static int add_arena(struct heap *heap, size_t size, struct error *error)
     const size_t total = heap->arena_bytes, least = MAX(size, page_size());
     const size_t step = total < SMALL_HEAP_SIZE ? MAX(total, FIRST_ARENA_SIZE)
                                                 : MAX(total / GROWTH_PARTS, SMALL_HEAP_SIZE);
-    return step >= 2 * least && add_memfd(heap, step / least * least, NULL, error) == 0
+    return step >= 2 * least && add_memfd(heap, step / least * least, 0, NULL, error) == 0
                ? 0
-               : add_memfd(heap, least, NULL, error);
+               : add_memfd(heap, least, 0, NULL, error);
 }
 
 /*
@@ -214,7 +221,7 @@ static struct extent *take_usable(struct heap *heap, size_t size, size_t align,
 {
     for (struct extent *extent; (extent = extents_take(&heap->extents, size, align, owner));) {
         const struct region *arena = extent->region;
-        if (arena->id || kept_fd_get(&arena->file) >= 0)
+        if (arena->id || kept_fd_get(&arena->backing.file) >= 0)
             return extent;
         extents_give_back(&heap->extents, extent, false);
     }
@@ -294,7 +301,7 @@ static void disown_region(const void *node, VISIT visit, int depth)
     region->is_unmapped =
         mmap(start_of(region), extent_of(region), PROT_NONE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED;
-    kept_fd_close(&region->file);
+    backing_close(&region->backing);
     region->is_arena = false;
 }
 
@@ -306,29 +313,33 @@ void heap_disown(struct heap *heap)
     heap->spare = NULL;
 }
 
-int heap_alloc(struct heap *heap, size_t size, bool is_inherited, struct allocation **out,
+int heap_alloc(struct heap *heap, size_t size, uint32_t flags, struct allocation **out,
                struct error *error)
 {
     if (size > MAX_SIZE)
         return fail(error, -ENOMEM, "%zu bytes are more than any buffer can have", size);
     struct allocation *allocation = calloc(1, sizeof *allocation);
-    const int r = !allocation         ? fail_memory(error)
-                  : !heap->connection ? add_guarded(heap, size, is_inherited, allocation, error)
-                  : is_inherited      ? add_memfd(heap, MAX(size, 1), allocation, error)
-                                      : take_from_arena(heap, size, allocation, error);
+    const bool is_guarded = !heap->connection && !(flags & WS_EXPORT);
+    const int r = !allocation  ? fail_memory(error)
+                  : is_guarded ? add_guarded(heap, size, flags & WS_INHERIT, allocation, error)
+                  : flags      ? add_memfd(heap, MAX(size, 1), flags, allocation, error)
+                               : take_from_arena(heap, size, allocation, error);
     return finish_allocation(allocation, size, r, out);
 }
 
-int heap_map_file(struct heap *heap, int fd, size_t size, struct allocation **out,
+int heap_map_file(struct heap *heap, int fd, size_t size, bool readonly, struct allocation **out,
                   struct error *error)
 {
     struct allocation *allocation = calloc(1, sizeof *allocation);
     if (!allocation)
         return fail_memory(error);
     const int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    const int r = copy < 0 ? fail_errno(error, "cannot keep a descriptor of the file: %m")
-                           : add_shared(heap, (struct region){ .size = size, .readonly = true },
-                                        copy, allocation, error);
+    const int r =
+        copy < 0 ? fail_errno(error, "cannot keep a descriptor of the file: %m; raise `ulimit -n`")
+                 : add_shared(
+                       heap,
+                       (struct region){ .size = size, .readonly = readonly, .is_users_file = true },
+                       copy, allocation, error);
     return finish_allocation(allocation, size, r, out);
 }
 

@@ -3,7 +3,7 @@
  * with the heap, so there are few, but slowly enough that a buffer takes about as much address
  * space as it would from malloc(). Free space is always zero, and its pages go back to the kernel.
  *
- * A mapped file is a region that holds one buffer. So is a WS_INHERIT buffer, and every buffer in
+ * A mapped file is a region that holds one buffer. So is a buffer with flags, and every buffer in
  * WSD_MODE=inline, where it ends at a guard page and starts after one.
  *
  * The heap is not thread-safe, and never waits for the daemon.
@@ -11,18 +11,20 @@
 #pragma once
 
 #include "libclient/connection/connection.h"
+#include "libclient/memory/backing.h"
 #include "libclient/memory/extents.h"
 
 /* One mapping. */
 struct region {
     char *data;
     size_t size;
-    struct kept_fd file; /* Kept open, to register the region with a later daemon. */
-    uint64_t id;         /* The daemon's id for the region, or 0 if it is not registered. */
+    struct backing backing;
+    uint64_t id; /* The daemon's id for the region, or 0 if it is not registered. */
     bool is_arena;
     bool is_refused; /* The daemon refused the region, so it is not kept once it is empty. */
     bool readonly;
-    bool is_inherited;
+    bool is_inherited, is_exported;
+    bool is_users_file; /* Whether it is from ws_map_file() or ws_map_fd(). */
     /*
      * Whether this is a child of fork(), and the region is its parent's. The child lacks the
      * memory, and only reserves the addresses so that they are not reused.
@@ -76,9 +78,10 @@ void heap_move(struct heap *heap, struct connection *connection);
  */
 void heap_disown(struct heap *heap);
 
-int heap_alloc(struct heap *heap, size_t size, bool is_inherited, struct allocation **out,
+/* `flags` are those of ws_alloc_flags(). */
+int heap_alloc(struct heap *heap, size_t size, uint32_t flags, struct allocation **out,
                struct error *error);
-int heap_map_file(struct heap *heap, int fd, size_t size, struct allocation **out,
+int heap_map_file(struct heap *heap, int fd, size_t size, bool readonly, struct allocation **out,
                   struct error *error);
 
 static inline void *allocation_data(const struct allocation *allocation)

@@ -179,9 +179,10 @@ enum slot_state {
 
 struct slot {
     alignas(CACHE_LINE) _Atomic uint32_t state;
-    /* The job's outcome. The daemon writes these two before it sets SLOT_DONE. */
+    /* The job's outcome. The daemon writes these before it sets SLOT_DONE. */
     int32_t status;
     uint64_t cpu_ns;
+    uint64_t stray_address; /* Only if the status is not 0. See Completion in wsd.proto. */
     /* How many units a helping caller and the pool have claimed. Both add to it; see span.h. */
     _Atomic uint64_t claims;
     /*

@@ -59,6 +59,18 @@ int paths_user_socket(bool create, char out[static PATH_MAX], struct error *erro
     return r;
 }
 
+bool paths_symbol_folder(char out[static PATH_MAX])
+{
+    const char *named = paths_getenv("WSD_SYMBOL_DIR");
+    char socket[PATH_MAX];
+    if (named ? named[0] != '/' : paths_user_socket(true, socket, &(struct error){ 0 }) < 0)
+        return false;
+    const int length = named ? snprintf(out, PATH_MAX, "%s", named)
+                             : snprintf(out, PATH_MAX, "%.*s/symbols",
+                                        (int)(strlen(socket) - strlen(SOCKET_NAME)), socket);
+    return length < PATH_MAX && (mkdir(out, 0700) == 0 || errno == EEXIST);
+}
+
 size_t paths_module_stem(const char *name)
 {
     const size_t length = strlen(name);

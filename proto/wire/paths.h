@@ -21,6 +21,12 @@ int paths_address(const char *path, struct sockaddr_un *out, struct error *error
  */
 int paths_user_socket(bool create, char out[static PATH_MAX], struct error *error);
 
+/*
+ * Writes the path of the folder for loaded copies of modules, and creates it: $WSD_SYMBOL_DIR, or
+ * else "symbols" beside the user's socket. Returns false if there is none.
+ */
+bool paths_symbol_folder(char out[static PATH_MAX]);
+
 /* Returns the length of a module's name without the ".so", if it has one. */
 size_t paths_module_stem(const char *name);
 

@@ -50,6 +50,7 @@ TEST(a_crash_anywhere_fails_its_own_job_and_is_named)
                             test_format("'misbehave_in_%s' of module " UNRULY, places[j]));
                 CHECK_HAS(ws_last_error(), crashes[i].words);
                 CHECK_HAS(file_read(daemon.log), ws_last_error());
+                CHECK_HAS(ws_last_error(), ", in ");
             }
         }
         other.probe->gate = 1;

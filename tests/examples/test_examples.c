@@ -1,7 +1,10 @@
 /* The example programs, checked against gzip and against each other. */
 #include <png.h>
+#include <signal.h>
 
 #include "tests/support/daemon.h"
+#include "tests/support/visit.h"
+#include "tests/support/wsrun.h"
 
 #define WSGZIP   BUILT("examples/wsgzip/wsgzip")
 #define WSFREQ   BUILT("examples/wsfreq/wsfreq")
@@ -143,6 +146,24 @@ TEST(the_python_client_needs_only_the_protocol)
     daemon_stop(&daemon);
 }
 
+TEST(ctrl_c_ends_a_loop_that_python_runs_through_ctypes)
+{
+    if (test_has_sanitizer())
+        test_leave_out();
+    const struct daemon daemon = start();
+    CHECK_SHELL(0, "cc -O2 -shared -fPIC " INCLUDE_HEADERS " %s -o primes.so",
+                SOURCE("examples/python/primes.c"));
+    const char *python = "env --default-signal LD_LIBRARY_PATH=" LIBRARY_FOLDER
+                         " /usr/bin/python3 " SOURCE("examples/python/primes.py") " ./primes.so";
+    CHECK_EQ(SHELL_NUMBER("%s 100000", python), 9592);
+    const pid_t pid = start_shell(test_format("%s 1000000000000 >output", python));
+    CHECK_SOON(shell(WSCTL " jobs | grep -q running") == 0);
+    kill(pid, SIGINT);
+    CHECK_EQ(process_wait(pid), 0);
+    CHECK_HAS(file_read("output"), "Interrupted. The primes below 1000 are 168\n");
+    daemon_stop(&daemon);
+}
+
 TEST(heat_draws_a_plate_that_is_warm_at_its_heaters)
 {
     enum {
@@ -222,7 +243,7 @@ TEST(the_library_exports_exactly_what_its_header_declares)
     CHECK_SHELL(
         0,
         "diff <(nm -D --defined-only %s | sed -n 's/.* [^A] //; s/@@WSCLIENT_[0-9]*$//p' | sort)"
-        " <(sed -n 's/^[a-z][a-z_ ]* \\*\\?\\(ws_[a-z_]*\\)[(;].*/\\1/p' %s |"
+        " <(sed -n 's/^[a-z][a-z_ ]* \\*\\?\\(ws_[a-z0-9_]*\\)[(;].*/\\1/p' %s |"
         " grep -vxE 'ws_(client|future|group|callback_id|range_of|range_with_)' | sort)",
         BUILT("libclient/.libs/libwsclient.so"), SOURCE("libclient/include/ws/client.h"));
 }

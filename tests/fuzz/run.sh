@@ -8,7 +8,7 @@ out=$build/fuzz
 
 packages=(libprotobuf-c liburing libsystemd hwloc inih)
 read -ra flags <<<"$(pkg-config --cflags "${packages[@]}") ${FUZZ_CFLAGS-}"
-read -ra libraries <<<"$(pkg-config --libs "${packages[@]}")"
+read -ra libraries <<<"$(pkg-config --libs "${packages[@]}") -lsupc++"
 flags+=(-std=gnu11 -pthread -O1 -g -Wall -Wextra -Werror -fno-sanitize-recover=all)
 flags+=(-fsanitize={fuzzer,address,undefined})
 includes=(-include "$build/config.h" -I"$root" -I"$build" -I"$root/proto/include")

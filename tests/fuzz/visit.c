@@ -48,8 +48,9 @@ void visit_begin(struct visit *visit)
     routines_add(&visit->client->account);
     struct error error;
     for (int readonly = 0; readonly < 2; readonly++)
-        CHECK(account_add_buffer(&visit->client->account, buffer_fd, VISIT_BUFFER_SIZE, readonly,
-                                 &(uint64_t){ 0 }, &error) == 0);
+        CHECK(account_add_buffer(&visit->client->account, buffer_fd, VISIT_BUFFER_SIZE,
+                                 readonly ? BUFFER_READONLY : BUFFER_SEALED, &(uint64_t){ 0 },
+                                 &error) == 0);
 }
 
 void visit_end(struct visit *visit)

@@ -127,3 +127,34 @@ TEST(jobs_from_a_later_header_work_while_their_new_fields_are_zero)
     CHECK(items[0] == 1 && items[ITEMS - 1] == 1);
     fixture_close(&f);
 }
+
+/* The bytes after such a job are not the library's to read. */
+TEST(jobs_and_options_from_an_earlier_header_have_zeros_for_the_fields_they_lack)
+{
+    const size_t size = offsetof(ws_job, result);
+    ws_job job = open_with_job(), *jobs = fixture_alloc(&f, 2 * size);
+    job.struct_size = size;
+    job.priority = job.timeout_ms = -99;
+    CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+    CHECK_EQ(items[0], 1);
+    items[0] = items[ITEMS - 1] = 0;
+    memcpy(jobs, &job, size);
+    memcpy((char *)jobs + size, &job, size);
+    ws_future *futures[2];
+    memcpy((char *)jobs + offsetof(ws_job, end), &(int64_t){ 1 }, sizeof(int64_t));
+    memcpy((char *)jobs + size + offsetof(ws_job, begin), &(int64_t){ 1 }, sizeof(int64_t));
+    CHECK_EQ(ws_submit_batch(f.client, jobs, 2, futures), 0);
+    for (int i = 0; i < 2; i++) {
+        CHECK_EQ(ws_wait(futures[i], -1), 0);
+        ws_future_free(futures[i]);
+    }
+    CHECK(items[0] == 1 && items[ITEMS - 1] == 1);
+    job.struct_size = size + 4;
+    CHECK_FAILS(ws_parallel_for(f.client, &job), -EINVAL, "WS_JOB");
+
+    const ws_options options = { .struct_size = offsetof(ws_options, priority), .priority = 99 };
+    ws_group *group;
+    CHECK_EQ(ws_group_new(&options, &group), 0);
+    ws_group_free(group);
+    fixture_close(&f);
+}

@@ -33,6 +33,8 @@ CASE(sorting_matches_the_standard)
 CASE(futures_pass_values_and_exceptions)
 CASE(a_chain_of_refused_tasks_ends_with_the_error)
 CASE(containers_of_boxes_are_moved)
+CASE(loops_have_steps_and_two_dimensions)
+CASE(searches_find_the_first_match)
 CASE(options_limit_and_stop_the_work)
 CASE(loops_run_before_and_after_main)
 

@@ -53,6 +53,60 @@ int64_t sum_below(int64_t end)
     return ws::parallel_reduce(0, end, 0, add, std::plus<>());
 }
 
+void loops_have_steps_and_two_dimensions()
+{
+    std::vector<int> visits(9000);
+    ws::parallel_for(2, 9000, 3, [&](int64_t i) { visits[i]++; });
+    ws::parallel_for(8998, -1, -3, [&](int64_t i) { visits[i]++; }, {});
+    for (int i = 0; i < 9000; i++)
+        NEED(visits[i] == (i % 3 != 0));
+    std::atomic<int> calls = 0;
+    ws::parallel_for(INT64_MIN, INT64_MAX, INT64_MAX, [&](int64_t) { calls++; });
+    NEED(calls == 3 && throws<ws::error>([] { ws::parallel_for(0, 1, 0, [](int64_t) {}); }));
+
+    visits.assign(9000, 0);
+    ws::parallel_for_2d(-1, 2, 5, 3005, [&](int64_t row, int64_t column) {
+        visits[(row + 1) * 3000 + column - 5]++;
+    });
+    ws::options tiled;
+    tiled.tile_rows = 32;
+    tiled.tile_columns = 40;
+    const auto visit_tile = [&](const ws::rect &tile) {
+        calls++;
+        for (int64_t row = tile.row_begin; row < tile.row_end; row++)
+            for (int64_t column = tile.column_begin; column < tile.column_end; column++)
+                visits[row * 100 + column]++;
+    };
+    ws::parallel_for_2d(0, 90, 0, 100, visit_tile, tiled);
+    NEED(calls == 3 + 9 && std::count(visits.begin(), visits.end(), 2) == 9000);
+    NEED(throws<int>([] { ws::parallel_for_2d(0, 9, 0, 9, [](int64_t, int64_t) { throw 1; }); }));
+}
+
+void searches_find_the_first_match()
+{
+    const auto slowly = [](int64_t i) {
+        work(1);
+        return i >= 3000 && i % 10 == 7;
+    };
+    NEED(ws::parallel_find_first(0, INT64_MAX, slowly) == 3007);
+    NEED(ws::parallel_find_first(0, 3007, slowly) == 3007);
+    NEED(ws::parallel_find_first(5, 2, slowly) == 2);
+    const std::deque<std::string> words = { "a", "bb", "cc" };
+    const auto is_pair = [](const std::string &word) { return word.size() == 2; };
+    NEED(ws::parallel_find_if(words.begin(), words.end(), is_pair) == words.begin() + 1);
+    NEED(throws<int>([] { ws::parallel_find_first(0, 900, [](int64_t) -> bool { throw 1; }); }));
+
+    ws::stop_flag stop;
+    ws::options stoppable;
+    stoppable.stop = &stop;
+    const auto give_up = [&stop](int64_t i) {
+        if (i == 1000)
+            stop.request();
+        return false;
+    };
+    NEED(ws::parallel_find_first(0, INT64_MAX, give_up, stoppable) == INT64_MAX);
+}
+
 int global[5000];
 
 void loops_reach_any_memory()
@@ -531,7 +585,8 @@ int main(int argc, char **argv)
         CASE(exactly_one_exception_arrives), CASE(invoke_and_groups_run_everything),
         CASE(for_each_takes_every_kind_of_iterator), CASE(sorting_matches_the_standard),
         CASE(futures_pass_values_and_exceptions), CASE(options_limit_and_stop_the_work),
-        CASE(containers_of_boxes_are_moved),
+        CASE(containers_of_boxes_are_moved), CASE(loops_have_steps_and_two_dimensions),
+        CASE(searches_find_the_first_match),
     };
     /* clang-format on */
     NEED(argc == 2);

@@ -170,6 +170,7 @@ static void begin_test(void)
     snprintf(folder, sizeof folder, "/tmp/wsd-test-XXXXXX");
     if (!mkdtemp(folder) || chdir(folder) < 0)
         err(EXIT_FAILURE, "%s", folder);
+    test_setenv("WSD_SYMBOL_DIR", test_format("%s/.symbols", folder));
     skip_reason = NULL;
     alarm(TIME_LIMIT_S);
 }
