@@ -5,11 +5,13 @@ dist_man_MANS = \
 	docs/man/ws_completion_fd.3 \
 	docs/man/ws_connect.3 \
 	docs/man/ws_entry.3 \
+	docs/man/ws_fail.3 \
 	docs/man/ws_fork.3 \
 	docs/man/ws_group.3 \
 	docs/man/ws_job.3 \
 	docs/man/ws_last_error.3 \
 	docs/man/ws_loop.3 \
+	docs/man/ws_loop_2d.3 \
 	docs/man/ws_parallel.3 \
 	docs/man/ws_parallel_for.3 \
 	docs/man/ws_parallel_foreach.3 \
