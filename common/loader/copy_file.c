@@ -48,15 +48,18 @@ static int compare_newest_first(const void *left, const void *right)
                                 : (a.tv_nsec < b.tv_nsec) - (a.tv_nsec > b.tv_nsec);
 }
 
-/* A copy that is still loaded counts as new again, so that it outlasts its process for a while. */
-static void remove_unless_loaded(int folder, const char *name)
+/*
+ * Returns whether a copy is still loaded. One that is counts as new again, so that it outlasts its
+ * process for a while.
+ */
+static bool renew_if_loaded(int folder, const char *name)
 {
     CLEANUP(closep)
     const int fd = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-        unlinkat(folder, name, 0);
-    else
-        futimens(fd, NULL);
+        return false;
+    futimens(fd, NULL);
+    return true;
 }
 
 static bool is_sweep_due(int folder)
@@ -78,14 +81,15 @@ static void sweep(int folder)
     size_t count = 0;
     struct stat status;
     for (int i = 0; copies && i < found; i++)
-        if (fstatat(folder, entries[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        if (fstatat(folder, entries[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            !renew_if_loaded(folder, entries[i]->d_name))
             copies[count++] = (struct copy){ status.st_mtim, status.st_size, entries[i]->d_name };
     if (count)
         qsort(copies, count, sizeof *copies, compare_newest_first);
     off_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         if ((bytes += copies[i].size) > MOST_BYTES || i >= MOST_FILES)
-            remove_unless_loaded(folder, copies[i].name);
+            unlinkat(folder, copies[i].name, 0);
     for (int i = 0; i < found; i++)
         free(entries[i]);
 }

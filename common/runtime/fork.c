@@ -25,7 +25,7 @@ struct __attribute__((may_alias)) child {
     _Atomic uint32_t state;
     int value;
     uint64_t ns;            /* The thief's time, which the joiner charges to the job. */
-    struct fp_mode fp_mode; /* The parent's modes when the child was offered. */
+    struct fp_mode fp_mode; /* The parent's modes when the child was forked. */
 };
 
 static_assert(sizeof(struct child) <= sizeof((ws_child){ 0 }.reserved_), "a child must fit");
@@ -87,7 +87,8 @@ static void offer(struct strand *strand, ws_child *space)
     struct child *child = child_in(space);
     child->task.run = run_stolen;
     child->parent = strand;
-    child->fp_mode = fp_mode_get();
+    if (!job->owner->saves_fp_mode)
+        child->fp_mode = fp_mode_get();
     atomic_init(&child->thief, NULL);
     atomic_init(&child->state, CHILD_PUSHED);
 
@@ -95,7 +96,7 @@ static void offer(struct strand *strand, ws_child *space)
         child->value = call(&strand->task, space);
         child->ns = 0;
         atomic_init(&child->state, CHILD_DONE);
-    } else if (!job_has_room(job) || (job->max_strands && !job_add_strand(job))) {
+    } else if (job->max_strands && !job_add_strand(job)) {
         atomic_init(&child->state, CHILD_KEPT);
     } else if (worker_push(strand->worker, &child->task, SCHEDULER_ANY_SEAT) < 0) {
         atomic_init(&child->state, CHILD_KEPT);
@@ -116,10 +117,12 @@ void fork_offer_all(ws_task *task)
         offer(strand_of(task), oldest);
 }
 
+/* While the host would refuse a thief, the children stay listed, in case the parent blocks. */
 void fork_offer_and_yield(ws_task *task)
 {
     const struct strand *strand = strand_of(task);
-    fork_offer_all(task);
+    if (job_has_room(strand->job))
+        fork_offer_all(task);
     if (strand_is_asked_to_yield(strand))
         strand->job->host->yield_in_callback(strand->thread);
 }
@@ -130,6 +133,8 @@ void fork_child(ws_task *task, ws_child *child, int (*fn)(ws_task *, void *), vo
     child->arg_ = arg;
     child->older_ = task->unoffered;
     task->unoffered = child;
+    if (strand_of(task)->job->owner->saves_fp_mode) /* Then every fork comes here. */
+        child_in(child)->fp_mode = fp_mode_get();
     fork_offer_and_yield(task);
 }
 
@@ -200,6 +205,10 @@ static bool find_or_await(struct strand *strand, struct child *child, struct tas
         run_or_queue(strand, popped);
     if (!popped) /* The host may have moved the child to the front of the job's queue. */
         popped = task_queue_pop(strand->job->queue, &child->task);
+    /* A thief that the host refused has put the child at the back. */
+    if (!popped && !atomic_load(&child->thief) && !job_has_room(strand->job) &&
+        task_queue_remove(strand->job->queue, &child->task))
+        popped = &child->task;
     if (!popped) {
         help_thief(strand, child);
         sleep_until_over(strand, child);
@@ -212,6 +221,11 @@ int fork_join(ws_task *task, ws_child *space)
     struct child *child = child_in(space);
     struct strand *strand = strand_of(task);
     fork_offer_and_yield(task);
+    if (task->unoffered == space) {
+        task->unoffered = space->older_;
+        return call(task, space);
+    }
+    fork_offer_all(task);
     const uint32_t state = atomic_load(&child->state);
     if (state >= CHILD_DONE)
         return value_of(strand, child);

@@ -17,5 +17,5 @@ int fork_join(ws_task *task, ws_child *child);
 /* Pushes the children on the private list, so that thieves can take them. */
 void fork_offer_all(ws_task *task);
 
-/* Does that, and then yields to the host if the host has asked for it. */
+/* Does that if the host has room for a thief, and then yields if the host has asked for it. */
 void fork_offer_and_yield(ws_task *task);

@@ -108,7 +108,7 @@ struct account {
      * sees the other.
      */
     _Atomic uint64_t jobs_active;
-    /* How many of those have been cancelled. It is written under `lock`. */
+    /* How many of those, apart from loans, have been cancelled. It is written under `lock`. */
     _Atomic uint64_t jobs_cancelled;
     struct seat_quota seats;
     struct quota quota;
@@ -131,7 +131,9 @@ static inline struct account *account_of(const struct flow *flow)
     return CONTAINER_OF(flow - flow->rank, struct account, flows);
 }
 
-/* Whether the account gets no seat at all. A paused one runs for as long as it has a job to stop.
+/*
+ * Whether the account gets no seat at all. A paused one gets seats while it has a job to stop, but
+ * only for that job. See pool_job_is_held().
  */
 static inline bool account_is_frozen(const struct account *account)
 {

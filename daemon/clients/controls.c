@@ -135,8 +135,11 @@ static void check_process(struct client *client)
 {
     struct process_state process = process_read(client->account.identity.pid);
     process.is_stopped &= has_work(&client->account);
-    if (process.start_time != client->process.start_time ||
-        (process.is_stopped == client->process.is_stopped && process.nice == client->process.nice))
+    if (process.start_time != client->process.start_time) { /* A child may still hold its socket. */
+        process = client->process;
+        process.is_stopped = false;
+    }
+    if (process.is_stopped == client->process.is_stopped && process.nice == client->process.nice)
         return;
     client->process = process;
     controls_apply(client);

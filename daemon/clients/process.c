@@ -1,6 +1,8 @@
 #include "daemon/clients/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -35,4 +37,11 @@ struct process_state process_read(pid_t pid)
             state.start_time = strtoull(at, NULL, 10);
     }
     return state;
+}
+
+/* A read also fails when the daemon is short of descriptors, so that alone proves nothing. */
+bool process_has_ended(pid_t pid, uint64_t start_time)
+{
+    const uint64_t found = process_read(pid).start_time;
+    return found ? found != start_time : kill(pid, 0) < 0 && errno == ESRCH;
 }

@@ -13,3 +13,6 @@ struct process_state {
 };
 
 struct process_state process_read(pid_t pid);
+
+/* Whether the process that started at this time is known to be gone. */
+bool process_has_ended(pid_t pid, uint64_t start_time);

@@ -118,7 +118,7 @@ static bool has_ended(const struct rule *rule, const void *unused)
 {
     (void)unused;
     const struct subject *subject = &rule->subject;
-    return subject->start_time && process_read(subject->pid).start_time != subject->start_time;
+    return subject->start_time && process_has_ended(subject->pid, subject->start_time);
 }
 
 void rules_prune(struct rules *rules)

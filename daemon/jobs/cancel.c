@@ -2,7 +2,6 @@
 
 #include "daemon/jobs/deferral.h"
 #include "daemon/jobs/names.h"
-#include "daemon/jobs/ring.h"
 
 void cancel_job_locked(struct pool_job *job, int status)
 {
@@ -12,7 +11,8 @@ void cancel_job_locked(struct pool_job *job, int status)
     /* A batch is left to run. It is short, and the stream that has its status may be gone. */
     if (pool_job_owner(job) == job)
         job_fail(&job->base, status);
-    if (!atomic_exchange(&job->is_cancelled, true) && !list_is_empty(&job->link))
+    if (!atomic_exchange(&job->is_cancelled, true) && !list_is_empty(&job->link) &&
+        !pool_job_is(job, KIND_LOAN))
         atomic_fetch_add(&account->jobs_cancelled, 1);
     deferral_end(job);
     atomic_store(&flow->has_failed_jobs, true);
@@ -27,17 +27,8 @@ void cancel_job(struct pool_job *job, int status)
     cancel_job_locked(job, status);
 }
 
-/* A job that is still in a ring is cancelled when a worker takes it, but none serves a paused one.
- */
-static void admit_if_paused(struct pool *pool, struct account *account)
+int cancel_named(struct account *account, uint64_t name, struct error *error)
 {
-    if (atomic_load(&account->is_paused))
-        ring_admit_backlog(pool, account);
-}
-
-int cancel_named(struct pool *pool, struct account *account, uint64_t name, struct error *error)
-{
-    admit_if_paused(pool, account);
     struct job_record *record;
     HOLD_LOCK(&account->lock);
     const int r = names_find(account, name, &record, error);
@@ -48,9 +39,8 @@ int cancel_named(struct pool *pool, struct account *account, uint64_t name, stru
     return r;
 }
 
-uint64_t cancel_numbered(struct pool *pool, struct account *account, uint64_t number)
+uint64_t cancel_numbered(struct account *account, uint64_t number)
 {
-    admit_if_paused(pool, account);
     uint64_t count = 0;
     HOLD_LOCK(&account->lock);
     list_for_each(struct pool_job, job, &account->jobs, link) {

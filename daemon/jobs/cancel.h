@@ -11,10 +11,10 @@ void cancel_job(struct pool_job *job, int status);
 void cancel_job_locked(struct pool_job *job, int status);
 
 /* Cancels the job that the client has given this name. */
-int cancel_named(struct pool *pool, struct account *account, uint64_t name, struct error *error);
+int cancel_named(struct account *account, uint64_t name, struct error *error);
 
 /* Cancels the account's job with this number, or all of its jobs given 0. Returns how many. */
-uint64_t cancel_numbered(struct pool *pool, struct account *account, uint64_t number);
+uint64_t cancel_numbered(struct account *account, uint64_t number);
 
 /* Closes the account, so that all of its jobs stop. */
 void cancel_account(struct pool *pool, struct account *account);

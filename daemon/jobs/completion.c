@@ -17,7 +17,7 @@ static void stop_counting(struct pool_job *job)
         quota_add(quota, RESOURCE_FOLLOW_UPS, -follow_ups);
     atomic_fetch_sub(&job->flow->jobs_active, 1);
     HOLD_LOCK(&job->account->lock);
-    if (atomic_load(&job->is_cancelled))
+    if (atomic_load(&job->is_cancelled) && !pool_job_is(job, KIND_LOAN))
         atomic_fetch_sub(&job->account->jobs_cancelled, 1);
     list_unlink(&job->link);
 }

@@ -91,6 +91,13 @@ static inline bool pool_job_has_callback(const struct pool_job *job)
     return !pool_job_is(job, KIND_BATCH) && !pool_job_is(job, KIND_JOIN);
 }
 
+/* Whether the job must not run because its client is paused. A job that is stopping may run. */
+static inline bool pool_job_is_held(const struct pool_job *job)
+{
+    return atomic_load(&job->account->is_paused) && !atomic_load(&job->account->closed) &&
+           !atomic_load(&job->is_cancelled) && !atomic_load(&pool_job_owner(job)->is_cancelled);
+}
+
 /* A reference that outlasts the job's end is good only for cancel_job(). */
 static inline void pool_job_unref(struct pool_job *job)
 {

@@ -157,6 +157,8 @@ int module_set_remove(struct loaded_module *module, struct module_state *forgott
         module->entries.routines[0].traits & TRAITS_AGAINST_REMOVAL)
         return 0;
     struct loaded_object *removed = loader_remove(module->object);
+    if (!removed && module->object->is_wanted) /* The loader's lock could not be had. */
+        return 0;
     module_state_forget(&set->state, removed, forgotten);
     if (removed && thread_group_call(&set->threads, &module->env, run_removed_destructors, removed,
                                      MODULE_TIME_LIMIT_S, error) < 0) {

@@ -105,6 +105,7 @@ static void replace_thread(struct faulted_jobs *faulted, struct worker_state *st
     for (size_t i = 0; routine->traits & TRAIT_USES_THREADS && i < owner->range_count; i++)
         if (owner->buffers[i])
             owner->buffers[i]->keeps_address = true;
+    task_queue_remove(&job->flow->paused, &state->wait.resume);
     seat_limit_release(state);
     state->job = NULL;
     if (state->wait.has_left_seat)

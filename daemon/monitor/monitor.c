@@ -25,6 +25,9 @@
  */
 #define UNWINDING_NS (50 * MILLISECOND)
 
+/* How long a limit lets a worker spin for a lock that a paused thread may hold. */
+#define MOST_SPINNING_NS (100 * MILLISECOND)
+
 /* What one round has found. */
 struct round {
     struct monitor *monitor;
@@ -121,14 +124,17 @@ static void inspect_lender(struct round *round, struct worker_state *state)
 }
 
 /*
- * A worker that is asleep in its callback may be waiting for a lock that a paused thread holds. So
- * it stops counting against a limit which keeps that thread from running.
+ * An unresponsive worker stops counting against a limit that keeps a paused thread from running,
+ * if that thread may be needed. It may hold a lock for which the worker sleeps, or has long been
+ * spinning; or its job may have been cancelled.
  */
-static void unblock_paused(struct worker_state *state)
+static void unblock_paused(struct worker_state *state, uint64_t unresponsive_ns)
 {
     const struct account *account = state->job->account;
     if (!account_may_have_seat(account, NULL) && account_has_paused_thread(account) &&
-        atomic_load(&state->is_counted) && !guard_is_runnable(&state->guard))
+        atomic_load(&state->is_counted) &&
+        (unresponsive_ns >= MOST_SPINNING_NS || atomic_load(&account->jobs_cancelled) ||
+         !guard_is_runnable(&state->guard)))
         seat_limit_release(state);
 }
 
@@ -164,10 +170,9 @@ static bool inspect_worker(struct worker_state *state, void *context)
         kept->request.requested_ns = round->now;
         return false;
     }
-    if (is_unresponsive(round, state)) {
-        round->has_unresponsive = true;
-        unblock_paused(state);
-    }
+    round->has_unresponsive |= is_unresponsive(round, state);
+    if (yield_request_is_unanswered(&kept->request, state, round->now)) /* It may be evicted. */
+        unblock_paused(state, round->now - kept->request.requested_ns);
     /* A worker may miss a request, so one that is surplus is asked until it stops. */
     round->keeps_ticking |= !is_seated || seat_limit_is_unheeded(state) ||
                             scheduler_seat_has_surplus(round->pool->scheduler, state->meter.seat);

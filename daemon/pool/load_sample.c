@@ -98,6 +98,14 @@ static uint32_t find_part(const struct account *account, uint64_t now)
     return 0;
 }
 
+/* A sampler that is preempted here may overwrite a later one's part, and then it mends that. */
+static void publish_part(const struct account *account, uint32_t part)
+{
+    for (uint32_t written = ~part; written != part; part = atomic_load(&account->part_of_users))
+        atomic_store(&account->channel->controls.part_of_users, written = part);
+    loan_table_raise_alarm(&account->channel->loans);
+}
+
 /*
  * A client's own threads need no seat, so the daemon cannot count them against their user's limit.
  * Instead it divides that limit among the user's busy clients, and each keeps to its part.
@@ -115,11 +123,8 @@ static void divide_users_seats(struct pool *pool, const struct watch_view *view,
         const uint32_t part = account->channel ? find_part(account, now) : 0;
         if (part)
             atomic_store_explicit(&pool->divided_until, now + CROWD_HOLD_NS, memory_order_relaxed);
-        if (atomic_exchange(&account_of(view->flows[i])->part_of_users, part) == part)
-            continue;
-        atomic_store_explicit(&account->channel->controls.part_of_users, part,
-                              memory_order_relaxed);
-        loan_table_raise_alarm(&account->channel->loans);
+        if (atomic_exchange(&account_of(view->flows[i])->part_of_users, part) != part)
+            publish_part(account, part);
     }
 }
 

@@ -5,11 +5,20 @@
 #include "daemon/clients/controls.h"
 #include "daemon/jobs/cancel.h"
 #include "daemon/jobs/names.h"
+#include "daemon/jobs/ring.h"
 #include "daemon/jobs/streams.h"
 #include "daemon/lifecycle/reload.h"
 #include "daemon/requests/handlers.h"
 
 #define SPILL_PIECE_SIZE (1U << 20)
+
+/* Only a job that has left its ring can be cancelled, and no worker serves a paused client's. */
+static struct account *account_to_cancel_in(struct client *client)
+{
+    if (atomic_load(&client->account.is_paused))
+        ring_admit_backlog(client->clients->pool, &client->account);
+    return &client->account;
+}
 
 static int check_hello(const Wsd__Request *request, struct error *error)
 {
@@ -159,8 +168,7 @@ static int cancel_jobs(struct client *client, uint64_t id, const Wsd__CancelJobs
         if (peer_may_see(&client->peer, identity->uid) &&
             (!request->client || request->client == identity->id) &&
             (!request->pid || request->pid == (uint32_t)identity->pid))
-            cancelled.count +=
-                cancel_numbered(client->clients->pool, &other->account, request->number);
+            cancelled.count += cancel_numbered(account_to_cancel_in(other), request->number);
     }
     cancelled.has_count = true;
     client_send(client, id, REPLY(CANCELLED, cancelled, &cancelled));
@@ -199,7 +207,7 @@ static int dispatch(struct client *client, const Wsd__Request *request, int *fd,
     case WSD__REQUEST__BODY_CANCEL:
         return acknowledge(
             client, request->id,
-            cancel_named(client->clients->pool, &client->account, request->cancel->name, error));
+            cancel_named(account_to_cancel_in(client), request->cancel->name, error));
     case WSD__REQUEST__BODY_FINISH:
         return acknowledge(client, request->id,
                            streams_finish(&client->account, request->finish->name, error));

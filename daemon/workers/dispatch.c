@@ -37,9 +37,22 @@ static bool take_turn(_Atomic bool *flag)
     return value;
 }
 
+/*
+ * A paused client's flow is served only for a cancelled job, whose tasks may be anywhere in its two
+ * queues. The other jobs' tasks are refused, and go round to the back.
+ */
+static struct task *take_from_paused_client(struct pool *pool, struct flow *flow)
+{
+    struct task *task =
+        take_turn(&flow->ring_first) ? task_queue_pop(&flow->paused, NULL) : ring_take(pool, flow);
+    return task ? task : task_queue_pop(&flow->tasks, NULL);
+}
+
 /* Paused threads go first. Loans, the ring and the queue take turns, so that none starves. */
 static struct task *take_from(struct pool *pool, struct flow *flow, uint32_t seat)
 {
+    if (atomic_load(&account_of(flow)->is_paused))
+        return take_from_paused_client(pool, flow);
     struct task *task = task_queue_pop(&flow->paused, NULL);
     if (task)
         return task;

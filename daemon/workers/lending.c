@@ -75,7 +75,8 @@ static bool is_due_back(struct pool_job *job, struct flow_cursor *cursor, uint64
     struct pool *pool = job->pool;
     struct flow *flow = job->flow;
     cursor->seat = job->loan.seat;
-    if (must_end(job) || atomic_load(&job->is_cancelled) || seat_limit_is_exceeded(job->account) ||
+    if (must_end(job) || atomic_load(&job->is_cancelled) || pool_job_is_held(job) ||
+        seat_limit_is_exceeded(job->account) ||
         job->loan.placement != atomic_load(&pool->status->placement) ||
         scheduler_seat_has_surplus(pool->scheduler, job->loan.seat))
         return true;

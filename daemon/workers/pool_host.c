@@ -35,7 +35,15 @@ static void reset_thread(void *context)
 static bool try_to_enter(void *context, struct worker *worker)
 {
     struct worker_state *state = worker->context;
-    return state->depth || seat_limit_try(state, ((struct pool_job *)context)->account);
+    return state->depth || seat_limit_try(state, context);
+}
+
+/* A limit may have come since try_to_enter(), and the monitor may have found no job to stop. */
+static struct host_thread *enter(void *context, struct worker *worker, uint64_t now)
+{
+    struct host_thread *thread = worker_state_enter(context, worker, now);
+    seat_limit_alert_monitor(worker_state_of(thread));
+    return thread;
 }
 
 static bool has_room(void *context)
@@ -88,7 +96,7 @@ static bool keeps_seat(struct worker_state *state, uint64_t now)
     state->cursor.seat = state->worker->seat;
     load_sample_if_due(pool, &state->cursor.view, now);
     watch_refresh(&pool->watch, &state->cursor.view);
-    return !worker_is_surplus(state->worker) && seat_limit_try(state, state->job->account) &&
+    return !worker_is_surplus(state->worker) && seat_limit_try(state, state->job) &&
            !seat_limit_is_exceeded(state->job->account) &&
            !shares_is_outranked(&pool->shares, &state->cursor, state->job->flow, RANK_BATCH);
 }
@@ -168,7 +176,7 @@ const struct host *pool_host(void)
         .finish = job_complete,
         .try_to_enter = try_to_enter,
         .has_room = has_room,
-        .enter = worker_state_enter,
+        .enter = enter,
         .leave = leave,
         .read_meter = read_meter,
         .charge = meter_charge_time,

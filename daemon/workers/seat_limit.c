@@ -49,11 +49,15 @@ void seat_limit_unreserve(struct pool *pool, struct account *account)
     notify_if_held_back(pool, account);
 }
 
-bool seat_limit_try(struct worker_state *state, struct account *account)
+bool seat_limit_try(struct worker_state *state, const struct pool_job *job)
 {
-    if (!atomic_load(&account->is_limited) || atomic_load(&state->is_counted))
+    if (!atomic_load(&job->account->is_limited))
         return true;
-    if (!seat_limit_reserve(state->pool, account))
+    if (pool_job_is_held(job))
+        return false;
+    if (atomic_load(&state->is_counted))
+        return true;
+    if (!seat_limit_reserve(state->pool, job->account))
         return false;
     atomic_store(&state->is_counted, true);
     return true;
@@ -62,12 +66,12 @@ bool seat_limit_try(struct worker_state *state, struct account *account)
 void seat_limit_take(struct worker_state *state)
 {
     struct account *account = state->job->account;
-    if (seat_limit_try(state, account))
-        return;
-    atomic_fetch_add(&account->seats.used, 1);
-    atomic_fetch_add(&account->user->seats.used, 1);
-    atomic_store(&state->is_counted, true);
-    ticker_keep_running(&state->pool->monitor_ticker); /* It asks some worker to make way. */
+    if (!seat_limit_try(state, state->job) && !atomic_load(&state->is_counted)) {
+        atomic_fetch_add(&account->seats.used, 1);
+        atomic_fetch_add(&account->user->seats.used, 1);
+        atomic_store(&state->is_counted, true);
+    }
+    seat_limit_alert_monitor(state);
 }
 
 void seat_limit_release(struct worker_state *state)

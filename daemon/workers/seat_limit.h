@@ -17,10 +17,10 @@ bool seat_limit_reserve(struct pool *pool, struct account *account);
 void seat_limit_unreserve(struct pool *pool, struct account *account);
 
 /*
- * Whether the worker may work for the account. It counts the worker if that is due. Only the worker
+ * Whether the worker may work on the job. It counts the worker if that is due. Only the worker
  * may call this, or whoever hands it a seat while it is paused.
  */
-bool seat_limit_try(struct worker_state *state, struct account *account);
+bool seat_limit_try(struct worker_state *state, const struct pool_job *job);
 
 /* The remaining functions that take a worker's state are for one that is in a job. */
 
@@ -37,7 +37,15 @@ bool seat_limit_is_exceeded(const struct account *account);
 static inline bool seat_limit_is_unheeded(const struct worker_state *state)
 {
     return atomic_load(&state->job->account->is_limited) &&
-           (!atomic_load(&state->is_counted) || seat_limit_is_exceeded(state->job->account));
+           (!atomic_load(&state->is_counted) || pool_job_is_held(state->job) ||
+            seat_limit_is_exceeded(state->job->account));
+}
+
+/* Has the monitor ask the workers to take notice of a limit, if this one has yet to. */
+static inline void seat_limit_alert_monitor(const struct worker_state *state)
+{
+    if (seat_limit_is_unheeded(state))
+        ticker_keep_running(&state->pool->monitor_ticker);
 }
 
 /*

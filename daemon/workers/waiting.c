@@ -56,16 +56,26 @@ void wait_set_blocked(struct host_thread *thread, bool is_blocked)
     }
 }
 
+/* Returns whether the paused thread may have a seat. Otherwise it waits on, unless it is retired.
+ */
+static bool admit_paused(struct worker_state *paused)
+{
+    HOLD_LOCK(&paused->thread.lock);
+    if (!paused->job)
+        return false;
+    if (seat_limit_try(paused, paused->job))
+        return true;
+    task_queue_push(&paused->job->flow->paused, &paused->wait.resume);
+    scheduler_notify(paused->pool->scheduler);
+    return false;
+}
+
 /* The task that stands for a paused thread. The worker that takes it hands that thread its seat. */
 static void resume(struct task *task, struct worker *worker)
 {
     struct worker_state *paused = CONTAINER_OF(task, struct worker_state, wait.resume);
-    if (seat_limit_try(paused, paused->job->account)) {
+    if (admit_paused(paused))
         worker_hand_seat_to(worker, paused->worker);
-        return;
-    }
-    task_queue_push(&paused->job->flow->paused, task);
-    scheduler_notify(paused->pool->scheduler);
 }
 
 static void queue_resume(void *context)

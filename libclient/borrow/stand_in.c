@@ -54,6 +54,15 @@ static bool end_idle_loan(struct borrower *borrower, uint32_t seat)
     return report.state == SEAT_SEARCHING;
 }
 
+/* A limit that the daemon imposes covers all of the client's callers, and its loans too. */
+static bool is_over_imposed_limit(const struct borrower_thread *thread)
+{
+    const struct loans *loans = &thread->borrower->loans;
+    const struct ring *ring = seat_map_ring(thread->map);
+    return ring && ring_max_seats(ring) != UINT32_MAX &&
+           atomic_load(&loans->held) + atomic_load(&loans->callers) > ring_max_seats(ring);
+}
+
 /* A job that is started from a callback uses that callback's seat, so its caller is not counted. */
 bool stand_in_begin(struct borrower_thread *thread)
 {
@@ -70,7 +79,8 @@ bool stand_in_begin(struct borrower_thread *thread)
     const uint32_t limit = atomic_load(&loans->limit);
     for (uint32_t seat = 0; seat < map->count && atomic_load(&loans->held) >= limit; seat++)
         end_idle_loan(borrower, seat);
-    return limit == map->count || atomic_load(&loans->held) < limit;
+    return (limit == map->count || atomic_load(&loans->held) < limit) &&
+           !is_over_imposed_limit(thread);
 }
 
 void stand_in_end(struct borrower_thread *thread, bool will_sleep)
@@ -98,7 +108,7 @@ bool stand_in_must_give_way(struct borrower_thread *thread, enum rank rank, uint
     if (now < thread->give_way_ns)
         return false;
     if (!thread->outer)
-        return borrower_is_crowded(thread, rank, now);
+        return borrower_is_crowded(thread, rank, now) || is_over_imposed_limit(thread);
     struct host_thread *outer = strand_of(thread->outer)->thread;
     return stand_in_must_give_way(CONTAINER_OF(outer, struct borrower_thread, shared), rank, now);
 }

@@ -3,14 +3,13 @@
 
 #include "libclient/handle/handle.h"
 
-/* Makes the checks that need only the ws_job itself, and not its client or callback. */
 /* Returns the user's job with every field that this version has. It may be in `room`. */
 static inline const ws_job *job_widen(const ws_job *job, ws_job *room)
 {
     return widen_struct(job, room, sizeof *room);
 }
 
-/* Checks a job that has been through job_widen(). */
+/* Makes the checks that need only the job, after job_widen(), and not its client or callback. */
 int job_check_struct(const ws_job *job, struct error *error);
 
 /*

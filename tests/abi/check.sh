@@ -1,10 +1,10 @@
 #!/bin/bash
 # Usage: check.sh PREFIX [--record RELEASE]
 # Checks an installed tree against each release that added to the interface. A release's folder has
-# its library's recorded ABI, its headers in ws/, and programs that use what it added. Those are
-# built with its own headers, and with the installed ones. The folder never changes once the release
-# is out. The script also checks that the protocol has every field and constant that wire.txt lists,
-# and that the OpenMP runtime has every entry that openmp.txt lists.
+# its library's recorded ABI, its headers in ws/, and a module and programs that use what it added.
+# Those are built with its own headers, and with the installed ones. The folder never changes once
+# the release is out. The script also checks that the protocol has every field and constant that
+# wire.txt lists, and that the OpenMP runtime has every entry that openmp.txt lists.
 set -euo pipefail
 shopt -s nullglob
 
@@ -61,6 +61,7 @@ for release in "$here"/*/; do
     fi
     for headers in "$release" "$prefix/include"; do
         cc -O2 -I"$headers" -shared -fPIC "$here/first/module.c" -o "$work/module.so"
+        cc -O2 -I"$headers" -shared -fPIC "$release/module.c" -o "$work/$(basename "$release").so"
         for source in "$release"/program.*; do
             run_program "$source" "$headers"
         done

@@ -82,6 +82,8 @@ TEST(a_limit_and_a_pause_reach_every_kind_of_job_under_way)
             /* A local callback that has made way runs for a moment now and then. */
             CHECK(callbacks_are_local() || most_at_once(m.probe) <= limit);
         }
+        /* Forks that nobody may steal must not pile up threads that wait for them. */
+        CHECK(SHELL_NUMBER("ls /proc/%d/task | wc -l", m.fixture.daemon.pid) < 100);
         CHECK_SHELL(0, CTL "pause --pid %d", getpid());
         CHECK_HAS(shell_output(), "normal       2  paused   test_controls");
         CHECK_SOON(stands_still(&m.probe->total));
@@ -141,36 +143,154 @@ TEST(a_paused_clients_jobs_can_still_be_cancelled_time_out_and_drain)
     ws_disconnect(m.client);
 }
 
-/* The thread that has to make way holds a lock, for which the one that is left then waits. */
-TEST(a_new_limit_cannot_deadlock_callbacks_that_share_a_lock)
+TEST(a_cancellation_lets_none_of_a_paused_clients_other_jobs_run)
 {
     NOT_LOCAL();
-    NOT_WIDE();
-    compile_c("locks.so", "",
-              "static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;\n"
-              "static int nothing(ws_task *t, void *a) { return 0; }\n"
-              "static int f(ws_task *t, int64_t begin, int64_t end) {\n"
-              "    pthread_mutex_lock(&lock);\n"
-              "    for (int i = 0; i < 20000; i++) ws_join2(t, nothing, 0, nothing, 0);\n"
-              "    __atomic_fetch_add((long *)ws_task_range(t, 0).data, 1, __ATOMIC_SEQ_CST);\n"
-              "    return pthread_mutex_unlock(&lock);\n"
-              "}\n"
-              "WS_MODULE({ .name = \"f\", .loop = f, .range_count = 1, .nested = 1 });\n");
+    struct model m = model_open(2);
+    for (size_t i = 0; i < COUNT_OF(hogs); i++) {
+        ws_future *running = start_hog(&m, hogs[i]), *queued[100];
+        CHECK_SHELL(0, CTL "pause --client 1");
+        CHECK_SOON(stands_still(&m.probe->total));
+        const ws_job job = fixture_job(&m.fixture, 0, 10);
+        const uint64_t before = m.fixture.tally->indices;
+        for (size_t j = 0; j < COUNT_OF(queued); j++)
+            queued[j] = model_submit(&m, job);
+        stop_hog(&m, running);
+        CHECK_EQ(m.fixture.tally->indices, before);
+        CHECK_SHELL(0, CTL "resume --client 1");
+        for (size_t j = 0; j < COUNT_OF(queued); j++)
+            CHECK_EQ(model_finish(queued[j]), 0);
+    }
+    model_close(&m);
+}
+
+/* Compiles a module, and returns a job for its callback `f` with a counter as its range. */
+static ws_job job_with_counter(struct fixture *f, const char *source, ws_range *counter)
+{
+    compile_c("counter.so", "", source);
+    *counter = (ws_range){ fixture_alloc(f, sizeof(long)), sizeof(long), 0 };
+    ws_job job = WS_JOB(.end = INT32_MAX, .ranges = counter, .range_count = 1);
+    CHECK_EQ(ws_resolve(f->client, "./counter.so", "f", &job.callback), 0);
+    return job;
+}
+
+/* The thread that has to make way holds a lock, for which the one that is left then waits. */
+static void check_shared_lock(const char *lock, int changes, int rounds_each)
+{
     struct fixture f = fixture_open(2);
-    _Atomic long *rounds = fixture_alloc(&f, sizeof *rounds);
-    ws_job job = WS_JOB(.end = INT32_MAX, .ranges = &(ws_range){ rounds, sizeof *rounds, 0 },
-                        .range_count = 1);
-    CHECK_EQ(ws_resolve(f.client, "./locks.so", "f", &job.callback), 0);
+    ws_range counter;
+    const char *source = test_format(
+        "%s\n"
+        "static int nothing(ws_task *t, void *a) { return 0; }\n"
+        "static int f(ws_task *t, int64_t begin, int64_t end) {\n"
+        "    LOCK;\n"
+        "    for (int i = 0; i < 20000; i++) ws_join2(t, nothing, 0, nothing, 0);\n"
+        "    __atomic_fetch_add((long *)ws_task_range(t, 0).data, 1, __ATOMIC_SEQ_CST);\n"
+        "    UNLOCK;\n"
+        "    return 0;\n"
+        "}\n"
+        "WS_MODULE({ .name = \"f\", .loop = f, .range_count = 1, .nested = 1 });\n",
+        lock);
+    const ws_job job = job_with_counter(&f, source, &counter);
+    const _Atomic long *rounds = counter.data;
     ws_future *future;
     CHECK_EQ(ws_submit(f.client, &job, &future), 0);
-    for (int i = 0; i < 12; i++) {
+    for (int i = 0; i < changes; i++) {
         CHECK_SHELL(0, CTL "set --client 1 --max-workers %s", i % 2 ? "default" : "1");
         const long before = *rounds;
-        CHECK_SOON(*rounds > before + 20);
+        CHECK_SOON(*rounds > before + rounds_each);
     }
     ws_cancel(future);
     CHECK_EQ(model_finish(future), -ECANCELED);
     fixture_close(&f);
+}
+
+TEST(a_new_limit_cannot_deadlock_callbacks_that_share_a_lock)
+{
+    NOT_LOCAL();
+    NOT_WIDE();
+    check_shared_lock("static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;\n"
+                      "#define LOCK pthread_mutex_lock(&lock)\n"
+                      "#define UNLOCK pthread_mutex_unlock(&lock)",
+                      12, 20);
+}
+
+TEST(a_new_limit_cannot_deadlock_callbacks_that_share_a_spin_lock)
+{
+    NOT_LOCAL();
+    NOT_WIDE();
+    check_shared_lock("static char lock;\n"
+                      "#define LOCK while (__atomic_test_and_set(&lock, __ATOMIC_ACQUIRE))\n"
+                      "#define UNLOCK __atomic_clear(&lock, __ATOMIC_RELEASE)",
+                      6, 2);
+}
+
+TEST(a_child_that_is_forked_at_the_limit_runs_while_its_parent_blocks)
+{
+    NOT_LOCAL();
+    struct fixture f = fixture_open(2);
+    ws_range counter;
+    ws_job job = job_with_counter(
+        &f,
+        "#include <semaphore.h>\n"
+        "static int post(ws_task *t, void *done) { return sem_post(done); }\n"
+        "static int f(ws_task *t, int64_t begin, int64_t end) {\n"
+        "    sem_t done; ws_child child;\n"
+        "    sem_init(&done, 0, 0);\n"
+        "    ws_fork(t, &child, post, &done);\n"
+        "    ws_blocking_begin(t); sem_wait(&done); ws_blocking_end(t);\n"
+        "    return ws_join(t, &child);\n"
+        "}\n"
+        "WS_MODULE({ .name = \"f\", .loop = f, .range_count = 1, .nested = 1 });\n",
+        &counter);
+    job.end = 1;
+    CHECK_SHELL(0, CTL "set --client 1 --max-workers 1");
+    ws_future *future;
+    CHECK_EQ(ws_submit(f.client, &job, &future), 0);
+    CHECK_EQ(model_finish(future), 0);
+    fixture_close(&f);
+}
+
+/* The urgent callback never forks, so only the monitor can let the paused thread have a seat. */
+TEST(a_cancelled_job_unwinds_although_another_one_fills_the_limit)
+{
+    NOT_LOCAL();
+    struct model m = model_open(2);
+    ws_range counter;
+    ws_job job =
+        job_with_counter(&m.fixture,
+                         "static int f(ws_task *t, int64_t begin, int64_t end) {\n"
+                         "    long *state = ws_task_range(t, 0).data;\n"
+                         "    __atomic_store_n(state, 1, __ATOMIC_SEQ_CST);\n"
+                         "    while (__atomic_load_n(state, __ATOMIC_SEQ_CST) == 1) continue;\n"
+                         "    return 0;\n"
+                         "}\n"
+                         "WS_MODULE({ .name = \"f\", .loop = f, .range_count = 1 });\n",
+                         &counter);
+    job.end = 1;
+    job.priority = WS_URGENT;
+    _Atomic long *state = counter.data;
+    CHECK_SHELL(0, CTL "set --client 1 --max-workers 1");
+    ws_future *tree = start_hog(&m, "hog_tree"), *urgent = model_submit(&m, job);
+    CHECK_SOON(*state == 1);
+    stop_hog(&m, tree);
+    *state = 2;
+    CHECK_EQ(model_finish(urgent), 0);
+    CHECK_SHELL(0, CTL "metrics | grep -x 'wsd_faults_total{kind=\"forced_stop\"} 0'");
+    model_close(&m);
+}
+
+TEST(a_limit_binds_several_callers_of_local_loops)
+{
+    NOT_LOCAL();
+    NOT_WIDE();
+    const struct daemon daemon = daemon_start(.workers = 4);
+    struct busy *busy = busy_start(.callers = 6);
+    CHECK_SOON(most_threads(busy) > 2);
+    CHECK_SOON(shell(CTL "set --pid %d --max-workers 2", busy->pid) == 0);
+    CHECK_SOON(most_threads(busy) <= 2);
+    busy_stop(busy);
+    daemon_stop(&daemon);
 }
 
 TEST(a_new_priority_changes_the_share_of_a_job_under_way)

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 #include <ws/client.h>
 
 #define EXPECT(condition)                                                                          \
@@ -98,8 +100,59 @@ static void use_local_callback(void)
     ws_disconnect(client);
 }
 
+static int count_cells(ws_rect part, void *unused)
+{
+    (void)unused;
+    total += (part.row_end - part.row_begin) * (part.column_end - part.column_begin);
+    return 0;
+}
+
+static int count_evens(int64_t begin, int64_t end, void *unused)
+{
+    (void)unused;
+    for (int64_t i = begin; i < end; i += 2)
+        total++;
+    return 0;
+}
+
+static int64_t find_from_700(int64_t begin, int64_t end, void *unused)
+{
+    (void)unused;
+    return end <= 700 ? end : begin > 700 ? begin : 700;
+}
+
+static void use_shapes(void)
+{
+    int64_t found;
+    total = 0;
+    EXPECT(ws_loop_step(NULL, 0, 99, 2, count_evens, NULL) == 0 && total == 50);
+    EXPECT(ws_loop_2d(NULL, (ws_rect){ 0, 10, 5, 25 }, 4, 0, count_cells, NULL) == 0);
+    EXPECT(total == 250);
+    EXPECT(ws_find_first(NULL, 0, 1000, find_from_700, NULL, &found) == 0 && found == 700);
+}
+
+static void use_files_and_failures(void)
+{
+    ws_client *client;
+    EXPECT(ws_connect(NULL, &client) == 0);
+    char *text = ws_alloc_flags(client, 4096, WS_EXPORT);
+    const int fd = ws_export_fd(client, text);
+    ws_range same;
+    EXPECT(fd >= 0 && ws_map_fd(client, fd, &same) == 0 && close(fd) == 0);
+    *(char *)same.data = 'x';
+    EXPECT(text[0] == 'x');
+
+    ws_job job = WS_JOB(.flags = WS_INTERRUPTIBLE);
+    EXPECT(ws_resolve(client, "$ORIGIN/second.so", "fail", &job.callback) == 0);
+    EXPECT(ws_parallel_for(client, &job) == 7 && strstr(ws_last_error(), "the sum is 918"));
+    EXPECT(ws_unload(client, job.callback) == 0);
+    ws_disconnect(client);
+}
+
 int main(void)
 {
     use_closures();
     use_local_callback();
+    use_shapes();
+    use_files_and_failures();
 }

@@ -37,6 +37,23 @@ void use_loops(const ws::options &options)
     EXPECT(items == std::list<int>(1000, 2));
 }
 
+void use_shapes(ws::options options)
+{
+    std::vector<int> x(200);
+    ws::parallel_for(
+        199, 99, -3, [&](int64_t i) { x[i] = 1; }, options);
+    EXPECT(std::accumulate(x.begin(), x.end(), 0) == 34);
+    EXPECT(ws::parallel_find_first(
+               0, 200, [&](int64_t i) { return x[i] == 1; }, options) == 100);
+    EXPECT(ws::parallel_find_if(x.begin(), x.end(), [](int n) { return n > 1; }) == x.end());
+
+    options.tile_rows = options.tile_columns = 5;
+    ws::parallel_for_2d(0, 10, 0, 20, [&](int64_t i, int64_t j) { x[i * 20 + j] = 2; });
+    const auto mark = [&](ws::rect tile) { x[tile.row_begin * 20 + tile.column_begin]++; };
+    ws::parallel_for_2d(0, 10, 0, 20, mark, options);
+    EXPECT(std::accumulate(x.begin(), x.end(), 0) == 408);
+}
+
 void use_tasks(const ws::options &options)
 {
     int value = 0;
@@ -68,6 +85,7 @@ try {
     ws::stop_flag stop;
     const ws::options options{ 7, ws::priority::batch, 2, &stop, true, 16 };
     use_loops(options);
+    use_shapes(options);
     use_tasks(options);
 
     stop.request();

@@ -48,8 +48,7 @@ struct options {
     /* Whether a loop's chunks, and how they are combined, depend on its range and grain alone. */
     bool deterministic = false;
     uint64_t max_prefetch = 0; /* The most items that a thread of parallel_for_each reads ahead. */
-    /* The size of parallel_for_2d's tiles. If only one is 0, that means the whole height or width.
-     */
+    /* The size of parallel_for_2d's tiles. A single 0 means the whole height or width. */
     int64_t tile_rows = 0, tile_columns = 0;
 };
 

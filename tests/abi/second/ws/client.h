@@ -58,6 +58,12 @@ typedef uint64_t ws_callback_id;
  * priority of the local callback that starts the job, or else for $WSD_PRIORITY.
  */
 #define WS_KEEP_PRIORITY 0x10U
+/*
+ * Job flag, for ws_parallel_for(): the calling thread sleeps instead of running chunks. If a
+ * signal's handler interrupts that sleep, as on Ctrl-C, the job is cancelled and the call gives
+ * -EINTR.
+ */
+#define WS_INTERRUPTIBLE 0x20U
 
 /*
  * Range flags, for ordinary memory. The job gets a shared buffer in its place, which holds a copy
@@ -78,6 +84,9 @@ typedef uint64_t ws_callback_id;
 
 /* Buffer flag: a child of fork() shares it with its parent. Each such buffer uses a descriptor. */
 #define WS_INHERIT 0x1U
+/* Buffer flag: ws_export_fd() can hand it to another process. Each such buffer uses a descriptor.
+ */
+#define WS_EXPORT 0x2U
 
 /* A foreach's iterator returns this if it has no item yet, to have all output so far delivered. */
 #define WS_FLUSH 2
@@ -215,11 +224,26 @@ void *ws_alloc_flags(ws_client *client, size_t size, uint32_t flags);
 
 /*
  * Maps the whole of the regular file `fd`, for callbacks that declare the range .readonly. The
- * descriptor stays the caller's, to close at any time; the library keeps a duplicate. The file must
+ * descriptor stays the caller's, to close at any time. The file must
  * not shrink while it is mapped. An empty file gives an empty range. Unmap with ws_free(client,
  * out->data).
  */
 int ws_map_file(ws_client *client, int fd, ws_range *out);
+
+/*
+ * As ws_map_file(), but callbacks may write to the range, which changes the file in place. `fd` is
+ * a regular file or a memfd that is open for reading and writing.
+ *
+ * -EACCES: it is open only for reading. -EOPNOTSUPP: the daemon is too old for this file.
+ */
+int ws_map_fd(ws_client *client, int fd, ws_range *out);
+
+/*
+ * Returns a new descriptor for the WS_EXPORT buffer that starts at `data`, or a negative errno. Any
+ * process that is given the descriptor can use the same memory, with ws_map_fd() or mmap(). The
+ * descriptor is the caller's to close, and is closed on exec.
+ */
+int ws_export_fd(ws_client *client, const void *data);
 
 /* Frees a buffer or unmaps a file, once the jobs that use it have ended. Ignores other pointers. */
 void ws_free(ws_client *client, void *data);
@@ -233,6 +257,15 @@ void ws_free(ws_client *client, void *data);
  * installed modules only. -EDQUOT: the client has too many modules.
  */
 int ws_resolve(ws_client *client, const char *module, const char *name, ws_callback_id *out);
+
+/*
+ * Unloads the module that `callback` is from, here and in the daemon. The ids of all its callbacks
+ * are refused from then on. Resolving it again loads it afresh.
+ *
+ * -EBUSY: one of its jobs has not ended. -EINVAL: it is no module's callback. -EOPNOTSUPP: the
+ * daemon is too old.
+ */
+int ws_unload(ws_client *client, ws_callback_id callback);
 
 /*
  * Makes a callback that runs in this process, on borrowed seats. The entry is copied, and needs no
@@ -253,7 +286,8 @@ int ws_resolve_local(ws_client *client, const ws_entry *entry, ws_callback_id *o
  * -ETIME: the job's timeout_ms ran out. -ECANCELED: an operator cancelled it. -EFAULT: a callback
  * crashed in the pool. -EDQUOT: the job is over one of the daemon's limits. -ECONNRESET: the daemon
  * went away. -ESTALE: it had to reset the modules' globals, and nothing ran. -EBUSY: a job that ran
- * out of time may still be using a buffer. A job that failed may have run in part.
+ * out of time may still be using a buffer. -EINTR: see WS_INTERRUPTIBLE. A job that failed may have
+ * run in part.
  */
 int ws_parallel_for(ws_client *client, const ws_job *job);
 
@@ -345,6 +379,28 @@ int ws_loop(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t end, 
             void *arg);
 int ws_loop_with(const ws_options *options, int64_t begin, int64_t end,
                  int (*body)(int64_t begin, int64_t end, void *arg), void *arg);
+
+/*
+ * A loop over begin, begin + step and so on. A chunk starts at one of those, and stops short of its
+ * `end`, which is lower if the step is negative.
+ */
+int ws_loop_step(const ws_options *options, int64_t begin, int64_t end, int64_t step,
+                 int (*body)(int64_t begin, int64_t end, void *arg), void *arg);
+
+/*
+ * A loop over the cells of a rectangle. If both of a tile's sizes are 0, `body` gets rectangles of
+ * any size. Otherwise it gets one tile at a time, and a size of 0 means the whole height or width.
+ */
+int ws_loop_2d(const ws_options *options, ws_rect area, int64_t tile_rows, int64_t tile_columns,
+               int (*body)(ws_rect part, void *arg), void *arg);
+
+/*
+ * Sets *found to the lowest index of [begin, end) that matches, or to `end`. `search` returns the
+ * same for one chunk. It may be called on some chunks beyond the first match.
+ */
+int ws_find_first(const ws_options *options, int64_t begin, int64_t end,
+                  int64_t (*search)(int64_t begin, int64_t end, void *arg), void *arg,
+                  int64_t *found);
 
 /*
  * A loop that reduces to a result which may own memory. `add` adds a chunk to *partial, which is

@@ -19,9 +19,12 @@
 #ifndef WS_MODULE_H
 #define WS_MODULE_H
 
+#include <errno.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <ws/shapes.h>
 
 #ifdef __cplusplus
 #define WS_DEFAULT_  = {}
@@ -131,6 +134,7 @@ struct ws_runtime_ {
     void (*blocking)(ws_task *, bool);
     uint32_t (*slot)(ws_task *);
     void *(*scratch)(ws_task *, size_t, void (*)(void *));
+    void (*set_failure)(ws_task *, int, const char *, va_list);
 };
 
 struct ws_task {
@@ -202,6 +206,24 @@ static inline ws_range ws_input(const ws_task *task, size_t index)
 static inline bool ws_cancelled(const ws_task *task)
 {
     return task->runtime->cancelled(task);
+}
+
+/*
+ * Fails the job with `status` and a message, unless it has failed already or `status` is 0. Returns
+ * `status`, for the callback to return in turn. The message is formatted as by printf(), and
+ * reaches ws_last_error(). A daemon or library of the first release drops it, and goes by the value
+ * alone.
+ */
+__attribute__((format(printf, 3, 4))) static inline int ws_fail(ws_task *task, int status,
+                                                                const char *format, ...)
+{
+    if (task->runtime->struct_size <= offsetof(struct ws_runtime_, set_failure))
+        return status;
+    va_list arguments;
+    va_start(arguments, format);
+    task->runtime->set_failure(task, status, format, arguments);
+    va_end(arguments);
+    return status;
 }
 
 /* ---- Results ---- */
@@ -353,6 +375,93 @@ static inline int ws_for(ws_task *task, int64_t begin, int64_t end, int64_t min_
                          int (*fn)(ws_task *, int64_t begin, int64_t end, void *arg), void *arg)
 {
     return task->runtime->loop(task, begin, end, min_grain, fn, arg);
+}
+
+/* What the next three functions pass to ws_for(). */
+struct ws_shaped_ {
+    struct ws_steps_ steps;
+    struct ws_grid_ grid;
+    struct ws_search_ search;
+    int (*on_steps)(ws_task *, int64_t, int64_t, void *);
+    int (*on_rect)(ws_task *, ws_rect, void *);
+    int64_t (*on_search)(ws_task *, int64_t, int64_t, void *);
+    void *arg;
+};
+
+static inline int ws_run_steps_(ws_task *task, int64_t begin, int64_t end, void *shaped)
+{
+    const struct ws_shaped_ *loop = (const struct ws_shaped_ *)shaped;
+    return loop->on_steps(task, ws_steps_at_(&loop->steps, begin), ws_steps_at_(&loop->steps, end),
+                          loop->arg);
+}
+
+static inline int ws_run_tiles_(ws_task *task, int64_t begin, int64_t end, void *shaped)
+{
+    const struct ws_shaped_ *loop = (const struct ws_shaped_ *)shaped;
+    int value = 0;
+    while (!value && begin < end)
+        value = loop->on_rect(task, ws_grid_take_(&loop->grid, &begin, end), loop->arg);
+    return value;
+}
+
+static inline int ws_run_search_(ws_task *task, int64_t begin, int64_t end, void *shaped)
+{
+    struct ws_shaped_ *loop = (struct ws_shaped_ *)shaped;
+    if (ws_search_needs_(&loop->search, begin))
+        ws_search_note_(&loop->search, begin, end, loop->on_search(task, begin, end, loop->arg));
+    return 0;
+}
+
+/*
+ * As ws_for(), over begin, begin + step and so on. A chunk starts at one of those, and stops short
+ * of its `end`, which is lower if the step is negative. A step of 0 fails the job with EINVAL.
+ */
+static inline int ws_for_step(ws_task *task, int64_t begin, int64_t end, int64_t step,
+                              int64_t min_grain,
+                              int (*fn)(ws_task *, int64_t begin, int64_t end, void *arg),
+                              void *arg)
+{
+    struct ws_shaped_ loop;
+    loop.on_steps = fn;
+    loop.arg = arg;
+    return ws_steps_init_(&loop.steps, begin, end, step)
+               ? ws_for(task, 0, loop.steps.count, min_grain, ws_run_steps_, &loop)
+               : ws_fail(task, EINVAL, "ws_for_step() got a step of 0, or too many indices");
+}
+
+/*
+ * As ws_for(), over the cells of a rectangle. If both of a tile's sizes are 0, fn gets rectangles
+ * of any size. Otherwise it gets one tile at a time, and a size of 0 means the whole height or
+ * width.
+ */
+static inline int ws_for_2d(ws_task *task, ws_rect area, int64_t tile_rows, int64_t tile_columns,
+                            int (*fn)(ws_task *, ws_rect part, void *arg), void *arg)
+{
+    struct ws_shaped_ loop;
+    loop.on_rect = fn;
+    loop.arg = arg;
+    return ws_grid_init_(&loop.grid, area, tile_rows, tile_columns)
+               ? ws_for(task, 0, loop.grid.count, 0, ws_run_tiles_, &loop)
+               : ws_fail(task, EINVAL, "ws_for_2d() got a negative tile size, or too many tiles");
+}
+
+/*
+ * Sets *found to the lowest index of [begin, end) that matches, or to `end`. `search` returns the
+ * same for one chunk. Returns 0; or ECANCELED as ws_for() does, and then *found is `end`.
+ */
+static inline int ws_for_first(ws_task *task, int64_t begin, int64_t end, int64_t min_grain,
+                               int64_t (*search)(ws_task *, int64_t begin, int64_t end, void *arg),
+                               void *arg, int64_t *found)
+{
+    struct ws_shaped_ loop;
+    loop.search = ws_search_of_(begin, end);
+    loop.on_search = search;
+    loop.arg = arg;
+    int value = 0;
+    while (!value && ws_search_next_(&loop.search, min_grain))
+        value = ws_for(task, loop.search.begin, loop.search.end, min_grain, ws_run_search_, &loop);
+    *found = value ? end : loop.search.found;
+    return value;
 }
 
 /*

@@ -26,6 +26,7 @@
 
 #include <ws/parallel/future.hpp>
 #include <ws/parallel/loops.hpp>
+#include <ws/parallel/shapes.hpp>
 #include <ws/parallel/sort.hpp>
 #include <ws/parallel/tasks.hpp>
 

@@ -48,6 +48,8 @@ struct options {
     /* Whether a loop's chunks, and how they are combined, depend on its range and grain alone. */
     bool deterministic = false;
     uint64_t max_prefetch = 0; /* The most items that a thread of parallel_for_each reads ahead. */
+    /* The size of parallel_for_2d's tiles. A single 0 means the whole height or width. */
+    int64_t tile_rows = 0, tile_columns = 0;
 };
 
 /* A failure of the library's, such as a bad option or a bad environment variable. */
