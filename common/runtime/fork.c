@@ -221,7 +221,7 @@ int fork_join(ws_task *task, ws_child *space)
     struct child *child = child_in(space);
     struct strand *strand = strand_of(task);
     fork_offer_and_yield(task);
-    if (task->unoffered == space) {
+    if (task->unoffered && task->unoffered == space) {
         task->unoffered = space->older_;
         return call(task, space);
     }

@@ -84,8 +84,8 @@ __attribute__((format(printf, 3, 0))) static void fail_job(ws_task *task, int va
         return;
     struct error error;
     char printable[ERROR_TEXT_SIZE];
-    const int length = vsnprintf(error.text, sizeof error.text, format ? format : "", arguments);
-    error.text[length < 0 ? 0 : sizeof error.text - 1] = '\0';
+    const int length = format ? vsnprintf(error.text, sizeof error.text, format, arguments) : 0;
+    error.text[length <= 0 ? 0 : sizeof error.text - 1] = '\0';
     for (size_t end = strlen(error.text); end && error.text[end - 1] == '\n';)
         error.text[--end] = '\0';
     error_prefix(&error, "callback '%s' failed with %d: ", job->owner->routine->entry.name, value);

@@ -153,7 +153,7 @@ static inline bool account_may_have_seat(const struct account *account,
 {
     return !atomic_load(&account->is_limited) ||
            (!account_is_frozen(account) &&
-            (account == leaving || seat_quota_has_room(&account->seats)) &&
+            ((leaving && account == leaving) || seat_quota_has_room(&account->seats)) &&
             ((leaving && account->user == leaving->user) ||
              seat_quota_has_room(&account->user->seats)));
 }

@@ -28,7 +28,8 @@ SOURCES = {"deque": DEQUE, "sleep": SCHEDULER, "handover": HOSTED, "evict": HOST
            "drain": DRAINING, "loan": BORROWING, "recall": BORROWING}
 
 # Reached only by refusals and time-outs, which no check has. A call would crash.
-UNREACHED = ["error_format", "names_record_refusal", "meter_charge_time", "connection_check"]
+UNREACHED = ["error_format", "error_prefix", "text_printable",
+             "names_record_refusal", "meter_charge_time", "connection_check"]
 
 # So that deques grow and rings wrap within a few steps, and an execution clears little memory.
 SHRINKS = [

@@ -293,7 +293,7 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
         "a seat without a loan takes tasks":
             remove("common/sched/worker.c", "find_task", "!may_take_tasks(thread)"),
         "a loan is never overdue":
-            remove(LENDING, "lending_inspect", "now >= recalled_ns + RETURN_NS"),
+            Edit(LENDING, "lending_inspect", "now < recalled_ns + RETURN_NS", "true"),
         "the client never lends to itself":
             remove(LOANS, "notify", "lend_to_self(loans->map, rank)"),
     },

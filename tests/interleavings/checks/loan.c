@@ -5,6 +5,10 @@
  */
 #include "tests/interleavings/checks/borrowing.h"
 
+/* Whether both threads stand in, and leave at the same moment. Chance seldom brings that about. */
+static bool leave_together;
+static int leaving;
+
 static void run(struct task *task, struct worker *worker)
 {
     (void)task, (void)worker;
@@ -25,6 +29,10 @@ static void stand_in(struct task *task)
         borrower_queue(&borrowing->job, task);
     for (unsigned delay = model_choose(6); delay; delay--)
         sched_yield();
+    if (leave_together) {
+        tally_add(&leaving);
+        tally_await(&leaving, CALLERS);
+    }
     if (pushes && model_choose(3) == 0 && worker_pop(thread->worker))
         run(task, thread->worker);
     stand_in_end(thread, !worker_deque_is_empty(thread->worker) || model_choose(2));
@@ -36,7 +44,7 @@ static void call(struct slot *slot)
     struct task *task = &borrowing->tasks[slot - rig->session.ring.channel->slots];
     for (unsigned delay = model_choose(4) ? 0 : model_choose(30); delay; delay--)
         sched_yield();
-    if (model_choose(2))
+    if (leave_together || model_choose(2))
         stand_in(task);
     else
         borrower_queue(&borrowing->job, task);
@@ -44,9 +52,11 @@ static void call(struct slot *slot)
 
 void check(void)
 {
-    const uint32_t seats = 1 + model_choose(2);
+    leave_together = model_choose(5) == 0;
+    leaving = 0;
+    const uint32_t seats = leave_together ? 2 : 1 + model_choose(2);
     rig_open(seats);
-    borrowing_open(1 + model_choose(seats), RANK_NORMAL, run);
+    borrowing_open(leave_together ? 2 : 1 + model_choose(seats), RANK_NORMAL, run);
     rig->call = call;
     rig_start_callers();
     while (tally_read(&borrowing->ended) < CALLERS || tally_read(&rig->hung_up) < CALLERS) {

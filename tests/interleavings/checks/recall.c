@@ -22,6 +22,7 @@ static bool is_rival_done(void)
 
 static void run(struct task *task, struct worker *worker)
 {
+    expect(worker->context); /* A worker is set up when it first gets a loan. */
     tally_add(&borrowing->begun);
     do {
         if (story == RETURNS)

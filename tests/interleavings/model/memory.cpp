@@ -6,7 +6,7 @@
 
 #include "tests/interleavings/model/relacy.h"
 
-#define HEAP_SIZE  (1 << 17)
+#define HEAP_SIZE  (1 << 18)
 #define BLOCK_SIZE 64
 #define MAX_CELLS  4096
 
