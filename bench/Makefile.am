@@ -1,7 +1,7 @@
 EXTRA_DIST += \
 	bench/body.c bench/clock.h bench/openmp/blas_callback.c bench/counters.c bench/nothing.c \
-	bench/borrowing.py \
-	bench/chart.py bench/compare.py bench/costs.py bench/gzip_files.py bench/loops.py \
+	bench/borrowing.py bench/stamps_module.c \
+	bench/chart.py bench/compare.py bench/controls.py bench/costs.py bench/gzip_files.py bench/loops.py \
 	bench/measure.py bench/openmp.py bench/openmp_programs.py \
 	bench/pools.py bench/python_stack.py bench/python_workloads.py \
 	bench/report.py bench/rows.py bench/scaling.py \
@@ -19,13 +19,13 @@ if BENCH
 # Installed, so that the programs are measured as they would be deployed.
 benchdir = $(pkglibexecdir)/bench
 bench_PROGRAMS = \
-	bench/constructs_gomp bench/growth \
+	bench/constructs_gomp bench/growth bench/stamps \
 	bench/run_echo bench/run_gomp bench/run_pthreadpool bench/run_serial \
 	bench/run_local bench/run_tbb bench/run_wsd \
 	bench/tasks_gomp bench/tasks_local bench/tasks_sort bench/tasks_tbb bench/tasks_wsd
 bench_LTLIBRARIES = bench/tasks/workloads.la
 bench_SCRIPTS = bench/blas_callback.so bench/body.so bench/libkernels.so bench/nothing.so \
-	bench/constructs_llvm bench/run_llvm bench/tasks_llvm
+	bench/stamps.so bench/constructs_llvm bench/run_llvm bench/tasks_llvm
 CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
 
 RUNNER = bench/answers.c bench/answers.h bench/body.h bench/runner.c bench/runner.h
@@ -36,6 +36,9 @@ bench/body.so: bench/body.c bench/body.h
 		-Wl,-Bsymbolic $< -o $@
 
 bench/nothing.so: bench/nothing.c
+	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -shared -fPIC $< -o $@
+
+bench/stamps.so: bench/stamps_module.c bench/stamps.h
 	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -shared -fPIC $< -o $@
 
 # The daemon with counters.c in it. It is slow to build, so only on request.
@@ -84,6 +87,8 @@ bench_run_pthreadpool_LDFLAGS = $(BESIDE)
 bench_run_serial_SOURCES = $(RUNNER) bench/pool_serial.c
 bench_run_serial_LDADD = bench/body.so
 bench_run_serial_LDFLAGS = $(BESIDE)
+bench_stamps_SOURCES = bench/stamps.c bench/stamps.h
+bench_stamps_LDADD = libclient/libwsclient.la
 bench_run_tbb_SOURCES = $(RUNNER) bench/pool_tbb.cpp
 bench_run_tbb_LDADD = bench/body.so $(TBB_LIBS)
 bench_run_tbb_LDFLAGS = $(BESIDE)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import borrowing
+import controls
 import costs
 import gzip_files
 import loops
@@ -23,7 +24,8 @@ from rows import ROWS
 # Groups whose cases each print rows of one table.
 GROUPS: dict[str, Mapping[str, measure.Case]] = {
     "costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
-    "service": service.CASES | gzip_files.CASES, "scaling": scaling.CASES,
+    "service": service.CASES | controls.CASES | gzip_files.CASES,
+    "scaling": scaling.CASES,
     "wsrun": openmp.CASES, "python": python_stack.CASES}
 
 

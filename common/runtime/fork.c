@@ -121,7 +121,7 @@ void fork_offer_all(ws_task *task)
 void fork_offer_and_yield(ws_task *task)
 {
     const struct strand *strand = strand_of(task);
-    if (job_has_room(strand->job))
+    if (task->unoffered && job_has_room(strand->job))
         fork_offer_all(task);
     if (strand_is_asked_to_yield(strand))
         strand->job->host->yield_in_callback(strand->thread);

@@ -28,6 +28,7 @@ struct loan {
     uint32_t placement; /* The pool status's, at the grant. */
     uint64_t start_ns;
     _Atomic uint64_t recalled_ns; /* Set once, by the lender or the monitor. */
+    _Atomic bool is_overdue;      /* Whether the monitor has found it late in coming back. */
     _Atomic bool is_written_off;  /* Set by the monitor. */
 };
 

@@ -192,10 +192,11 @@ bool lending_inspect(struct worker_state *state, struct flow_cursor *cursor, uin
         futex_wake(word_of(job));
     if (!recalled_ns || now < recalled_ns + RETURN_NS)
         return false;
-    /* A client that has stopped must not use up a limit that it shares with its user's others. */
-    if (atomic_load(&state->is_counted))
+    if (!atomic_exchange(&job->loan.is_overdue, true))
         flow_count(job->flow, COUNT_OVERDUE, 1);
-    seat_limit_release(state);
+    /* A client that has stopped must not use up a limit that it shares with its user's others. */
+    if (atomic_load(&job->account->user->seats.most))
+        seat_limit_release(state);
     return true;
 }
 

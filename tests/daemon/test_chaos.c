@@ -274,6 +274,7 @@ TEST(every_job_gives_the_right_answer_or_an_explicit_error)
     ledger = process_share(sizeof *ledger);
     struct storm storm = { .seed = setting("WSD_CHAOS_SEED", 1) };
     start_daemon(&storm);
+    const unsigned mappings = count_shared_mappings(storm.daemon.pid);
     const unsigned files = raw_count_daemon_files(&storm.daemon);
     CHECK_EQ(ws_connect(storm.daemon.socket, &storm.handle), 0);
     for (size_t i = 0; i < CLIENTS; i++)
@@ -299,7 +300,7 @@ TEST(every_job_gives_the_right_answer_or_an_explicit_error)
     ws_disconnect(storm.handle);
     raw_greet(storm.daemon.socket, 0);
     CHECK_SOON(count_open_files(storm.daemon.pid) == files &&
-               count_shared_mappings(storm.daemon.pid) == 1);
+               count_shared_mappings(storm.daemon.pid) == mappings);
     CHECK_SOON(test_has_sanitizer() ||
                count_resident_bytes(storm.daemon.pid) < resident + (4 << 20));
     const uint64_t resident_after = count_resident_bytes(storm.daemon.pid);

@@ -77,7 +77,7 @@ TEST(a_child_has_a_connection_of_its_own_and_only_inherited_buffers)
     pthread_join(thread, NULL);
     CHECK(failures == 0 && counter.failures == 0 && model_finish(future) == 0);
     CHECK(own[0] == 77 && shared[0] == 2 * CHILDREN / 3 && shared[ITEMS - 1] == shared[0]);
-    CHECK(!ws_alloc_flags(f.client, 1, 2) && errno == EINVAL);
+    CHECK(!ws_alloc_flags(f.client, 1, 4) && errno == EINVAL);
     fixture_close(&f);
 }
 
