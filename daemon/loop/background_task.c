@@ -7,6 +7,9 @@
  */
 #define MAX_RUNNING 128
 
+/* The default follows `ulimit -s`, which may be too small for loading a module. */
+#define STACK_SIZE (8 << 20)
+
 static void *background_task_main(void *argument)
 {
     struct background_task *task = argument;
@@ -25,7 +28,11 @@ static void start_next(struct background_tasks *background)
     list_unlink(&task->link);
     list_append(&background->under_way, &task->link);
     background->running++;
-    task->result = -pthread_create(&task->thread, NULL, background_task_main, task);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    task->result = -pthread_create(&task->thread, &attributes, background_task_main, task);
+    pthread_attr_destroy(&attributes);
     if (task->result < 0)
         mailbox_post(background->mailbox, &task->item);
 }

@@ -53,7 +53,7 @@ static int take_callbacks_away(struct account *account, uint64_t callback,
 {
     HOLD_LOCK(&account->lock);
     const struct routine *routine = table_find(&account->callbacks, callback);
-    if (!routine)
+    if (!routine || !routine->env)
         return fail(error, -EINVAL, "this client has no callback %" PRIu64, callback);
     list_for_each(struct pool_job, job, &account->jobs, link)
         if (job->base.routine->env == routine->env)

@@ -73,7 +73,8 @@ TEST(each_kind_of_fault_names_the_modules_functions)
         { "static int f(ws_task *t) { return (*(int (*const *)(void))ws_args(t))() + 1; }\n",
           "at address 0x0, in f; debug" },
         { NOT_INLINED "int leaf(ws_task *t, void *a) { return *(int *)a; }\n"
-                      "static int f(ws_task *t) { return ws_join2(t, leaf, 0, leaf, 0); }\n",
+                      "static int other(ws_task *t, void *a) { return 0; }\n"
+                      "static int f(ws_task *t) { return ws_join2(t, leaf, 0, other, 0); }\n",
           ", in leaf < " },
         /* The return addresses are gone, so the unwinder itself crashes. */
         { NOT_INLINED "int smash(void) { long *volatile p = __builtin_frame_address(0);\n"

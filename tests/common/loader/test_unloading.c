@@ -126,6 +126,7 @@ TEST(a_module_with_a_job_is_busy_and_others_run_on)
 TEST(a_module_that_has_a_thread_keeps_its_code_until_the_client_goes)
 {
     NOT_INLINE();
+    test_needs_own_malloc();
     compile_c("m.so", "",
               "static void *idle(void *p) { for (;;) usleep(100); }\n"
               "static pthread_t id;\n" RESULT_IS("pthread_create(&id, 0, idle, 0)"));
