@@ -19,7 +19,8 @@ static inline int stamp(ws_task *task, int64_t begin, int64_t end)
 {
     struct stamps *stamps = ws_task_range(task, 0).data;
     for (int64_t i = begin; i < end; i++) {
-        const uint64_t start = stamps->last_ns = now_ns();
+        const uint64_t start = now_ns();
+        stamps->last_ns = start;
         atomic_compare_exchange_strong(&stamps->first_ns, &(uint64_t){ 0 }, start);
         if (stamps->running++)
             stamps->last_shared_ns = start;
