@@ -49,6 +49,7 @@ systemd-analyze security --offline=true --threshold=20 "$prefix/lib/systemd/syst
 for page in "$prefix"/share/doc/wsd/{,docs/}*.md; do
     while read -r link; do
         [[ -e $(dirname "$page")/$link ]] || { echo "$page has a broken link: $link" >&2; exit 1; }
-    done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page")
+    done < <(grep -oP '\]\(\K(?!https?:)[^)# ]+(?=[)#])' "$page")
 done
+grep -qF '[&](int64_t i)' "$prefix/share/doc/wsd/README.md" # A lambda is not taken for a link.
 echo "The installed tree works."
