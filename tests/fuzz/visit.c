@@ -61,6 +61,8 @@ void visit_end(struct visit *visit)
         CHECK(now_ns() < deadline);
         host_turn(deadline);
     }
+    /* A rule for the user or the process would hold back the next input's jobs. */
+    bystander.client->clients->rules->count = 0;
     const struct client *other = bystander.client;
     CHECK(!other->closed);
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
@@ -113,16 +115,17 @@ void visit_read_replies(struct visit *visit)
 static bool is_settled(const struct client *client)
 {
     const struct account *account = &client->account;
+    const bool is_frozen = account_is_frozen(account); /* Then its jobs are not meant to end. */
     uint64_t deferred = 0;
     for (const struct flow *flow = account->flows; flow < account->flows + RANK_COUNT; flow++) {
-        if (flow_next_slot(flow))
+        if (flow_next_slot(flow) && !is_frozen)
             return false;
         deferred += flow->jobs_deferred;
     }
     int unread;
     CHECK(ioctl(client->source.fd, FIONREAD, &unread) == 0);
     return !unread && !client->loading && !wire_unsent(&client->writer) &&
-           account->jobs_active == deferred && client->unreported <= deferred;
+           (is_frozen || (account->jobs_active == deferred && client->unreported <= deferred));
 }
 
 void visit_settle(struct visit *visit)
