@@ -230,7 +230,7 @@ static bool should_wait_on(const struct borrower_thread *thread, uint32_t answer
     const struct ring *ring = seat_map_ring(thread->map);
     return ring &&
            (ring_is_paused(ring) ||
-            (ring_max_seats(ring) != UINT32_MAX && now_ns() - since_ns < SECOND &&
+            (ring_is_limited(ring) && now_ns() - since_ns < SECOND &&
              answers != atomic_load_explicit(&thread->borrower->answers, memory_order_relaxed)));
 }
 

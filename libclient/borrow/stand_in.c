@@ -59,7 +59,7 @@ static bool is_over_imposed_limit(const struct borrower_thread *thread)
 {
     const struct loans *loans = &thread->borrower->loans;
     const struct ring *ring = seat_map_ring(thread->map);
-    return ring && ring_max_seats(ring) != UINT32_MAX &&
+    return ring && ring_is_limited(ring) &&
            atomic_load(&loans->held) + atomic_load(&loans->callers) > ring_max_seats(ring);
 }
 

@@ -34,7 +34,7 @@ void ring_return_slot(struct ring *ring, struct slot *slot);
 /* Returns the seat on this thread's CPU, or NO_SEAT. */
 uint32_t ring_home_seat(const struct ring *ring);
 
-/* The next six functions say how the pool stands for this client, given its controls. */
+/* The next seven functions say how the pool stands for this client, given its controls. */
 
 static inline enum rank ring_served_rank(const struct ring *ring, enum rank rank)
 {
@@ -56,6 +56,11 @@ static inline uint32_t ring_max_seats(const struct ring *ring)
     const uint32_t own = atomic_load_explicit(&controls->max_seats, memory_order_relaxed);
     const uint32_t part = atomic_load_explicit(&controls->part_of_users, memory_order_relaxed);
     return MIN(own ? own : UINT32_MAX, part ? part : UINT32_MAX);
+}
+
+static inline bool ring_is_limited(const struct ring *ring)
+{
+    return ring_max_seats(ring) != UINT32_MAX;
 }
 
 /* A limit of one seat may have to be shared with others, so then the daemon must count the work. */

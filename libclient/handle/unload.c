@@ -17,13 +17,18 @@ static void settle_users(const struct list *futures, const struct known_module *
             future_settle_if_ended(future);
 }
 
+static bool is_in_daemon(const ws_client *client, const struct known_module *module)
+{
+    return module_is_registered(module, client->session) &&
+           !connection_has_ended(&client->session->connection);
+}
+
 /* Marks the module as unloaded, so that no more calls use it. Needs the client's lock. */
 static int retire(ws_client *client, struct known_module *module, struct error *error)
 {
     if (module->is_unloaded)
         return fail(error, -EINVAL, "it has been unloaded already");
-    if (module_is_registered(module, client->session) &&
-        !connection_has_ended(&client->session->connection) &&
+    if (is_in_daemon(client, module) &&
         !session_is_able(client->session, WSD__ABILITY__ABILITY_UNLOAD))
         return fail(error, -EOPNOTSUPP, "this daemon cannot unload a module; upgrade it");
     handle_release_kept_calls(client);
@@ -53,12 +58,11 @@ static int unload(ws_client *client, const struct callback *callback, struct err
     connection_drain(&client->session->connection, 0);
     pthread_mutex_lock(&client->lock);
     int r = retire(client, module, error);
-    const bool is_in_daemon = module_is_registered(module, client->session) &&
-                              !connection_has_ended(&client->session->connection);
+    const bool asks_daemon = is_in_daemon(client, module);
     pthread_mutex_unlock(&client->lock);
     if (r < 0)
         return r;
-    if (is_in_daemon)
+    if (asks_daemon)
         r = unload_in_daemon(client->session, callback->daemon_id, error);
     local_code_remove(&module->code, module->object);
     bundle_freep(&module->bundle);

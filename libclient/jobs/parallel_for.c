@@ -134,13 +134,6 @@ static bool is_crowded(const struct caller *caller)
     return ring_is_crowded(caller->ring, caller->call.rank, caller->now);
 }
 
-/* The daemon cannot count a caller against a limit on seats, so under one the caller helps little.
- */
-static bool is_limited(const struct caller *caller)
-{
-    return ring_max_seats(caller->ring) != UINT32_MAX;
-}
-
 static uint64_t crowded_cheap_ns(const struct caller *caller)
 {
     return forecast_crowded_cheap_ns(caller->ring, caller->call.rank, caller->now);
@@ -160,7 +153,7 @@ static bool should_step_aside(const struct caller *caller)
     if (!session_has_open_ring(caller->call.session))
         return pool_status_is_orphaned(caller->ring->pool_status) &&
                !(atomic_load(&caller->call.slot->state) & SLOT_OFFERED);
-    return (is_crowded(caller) || is_limited(caller)) &&
+    return (is_crowded(caller) || ring_is_limited(caller->ring)) &&
            pace_exceeds(caller->pace, caller->front.left, crowded_cheap_ns(caller));
 }
 
@@ -299,7 +292,8 @@ static bool help(struct caller *caller)
      */
     const uint64_t expected_ns = crowded ? call_expected_ns(&caller->call, false) : most_ns;
     const bool cheap = expected_ns && expected_ns < cheap_ns;
-    if (!cheap && (crowded || is_limited(caller)))
+    /* The daemon cannot count a caller against a limit, so under one the caller helps little. */
+    if (!cheap && (crowded || ring_is_limited(caller->ring)))
         return false;
     begin_helping(caller);
     run_chunks(caller, cheap ? 2 * cheap_ns : 0);
