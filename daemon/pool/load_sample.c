@@ -150,7 +150,7 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
     watch_refresh(&pool->watch, held);
     const struct watch_view *view = *held;
     const uint32_t count = view ? view->count : 0;
-    uint32_t busy = 0, parallel = 0, i = 0;
+    uint32_t busy = 0, waiting = 0, parallel = 0, i = 0;
     const struct flow *first_busy = NULL;
     bool is_even = true, divides = false;
     for (enum rank rank = RANK_COUNT; rank-- > 0;) {
@@ -160,8 +160,10 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
         const uint32_t first_of_rank = i;
         for (; i < count && flow_served_rank(view->flows[i]) == rank; i++) {
             divides |= has_seats_to_divide(account_of(view->flows[i]));
-            if (!was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS))
+            if (!was_busy_within(view->flows[i], now, SAMPLE_INTERVAL_NS)) {
+                waiting += flow_wants_loan(view->flows[i], NO_SEAT);
                 continue;
+            }
             first_busy = busy++ ? first_busy : view->flows[i];
             is_even &= is_even_with(view->flows[i], first_busy);
             parallel += note_busy(view->flows[i], now);
@@ -179,6 +181,9 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
     if (!is_even)
         atomic_store_explicit(&pool->status->uneven_until, now + CROWD_HOLD_NS,
                               memory_order_relaxed);
+    const uint32_t per_seat = (busy + waiting) / pool->seat_count;
+    if (atomic_load_explicit(&pool->status->flows_per_seat, memory_order_relaxed) != per_seat)
+        atomic_store_explicit(&pool->status->flows_per_seat, per_seat, memory_order_relaxed);
     scheduler_set_spin(pool->scheduler, pool_status_spin_ns(pool->status, now));
 
     if (count - busy > RINGS_ALWAYS_WATCHED)

@@ -3,8 +3,11 @@
 #include "common/base/futex.h"
 #include "common/runtime/follow_up.h"
 
-/* The time between two looks at the daemon. A stopped daemon is noticed within three. */
+/* The least time between two looks at the daemon. A stopped daemon is noticed within three. */
 #define LOOK_NS (20 * MILLISECOND)
+
+/* About how long one flow keeps a seat for which others are waiting. */
+#define TURN_NS (5 * MILLISECOND)
 
 /* The looks go on for this long after the last request, so that few requests have to wake them. */
 #define LINGER_NS (200 * MILLISECOND)
@@ -78,6 +81,19 @@ static void follow_daemon(struct borrower_monitor *monitor, uint64_t now)
     session_unref(session);
 }
 
+/*
+ * In a large crowd a request waits for every other flow's turn, and the looks are that far apart.
+ * Otherwise a short stall of the daemon would have the whole crowd run without loans at once. That
+ * would keep the daemon from a CPU, and so prolong the stall.
+ */
+static uint64_t time_between_looks(const struct seat_map *map)
+{
+    const struct pool_status *status = seat_map_status(map);
+    const uint32_t flows =
+        status ? atomic_load_explicit(&status->flows_per_seat, memory_order_relaxed) : 0;
+    return MAX(flows * TURN_NS, LOOK_NS);
+}
+
 /* Pings the daemon if a request has been pending from one look to the next. */
 static void look_at_daemon(struct borrower_monitor *monitor, uint64_t now)
 {
@@ -129,16 +145,16 @@ static uint64_t make_round(struct borrower_monitor *monitor, bool was_woken)
     }
 
     const uint64_t now = now_ns();
-    if (now >= monitor->looked_ns + LOOK_NS)
+    if (now >= monitor->looked_ns + time_between_looks(borrower->loans.map))
         look_at_daemon(monitor, now);
     if (was_woken)
         monitor->active_ns = MAX(monitor->active_ns, now);
     if (monitor->quick_rounds && --monitor->quick_rounds)
         return now + QUICK_ROUND_NS;
-    return now >= monitor->active_ns + LINGER_NS &&
+    return monitor->looked_ns >= monitor->active_ns + LINGER_NS &&
                    loans_end_monitoring(&borrower->loans, monitor->report.asks)
                ? NO_DEADLINE
-               : monitor->looked_ns + LOOK_NS;
+               : monitor->looked_ns + time_between_looks(borrower->loans.map);
 }
 
 void *borrower_monitor_main(void *argument)

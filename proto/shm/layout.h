@@ -63,6 +63,11 @@ struct pool_status {
      */
     _Atomic uint32_t has_forks;
     /*
+     * How many flows were busy or waiting for a loan at the last sample, for each seat. The
+     * worker that samples the load writes it. It is only a hint, so it is relaxed.
+     */
+    _Atomic uint32_t flows_per_seat;
+    /*
      * For each rank, the time until which the pool counts as crowded, and the time until which a
      * flow of a higher rank counts as busy. Crowded means that as many flows of that rank or above
      * are busy as there are seats. The worker that samples the load writes both. They are only

@@ -143,9 +143,15 @@ TEST(a_hundred_times_as_many_jobs_get_no_more_time)
     daemon_stop(&few.fixture.daemon);
 }
 
+static int64_t median_of_three(const int64_t values[static 3])
+{
+    const int64_t low = MIN(values[0], values[1]), high = MAX(values[0], values[1]);
+    return MAX(low, MIN(high, values[2]));
+}
+
 /*
- * A step that loses its CPU is charged for all of its time, and its client then waits until the
- * others have caught up. That can be more than a whole share here, so it is allowed for.
+ * When the machine stalls for a moment, the clients that then have seats gain or lose as much as a
+ * whole share here. So each client is judged by the median of three periods.
  */
 TEST(more_clients_than_a_worker_looks_at_all_get_their_share)
 {
@@ -158,23 +164,68 @@ TEST(more_clients_than_a_worker_looks_at_all_get_their_share)
                                      .ns = i % 2 ? LONG_STEP_NS : STEP_NS);
         CHECK_EQ(ws_submit(crowd[i].client, &job, NULL), 0);
     }
-    int64_t before[COUNT_OF(crowd)];
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         CHECK_SOON(crowd[i].probe->total > 0);
-    for (size_t i = 0; i < COUNT_OF(crowd); i++)
-        before[i] = crowd[i].probe->total;
-    const int64_t all_before = sum_totals(crowd, COUNT_OF(crowd)), count = COUNT_OF(crowd);
-    int64_t mean;
-    CHECK_SOON((mean = (sum_totals(crowd, COUNT_OF(crowd)) - all_before) / count) >
-               (int64_t)(WORKERS * 50 * MILLISECOND));
-    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
-        int64_t had = crowd[i].probe->total - before[i];
-        const int64_t stalled = crowd[i].probe->stalled_ns;
-        had = had < mean ? MIN(had + stalled, mean) : MAX(had - stalled, mean);
-        check_share("a client, beside the mean,", 1000 * had / (had + mean), 420, 580);
+    int64_t shares[COUNT_OF(crowd)][3];
+    for (size_t period = 0; period < 3; period++) {
+        int64_t before[COUNT_OF(crowd)], mean;
+        for (size_t i = 0; i < COUNT_OF(crowd); i++)
+            before[i] = crowd[i].probe->total;
+        const int64_t all_before = sum_totals(crowd, COUNT_OF(crowd)), count = COUNT_OF(crowd);
+        CHECK_SOON((mean = (sum_totals(crowd, COUNT_OF(crowd)) - all_before) / count) >
+                   (int64_t)(WORKERS * 30 * MILLISECOND));
+        for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+            const int64_t had = crowd[i].probe->total - before[i];
+            shares[i][period] = 1000 * had / (had + mean);
+        }
     }
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        check_share("a client, beside the mean,", median_of_three(shares[i]), 420, 580);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
         stop_hog(&crowd[i]);
+    daemon_stop(&daemon);
+}
+
+/* If they all ran without loans, they would keep the daemon from a CPU, and so from answering. */
+TEST(a_crowd_of_borrowers_waits_out_a_short_stall_of_the_daemon)
+{
+    NOT_LOCAL();
+    NOT_WIDE();
+    if (!mode_has_ring())
+        test_leave_out();
+    static struct model crowd[100];
+    ws_job jobs[COUNT_OF(crowd)];
+    ws_future *futures[COUNT_OF(crowd)];
+    const struct daemon daemon = daemon_start(.workers = 1);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        crowd[i] = model_join(&daemon);
+        jobs[i] = MODEL_JOB(&crowd[i], "hog_loop", .count = INT32_MAX, .ns = STEP_NS);
+        CHECK_EQ(resolve_locally(crowd[i].client, UNRULY, "hog_loop", &jobs[i].callback), 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        futures[i] = model_submit(&crowd[i], jobs[i]);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        CHECK_SOON(crowd[i].probe->total > 0);
+
+    kill(daemon.pid, SIGSTOP);
+    int64_t before[COUNT_OF(crowd)];
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        before[i] = crowd[i].probe->total;
+    usleep(100000);
+    size_t running = 0;
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        running += crowd[i].probe->total != before[i];
+    CHECK(running < COUNT_OF(crowd) / 10);
+
+    /* A daemon that stays stopped holds up no client for good. */
+    CHECK_SOON(crowd[0].probe->total != before[0] && crowd[1].probe->total != before[1]);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        ws_cancel(futures[i]);
+    kill(daemon.pid, SIGCONT);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        CHECK_EQ(model_finish(futures[i]), -ECANCELED);
+        ws_disconnect(crowd[i].client);
+    }
     daemon_stop(&daemon);
 }
 

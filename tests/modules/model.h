@@ -15,7 +15,6 @@ struct probe {
 
     /* What happened. */
     _Atomic int64_t total;
-    _Atomic int64_t stalled_ns; /* The time of a hog's steps in which it lost its CPU for long. */
     _Atomic uint32_t entered, running, most_running;
     _Atomic uint32_t faults; /* Broken promises. */
     _Atomic uint64_t slots_in_use;

@@ -42,8 +42,6 @@ static int burn(ws_task *task, void *arg)
     uint64_t ns;
     while ((ns = now_ns() - start) < probe_of(task)->ns)
         continue;
-    if (ns > probe_of(task)->ns + 10 * MILLISECOND)
-        probe_of(task)->stalled_ns += (int64_t)ns;
     probe_of(task)->total += (int64_t)ns;
     probe_of(task)->running--;
     return 0;
