@@ -8,8 +8,6 @@
 #include "wsctl/commands.h"
 #include "wsctl/output.h"
 
-#define OTHER_USERS UINT32_MAX
-
 #define METRIC(NAME) [WSD__METRIC__METRIC_##NAME]
 
 /* A name that ends in _total is a counter's, and one with _seconds is of a time. */
@@ -78,7 +76,7 @@ static void print_sample(const struct family *family, const Wsd__Sample *sample)
     printf("wsd_%s", family->name);
     if (sample->has_seat)
         print_number_label(&labels, "seat", sample->seat);
-    if (sample->has_uid && sample->uid == OTHER_USERS) {
+    if (sample->has_uid && sample->uid == WIRE_OTHER_USERS) {
         print_label(&labels, "uid", "other");
         print_label(&labels, "user", "(other)");
     } else if (sample->has_uid) {

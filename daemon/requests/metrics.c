@@ -3,8 +3,6 @@
 
 #include "daemon/requests/handlers.h"
 
-#define OTHER_USERS UINT32_MAX
-
 /* How each of a flow's counts is reported. */
 static const struct {
     Wsd__Metric metric;
@@ -123,7 +121,7 @@ int request_metrics(struct client *client, uint64_t id, struct error *error)
         if (peer_may_see(&client->peer, totals->users[i].uid))
             add_user(&report, &totals->users[i], totals->users[i].uid);
     if (client->peer.is_operator && totals->user_count == MAX_TOTALLED_USERS)
-        add_user(&report, &totals->other_users, OTHER_USERS);
+        add_user(&report, &totals->other_users, WIRE_OTHER_USERS);
     client_send(client, id, REPLY(METRICS, metrics, &report.metrics));
     return 0;
 }

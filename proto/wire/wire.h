@@ -19,6 +19,9 @@
 #define WIRE_MAX_BATCH        4096 /* The most jobs in one Submit. */
 #define WIRE_MAX_FDS          4
 
+/* The uid of a metric's sample that adds up the users who have no samples of their own. */
+#define WIRE_OTHER_USERS UINT32_MAX
+
 /* The bytes in [start, end) of an allocation are still to be parsed, or sent. */
 struct wire_bytes {
     uint8_t *data;
