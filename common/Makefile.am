@@ -15,6 +15,7 @@ common_base_libbase_la_SOURCES = \
 	common/base/lock.h \
 	common/base/memfd.c common/base/memfd.h \
 	common/base/oom.c common/base/oom.h \
+	common/base/process.c common/base/process.h \
 	common/base/sanitizer.h \
 	common/base/table.c common/base/table.h \
 	common/base/text.c common/base/text.h \

@@ -21,7 +21,6 @@ daemon_wsd_SOURCES = \
 	daemon/clients/controls.c daemon/clients/controls.h \
 	daemon/clients/drain.c daemon/clients/drain.h \
 	daemon/clients/peer.c daemon/clients/peer.h \
-	daemon/clients/process.c daemon/clients/process.h \
 	daemon/clients/rules.c daemon/clients/rules.h \
 	daemon/clients/totals.c daemon/clients/totals.h \
 	daemon/clients/unloading.c daemon/clients/unloading.h \

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "common/base/util.h"
 
@@ -24,10 +23,17 @@ struct kept_fd kept_fd_take(int fd)
     return (struct kept_fd){ fd, status.st_dev, status.st_ino };
 }
 
+bool kept_fd_is_of(const struct kept_fd *kept, const struct stat *status)
+{
+    return status->st_dev == kept->device && status->st_ino == kept->inode;
+}
+
 int kept_fd_get(const struct kept_fd *kept)
 {
-    const struct kept_fd now = kept_fd_take(kept->number);
-    return now.device == kept->device && now.inode == kept->inode ? kept->number : -1;
+    struct stat status;
+    return kept->number >= 0 && fstat(kept->number, &status) == 0 && kept_fd_is_of(kept, &status)
+               ? kept->number
+               : -1;
 }
 
 void kept_fd_close(struct kept_fd *kept)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 /*
  * Moves a new descriptor off the numbers of the standard streams, where the program's output would
@@ -24,6 +24,9 @@ struct kept_fd {
 
 /* Takes ownership of `fd`, which may be -1, and records which file it is open on. */
 struct kept_fd kept_fd_take(int fd);
+
+/* Whether `status` is that of the file that the descriptor was opened on. */
+bool kept_fd_is_of(const struct kept_fd *kept, const struct stat *status);
 
 /* Returns the descriptor, or -1 if its number has been closed or now belongs to another file. */
 int kept_fd_get(const struct kept_fd *kept);

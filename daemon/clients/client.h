@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "common/base/process.h"
 #include "daemon/clients/peer.h"
-#include "daemon/clients/process.h"
 #include "daemon/clients/rules.h"
 #include "daemon/clients/totals.h"
 #include "daemon/clients/unloading.h"

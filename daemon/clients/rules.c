@@ -1,7 +1,7 @@
 #include "daemon/clients/rules.h"
 
+#include "common/base/process.h"
 #include "common/base/util.h"
-#include "daemon/clients/process.h"
 
 /* No user can fill the table, and all of them together leave room for the operators. */
 #define MAX_OWN_RULES   256

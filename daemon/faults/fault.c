@@ -1,6 +1,5 @@
 #include "daemon/faults/fault.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <unwind.h>
 
 #include "common/base/futex.h"
+#include "common/base/process.h"
 #include "daemon/faults/module_env.h"
 
 #define INTERRUPT_SIGNAL  SIGURG
@@ -381,9 +381,5 @@ void guard_release(struct guard *guard)
 /* In the stat file, the state follows the thread's name, which is up to 15 arbitrary bytes. */
 bool guard_is_runnable(const struct guard *guard)
 {
-    char path[48], text[48] = "";
-    snprintf(path, sizeof path, "/proc/self/task/%d/stat", guard->tid);
-    CLEANUP(closep) const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *name_end = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    return name_end && strncmp(name_end, ") R", 3) == 0;
+    return process_thread_state(guard->tid) == 'R';
 }

@@ -8,11 +8,6 @@
 
 #include "common/base/util.h"
 
-static bool is_same_file(const struct backing *backing, const struct stat *status)
-{
-    return status->st_dev == backing->file.device && status->st_ino == backing->file.inode;
-}
-
 /* The kernel gives out the lowest free number, so a high one means that many are in use. */
 void backing_spare_descriptor(struct backing *backing, bool readonly)
 {
@@ -23,7 +18,7 @@ void backing_spare_descriptor(struct backing *backing, bool readonly)
     snprintf(link, sizeof link, "/proc/self/fd/%d", backing->file.number);
     struct stat status;
     if (readlink(link, path, sizeof path - 1) > 0 && stat(path, &status) == 0 &&
-        is_same_file(backing, &status) &&
+        kept_fd_is_of(&backing->file, &status) &&
         faccessat(AT_FDCWD, path, readonly ? R_OK : R_OK | W_OK, AT_EACCESS) == 0 &&
         (backing->path = strdup(path)))
         close(take_fd(&backing->file.number));
@@ -41,10 +36,10 @@ int backing_open(const struct backing *backing, bool readonly, int *opened, stru
                     backing->file.number);
     /* The mapping keeps the inode alive, so no other file can have its number. */
     struct stat status;
-    if (stat(backing->path, &status) < 0 || !is_same_file(backing, &status) ||
+    if (stat(backing->path, &status) < 0 || !kept_fd_is_of(&backing->file, &status) ||
         (*opened = open(backing->path, (readonly ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NONBLOCK)) <
             0 ||
-        fstat(*opened, &status) < 0 || !is_same_file(backing, &status))
+        fstat(*opened, &status) < 0 || !kept_fd_is_of(&backing->file, &status))
         return fail(error, -EBADF,
                     "the mapped file %.300s has been moved or replaced, or cannot be opened, and "
                     "the daemon needs it; map it again, or raise `ulimit -n`",

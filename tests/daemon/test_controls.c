@@ -413,8 +413,7 @@ static void need_root(void)
 {
     NOT_LOCAL();
     NOT_WIDE();
-    if (geteuid() != 0)
-        test_skip("only root can act as other users");
+    test_need_root();
 }
 
 TEST(a_stopped_clients_job_rests_until_it_is_continued)

@@ -318,8 +318,7 @@ TEST(the_lowest_priority_keeps_its_share_beside_niced_programs)
 /* The kernel reports the effective user at the time of connecting. */
 TEST(more_connections_and_urgency_gain_nothing_against_another_user)
 {
-    if (geteuid() != 0)
-        test_skip("only root can act as a second user");
+    test_need_root();
     const struct daemon daemon = daemon_start(.workers = WORKERS, .arguments = "--trusted-group 0");
     CHECK_SHELL(0, "chmod 777 . socket");
     struct model alone = model_join(&daemon), crowd[4];

@@ -14,8 +14,7 @@
 /* The daemon is an ordinary user's. "callbacks" is an installed module, and all may connect. */
 static struct daemon start_shared_daemon(void)
 {
-    if (geteuid() != 0)
-        test_skip("only root can act as other users");
+    test_need_root();
     CHECK_SHELL(0, "cp " CALLBACKS " " WSD " " WSCTL " . && chmod 777 .");
     test_setenv("WSD_MODULE_DIR", test_folder());
     const struct daemon daemon =

@@ -68,6 +68,12 @@ void test_skip(const char *why)
     leave_test(__FILE__, __LINE__);
 }
 
+void test_need_root(void)
+{
+    if (geteuid() != 0)
+        test_skip("only root can act as other users");
+}
+
 void test_leave_out(void)
 {
     test_skip("");

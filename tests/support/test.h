@@ -39,6 +39,9 @@ void test_check_has(const char *text, const char *part, const char *file, int li
 /* Ends a test that this machine or this user cannot run. It counts as neither passed nor failed. */
 _Noreturn void test_skip(const char *why);
 
+/* Skips a test that acts as other users, unless this is root. */
+void test_need_root(void);
+
 /* Ends a test that means nothing in this configuration, and runs in others. It is not reported. */
 _Noreturn void test_leave_out(void);
 

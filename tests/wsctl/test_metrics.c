@@ -146,8 +146,7 @@ static void use_pool_as(uid_t uid, ws_client *client, ws_callback_id echo)
 
 TEST(users_are_bounded_in_number_and_see_only_their_own)
 {
-    if (geteuid() != 0)
-        test_skip("only root can act as other users");
+    test_need_root();
     if (test_has_sanitizer()) /* It loads a module for each of many users. */
         test_leave_out();
     CHECK_SHELL(0, "cp " CALLBACKS " " WSCTL " . && chmod 777 .");

@@ -1,8 +1,6 @@
 #include "wsrun/members/watchdog.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-
+#include "common/base/process.h"
 #include "common/base/text.h"
 #include "libclient/borrow/setup.h"
 #include "proto/wire/paths.h"
@@ -50,13 +48,8 @@ static _Atomic uint32_t free_seats, most_seats;
 /* Whether the thread is blocked in the kernel, as opposed to running or waiting for a CPU. */
 static bool is_blocked(const struct carrier *carrier)
 {
-    char text[128];
-    snprintf(text, sizeof text, "/proc/self/task/%d/stat", carrier->tid);
-    CLEANUP(closep) const int fd = open(text, O_RDONLY | O_CLOEXEC);
-    const ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
-    text[MAX(length, 0)] = '\0';
-    const char *name_end = strrchr(text, ')');
-    return name_end && name_end[1] && (name_end[2] == 'S' || name_end[2] == 'D');
+    const char state = process_thread_state(carrier->tid);
+    return state == 'S' || state == 'D';
 }
 
 /* Returns the CPU time that the thread has used since the last call. */

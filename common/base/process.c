@@ -1,4 +1,4 @@
-#include "daemon/clients/process.h"
+#include "common/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,17 +15,35 @@ enum {
     FIELD_START_TIME = 22,
 };
 
-/* The fields follow the process's name, which is in brackets and may hold any bytes. */
+#define STAT_SIZE 1024
+
+/*
+ * Reads FOLDER/ID/stat into `text`. The fields follow a name, which is in brackets and may hold any
+ * bytes. Returns the closing bracket, or NULL.
+ */
+static const char *read_stat(const char *folder, pid_t id, char text[static STAT_SIZE])
+{
+    snprintf(text, STAT_SIZE, "%s/%d/stat", folder, id);
+    CLEANUP(closep) const int fd = open(text, O_RDONLY | O_CLOEXEC);
+    const ssize_t length = fd < 0 ? 0 : read(fd, text, STAT_SIZE - 1);
+    text[MAX(length, 0)] = '\0';
+    return strrchr(text, ')');
+}
+
+char process_thread_state(pid_t tid)
+{
+    char text[STAT_SIZE];
+    const char *name_end = read_stat("/proc/self/task", tid, text);
+    if (!name_end || !name_end[1])
+        return 0;
+    return name_end[2];
+}
+
 struct process_state process_read(pid_t pid)
 {
-    char text[1024];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    CLEANUP(closep) const int fd = open(text, O_RDONLY | O_CLOEXEC);
-    const ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
-    text[MAX(length, 0)] = '\0';
-
+    char text[STAT_SIZE];
     struct process_state state = { 0 };
-    const char *at = strrchr(text, ')');
+    const char *at = read_stat("/proc", pid, text);
     for (int field = FIELD_STATE; at && field <= FIELD_START_TIME && (at = strchr(at, ' '));
          field++) {
         at++;
@@ -39,7 +57,7 @@ struct process_state process_read(pid_t pid)
     return state;
 }
 
-/* A read also fails when the daemon is short of descriptors, so that alone proves nothing. */
+/* A read also fails when the caller is short of descriptors, so that alone proves nothing. */
 bool process_has_ended(pid_t pid, uint64_t start_time)
 {
     const uint64_t found = process_read(pid).start_time;
