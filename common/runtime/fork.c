@@ -1,6 +1,7 @@
 #include "common/runtime/fork.h"
 
 #include <assert.h>
+#include <sched.h>
 
 #include "common/base/fp_mode.h"
 #include "common/base/futex.h"
@@ -11,9 +12,10 @@
 
 enum child_state {
     CHILD_PUSHED,
-    CHILD_KEPT,   /* It could not be pushed, so the join calls it. */
-    CHILD_WAITED, /* Set by the joiner, before it sleeps on the state. */
-    CHILD_DONE,   /* Set by the thief, as its last touch. It hands over the value and all writes. */
+    CHILD_KEPT,    /* It could not be pushed, so the join calls it. */
+    CHILD_WAITED,  /* Set by the joiner, before it sleeps on the state. */
+    CHILD_REFUSED, /* Set by a thief that the host has refused, before it queues the child. */
+    CHILD_DONE, /* Set by the thief, as its last touch. It hands over the value and all writes. */
     CHILD_DROPPED, /* Set by the thief instead, if the job was aborted before the child ran. */
 };
 
@@ -46,6 +48,17 @@ static int call(ws_task *task, ws_child *space)
 }
 
 /*
+ * The joiner must not sleep on a child that nobody runs, since it may hold a lock for which every
+ * seat's holder is waiting. It is told first, because it may free the child once that is queued.
+ */
+static void queue_refused(struct job *job, struct child *child)
+{
+    if (atomic_exchange(&child->state, CHILD_REFUSED) == CHILD_WAITED)
+        futex_wake(&child->state);
+    job_queue(job, &child->task);
+}
+
+/*
  * Runs a child as a strand of its own. The waiting parent keeps the job from ending, so the job
  * counts that strand only if it has a limit to keep.
  */
@@ -53,8 +66,10 @@ static void run_stolen(struct task *task, struct worker *worker)
 {
     struct child *child = CONTAINER_OF(task, struct child, task);
     struct job *job = child->parent->job;
-    if (!job_enter_or_queue(job, task, worker))
+    if (!job_try_to_enter(job, worker)) {
+        queue_refused(job, child);
         return;
+    }
     atomic_store(&child->thief, worker);
 
     struct strand strand;
@@ -163,11 +178,11 @@ static int value_of(struct strand *strand, struct child *child)
     return child->value;
 }
 
-/* Runs the thief's forks until the child is over, or there has been none to take for a while. */
+/* Runs the thief's forks until the child's state changes, or there has been none for a while. */
 static void help_thief(const struct strand *strand, struct child *child)
 {
     uint64_t idle_since = now_ns();
-    while (!is_over(child)) {
+    while (atomic_load(&child->state) == CHILD_PUSHED) {
         struct worker *thief = atomic_load(&child->thief);
         struct task *task =
             thief ? worker_steal_while(strand->worker, thief, &child->state, CHILD_PUSHED) : NULL;
@@ -180,17 +195,30 @@ static void help_thief(const struct strand *strand, struct child *child)
     }
 }
 
-/* Sleeps until the child is over. A host that aborts the job must interrupt the sleep. */
+/* Sleeps until the child is over or refused. A host that aborts the job must interrupt this. */
 static void sleep_until_over(const struct strand *strand, struct child *child)
 {
     if (!atomic_compare_exchange_strong(&child->state, &(uint32_t){ CHILD_PUSHED }, CHILD_WAITED))
         return;
     strand->job->host->set_blocked(strand->thread, true);
-    while (!is_over(child)) {
+    while (atomic_load(&child->state) == CHILD_WAITED) {
         strand_stop_if_aborted(strand);
         futex_wait(&child->state, CHILD_WAITED, NO_DEADLINE);
     }
     strand->job->host->set_blocked(strand->thread, false);
+}
+
+/*
+ * Takes a refused child out of the job's queue, or returns false once another thief has begun it.
+ * Whoever has the child meanwhile is about to queue it or to begin it, so the wait is short.
+ */
+static bool take_back_refused(const struct strand *strand, struct child *child)
+{
+    for (; !atomic_load(&child->thief); sched_yield())
+        if (task_queue_remove(strand->job->queue, &child->task))
+            return true;
+    atomic_compare_exchange_strong(&child->state, &(uint32_t){ CHILD_REFUSED }, CHILD_PUSHED);
+    return false;
 }
 
 /*
@@ -205,11 +233,9 @@ static bool find_or_await(struct strand *strand, struct child *child, struct tas
         run_or_queue(strand, popped);
     if (!popped) /* The host may have moved the child to the front of the job's queue. */
         popped = task_queue_pop(strand->job->queue, &child->task);
-    /* A thief that the host refused has put the child at the back. */
-    if (!popped && !atomic_load(&child->thief) && !job_has_room(strand->job) &&
-        task_queue_remove(strand->job->queue, &child->task))
-        popped = &child->task;
-    if (!popped) {
+    while (!popped && !is_over(child)) {
+        if (atomic_load(&child->state) == CHILD_REFUSED && take_back_refused(strand, child))
+            return true;
         help_thief(strand, child);
         sleep_until_over(strand, child);
     }
@@ -229,7 +255,7 @@ int fork_join(ws_task *task, ws_child *space)
     const uint32_t state = atomic_load(&child->state);
     if (state >= CHILD_DONE)
         return value_of(strand, child);
-    if (state == CHILD_PUSHED) {
+    if (state != CHILD_KEPT) {
         /* Thieves take the oldest first, so if they have the child, nothing older is left. */
         struct task *popped = worker_pop(strand->worker);
         if (popped != &child->task && !find_or_await(strand, child, popped))

@@ -149,10 +149,16 @@ int job_describe(const struct job *job, struct error *error);
 /* Puts one of the job's tasks at the back of its queue, and sees to it that a worker will look. */
 void job_queue(struct job *job, struct task *task);
 
-/* Whether the worker may begin the strand that `task` stands for. If not, the task is queued. */
+/* Whether the worker may begin a strand of the job. After a yes, it must. */
+static inline bool job_try_to_enter(struct job *job, struct worker *worker)
+{
+    return !worker || !job->host->try_to_enter || job->host->try_to_enter(job->context, worker);
+}
+
+/* Asks that for the strand that `task` stands for. After a no, the task is queued. */
 static inline bool job_enter_or_queue(struct job *job, struct task *task, struct worker *worker)
 {
-    if (!worker || !job->host->try_to_enter || job->host->try_to_enter(job->context, worker))
+    if (job_try_to_enter(job, worker))
         return true;
     job_queue(job, task);
     return false;

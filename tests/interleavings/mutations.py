@@ -154,7 +154,8 @@ MUTATIONS: dict[str, dict[str, Edit]] = {
             Edit(FORK, "run_stolen", "futex_wake(&child->state);",
                  "futex_wake(&child->state); child->ns = 0;"),
         "the joiner does not wait for the thief":
-            remove(FORK, "find_or_await", "sleep_until_over(strand, child)"),
+            Edit(FORK, "find_or_await", "sleep_until_over(strand, child);",
+                 "(void)sleep_until_over; break;"),
         "a child that was taken back still counts":
             remove(FORK, "fork_join", "job_drop_strand(strand->job)"),
         "a stolen child still counts after its end":

@@ -223,6 +223,51 @@ TEST(a_joiner_runs_its_thiefs_forks_and_then_sleeps_off_its_seat)
     }
 }
 
+/* A host that lets only the parent into the job, and may refuse a thief only once that sleeps. */
+static struct {
+    bool waits_for_joiner;
+    _Atomic unsigned asked;
+} refusing;
+
+static bool refuse_thieves(void *job, struct worker *worker)
+{
+    (void)job, (void)worker;
+    if (refusing.asked++ == 0)
+        return true;
+    while (refusing.waits_for_joiner && !host.blocks)
+        sched_yield();
+    return false;
+}
+
+static int parent_of_refused(ws_task *task)
+{
+    ws_child child;
+    family.threads[0] = gettid();
+    ws_fork(task, &child, grandchild, NULL);
+    while (refusing.asked < (refusing.waits_for_joiner ? 2 : 3))
+        sched_yield();
+    *(uint64_t *)ws_result(task) = 12 + (uint64_t)ws_join(task, &child);
+    return 0;
+}
+
+/* The parent may hold a lock for which every seat's holder waits, so nobody else need ever come. */
+TEST(a_joiner_runs_a_child_whose_thief_the_host_has_refused)
+{
+    for (int round = 0; round < 50; round++) {
+        start_host(2, false);
+        refusing.waits_for_joiner = round % 2;
+        refusing.asked = 0;
+        family.threads[2] = 0;
+        struct small_job *job = job_of(TASK(parent_of_refused), (struct job_spec){ 0 });
+        struct host calls = *job->base.host;
+        calls.try_to_enter = refuse_thieves;
+        job->base.host = &calls;
+        CHECK_EQ(number_in(run(job)), 42);
+        CHECK_EQ(family.threads[2], family.threads[0]);
+        small_host_stop(&host);
+    }
+}
+
 static int count_down(ws_task *task, void *argument)
 {
     const int depth = *(const int *)argument - 1;
