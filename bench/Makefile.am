@@ -1,11 +1,11 @@
 EXTRA_DIST += \
-	bench/body.c bench/clock.h bench/openmp/blas_callback.c bench/counters.c bench/nothing.c \
-	bench/borrowing.py bench/stamps_module.c \
-	bench/chart.py bench/compare.py bench/controls.py bench/costs.py bench/gzip_files.py bench/loops.py \
-	bench/measure.py bench/openmp.py bench/openmp_programs.py \
-	bench/pools.py bench/python_stack.py bench/python_workloads.py \
-	bench/report.py bench/rows.py bench/scaling.py \
-	bench/service.py bench/sharing.py bench/tasks.py \
+	bench/body.c bench/clock.h bench/counters.c bench/nothing.c bench/openmp/blas_callback.c \
+	bench/stamps_module.c \
+	bench/chart.py bench/compare.py bench/constructs.py bench/controls.py bench/costs.py \
+	bench/counts.py bench/day.py bench/gzip_files.py bench/launch.py bench/loops.py \
+	bench/measure.py bench/openmp.py bench/openmp_programs.py bench/pools.py \
+	bench/python_stack.py bench/python_workloads.py bench/report.py bench/rounds.py \
+	bench/rows.py bench/scaling.py bench/service.py bench/sharing.py bench/tasks.py \
 	bench/tasks/Cargo.toml bench/tasks/rayon.rs bench/tasks/Tasks.java
 
 # The tests check this module's published answers too.
@@ -28,7 +28,7 @@ bench_SCRIPTS = bench/blas_callback.so bench/body.so bench/libkernels.so bench/n
 	bench/stamps.so bench/constructs_llvm bench/run_llvm bench/tasks_llvm
 CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
 
-RUNNER = bench/answers.c bench/answers.h bench/body.h bench/runner.c bench/runner.h
+RUNNER = bench/body.h bench/loop_set.c bench/loop_set.h bench/runner.c bench/runner.h
 BESIDE = -Wl,-rpath,'$$ORIGIN'
 
 bench/body.so: bench/body.c bench/body.h
@@ -57,8 +57,8 @@ install-counted: bench/counted.o
 		-Wl,--wrap=deque_steal,--wrap=pthread_mutex_lock $(PROTOBUF_C_LIBS) $(HWLOC_LIBS) \
 		$(filter -l% -L%,$(daemon_wsd_LDADD)) -o $(DESTDIR)$(benchdir)/wsd_counted
 
-bench/run_llvm: bench/pool_openmp.c bench/answers.o bench/runner.o bench/body.so
-	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/answers.o \
+bench/run_llvm: bench/pool_openmp.c bench/loop_set.o bench/runner.o bench/body.so
+	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/loop_set.o \
 		bench/runner.o bench/body.so $(BESIDE) -o $@
 
 bench/blas_callback.so: bench/openmp/blas_callback.c
@@ -113,7 +113,8 @@ bench_tasks_gomp_LDFLAGS = $(BESIDE)
 bench_tasks_local_SOURCES = $(TIMER) bench/tasks/pool_local.cpp
 bench_tasks_local_LDADD = bench/libkernels.so libclient/libwsclient.la
 bench_tasks_local_LDFLAGS = $(BESIDE)
-bench_tasks_sort_SOURCES = bench/tasks/sort_objects.cpp
+bench_tasks_sort_SOURCES = bench/tasks/sort.cpp
+bench_tasks_sort_CXXFLAGS = $(AM_CXXFLAGS) $(OPENMP_CFLAGS)
 bench_tasks_sort_LDADD = libclient/libwsclient.la $(TBB_LIBS)
 bench_tasks_tbb_SOURCES = $(TIMER) bench/tasks/pool_tbb.cpp
 bench_tasks_tbb_LDADD = bench/libkernels.so $(TBB_LIBS)

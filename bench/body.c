@@ -2,34 +2,34 @@
 
 #include <ws/module.h>
 
-static inline uint64_t advance(uint64_t x, uint64_t steps)
-{
-#pragma GCC unroll 8
-    for (uint64_t step = 0; step < steps; step++) {
-        x = x * BODY_MULTIPLIER + BODY_INCREMENT;
-        __asm__("" : "+r"(x)); /* Or the compiler would fold the steps into one. */
-    }
-    return x;
-}
+struct outcome {
+    uint64_t sum, work;
+};
 
 /*
  * Each item waits for the last, through a zero that the compiler cannot see. A single chain keeps
  * its speed when something else runs on the core's other hardware thread, which makes runs
  * comparable.
  */
-static inline __attribute__((always_inline)) uint64_t
-chain(const struct body_args args, uint64_t *items, int64_t begin, int64_t end)
+static inline __attribute__((always_inline)) struct outcome
+chain(struct body_args args, enum body_kind kind, uint64_t *items, int64_t begin, int64_t end)
 {
-    uint64_t x = 0, zero = 0, sum = 0;
+    struct outcome outcome = { 0, 0 };
+    uint64_t x = 0, zero = 0;
     __asm__("" : "+r"(zero));
+    args.kind = kind;
     for (int64_t i = begin; i < end; i++) {
-        x = advance(items[i] + (x & zero), body_steps(&args, i));
-        if (args.kind == BODY_REDUCTION)
-            sum += x;
+        const uint64_t steps = body_steps(&args, i);
+        x = items[i] + (x & zero);
+        for (uint64_t step = 0; step < steps; step++)
+            x = x * BODY_MULTIPLIER + BODY_INCREMENT;
+        if (kind == BODY_REDUCTION)
+            outcome.sum += x;
         else
             items[i] = x;
+        outcome.work += steps;
     }
-    return sum;
+    return outcome;
 }
 
 static void triad(double *restrict a, const double *restrict b, const double *restrict c,
@@ -47,35 +47,44 @@ static void stencil(uint64_t *restrict to, const uint64_t *restrict from, int64_
         to[i + 1] = from[i] - from[i + 1] + from[i + 2] + 1;
 }
 
-__attribute__((noinline)) uint64_t body(const struct body_args *args, uint64_t *items,
-                                        int64_t begin, int64_t end)
+static struct outcome run(const struct body_args *args, uint64_t *items, int64_t begin, int64_t end)
 {
     const int64_t count = args->count;
     double *reals = (double *)items;
     switch (args->kind) {
     case BODY_COMPUTE:
-        return chain((struct body_args){ BODY_COMPUTE, count, 0 }, items, begin, end);
+        return chain(*args, BODY_COMPUTE, items, begin, end);
     case BODY_TRIANGULAR:
-        return chain((struct body_args){ BODY_TRIANGULAR, count, 0 }, items, begin, end);
-    case BODY_SPIKY:
-        return chain((struct body_args){ BODY_SPIKY, count, 0 }, items, begin, end);
+        return chain(*args, BODY_TRIANGULAR, items, begin, end);
     case BODY_REDUCTION:
-        return chain((struct body_args){ BODY_REDUCTION, count, 0 }, items, begin, end);
+        return chain(*args, BODY_REDUCTION, items, begin, end);
+    case BODY_JUMP:
+        return chain(*args, BODY_JUMP, items, begin, end);
     case BODY_TRIAD:
         triad(reals, reals + count, reals + 2 * count, (double)args->loops, begin, end);
-        return 0;
+        break;
     case BODY_STENCIL:
         stencil(items + (args->loops % 2 ? 0 : count + 2),
                 items + (args->loops % 2 ? count + 2 : 0), begin, end);
-        return 0;
+        break;
     case BODY_FILL:
     case BODY_REFILL:
         for (int64_t i = begin; i < end; i++)
             items[i] = (uint64_t)i + args->loops;
-        return 0;
+        break;
     default:
-        return 0;
+        break;
     }
+    return (struct outcome){ 0, (uint64_t)(end - begin) };
+}
+
+__attribute__((noinline)) uint64_t body(const struct body_args *args, uint64_t *array,
+                                        int64_t begin, int64_t end)
+{
+    const struct outcome outcome = run(args, array + BODY_HEADER_WORDS, begin, end);
+    if (__builtin_thread_pointer() == args->caller)
+        array[0] += outcome.work;
+    return outcome.sum;
 }
 
 static int chunk(ws_task *task, int64_t begin, int64_t end)
@@ -90,16 +99,12 @@ static int add_chunk(ws_task *task, int64_t begin, int64_t end)
     return 0;
 }
 
-WS_MODULE(
-    { .name = "body", .loop = chunk, .args_size = sizeof(struct body_args), .range_count = 1 },
-    { .name = "fill",
-      .loop = chunk,
-      .args_size = sizeof(struct body_args),
-      .range_count = 1,
-      .ranges = { { .item_size = sizeof(uint64_t) } } },
-    { .name = "sum",
-      .loop = add_chunk,
-      .args_size = sizeof(struct body_args),
-      .range_count = 1,
-      .result_size = sizeof(uint64_t),
-      .combine = ws_sum_u64 });
+/* clang-format off */
+#define ARGS .args_size = sizeof(struct body_args), .range_count = 1
+#define ENTRIES(number) \
+    { .name = "body" #number, .loop = chunk, ARGS }, \
+    { .name = "fill" #number, .loop = chunk, ARGS, .ranges = { { .item_size = sizeof(uint64_t) } } }, \
+    { .name = "sum" #number, .loop = add_chunk, ARGS, .result_size = sizeof(uint64_t), .combine = ws_sum_u64 }
+/* clang-format on */
+
+WS_MODULE(ENTRIES(0), ENTRIES(1), ENTRIES(2));

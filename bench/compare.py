@@ -1,14 +1,18 @@
 """Compares wsd with the per-process pools. docs/performance.md describes the method."""
 
 import argparse
-import os
+import resource
 import sys
+import time
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-import borrowing
+import constructs
 import controls
 import costs
+import counts
+import day
 import gzip_files
 import loops
 import measure
@@ -18,28 +22,36 @@ import scaling
 import service
 import sharing
 import tasks
-from report import HEADING
+from report import HEADING, INCONCLUSIVE, MET, MISSED
+from rounds import Effort
 from rows import ROWS
 
-# Groups whose cases each print rows of one table.
-GROUPS: dict[str, Mapping[str, measure.Case]] = {
-    "costs": costs.CASES, "sharing": sharing.CASES, "borrowing": borrowing.CASES,
+Groups = Mapping[str, Mapping[str, measure.Case]]
+
+# Each group's cases print the rows of one table.
+DEFAULT_GROUPS: Groups = {
+    "control": loops.CONTROL_CASES, "loops": loops.CASES, "tasks": tasks.CASES,
+    "costs": costs.CASES, "sharing": sharing.CASES, "openmp": constructs.CASES,
     "service": service.CASES | controls.CASES | gzip_files.CASES,
-    "scaling": scaling.CASES,
-    "wsrun": openmp.CASES, "python": python_stack.CASES}
+    "scaling": scaling.CASES | counts.CASES}
+PROGRAM_GROUPS: Groups = {"programs": openmp.CASES | day.CASES, "python": python_stack.CASES}
+GROUPS = {**DEFAULT_GROUPS, **PROGRAM_GROUPS}
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = ["loops", *(row.key for row in ROWS),
-             "tasks", *(workload.key for workload in tasks.WORKLOADS),
-             *(name for group, cases in GROUPS.items() for name in (group, *cases))]
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__,
-                                     epilog="Cases, after their groups: " + ", ".join(names))
+    members = {group: list(cases) for group, cases in GROUPS.items()}
+    members["loops"] += [row.key for row in ROWS]
+    parser = argparse.ArgumentParser(
+        prog="./run bench", description=__doc__,
+        epilog=f"Without --case, every group runs but {' and '.join(PROGRAM_GROUPS)}. " +
+        " ".join(f"Group {group}: {', '.join(names)}." for group, names in members.items()))
     parser.add_argument("--prefix", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--rounds", type=int, help="at least 6 (default: 9 of loops, else 7)")
-    parser.add_argument("--seconds", type=float, default=0.1,
-                        help="per loop run, or more in a large crowd (default: 0.1)")
-    parser.add_argument("--case", action="append", choices=names, metavar="NAME",
+    parser.add_argument("--rounds", type=int,
+                        help="the fewest rounds, at least 6 (default: 9, or 6 of real programs)")
+    parser.add_argument("--seconds", type=float, default=loops.RUN_S,
+                        help="per run of a loop's row, or more in a crowd (default: %(default)s)")
+    parser.add_argument("--case", action="append", metavar="NAME",
+                        choices=[name for group in members for name in (group, *members[group])],
                         help="only this case or group; may be repeated")
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 6:
@@ -49,25 +61,33 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def run_group(rig: measure.Rig, group: str, arguments: argparse.Namespace) -> list[str]:
+    chosen = set(arguments.case or DEFAULT_GROUPS)
+    effort = Effort(arguments.rounds or 6, 60) if group in PROGRAM_GROUPS \
+        else Effort(arguments.rounds or 9, 15)
+    rows = [row for row in ROWS if group == "loops" and chosen & {group, row.key}]
+    cases = [case for name, case in GROUPS[group].items() if chosen & {group, name}]
+    if rows or cases:
+        print(f"\n## {group.capitalize()}")
+    verdicts = loops.compare(rig, effort, rows, arguments.seconds) if rows else []
+    if cases:
+        print(HEADING)
+    return verdicts + [verdict for case in cases for verdict in case(rig, effort)]
+
+
 def main() -> int:
     arguments = parse_arguments()
-    chosen = set(arguments.case or ["loops", "tasks", *GROUPS])
-    rows = [row for row in ROWS if chosen & {"loops", row.key}]
-    workloads = [workload for workload in tasks.WORKLOADS if chosen & {"tasks", workload.key}]
-    print(f"{len(os.sched_getaffinity(0))} CPUs")
-    verdicts = []
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # For hundreds of clients.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    print(f"# wsd and its peers, on {measure.CPUS} CPUs")
+    begun = time.monotonic()
     with measure.start_rig(arguments.prefix) as rig:
-        if rows:
-            verdicts += loops.compare(rig, rows, arguments.rounds or 9, arguments.seconds,
-                                      arguments.prefix / "loops.svg")
-        for group, cases in GROUPS.items():
-            runs = [run for key, run in cases.items() if chosen & {group, key}]
-            if any(run != scaling.report_counts for run in runs):  # That has its own table.
-                print(HEADING)
-            verdicts += [met for run in runs for met in run(rig, arguments.rounds or 7)]
-        if workloads:  # Last, since it raises the limit on the stack.
-            verdicts += tasks.compare(rig, workloads, arguments.rounds or 7)
-    return 0 if all(verdicts) else 1
+        verdicts = Counter(verdict for group in GROUPS
+                           for verdict in run_group(rig, group, arguments))
+    print(f"\nOf the targets, {verdicts[MET]} are met, {verdicts[MISSED]} missed and "
+          f"{verdicts[INCONCLUSIVE]} inconclusive. That took {(time.monotonic() - begun) / 60:.0f} "
+          "minutes.")
+    return 1 if verdicts[MISSED] else 0
 
 
 if __name__ == "__main__":

@@ -1,86 +1,76 @@
 """What a loop costs beyond its work: when it is tiny, when all is cold, and when there is none."""
 
-import random
-import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import measure
 from measure import Loop, Pool, Rig, Tally
-from pools import DEFAULTS, OFFLOAD, SERIAL, TBB, WSD
-from report import figure, ratios, report
+from pools import DEFAULTS, GOMP, LOCAL, OFFLOAD, OURS, PEERS, SERIAL, TBB, WSD
+from report import Target, estimate, report, skip
+from rounds import Effort, Goal, Race, collect
 from rows import items_costing
 
 ECHO = Pool("a socket's echo", "run_echo")
-IDLE_S = 10
+ALONE = replace(LOCAL, name="lambdas with no daemon",
+                environment=(("WSD_SOCKET", "/nonexistent/socket"),))
+IDLE_S = 5
 
 
-def time_pools(rig: Rig, pools: tuple[Pool, ...], loop: Loop, rounds: int, seconds: float = 0.1,
-               read: Callable[[Tally], float] = lambda tally: 1e6 / tally.rate
-               ) -> dict[Pool, list[float]]:
-    times: dict[Pool, list[float]] = {pool: [] for pool in pools}
-    order = random.Random(0)
-    for _ in range(rounds):
-        for pool in order.sample(pools, len(pools)):
-            times[pool].append(read(measure.run(rig, [(pool, loop)], seconds)[0][0]))
-    return times
+def race_alone(rig: Rig, effort: Effort, goals: Sequence[Goal[Pool]], loop: Loop,
+               seconds: float = 0.05,
+               read: Callable[[Tally], float] = lambda tally: 1e6 / tally.rate) -> Race[Pool]:
+    return Race(effort, goals, lambda pool: read(measure.run(rig, [(pool, loop)], seconds)[0][0]))
 
 
-def report_pair(what: str, times: dict[Pool, list[float]], pool: Pool, other: Pool,
-                unit: str = "µs", most: float | None = None, least: float | None = None) -> bool:
-    names = (f"{each.name} ({figure(statistics.median(times[each]), 3)} {unit})"
-             for each in (pool, other))
-    return report(f"{what}: time of {' / '.join(names)}", ratios(times[pool], times[other]),
-                  most, least)
-
-
-def report_empty(rig: Rig, rounds: int) -> list[bool]:
-    times = time_pools(rig, (WSD, OFFLOAD, TBB, ECHO), Loop(1, "empty"), 2 * rounds + 1)
-    return [report_pair("one empty index", times, WSD, TBB, most=1),
-            report_pair("a round trip", times, ECHO, OFFLOAD, least=3)]
-
-
-def report_break_even(rig: Rig, rounds: int) -> list[bool]:
-    return [report_pair(f"{us} µs", time_pools(rig, (WSD, SERIAL), Loop(items_costing(rig, us)),
-                                               rounds), WSD, SERIAL) for us in (1, 2, 4, 8)]
-
-
-def report_against_best(what: str, times: dict[Pool, list[float]], unit: str) -> bool:
-    best = min((pool for pool in times if pool != WSD),
-               key=lambda pool: statistics.median(times[pool]))
-    return report_pair(what, times, WSD, best, unit)
-
-
-def report_first(rig: Rig, rounds: int) -> list[bool]:
-    pools = (WSD, SERIAL, *DEFAULTS)
-    verdicts = [
-        report_against_best(f"{us} µs, the first after 20 ms idle",
-                            time_pools(rig, pools, Loop(items_costing(rig, us), period_us=20000),
-                                       rounds, 0.2, lambda tally: tally.median_ns / 1e3), "µs")
-        for us in (25, 250)]
-    for body, what in (("fill", "a fresh GiB"), ("refill", "a GiB that the program has written")):
-        times = time_pools(rig, (WSD, TBB, DEFAULTS[0]), Loop(2**27, body), rounds, 0,
-                           lambda tally: tally.first_ns / 1e6)
-        verdicts.append(report_against_best(f"the first pass over {what}", times, "ms"))
+def report_small(rig: Rig, effort: Effort) -> list[str]:
+    goals = [*(Goal(pool, (TBB,), Target(1)) for pool in OURS),
+             Goal(OFFLOAD, (ECHO,), Target(least=3))]
+    verdicts = race_alone(rig, effort, goals, Loop(1, "empty")).report("one empty index", " µs")
+    for us in (2, 8):
+        verdicts += race_alone(rig, effort, [Goal(pool, (SERIAL,), Target(1.1)) for pool in OURS],
+                               Loop(items_costing(rig, us))).report(f"{us} µs", " µs")
     return verdicts
 
 
-def report_system_calls(rig: Rig, pool: Pool, rounds: int) -> bool:
+def report_after_idle(rig: Rig, effort: Effort) -> list[str]:
+    """Some peers spin through the pause. The second goal is against those that give the CPU up."""
+    sleepers = tuple(peer for peer in PEERS if peer in (SERIAL, TBB) or "passive" in peer.name)
+    goals = [Goal(pool, rivals, Target(1.1)) for rivals in ((SERIAL, *DEFAULTS), sleepers)
+             for pool in OURS]
+    return [verdict for us in (25, 250) for verdict in race_alone(
+        rig, effort, goals, Loop(items_costing(rig, us), period_us=20000), 0.15,
+        lambda tally: tally.median_ns / 1e3).report(f"{us} µs, the first after 20 ms idle", " µs")]
+
+
+def report_first_pass(rig: Rig, effort: Effort) -> list[str]:
+    cases = (("refill", "a GiB that the program has written",
+              [Goal(WSD, (TBB, GOMP), Target(1.15)), Goal(LOCAL, (TBB, GOMP), Target(1.05))]),
+             ("fill", "a fresh GiB", [Goal(WSD, (TBB,))]))
+    return [verdict for body, what, goals in cases for verdict in race_alone(
+        rig, effort, goals, Loop(2**27, body), 0.001,
+        lambda tally: tally.first_ns / 1e6).report(f"the first pass over {what}", " ms")]
+
+
+def report_no_daemon(rig: Rig, effort: Effort) -> list[str]:
+    return race_alone(rig, effort, [Goal(ALONE, (LOCAL,), Target(1.25))],
+                      Loop(items_costing(rig, 25))).report("25 µs", " µs")
+
+
+def report_system_calls(rig: Rig, effort: Effort) -> list[str]:
     loop = Loop(items_costing(rig, 25))
-    counts = [measure.system_calls_per_100_loops(rig, pool, loop) for _ in range(rounds)]
-    calls = [count for count in counts if count is not None]
-    if calls == counts:
-        return report(f"{pool.name}: system calls per 100 loops of 25 µs", calls, most=1)
-    print("| system calls | not measured: needs perf, and root | | ≤ 1 | |")
-    return True
+    if not measure.may_count_system_calls():
+        return skip("system calls", "needs perf, and root")
+    return collect(effort, {f"{pool.name}: system calls per 100 loops of 25 µs": Target(1)
+                            for pool in OURS},
+                   lambda: [measure.system_calls_per_100_loops(rig, pool, loop) for pool in OURS])
 
 
-def report_quiet(rig: Rig, rounds: int) -> list[bool]:
-    verdicts = [report_system_calls(rig, WSD, rounds)]
+def report_idle(rig: Rig, _effort: Effort) -> list[str]:
     with measure.start_rig(rig.prefix) as fresh:
         cpu_ms, resident_mib = measure.idle_cost(fresh, WSD, Loop(items_costing(rig, 25)), IDLE_S)
-    return [*verdicts, report(f"ms of CPU in {IDLE_S} s idle, one run", [cpu_ms], most=0),
-            report("MiB resident when idle, one run", [resident_mib], most=10)]
+    return [report(f"ms of CPU in {IDLE_S} s idle", estimate([cpu_ms]), Target(0)),
+            report("MiB resident when idle", estimate([resident_mib]), Target(10))]
 
 
-CASES = {"empty-loop": report_empty, "break-even": report_break_even, "first": report_first,
-         "quiet": report_quiet}
+CASES = {"small": report_small, "after-idle": report_after_idle, "first-pass": report_first_pass,
+         "no-daemon": report_no_daemon, "system-calls": report_system_calls, "idle": report_idle}

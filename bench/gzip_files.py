@@ -1,19 +1,25 @@
 """wsgzip beside pigz, on this machine's own headers and programs."""
 
 import gzip
-import random
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from measure import Rig
-from report import ratios, report
+from report import Target, estimate, report, skip
+from rounds import TIME, Effort, Figures, Goal, Race
 
-HALF_SIZE = 10 << 20
+HALF_SIZE = 5 << 20
+SIZE = "size"
+
+
+@dataclass(frozen=True)
+class Compressor:
+    name: str
+    path: str
 
 
 def gather(folder: Path) -> bytes:
@@ -24,43 +30,31 @@ def gather(folder: Path) -> bytes:
     return bytes(data[:HALF_SIZE])
 
 
-def compress(rig: Rig, program: str, source: Path, copies: int) -> tuple[float, int]:
-    """The seconds until all have ended, and the size of the output, which is checked."""
-    outputs = [source.with_suffix(f".{i}") for i in range(copies)]
-    with ExitStack() as stack:
-        files = [stack.enter_context(output.open("wb")) for output in outputs]
+def compress(rig: Rig, compressor: Compressor, source: Path) -> Figures:
+    output = source.with_suffix(".gz")
+    with output.open("wb") as file:
         start = time.monotonic()
-        processes = [subprocess.Popen([program, "-6", "-c", source], stdout=file,
-                                      env={"WSD_SOCKET": str(rig.socket_path)}) for file in files]
-        statuses = [process.wait() for process in processes]
+        subprocess.run([compressor.path, "-6", "-c", source], stdout=file, check=True,
+                       env={"WSD_SOCKET": str(rig.socket_path)})
         took = time.monotonic() - start
-    packed = {output.read_bytes() for output in outputs}
-    if any(statuses) or any(gzip.decompress(each) != source.read_bytes() for each in packed):
-        raise RuntimeError(f"{program} failed")
-    return took, max(map(len, packed))
+    if gzip.decompress(output.read_bytes()) != source.read_bytes():
+        raise RuntimeError(f"{compressor.name} gave the wrong bytes")
+    return {TIME: took, SIZE: output.stat().st_size}
 
 
-def report_gzip(rig: Rig, rounds: int) -> list[bool]:
-    ours, pigz = str(rig.prefix / "libexec/wsd/examples/wsgzip"), shutil.which("pigz")
-    if not pigz:
-        print("| wsgzip | skipped: install pigz | | | |")
-        return []
-    verdicts, sizes = [], {}
-    order = random.Random(0)
+def report_gzip(rig: Rig, effort: Effort) -> list[str]:
+    if not (pigz_path := shutil.which("pigz")):
+        return skip("wsgzip", "install pigz")
+    ours = Compressor("wsgzip", str(rig.prefix / "libexec/wsd/examples/wsgzip"))
+    pigz = Compressor("pigz", pigz_path)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "input")
         source.write_bytes(gather(Path("/usr/include")) + gather(Path("/usr/bin")))
-        for copies in (1, 4):
-            times: dict[str, list[float]] = {ours: [], pigz: []}
-            for _ in range(rounds):
-                for program in order.sample(list(times), 2):
-                    took, sizes[program] = compress(rig, program, source, copies)
-                    times[program].append(took)
-            verdicts.append(report(f"{copies} × 20 MiB: speed of wsgzip / pigz "
-                                   f"({statistics.median(times[pigz]):.2f} s)",
-                                   ratios(times[pigz], times[ours]), least=1))
-    return [*verdicts,
-            report("size of wsgzip's output / pigz's", [sizes[ours] / sizes[pigz]], most=1.01)]
+        race = Race(effort, [Goal(ours, (pigz,), Target(least=1))],
+                    lambda compressor: compress(rig, compressor, source))
+    sizes = estimate([race.median(ours, SIZE) / race.median(pigz, SIZE)])
+    return [*race.report("10 MiB", " s"),
+            report("size of wsgzip's output / pigz's", sizes, Target(1.01))]
 
 
 CASES = {"gzip": report_gzip}

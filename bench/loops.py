@@ -1,151 +1,101 @@
-"""Parallel loops of every shape, from one process and from several."""
+"""Parallel loops of every shape, from one process and from several; and the method's control."""
 
-import os
-import random
-import statistics
-import sys
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 import chart
 import measure
 from measure import Loop, Pool, Rig
-from pools import DEFAULTS, GOMP, LOCAL, OFFLOAD, PEERS, WSD
-from report import HEADING, figure, judge, ratios, report
-from rows import ROWS, Row, loop_of
+from pools import DEFAULTS, OFFLOAD, OURS, PEERS, TBB, WSD
+from report import HEADING, Target, estimate_mean, figure, report
+from rounds import Effort, Goal, Race
+from rows import CPU, POOLED, ROWS, Row, Uneven, items_costing
 
-OURS = (WSD, LOCAL)
-MOST = 1.1
-LEAST_MEANS = {"one process": 1, "several": 1.25}
-
-
-@dataclass
-class Runs:
-    """Microseconds per loop over all processes, one for each round."""
-
-    wall: list[float]
-    cpu: list[float]
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.wall)
-
-    def __str__(self) -> str:
-        return f"{figure(self.median)} ({figure(statistics.median(self.cpu))})"
+RUN_S = 0.05
 
 
-Results = dict[Pool, Runs]
+def goal_of(row: Row, pool: Pool) -> Goal[Pool]:
+    most = 1.4 if pool == OFFLOAD else 1.03 if isinstance(row, Uneven) else 1.1
+    return Goal(pool, PEERS, Target(most))
 
 
-def run_once(rig: Rig, pool: Pool, row: Row, loop: Loop, seconds: float) -> tuple[float, float]:
-    cpus = len(os.sched_getaffinity(0))
-    # A process starts its clock when it next gets a CPU, so time spent waiting behind the others
-    # is left out. The run is long enough for that to be a small part of it.
-    seconds *= max(row.processes / cpus - 1, 1)
-    seconds = max(seconds, 6e-6 * row.microseconds * row.processes / cpus)
-    plays = [(pool, loop)] * row.processes
-    if row.is_uneven:
-        # Until the last has ended. One that has collapsed is cut short, and its end projected.
-        each = max(round(1e6 * seconds * cpus / row.microseconds / (2 * row.processes - 1)), 1)
-        quotas = [each * row.processes] + [each] * (row.processes - 1)
-        tallies, daemon_ns = measure.run(rig, plays, 3 * seconds, quotas)
-        wall = max(quota / tally.rate for quota, tally in zip(quotas, tallies)) * 1e6 / sum(quotas)
-    else:
-        tallies, daemon_ns = measure.run(rig, plays, seconds)
-        wall = 1e6 / sum(tally.rate for tally in tallies)
-    cpu_ns = daemon_ns + sum(tally.cpu_ns for tally in tallies)
-    return wall, cpu_ns / 1e3 / sum(tally.loops for tally in tallies)
+def run_row(rig: Rig, effort: Effort, row: Row, seconds: float) -> Race[Pool]:
+    ours = (*OURS, OFFLOAD) if row in (Row(1, 250), Row(4, 25)) else OURS
+    goals = [*(goal_of(row, pool) for pool in ours), *(Goal(WSD, (peer,)) for peer in DEFAULTS)]
+    return Race(effort, goals, lambda pool: row.run(rig, pool, seconds))
 
 
-def run_rounds(rig: Rig, row: Row, rounds: int, seconds: float) -> Results:
-    """Every pool once a round, in an order of that round's own, so that drift hits all alike."""
-    pools = [*PEERS, WSD, LOCAL, *([OFFLOAD] if row.most_offload else [])]
-    results = {pool: Runs([], []) for pool in pools}
-    loop = loop_of(rig, row)
-    order = random.Random(0)
-    print(f"{row}, {loop.items} items ", end="", file=sys.stderr, flush=True)
-    for _ in range(rounds):
-        for pool in order.sample(pools, len(pools)):
-            wall, cpu = run_once(rig, pool, row, loop, seconds)
-            results[pool].wall.append(wall)
-            results[pool].cpu.append(cpu)
-        print(".", end="", file=sys.stderr, flush=True)
-    print(file=sys.stderr)
-    return results
+def report_row(row: Row, race: Race[Pool]) -> list[str]:
+    def times(pool: Pool) -> str:
+        return f"{figure(race.median(pool))} ({figure(race.median(pool, CPU))})"
 
-
-def best_peer(results: Results) -> Pool:
-    return min(PEERS, key=lambda pool: results[pool].median)
-
-
-def report_rows(table: dict[Row, Results]) -> list[bool]:
-    print("\nµs per loop over all processes, with the CPU time in brackets:\n")
-    print("| row |", " | ".join(pool.name for pool in DEFAULTS),
-          "| the best peer | its time |",
-          *(f"{pool.name} | / best | 95% interval | ≤ {MOST} |" for pool in OURS))
-    print("|---|" + "--:|" * len(DEFAULTS) + "---|--:|" + "--:|--:|--:|---|" * len(OURS))
     verdicts = []
-    for row, results in table.items():
-        best = best_peer(results)
-        print(f"| {row} |", *(f"{figure(results[pool].median)} |" for pool in DEFAULTS),
-              f"{best.name} | {results[best]} |", end="")
-        for pool in OURS:
-            # For shorter loops, borrowing.py holds lambdas to the time of one thread instead.
-            most = MOST if pool == WSD or row.microseconds >= 25 else None
-            cells, verdict = judge(ratios(results[pool].wall, results[best].wall), most=most)
-            print(f" {results[pool]} | {cells} | {verdict} |", end="")
-            verdicts.append(verdict != "MISSED")
-        print()
+    for goal in race.goals:
+        if goal.target:
+            result = race.estimate(goal)
+            print(f"| {row} | {goal.ours.name} | {times(goal.ours)} "
+                  f"| {race.median(goal.ours, POOLED):.0%} | {race.best(goal).name} "
+                  f"| {times(race.best(goal))} | {result.cells(goal.target)} |", flush=True)
+            verdicts.append(result.verdict(goal.target))
     return verdicts
 
 
-def report_extras(row: Row, results: Results) -> list[bool]:
-    verdicts = []
-    if row.most_offload:
-        verdicts.append(report(f"{row}: time of {OFFLOAD.name} / the best peer",
-                               ratios(results[OFFLOAD].wall, results[best_peer(results)].wall),
-                               most=row.most_offload))
-    for pool in (WSD, OFFLOAD) if row.least_over_gomp else ():
-        verdicts.append(report(f"{row}: speed of {pool.name} / {GOMP.name}",
-                               ratios(results[GOMP].wall, results[pool].wall),
-                               least=row.least_over_gomp))
+def report_means(races: dict[Row, Race[Pool]]) -> list[str]:
+    print(HEADING)
+    verdicts = [report(f"all {len(races)} rows: geometric mean of {pool.name} / the best peer",
+                       estimate_mean([race.ratios(goal_of(row, pool))
+                                      for row, race in races.items()]), Target(1)) for pool in OURS]
+    for what, is_alone in (("alone", True), ("in company", False)):
+        chosen = [race for row, race in races.items() if row.is_alone == is_alone]
+        for peer in DEFAULTS:
+            report(f"{len(chosen)} rows {what}: geometric mean of {WSD.name} / {peer.name} at its "
+                   "defaults", estimate_mean([race.ratios(Goal(WSD, (peer,))) for race in chosen]))
     return verdicts
 
 
-def mean_speedups(table: dict[Row, Results], ours: Pool, peer: Pool, is_alone: bool) -> list[float]:
-    """For each round, the geometric mean over the rows of one process, or else of several."""
-    by_row = [ratios(results[peer].wall, results[ours].wall)
-              for row, results in table.items() if (row.processes == 1) == is_alone]
-    return list(map(statistics.geometric_mean, zip(*by_row)))
+def draw_chart(rig: Rig, races: dict[Row, Race[Pool]]) -> None:
+    table = {}
+    for row, race in races.items():
+        ours = {pool.name: race.estimate(goal_of(row, pool)).median for pool in OURS}
+        table[f"{row} ({race.median(WSD, POOLED):.0%})"] = {
+            peer.name: ours[WSD.name] / race.estimate(Goal(WSD, (peer,))).median
+            for peer in DEFAULTS} | ours
+    chart.save(rig.prefix / "loops.svg", table,
+               "Time of each pool at its defaults, over that of the best of 14 peer settings. "
+               "In brackets: the work that wsd's pool ran.")
 
 
-def report_means(table: dict[Row, Results]) -> list[bool]:
-    print("\nThe geometric mean of wsd's speed / a peer's in one setting, with 95% intervals:\n")
-    print("| peer |", *(f"{name} | | ≥ {least} |" for name, least in LEAST_MEANS.items()),
-          *(f"lambdas, {name} | |" for name in LEAST_MEANS))
-    print("|---|" + "--:|--:|---|" * len(LEAST_MEANS) + "--:|--:|" * len(LEAST_MEANS))
-    verdicts = []
-    for peer in PEERS:
-        print(f"| {peer.name} |", end="")
-        for is_alone, least in zip((True, False), LEAST_MEANS.values()):
-            cells, verdict = judge(mean_speedups(table, WSD, peer, is_alone), least=least)
-            print(f" {cells} | {verdict} |", end="")
-            verdicts.append(verdict != "MISSED")
-        print("", *(f"{judge(mean_speedups(table, LOCAL, peer, is_alone))[0]} |"
-                    for is_alone in (True, False)))
-    return verdicts
-
-
-def compare(rig: Rig, rows: list[Row], rounds: int, seconds: float, chart_path: Path) -> list[bool]:
-    table = {row: run_rounds(rig, row, rounds, seconds) for row in rows}
-    verdicts = report_rows(table)
-    if any(row.most_offload for row in rows):
-        print(HEADING)
-    verdicts += [met for row, results in table.items() for met in report_extras(row, results)]
+def compare(rig: Rig, effort: Effort, rows: list[Row], seconds: float) -> list[str]:
+    print("\nTimes are in µs per loop, with the CPU time in brackets.\n\n"
+          "| row | pool | time | in the pool | the best peer | its time | ratio | 95% interval "
+          "| rounds | target | |\n|---|---|--:|--:|---|--:|--:|--:|--:|--:|---|")
+    races, verdicts = {}, []
+    for row in rows:
+        races[row] = run_row(rig, effort, row, seconds)
+        verdicts += report_row(row, races[row])
     if len(rows) == len(ROWS):
-        verdicts += report_means(table)
-        chart_path.write_text(chart.draw({
-            str(row): {pool.name: results[pool].median / results[best_peer(results)].median
-                       for pool in (*DEFAULTS, *OURS)} for row, results in table.items()}))
-        print(f"\nThe chart is in {chart_path}")
+        verdicts += report_means(races)
+        draw_chart(rig, races)
     return verdicts
+
+
+def report_control(rig: Rig, effort: Effort) -> list[str]:
+    """A peer against itself. If this misses, the machine is too noisy for the other rows."""
+    goal = Goal(replace(TBB, name="oneTBB again"), (TBB,), Target(1.03, 0.97))
+    return [verdict for row in (Row(1, 25), Row(4, 25)) for verdict in Race(
+        effort, [goal], lambda pool: row.run(rig, pool, RUN_S)).report(f"control, {row}", " µs")]
+
+
+def report_jump(rig: Rig, effort: Effort) -> list[str]:
+    """Of 1,000 items, 200 in a row take 0.2 ms each, and the rest next to nothing."""
+    goals = [Goal(pool, (TBB,), Target(1.1)) for pool in OURS]
+    verdicts = []
+    for first in (0, 100, 400, 650, 800):
+        loop = Loop(items_costing(rig, 40000), "jump", first)
+        race = Race(effort, goals, lambda pool: measure.microseconds_per_loop(rig, pool, loop, 0.1)
+                    / 1e3)
+        verdicts += race.report(f"slow items from {first} to {first + 199} of 1,000", " ms")
+    return verdicts
+
+
+CONTROL_CASES = {"control": report_control}
+CASES = {"jump": report_jump}

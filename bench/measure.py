@@ -1,6 +1,8 @@
 """Runs the benchmark's programs, and reads what the kernel knows of them."""
 
 import os
+import random
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -10,10 +12,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-WARM_UP_S = 0.04
-PERF_RUN_S = 4  # perf counts for one of these, but can take long to start.
+from rounds import Effort
+
+WARM_UP_S = 0.02
+PERF_STAT = ("perf", "stat", "-x,", "-e", "raw_syscalls:sys_enter")
+PERF_COUNT_S = 0.3
+PERF_RUN_S = 1.5  # perf can take long to start.
+
+CPUS = len(os.sched_getaffinity(0))
 
 Runner = subprocess.Popen[str]
+
+seeds = random.Random(0)
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Loop:
 
     items: int
     body: str = "compute"
+    first_slow: int = 0
     serial_items: int = 0
     period_us: int = 0
 
@@ -41,12 +52,13 @@ class Loop:
 class Tally:
     """As in runner.c."""
 
-    loops: int
-    ns: int
-    cpu_ns: int
-    median_ns: int
-    p99_ns: int
-    first_ns: int
+    loops: float
+    ns: float
+    cpu_ns: float
+    median_ns: float
+    p99_ns: float
+    first_ns: float
+    pooled_part: float
 
     @property
     def rate(self) -> float:
@@ -62,8 +74,8 @@ class Rig:
     daemon_pid: int
 
 
-# A case runs so many rounds, prints its rows, and returns whether each has met its target.
-Case = Callable[[Rig, int], list[bool]]
+# A case prints its rows, and returns their verdicts.
+Case = Callable[[Rig, Effort], list[str]]
 
 
 @contextmanager
@@ -85,83 +97,101 @@ def start_rig(prefix: Path, program: Path | None = None,
 
 
 @contextmanager
-def start_runner(rig: Rig, pool: Pool, loop: Loop) -> Iterator[Runner]:
-    """A process that has run one loop, and waits to be told when to run more."""
+def spawn_runner(rig: Rig, pool: Pool, loop: Loop) -> Iterator[Runner]:
     # Nothing is inherited, so that a setting such as OMP_NUM_THREADS cannot skew a pool.
     environment = {"WSD_SOCKET": str(rig.socket_path), **dict(pool.environment)}
     program = rig.prefix / "libexec/wsd/bench" / pool.program
+    numbers = (loop.items, loop.first_slow, loop.serial_items, loop.period_us,
+               seeds.getrandbits(32))
     command = [*(["nice", f"-n{pool.niceness}"] if pool.niceness else []), str(program),
-               pool.variant, loop.body, *map(str, (loop.items, loop.serial_items, loop.period_us))]
+               pool.variant, loop.body, *map(str, numbers)]
     with subprocess.Popen(command, env=environment, text=True,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as runner:
         try:
-            if not runner.stdout or runner.stdout.readline() != "ready\n":
-                raise RuntimeError(f"{pool.name} did not start")
             yield runner
         finally:
             runner.kill()
 
 
-def release(runners: list[Runner], seconds: float, most_loops: list[int] | None = None) -> None:
-    """Returns when they have warmed up."""
-    start = time.monotonic_ns() + int(WARM_UP_S * 1e9)
-    for runner, most in zip(runners, most_loops or [0] * len(runners)):
-        print(start, start + int(seconds * 1e9), most, file=runner.stdin, flush=True)
+def await_ready(runner: Runner) -> None:
+    """Until it has run one loop, and waits to be told when to run more."""
+    if not runner.stdout or runner.stdout.readline() != "ready\n":
+        raise RuntimeError(f"{runner.args!r} did not start")
+
+
+@contextmanager
+def start_runner(rig: Rig, pool: Pool, loop: Loop) -> Iterator[Runner]:
+    with spawn_runner(rig, pool, loop) as runner:
+        await_ready(runner)
+        yield runner
+
+
+def give_times(runner: Runner, start_ns: int, seconds: float, quota: float = 0) -> None:
+    print(start_ns, start_ns + int(seconds * 1e9), quota, file=runner.stdin, flush=True)
+
+
+def release(runners: list[Runner], seconds: float, quotas: list[float] | None = None) -> None:
+    """Returns when they have warmed up, which takes longer the more there are for each CPU."""
+    start = time.monotonic_ns() + int(WARM_UP_S * max(len(runners) / CPUS, 1) * 1e9)
+    for runner, quota in zip(runners, quotas or [0] * len(runners)):
+        give_times(runner, start, seconds, quota)
     time.sleep(max(start - time.monotonic_ns(), 0) / 1e9)
 
 
 def read_tallies(runners: list[Runner]) -> list[Tally]:
-    return [Tally(*map(int, runner.stdout.readline().split()))
+    return [Tally(*map(float, runner.stdout.readline().split()))
             for runner in runners if runner.stdout]
 
 
+def end_input(runner: Runner) -> None:
+    """Lets it check its items and exit, as soon as it has been timed."""
+    if runner.stdin:
+        runner.stdin.close()
+
+
 def check(runners: list[Runner]) -> None:
-    """Has each check its items, once all have been timed."""
     for runner in runners:
-        runner.communicate()
-        if runner.returncode != 0:
+        end_input(runner)
+    for runner in runners:
+        if runner.wait() != 0:
             raise RuntimeError(f"{runner.args!r} failed")
 
 
 def run(rig: Rig, plays: list[tuple[Pool, Loop]], seconds: float,
-        most_loops: list[int] | None = None) -> tuple[list[Tally], int]:
+        quotas: list[float] | None = None) -> tuple[list[Tally], int]:
     """Runs processes together. Returns their tallies, and the daemon's nanoseconds of CPU."""
     with ExitStack() as stack:
         runners = [stack.enter_context(start_runner(rig, *play)) for play in plays]
-        release(runners, seconds, most_loops)
+        release(runners, seconds, quotas)
         before = cpu_nanoseconds(rig.daemon_pid)
         tallies = read_tallies(runners)
         used = cpu_nanoseconds(rig.daemon_pid) - before
         check(runners)
-    if any(pool.program in ("run_wsd", "run_local") for pool, _ in plays):
-        await_quiet(rig)
+    await_quiet(rig)
     return tallies, used
 
 
-def rates(rig: Rig, pool: Pool, loop: Loop, processes: int, seconds: float) -> list[float]:
-    return [tally.rate for tally in run(rig, [(pool, loop)] * processes, seconds)[0]]
-
-
 def microseconds_per_loop(rig: Rig, pool: Pool, loop: Loop, seconds: float) -> float:
-    return 1e6 / rates(rig, pool, loop, 1, seconds)[0]
+    return 1e6 / run(rig, [(pool, loop)], seconds)[0][0].rate
 
 
-def system_calls_per_100_loops(rig: Rig, pool: Pool, loop: Loop) -> float | None:
-    """In the client and the daemon, over one second in mid-run. None if perf may not count."""
+def may_count_system_calls() -> bool:
+    return bool(shutil.which("perf")) and \
+        subprocess.run([*PERF_STAT, "true"], capture_output=True).returncode == 0
+
+
+def system_calls_per_100_loops(rig: Rig, pool: Pool, loop: Loop) -> float:
+    """In the client and the daemon, in mid-run."""
     with start_runner(rig, pool, loop) as runner:
         started = time.monotonic()
         release([runner], PERF_RUN_S)
-        try:
-            report = subprocess.run(
-                ["perf", "stat", "-x,", "-e", "raw_syscalls:sys_enter", "--timeout", "1000",
-                 "-p", f"{runner.pid},{rig.daemon_pid}"],
-                capture_output=True, text=True, check=True, env={**os.environ, "LC_ALL": "C"})
-            calls = int(report.stderr.splitlines()[-1].split(",")[0])
-        except (OSError, ValueError, subprocess.CalledProcessError):
-            return None
+        report = subprocess.run([*PERF_STAT, "--timeout", f"{1000 * PERF_COUNT_S:.0f}",
+                                 "-p", f"{runner.pid},{rig.daemon_pid}"], capture_output=True,
+                                text=True, check=True, env={**os.environ, "LC_ALL": "C"})
         if time.monotonic() - started > PERF_RUN_S:
             raise RuntimeError("the loops ended before perf did")
-        return 100 * calls / read_tallies([runner])[0].rate
+        calls = int(report.stderr.splitlines()[-1].split(",")[0])
+        return 100 * calls / PERF_COUNT_S / read_tallies([runner])[0].rate
 
 
 def cpu_nanoseconds(pid: int) -> int:
@@ -173,13 +203,13 @@ def await_quiet(rig: Rig) -> None:
     """Until the daemon has finished clearing up after clients that have gone."""
     before = -1
     while before != (before := cpu_nanoseconds(rig.daemon_pid)):
-        time.sleep(0.01)
+        time.sleep(0.005)
 
 
 def idle_cost(rig: Rig, pool: Pool, loop: Loop, seconds: float) -> tuple[float, float]:
     """The daemon's milliseconds of CPU, and its resident MiB, with a client that does nothing."""
     with start_runner(rig, pool, loop):
-        time.sleep(WARM_UP_S)
+        time.sleep(0.1)
         before = cpu_nanoseconds(rig.daemon_pid)
         time.sleep(seconds)
         used = cpu_nanoseconds(rig.daemon_pid) - before

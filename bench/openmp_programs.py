@@ -4,6 +4,7 @@ import random
 import subprocess
 import textwrap
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 FONT = "/usr/share/fonts/truetype/dejavu/DejaVuSerif.ttf"
@@ -58,6 +59,9 @@ def make_picture(folder: Path) -> Program:
                                       "-resize", "50%", "ppm:-"))
 
 
-def make_all(folder: Path) -> list[Program]:
+@cache
+def make_all(prefix: Path) -> list[Program]:
+    folder = prefix / "var/bench"
+    folder.mkdir(parents=True, exist_ok=True)
     return [make_page(folder), make_table(folder), make_picture(folder),
             Program("scikit-learn", ("/usr/bin/python3", "-c", BOOSTING))]

@@ -21,8 +21,9 @@ static void pin_to_allowed_cpu(int skipped)
     sched_setaffinity(0, sizeof set, &set);
 }
 
-uint64_t *pool_open(const char *variant, const struct body_args *args)
+uint64_t *pool_open(const char *variant, enum body_kind kind, int64_t words)
 {
+    (void)kind;
     (void)variant;
     const pid_t child = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0 ? -1 : fork();
     if (child < 0)
@@ -30,16 +31,16 @@ uint64_t *pool_open(const char *variant, const struct body_args *args)
     pin_to_allowed_cpu(child == 0);
     close(ends[child != 0]);
     if (child != 0)
-        return runner_alloc(args);
+        return runner_alloc(words);
     for (char byte; read(ends[1], &byte, 1) == 1 && write(ends[1], &byte, 1) == 1;)
         continue;
     _exit(EXIT_SUCCESS);
 }
 
-uint64_t pool_run(const struct body_args *args, uint64_t *items)
+uint64_t pool_run(const struct body_args *args, uint64_t *array)
 {
     char byte = 0;
     if (write(ends[0], &byte, 1) != 1 || read(ends[0], &byte, 1) != 1)
         err(EXIT_FAILURE, "the echo has gone");
-    return body(args, items, 0, args->count);
+    return body(args, array, 0, args->count);
 }

@@ -9,20 +9,22 @@
 using range = tbb::blocked_range<int64_t>;
 
 static bool is_static, has_affinity;
+static size_t grain;
 
-uint64_t *pool_open(const char *variant, const body_args *args)
+uint64_t *pool_open(const char *variant, body_kind kind, int64_t words)
 {
     is_static = std::string_view(variant) == "static";
     has_affinity = std::string_view(variant) == "affinity";
-    return runner_alloc(args);
+    grain = kind == BODY_JUMP ? 1 : 64; /* Other bodies have only cheap items. */
+    return runner_alloc(words);
 }
 
 template <typename Partitioner>
-static uint64_t run(const body_args *args, uint64_t *items, Partitioner &&partitioner)
+static uint64_t run(const body_args *args, uint64_t *array, Partitioner &&partitioner)
 {
-    const range all(0, args->count, 64);
+    const range all(0, args->count, grain);
     const auto add = [=](const range &part, uint64_t sum) {
-        return sum + body(args, items, part.begin(), part.end());
+        return sum + body(args, array, part.begin(), part.end());
     };
     if (args->kind == BODY_REDUCTION)
         return tbb::parallel_reduce(all, uint64_t{}, add, std::plus<>(), partitioner);
@@ -31,11 +33,11 @@ static uint64_t run(const body_args *args, uint64_t *items, Partitioner &&partit
     return 0;
 }
 
-uint64_t pool_run(const body_args *args, uint64_t *items)
+uint64_t pool_run(const body_args *args, uint64_t *array)
 {
-    static tbb::affinity_partitioner affinity;
+    static tbb::affinity_partitioner affinities[BODY_CALLBACKS];
     if (has_affinity)
-        return run(args, items, affinity);
-    return is_static ? run(args, items, tbb::static_partitioner())
-                     : run(args, items, tbb::auto_partitioner());
+        return run(args, array, affinities[args->callback]);
+    return is_static ? run(args, array, tbb::static_partitioner())
+                     : run(args, array, tbb::auto_partitioner());
 }

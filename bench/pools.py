@@ -1,13 +1,16 @@
 """The pools that run loops, each in the settings that may suit it."""
 
+from dataclasses import replace
+
 from measure import Pool
 
 BOUND = (("OMP_PROC_BIND", "true"),)
 PASSIVE = (("OMP_WAIT_POLICY", "passive"),)
 
-WSD = Pool("wsd", "run_wsd")
+WSD = Pool("wsd, module", "run_wsd")
 OFFLOAD = Pool("wsd, WS_OFFLOAD", "run_wsd", "offload")
 LOCAL = Pool("wsd, lambdas", "run_local")
+OURS = (WSD, LOCAL)
 
 SERIAL = Pool("one thread", "run_serial")
 GOMP = Pool("libgomp", "run_gomp")
@@ -29,3 +32,7 @@ PEERS = (
     Pool("oneTBB, affinity", "run_tbb", "affinity"),
     Pool("pthreadpool, 8 tiles", "run_pthreadpool", "8"),
 )
+
+
+def at_priority(pool: Pool, priority: str) -> Pool:
+    return replace(pool, environment=(("WSD_PRIORITY", priority),))

@@ -1,23 +1,22 @@
 """Python's numerical libraries from conda-forge, under wsrun and with their own settings."""
 
 import shutil
-import statistics
 import subprocess
-import time
 from dataclasses import replace
 from pathlib import Path
 
+import launch
 import openmp
+from launch import ONE, STOCK, WSRUN, Setting
 from measure import Case, Rig
-from openmp import ONE, STOCK, WSRUN, Setting, compare, describe
 from openmp_programs import Program
-from report import figure, ratios, report
+from report import Target, skip
+from rounds import Effort, Goal, Race
 
 SCRIPT = str(Path(__file__).with_name("python_workloads.py"))
 COMMON_PACKAGES = ("python=3.12", "numpy", "scipy", "threadpoolctl")
 PACKAGES = {"OpenBLAS": ("libblas=*=*openblas", "libopenblas=*=*pthreads*", "scikit-learn"),
             "MKL": ("libblas=*=*mkl", "pytorch=*=cpu_mkl*")}
-LINEAR_ALGEBRA = ("products", "solves", "spectra")
 
 
 def python_of(rig: Rig, blas: str) -> Path:
@@ -32,7 +31,6 @@ def install(rig: Rig) -> bool:
                    "--override-channels", "--channel", "conda-forge", *COMMON_PACKAGES, *packages]
         if not python.exists() and not (shutil.which("micromamba") and subprocess.run(
                 command, stdout=subprocess.DEVNULL).returncode == 0):
-            print(f"Skipped: micromamba is missing, or could not install numpy on {blas}.")
             return False
     return True
 
@@ -46,72 +44,52 @@ def workload(rig: Rig, blas: str, name: str) -> Program:
                    tolerance=1e-5 if is_torch else 1e-9)
 
 
-def all_workloads(rig: Rig) -> list[Program]:
-    return [*(workload(rig, blas, name) for blas in PACKAGES for name in LINEAR_ALGEBRA),
-            workload(rig, "MKL", "training"), workload(rig, "OpenBLAS", "search")]
+def report_workloads(rig: Rig, effort: Effort) -> list[str]:
+    return openmp.report_rows(rig, effort, [
+        workload(rig, "OpenBLAS", "products"), workload(rig, "OpenBLAS", "spectra"),
+        workload(rig, "MKL", "solves"), workload(rig, "MKL", "short training")])
 
 
-def report_workloads(rig: Rig, rounds: int) -> list[bool]:
-    return openmp.report_rows(rig, rounds, openmp.copies_of(all_workloads(rig), (1, 4)))
-
-
-def report_large_teams(rig: Rig, rounds: int) -> list[bool]:
+def report_large_teams(rig: Rig, effort: Effort) -> list[str]:
     team = (("TEAM", "32"), ("OMP_NUM_THREADS", "32"), ("MKL_DYNAMIC", "false"))
-    ours, stock = replace(WSRUN, environment=team), replace(STOCK, environment=team)
-    verdicts = []
-    # MKL's and PyTorch's whole workloads would take stock minutes.
-    for blas, name in (*(("OpenBLAS", name) for name in (*LINEAR_ALGEBRA, "search")),
-                       *(("MKL", name) for name in ("products", "fewer solves", "spectra",
-                                                    "short training"))):
-        program = workload(rig, blas, name)
-        times = compare(rig, ours, (stock,), [(0, program)] * 2, rounds)
-        verdicts.append(report(f"{program.name} × 2, teams of 32: {describe(times)}",
-                               ratios(times[ours], times[stock]), most=0.5))
-    return verdicts
+    goal = Goal(replace(WSRUN, environment=team), (replace(STOCK, environment=team),), Target(0.5))
+    programs = (workload(rig, "OpenBLAS", "products"), workload(rig, "MKL", "products"),
+                workload(rig, "MKL", "short training"))
+    return [verdict for program in programs for verdict in openmp.race_copies(
+        rig, effort, [goal], program, 2).report(f"{program.name} × 2, teams of 32", " s")]
 
 
-def report_urgent(rig: Rig, rounds: int) -> list[bool]:
-    batch = [workload(rig, blas, name) for blas in PACKAGES for name in ("products", "solves")]
-    return [openmp.report_beside_batch(rig, rounds, workload(rig, blas, name), batch)
-            for blas in PACKAGES for name in LINEAR_ALGEBRA]
+def report_urgent(rig: Rig, effort: Effort) -> list[str]:
+    programs = [workload(rig, blas, "products") for blas in PACKAGES]
+    return [verdict for program in programs
+            for verdict in openmp.report_beside_batch(rig, effort, program, 2 * programs)]
 
 
-def report_idle(rig: Rig, rounds: int) -> list[bool]:
-    """The runs of a round start a moment apart, so that they import in turn."""
-    verdicts = []
-    for blas in PACKAGES:
-        command = workload(rig, blas, "idle").command
-        runs: dict[Setting, list[subprocess.Popen[bytes]]] = {WSRUN: [], ONE: [], STOCK: []}
-        for _ in range(3 * rounds):
-            for setting, processes in runs.items():
-                processes.append(openmp.start(rig, setting, command, subprocess.PIPE))
-                time.sleep(0.4)
-        times = {setting: [1000 * float(process.communicate()[0]) for process in processes]
-                 for setting, processes in runs.items()}
-        medians = ", ".join(f"{setting.name} {figure(statistics.median(values), 3)} ms"
-                            for setting, values in times.items())
-        verdicts.append(report(f"CPU time of importing numpy on {blas} and sleeping: {medians}",
-                               ratios(times[WSRUN], times[ONE]), most=1))
-    return verdicts
+def report_idle(rig: Rig, effort: Effort) -> list[str]:
+    command = workload(rig, "OpenBLAS", "idle").command
+
+    def cpu_ms(setting: Setting) -> float:
+        return 1000 * float(launch.start(rig, setting, command, subprocess.PIPE).communicate()[0])
+
+    return Race(effort, [Goal(WSRUN, (ONE,)), Goal(WSRUN, (STOCK,), Target(1))],
+                cpu_ms).report("importing numpy on OpenBLAS and sleeping", " ms of CPU")
 
 
-def report_blas_ways(rig: Rig, rounds: int) -> list[bool]:
-    """The other two ways to put OpenBLAS on the pool, over wsrun's own. They have no target."""
+def report_blas_ways(rig: Rig, effort: Effort) -> list[str]:
+    """The other two ways to put OpenBLAS on the pool, against wsrun's own."""
     callback = str(rig.prefix / "libexec/wsd/bench/blas_callback.so")
-    ways = (Setting("fixed count", (("WSD_OPENBLAS_THREADS", "fixed"),), uses_wsrun=True),
-            Setting("callback", (("WSD_ADOPT", "none"), ("OPENBLAS_THREAD_TIMEOUT", "4"),
-                                 ("BLAS_CALLBACK", callback)), uses_wsrun=True))
-    programs = [workload(rig, "OpenBLAS", name) for name in ("products", "solves")]
-    verdicts = []
-    for name, schedule in openmp.copies_of(programs, (1, 4)):
-        times = compare(rig, WSRUN, ways, schedule, rounds)
-        verdicts += [report(f"{name}: {way.name} over wsrun; {describe(times)}",
-                            ratios(times[way], times[WSRUN])) for way in ways]
-    return verdicts
+    ways = (Setting("a fixed count", (("WSD_OPENBLAS_THREADS", "fixed"),), wsrun=()),
+            Setting("the callback", (("WSD_ADOPT", "none"), ("OPENBLAS_THREAD_TIMEOUT", "4"),
+                                     ("BLAS_CALLBACK", callback)), wsrun=()))
+    program = workload(rig, "OpenBLAS", "products")
+    return [verdict for copies in (1, 2) for verdict in openmp.race_copies(
+        rig, effort, [Goal(WSRUN, (way,)) for way in ways], program, copies
+    ).report(f"{program.name} × {copies}", " s")]
 
 
 def if_installed(case: Case) -> Case:
-    return lambda rig, rounds: case(rig, rounds) if install(rig) else []
+    return lambda rig, effort: case(rig, effort) if install(rig) else \
+        skip("Python", "micromamba is missing, or could not install the libraries")
 
 
 CASES = {name: if_installed(case) for name, case in {

@@ -105,7 +105,7 @@ def search() -> float:
 def idle() -> float:
     """Returns the CPU time of the whole process, in seconds."""
     importlib.import_module("numpy")
-    time.sleep(10)
+    time.sleep(1)
     return time.process_time()
 
 

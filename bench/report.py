@@ -1,54 +1,97 @@
 """Medians of paired ratios, their intervals, and verdicts on targets."""
 
 import math
+import random
 import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-HEADING = "\n| measure | median | 95% interval | target | |\n|---|--:|--:|--:|---|"
+HEADING = "\n| measure | median | 95% interval | rounds | target | |\n|---|--:|--:|--:|--:|---|"
 
 # An interval that is this close to its median on both sides may cross the target.
 NARROW = 0.05
+RESAMPLINGS = 1000
+
+MET, MISSED, INCONCLUSIVE = "met", "MISSED", "inconclusive"
 
 
-def median_interval(values: list[float]) -> tuple[float, float]:
-    """The order statistics that hold the median with at least 95% confidence, given 6 values."""
+@dataclass(frozen=True)
+class Target:
+    """The range in which a figure should lie. `Target()` is no target."""
+
+    most: float = math.inf
+    least: float = -math.inf
+
+    def __bool__(self) -> bool:
+        return self != Target()
+
+    def __contains__(self, value: float) -> bool:
+        return self.least <= value <= self.most
+
+    def __str__(self) -> str:
+        bounds = (("≥", self.least), ("≤", self.most))
+        return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if math.isfinite(bound))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A median, and an interval that holds the true one with 95% confidence."""
+
+    median: float
+    low: float
+    high: float
+    rounds: int
+
+    def is_within(self, part: float) -> bool:
+        return max(self.high - self.median, self.median - self.low) <= part * abs(self.median)
+
+    def verdict(self, target: Target) -> str:
+        if not target:
+            return ""
+        if self.median not in target:
+            return MISSED
+        is_sure = self.is_within(NARROW) or (self.low in target and self.high in target)
+        return MET if is_sure else INCONCLUSIVE
+
+    def cells(self, target: Target) -> str:
+        return (f"{self.median:.2f} | {self.low:.2f} to {self.high:.2f} | {self.rounds} | {target} "
+                f"| {self.verdict(target)}")
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """The interval is of order statistics, so it assumes no distribution. It needs 6 values."""
     count = len(values)
-    outside = 0
-    while sum(math.comb(count, i) for i in range(outside + 2)) <= 0.025 * 2**count:
+    outside, chances = 0, 1 + count
+    while 40 * chances <= 2**count:
         outside += 1
+        chances += math.comb(count, outside + 1)
     ordered = sorted(values)
-    return ordered[outside], ordered[-1 - outside]
+    return Estimate(statistics.median(values), ordered[outside], ordered[-1 - outside], count)
 
 
-def figure(value: float, digits: int = 4) -> str:
+def estimate_mean(rows: Sequence[Sequence[float]]) -> Estimate:
+    """The geometric mean of the rows' medians. Its interval is from resampling each row."""
+    def mean(samples: Sequence[Sequence[float]]) -> float:
+        return statistics.geometric_mean(map(statistics.median, samples))
+
+    draw = random.Random(0)
+    means = sorted(mean([draw.choices(row, k=len(row)) for row in rows])
+                   for _ in range(RESAMPLINGS))
+    tail = RESAMPLINGS // 40
+    return Estimate(mean(rows), means[tail], means[-1 - tail], min(map(len, rows)))
+
+
+def figure(value: float, digits: int = 3) -> str:
     """Rounded to that many digits, with no exponent."""
     return f"{float(f'{value:.{digits}g}'):.10g}"
 
 
-def judge(values: list[float], most: float | None = None,
-          least: float | None = None) -> tuple[str, str]:
-    """The cells for the median and its interval, and the verdict on the target if there is one."""
-    median = statistics.median(values)
-    low, high = median_interval(values)
-    cells = f"{median:.2f} | {low:.2f} to {high:.2f}"
-    if most is None and least is None:
-        return cells, ""
-
-    def meets(value: float) -> bool:
-        return (most is None or value <= most) and (least is None or value >= least)
-
-    is_narrow = max(high - median, median - low) <= NARROW * median
-    is_sure = is_narrow or (meets(low) and meets(high))
-    return cells, "MISSED" if not meets(median) else "met" if is_sure else "inconclusive"
+def report(what: str, result: Estimate, target: Target = Target()) -> str:
+    """Prints a row of the table that HEADING begins, and returns its verdict."""
+    print(f"| {what} | {result.cells(target)} |", flush=True)
+    return result.verdict(target)
 
 
-def report(what: str, values: list[float], most: float | None = None,
-           least: float | None = None) -> bool:
-    """Prints a row. Returns False if the target is missed."""
-    cells, verdict = judge(values, most, least)
-    target = f"≤ {most:g}" if most is not None else f"≥ {least:g}" if least is not None else "none"
-    print(f"| {what} | {cells} | {target} | {verdict} |", flush=True)
-    return verdict != "MISSED"
-
-
-def ratios(numerators: list[float], denominators: list[float]) -> list[float]:
-    return [a / b for a, b in zip(numerators, denominators, strict=True)]
+def skip(what: str, why: str) -> list[str]:
+    print(f"| {what} | skipped: {why} | | | | |", flush=True)
+    return []

@@ -2,20 +2,20 @@
 
 import json
 import os
-import random
 import shutil
 import signal
-import statistics
 import subprocess
 import tempfile
 import time
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import measure
-from measure import Loop, Rig
+from measure import CPUS, Loop, Pool, Rig
 from pools import OFFLOAD, WSD
-from report import ratios, report
+from report import Target, skip
+from rounds import Effort, Goal, Race, collect
 from rows import items_costing
 
 
@@ -28,7 +28,7 @@ def first_result_ms(rig: Rig, folder: str, path: Path) -> float:
     status = subprocess.check_output(
         [rig.prefix / "bin/wsctl", "--socket", path, "status", "--json"])
     os.kill(json.loads(status)["pid"], signal.SIGTERM)
-    time.sleep(measure.WARM_UP_S)
+    time.sleep(0.04)
     return 1e3 * took
 
 
@@ -45,58 +45,61 @@ def start_cold(rig: Rig, is_activated: bool) -> float:
             return first_result_ms(rig, folder, path)
 
 
-def report_cold(rig: Rig, rounds: int) -> list[bool]:
+def report_cold(rig: Rig, effort: Effort) -> list[str]:
     ways = {"socket-activated": True}
     if not Path("/run/wsd/socket").exists():  # The library would use that.
         ways["auto-started"] = False
-    return [report(f"ms from a cold {way} daemon to the first result",
-                   [start_cold(rig, is_activated) for _ in range(2 * rounds + 1)], most=50)
-            for way, is_activated in ways.items()]
+    return collect(effort, {f"ms from a cold {way} daemon to the first result": Target(50)
+                            for way in ways},
+                   lambda: [start_cold(rig, is_activated) for is_activated in ways.values()])
 
 
-def report_watched(rig: Rig, rounds: int) -> list[bool]:
+def report_watched(rig: Rig, effort: Effort) -> list[str]:
     loop = Loop(items_costing(rig, 25))
+    watched = replace(WSD, name="a client under wsctl top")
     top = [str(rig.prefix / "bin/wsctl"), "--socket", str(rig.socket_path), "top", "--json",
            "--interval", "0.2"]
-    slowdowns = []
-    for _ in range(2 * rounds + 1):
-        alone = measure.microseconds_per_loop(rig, WSD, loop, 0.3)
-        with subprocess.Popen(top, stdout=subprocess.DEVNULL) as watcher:
-            try:
-                slowdowns.append(measure.microseconds_per_loop(rig, WSD, loop, 0.3) / alone)
-            finally:
-                watcher.terminate()
-    return [report("25 µs: time under wsctl top / unwatched", slowdowns, most=1.02)]
+
+    def microseconds(pool: Pool) -> float:
+        with ExitStack() as stack:
+            if pool == watched:
+                stack.callback(
+                    stack.enter_context(subprocess.Popen(top, stdout=subprocess.DEVNULL)).terminate)
+            took = measure.microseconds_per_loop(rig, pool, loop, 0.3)
+        return took
+
+    return Race(effort, [Goal(watched, (WSD,), Target(1.02))], microseconds).report("25 µs", " µs")
 
 
-def report_mpi(rig: Rig, rounds: int) -> list[bool]:
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    words: tuple[str, ...]  # For mpirun.
+
+
+def report_mpi(rig: Rig, effort: Effort) -> list[str]:
     folder = rig.prefix / "libexec/wsd/examples"
     if not shutil.which("mpirun") or not (folder / "zoom").exists():
-        print("| MPI | skipped: install openmpi-bin and libopenmpi-dev | | | |")
-        return []
-    cpus = len(os.sched_getaffinity(0))
-    full = ["--bind-to", "none", "-x", f"OMP_NUM_THREADS={cpus}"]
-    ways = {
-        "wsd": ["--bind-to", "hwthread", "-x", f"WSD_SOCKET={rig.socket_path}", "./zoom"],
-        "one thread per rank": ["--bind-to", "hwthread", "./zoom-openmp"],
-        "a full OpenMP pool per rank": [*full, "./zoom-openmp"],
-        "the same, passive": [*full, "-x", "OMP_WAIT_POLICY=passive", "./zoom-openmp"],
-    }
-    mpirun = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", str(cpus),
+        return skip("MPI", "install openmpi-bin and libopenmpi-dev")
+    bound, full = ("--bind-to", "hwthread"), ("--bind-to", "none", "-x", f"OMP_NUM_THREADS={CPUS}")
+    ours = Launch("wsd", (*bound, "-x", f"WSD_SOCKET={rig.socket_path}", "./zoom"))
+    rivals = (Launch("one thread per rank", (*bound, "./zoom-openmp")),
+              Launch("a full OpenMP pool per rank", (*full, "./zoom-openmp")),
+              Launch("a full passive OpenMP pool per rank",
+                     (*full, "-x", "OMP_WAIT_POLICY=passive", "./zoom-openmp")))
+    mpirun = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", str(CPUS),
               "--mca", "btl", "self,vader"]
-    times: dict[str, list[float]] = {way: [] for way in ways}
     answers = set()
-    order = random.Random(0)
-    for _ in range(rounds):
-        for way in order.sample(list(ways), len(ways)):
-            words = subprocess.check_output([*mpirun, *ways[way]], cwd=folder, text=True,
-                                            stdin=subprocess.DEVNULL).split()
-            answers.add(words[0])
-            times[way].append(float(words[3]))
-    if len(answers) != 1:
-        raise RuntimeError(f"zoom gave different answers: {answers}")
-    return [report(f"MPI: speed of wsd / {way} ({statistics.median(times[way]):.2f} s)",
-                   ratios(times[way], times["wsd"])) for way in ways if way != "wsd"]
+
+    def seconds(launch: Launch) -> float:
+        words = subprocess.check_output([*mpirun, *launch.words], cwd=folder, text=True,
+                                        stdin=subprocess.DEVNULL).split()
+        answers.add(words[0])
+        if len(answers) != 1:
+            raise RuntimeError(f"zoom gave different answers: {answers}")
+        return float(words[3])
+
+    return Race(effort, [Goal(ours, rivals)], seconds).report("MPI ranks with uneven work", " s")
 
 
 CASES = {"cold": report_cold, "watched": report_watched, "mpi": report_mpi}

@@ -8,8 +8,8 @@
 
 #include "bench/clock.h"
 
-#define WARM_UP_NS 50000000
-#define MEASURE_NS 200000000
+#define WARM_UP_NS 30000000
+#define MEASURE_NS 50000000
 
 #define REPEATS 2000
 #define CHUNKS  100000

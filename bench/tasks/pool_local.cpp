@@ -10,11 +10,8 @@
     ws::parallel_invoke([&] { f(context, a); }, [&] { g(context, b); })
 #include "bench/tasks/trees.h"
 
-static uint64_t keys[SORT_KEYS];
-
-uint64_t *pool_open(const char * /* variant */)
+void pool_open(const char * /* variant */)
 {
-    return keys;
 }
 
 uint64_t pool_solve(struct tree_args args)
@@ -24,10 +21,6 @@ uint64_t pool_solve(struct tree_args args)
 
 uint64_t pool_run(const char *workload)
 {
-    if (std::string_view(workload) == "sort") {
-        ws::parallel_sort(keys, keys + SORT_KEYS);
-        return 0;
-    }
     if (std::string_view(workload) != "uneven")
         errx(2, "no such workload");
     const auto add_up = [](int64_t begin, int64_t end, uint64_t sum) {

@@ -17,10 +17,9 @@
 /* clang-format on */
 #include "bench/tasks/trees.h"
 
-uint64_t *pool_open(const char *variant)
+void pool_open(const char *variant)
 {
     (void)variant;
-    return NULL;
 }
 
 uint64_t pool_solve(struct tree_args args)

@@ -1,10 +1,10 @@
-/* oneTBB: parallel_invoke, parallel_reduce and parallel_sort. */
+/* oneTBB: parallel_invoke and parallel_reduce. */
 #include <err.h>
 #include <string_view>
+#include <tbb/blocked_range.h>
 #include <tbb/global_control.h>
 #include <tbb/parallel_invoke.h>
 #include <tbb/parallel_reduce.h>
-#include <tbb/parallel_sort.h>
 
 #include "bench/tasks/timer.h"
 
@@ -13,12 +13,9 @@
     tbb::parallel_invoke([&] { g(context, b); }, [&] { f(context, a); })
 #include "bench/tasks/trees.h"
 
-static uint64_t keys[SORT_KEYS];
-
-uint64_t *pool_open(const char * /* variant */)
+void pool_open(const char * /* variant */)
 {
     static const tbb::global_control stacks(tbb::global_control::thread_stack_size, 256 << 20);
-    return keys;
 }
 
 uint64_t pool_solve(struct tree_args args)
@@ -28,10 +25,6 @@ uint64_t pool_solve(struct tree_args args)
 
 uint64_t pool_run(const char *workload)
 {
-    if (std::string_view(workload) == "sort") {
-        tbb::parallel_sort(keys, keys + SORT_KEYS);
-        return 0;
-    }
     if (std::string_view(workload) != "uneven")
         errx(2, "no such workload");
     const auto add_up = [](const tbb::blocked_range<int64_t> &range, uint64_t sum) {

@@ -12,7 +12,6 @@
 
 static ws_client *client;
 static const char *variant;
-static ws_range keys;
 
 static void check(bool failed)
 {
@@ -28,13 +27,10 @@ static ws_callback_id resolve(const char *module, const char *name)
     return id;
 }
 
-uint64_t *pool_open(const char *chosen)
+void pool_open(const char *chosen)
 {
     variant = chosen;
     check(ws_connect(NULL, &client));
-    keys = WS_RANGE((uint64_t *)ws_alloc(client, SORT_KEYS * sizeof(uint64_t)), SORT_KEYS);
-    check(!keys.data);
-    return keys.data;
 }
 
 uint64_t pool_solve(struct tree_args args)
@@ -112,12 +108,7 @@ uint64_t pool_run(const char *workload)
         return run_empty_tasks();
     if (strcmp(workload, "stream") == 0)
         return run_stream();
-    if (strcmp(workload, "sort") == 0)
-        check(ws_parallel_for(client, &WS_JOB(.callback = resolve("stock", "sort_u64"),
-                                              .ranges = &keys, .range_count = 1)));
-    else
-        check(ws_parallel_for(client,
-                              &WS_JOB(.callback = resolve(NULL, workload), .end = UNEVEN_ITEMS,
-                                      .result = &sum, .result_size = sizeof sum)));
+    check(ws_parallel_for(client, &WS_JOB(.callback = resolve(NULL, workload), .end = UNEVEN_ITEMS,
+                                          .result = &sum, .result_size = sizeof sum)));
     return sum;
 }

@@ -106,8 +106,8 @@ fn main() {
     let workload = std::env::args().nth(1).expect("usage: tasks_rayon WORKLOAD");
     let pool = rayon::ThreadPoolBuilder::new().stack_size(256 << 20).build().unwrap();
     let (answer, ns) = pool.install(|| {
-        run_for(&workload, Duration::from_millis(100));
-        run_for(&workload, Duration::from_millis(250))
+        run_for(&workload, Duration::from_millis(30));
+        run_for(&workload, Duration::from_millis(100))
     });
     println!("{answer} {ns}");
 }

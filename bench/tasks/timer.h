@@ -3,17 +3,15 @@
 
 #include "bench/tasks/kernels.h"
 
-#define SORT_KEYS 10000000
-
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Starts the pool, and returns room for SORT_KEYS. All of these exit on failure. */
-uint64_t *pool_open(const char *variant);
+/* Starts the pool. All of these exit on failure. */
+void pool_open(const char *variant);
 uint64_t pool_solve(struct tree_args args);
 
-/* Runs any other workload, "sort" on that room included, and returns its answer. */
+/* Runs any other workload, and returns its answer. */
 uint64_t pool_run(const char *workload);
 
 #ifdef __cplusplus
