@@ -60,8 +60,8 @@ def draw_chart(rig: Rig, races: dict[Row, Race[Pool]]) -> None:
             peer.name: ours[WSD.name] / race.estimate(Goal(WSD, (peer,))).median
             for peer in DEFAULTS} | ours
     chart.save(rig.prefix / "loops.svg", table,
-               "Time of each pool at its defaults, over that of the best of 14 peer settings. "
-               "In brackets: the work that wsd's pool ran.")
+               f"Time of each pool at its defaults, over that of the best of {len(PEERS)} peer "
+               "settings. In brackets: the work that wsd's pool ran.")
 
 
 def compare(rig: Rig, effort: Effort, rows: list[Row], seconds: float) -> list[str]:

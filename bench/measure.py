@@ -1,7 +1,6 @@
 """Runs the benchmark's programs, and reads what the kernel knows of them."""
 
 import os
-import random
 import shutil
 import socket
 import subprocess
@@ -9,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rounds import Effort
@@ -22,8 +21,6 @@ PERF_RUN_S = 1.5  # perf can take long to start.
 CPUS = len(os.sched_getaffinity(0))
 
 Runner = subprocess.Popen[str]
-
-seeds = random.Random(0)
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,7 @@ class Loop:
     first_slow: int = 0
     serial_items: int = 0
     period_us: int = 0
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -101,8 +99,7 @@ def spawn_runner(rig: Rig, pool: Pool, loop: Loop) -> Iterator[Runner]:
     # Nothing is inherited, so that a setting such as OMP_NUM_THREADS cannot skew a pool.
     environment = {"WSD_SOCKET": str(rig.socket_path), **dict(pool.environment)}
     program = rig.prefix / "libexec/wsd/bench" / pool.program
-    numbers = (loop.items, loop.first_slow, loop.serial_items, loop.period_us,
-               seeds.getrandbits(32))
+    numbers = (loop.items, loop.first_slow, loop.serial_items, loop.period_us, loop.seed)
     command = [*(["nice", f"-n{pool.niceness}"] if pool.niceness else []), str(program),
                pool.variant, loop.body, *map(str, numbers)]
     with subprocess.Popen(command, env=environment, text=True,
@@ -161,7 +158,8 @@ def run(rig: Rig, plays: list[tuple[Pool, Loop]], seconds: float,
         quotas: list[float] | None = None) -> tuple[list[Tally], int]:
     """Runs processes together. Returns their tallies, and the daemon's nanoseconds of CPU."""
     with ExitStack() as stack:
-        runners = [stack.enter_context(start_runner(rig, *play)) for play in plays]
+        runners = [stack.enter_context(start_runner(rig, pool, replace(loop, seed=seed)))
+                   for seed, (pool, loop) in enumerate(plays)]
         release(runners, seconds, quotas)
         before = cpu_nanoseconds(rig.daemon_pid)
         tallies = read_tallies(runners)

@@ -25,6 +25,7 @@ PEERS = (
     Pool("libgomp, bound", "run_gomp", environment=BOUND),
     Pool("libgomp, dynamic", "run_gomp", "dynamic"),
     Pool("libgomp, passive", "run_gomp", environment=PASSIVE),
+    Pool("libgomp, passive and bound", "run_gomp", environment=PASSIVE + BOUND),
     Pool("libgomp, passive and dynamic", "run_gomp", "dynamic", PASSIVE),
     Pool("LLVM OpenMP, bound", "run_llvm", environment=BOUND),
     Pool("LLVM OpenMP, dynamic", "run_llvm", "dynamic"),

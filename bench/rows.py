@@ -86,7 +86,7 @@ class Uneven(Row):
     shape = "uneven"
 
     def run(self, rig: Rig, pool: Pool, seconds: float) -> Figures:
-        seconds = self.stretch(seconds)
+        seconds = 2 * self.stretch(seconds)  # The run has two phases.
         each = 1e6 * seconds * CPUS / self.microseconds / (2 * self.processes - 1)
         quotas = [each * self.processes] + [each] * (self.processes - 1)
         tallies, daemon_ns = measure.run(rig, [(pool, self.loop(rig))] * self.processes,
@@ -113,9 +113,10 @@ class Visits(Row):
         begun, before = time.monotonic(), measure.cpu_nanoseconds(rig.daemon_pid)
         with ExitStack() as stack:
             runners = []
-            for delay in delays:
+            for seed, delay in enumerate(delays):
                 time.sleep(max(begun + delay - time.monotonic(), 0))
-                runners.append(stack.enter_context(measure.spawn_runner(rig, pool, loop)))
+                runners.append(stack.enter_context(
+                    measure.spawn_runner(rig, pool, replace(loop, seed=seed))))
                 measure.give_times(runners[-1], int((begun + delay) * 1e9),
                                    MOST_SLOWDOWN * period_s, quota)
                 measure.end_input(runners[-1])

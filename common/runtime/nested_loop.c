@@ -109,8 +109,12 @@ static int run_nest(ws_task *task, struct nest *nest, void **partial)
 {
     nest->fp_mode = fp_mode_get();
     /* A strand without a worker has nobody to share with, so its first unit is the whole loop. */
-    if (!strand_of(task)->worker)
+    const struct worker *worker = strand_of(task)->worker;
+    if (!worker)
         nest->span.units = MIN(nest->span.units, 1);
+    else if (worker_deque_is_empty(
+                 worker)) /* Otherwise thieves have other work to even out with. */
+        span_limit_chunks(&nest->span, (struct pace){ 0 }, *worker->seat_count);
     run_part(task, &(struct part){ .nest = nest, .units = nest->span.units, .partial = partial });
     return atomic_load_explicit(&nest->value, memory_order_relaxed);
 }

@@ -140,6 +140,17 @@ static bool stop_watching_if_idle(struct flow *flow, void *now)
            !atomic_load(&account_of(flow)->part_of_users) && flow_unwatch_ring(flow);
 }
 
+/*
+ * A crowd begins with two full samples in a row, so calls that merely coincide make none. It ends
+ * with the first that is not full, since a CPU is then idle.
+ */
+static void publish_crowd(struct pool *pool, enum rank rank, bool is_full, uint64_t now)
+{
+    if (atomic_exchange_explicit(&pool->was_full[rank], is_full, memory_order_relaxed))
+        atomic_store_explicit(&pool->status->crowded_until[rank], is_full ? now + CROWD_HOLD_NS : 0,
+                              memory_order_relaxed);
+}
+
 void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t now)
 {
     uint64_t due = atomic_load_explicit(&pool->next_sample_ns, memory_order_relaxed);
@@ -170,11 +181,7 @@ void load_sample_if_due(struct pool *pool, struct watch_view **held, uint64_t no
         }
         for (uint32_t k = first_of_rank; k < i; k++)
             publish_fair_seats(pool, view->flows[k], (struct demand){ busy, parallel }, now);
-        /* It takes two full samples in a row, so calls that merely coincide make no crowd. */
-        const bool full = busy >= MAX(pool->seat_count, 2);
-        if (atomic_exchange_explicit(&pool->was_full[rank], full, memory_order_relaxed) && full)
-            atomic_store_explicit(&pool->status->crowded_until[rank], now + CROWD_HOLD_NS,
-                                  memory_order_relaxed);
+        publish_crowd(pool, rank, busy >= MAX(pool->seat_count, 2), now);
     }
     if (divides)
         divide_users_seats(pool, view, now);

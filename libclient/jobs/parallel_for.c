@@ -160,6 +160,9 @@ static bool should_step_aside(const struct caller *caller)
 /* Runs chunks, and offers the rest once they have taken `alone_ns`. */
 static void run_chunks(struct caller *caller, uint64_t alone_ns)
 {
+    struct span *span = &caller->local.base.span;
+    const uint64_t expected_ns = call_expected_ns(&caller->call, true);
+    span_limit_chunks(span, pace_of(expected_ns ? span->units : 0, expected_ns), caller->workers);
     for (uint32_t units; caller->front.left && (units = take_chunk(caller));) {
         if (!caller->offered && caller->front.left && caller->cpu_ns >= alone_ns) {
             offer(caller, true, true);

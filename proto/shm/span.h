@@ -4,7 +4,8 @@
  * A loop's indices are grouped into units. A unit is the least that a chunk may be, and lets
  * everything else count in 32 bits without overflow. How many units make the next chunk follows
  * from how long the last chunk took. Little is carried over from an earlier job, whose cost may
- * have been far less.
+ * have been far less. A chunk cannot be taken back, and its units may cost far more than the last
+ * ones did, so it is also kept to a small part of the loop.
  */
 #pragma once
 
@@ -18,6 +19,7 @@
 
 #define CHUNK_TARGET_NS (40 * MICROSECOND) /* How long a chunk should take. */
 #define CHUNK_LEAST_NS  600                /* How short chunks may get at the end of a loop. */
+#define CHUNKS_PER_SEAT 8  /* The fewest chunks that a seat's part of a shared loop is cut into. */
 #define CHUNK_GROWTH    16 /* The most that a chunk may grow over the last, as a factor. */
 
 struct span {
@@ -25,7 +27,8 @@ struct span {
     uint64_t length; /* In indices. */
     uint64_t grain;  /* Indices per unit. The last unit may have fewer. */
     uint32_t units;
-    bool fixed; /* Each unit is a chunk of its own. */
+    uint32_t largest_chunk; /* In units, or 0 for no limit. */
+    bool fixed;             /* Each unit is a chunk of its own. */
 };
 
 /* Returns the span of the indices [begin, end), in at most `most_units` units. */
@@ -95,6 +98,19 @@ static inline struct pace span_first_pace(struct pace expected, uint32_t seats)
 }
 
 /*
+ * Limits the chunks of a loop that `seats` seats will share, so that no one of them gets most of a
+ * slow stretch. A chunk may be larger only if it is short by what the loop is `expected` to do,
+ * too.
+ */
+static inline void span_limit_chunks(struct span *span, struct pace expected, uint32_t seats)
+{
+    const uint64_t short_units =
+        expected.units ? CHUNK_TARGET_NS * expected.units / expected.ns : 0;
+    const uint64_t units = MAX(span->units / (CHUNKS_PER_SEAT * seats) + 1, short_units);
+    span->largest_chunk = seats > 1 && units < span->units ? (uint32_t)units : 0;
+}
+
+/*
  * Returns how many units the next chunk should have. Chunks start at one unit and grow to the
  * target. If the `left` units are shared with other threads, the chunks shrink again towards the
  * end, so that all threads finish together.
@@ -109,6 +125,8 @@ static inline uint32_t span_next_chunk(const struct span *span, struct pace pace
     uint64_t units = MIN(target, (uint64_t)CHUNK_GROWTH * pace.units);
     if (shared)
         units = MIN(units, MAX(least, left / 3));
+    if (span->largest_chunk)
+        units = MIN(units, span->largest_chunk);
     return (uint32_t)MAX(1, MIN(units, left));
 }
 
