@@ -43,6 +43,12 @@ static inline int64_t deque_depth(const struct deque *deque)
            atomic_load_explicit(&deque->top, memory_order_relaxed);
 }
 
+/* Returns how many items were ever stolen, or popped as the last one. It is only a hint too. */
+static inline int64_t deque_count_taken(const struct deque *deque)
+{
+    return atomic_load_explicit(&deque->top, memory_order_relaxed);
+}
+
 /* Whether the deque is empty. The loads are sequentially consistent, for README.md's S2 and H2. */
 static inline bool deque_is_empty(const struct deque *deque)
 {

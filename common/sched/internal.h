@@ -11,8 +11,17 @@
 #define CPU_UNKNOWN MAX_CPUS
 
 /* A worker, with the parts that only the scheduler sees. */
+/* The range of thread.enough_depth. */
+#define LEAST_ENOUGH_DEPTH 2
+#define MOST_ENOUGH_DEPTH  16
+
 struct thread {
     struct worker worker; /* First, for thread_of(). */
+    /*
+     * How many tasks the deque needs for FILL_ENOUGH. The thread writes it, and thieves read it. It
+     * is only a hint, so it is relaxed.
+     */
+    _Atomic uint32_t enough_depth;
     /* Thieves keep reading the worker, so what changes more often is kept off its cache line. */
     alignas(CACHE_LINE) struct scheduler *scheduler;
     /*
@@ -24,6 +33,8 @@ struct thread {
 
     /* These belong to the thread itself. While it is a spare, they are under the seating lock. */
     uint32_t random;       /* The state of the generator that picks victims. */
+    uint32_t pushes;       /* Wraps around. */
+    int64_t taken_before;  /* deque_count_taken(), when `enough_depth` was last reviewed. */
     uint32_t woken;        /* The seat that it woke last. */
     uint64_t may_yield_ns; /* Until this time, worker_yield_cpu() does nothing. */
     bool lacks_waitv;      /* Whether futex_waitv() has been refused. */

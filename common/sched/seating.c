@@ -93,6 +93,7 @@ static int add_worker(struct scheduler *scheduler, bool is_outside, struct threa
     /* The new thread inherits this one's affinity, so its CPU is unknown until it is pinned. */
     *thread = (struct thread){
         .worker = { .index = index, .seat_count = &scheduler->seat_count },
+        .enough_depth = 5,
         .scheduler = scheduler,
         .random = index * 2654435761U,
         .is_outside = is_outside,

@@ -10,8 +10,8 @@
  */
 #define STEALS_PER_ROUND 4
 
-/* How many tasks a deque needs for FILL_ENOUGH. */
-#define ENOUGH_DEPTH 5
+/* After this many pushes, a worker reconsiders how many tasks its deque needs for FILL_ENOUGH. */
+#define PUSHES_PER_REVIEW 64
 
 /* A yield this long went to a thread that had more to do than submit its next job. */
 #define LONG_YIELD_NS  500000
@@ -20,12 +20,29 @@
 static void update_fill(struct thread *thread)
 {
     const int64_t depth = deque_depth(&thread->deque);
-    const enum deque_fill fill = depth < ENOUGH_DEPTH                        ? FILL_LOW
+    const uint32_t enough = atomic_load_explicit(&thread->enough_depth, memory_order_relaxed);
+    const enum deque_fill fill = depth < enough                              ? FILL_LOW
                                  : depth < 2 * thread->scheduler->seat_count ? FILL_ENOUGH
                                                                              : FILL_AMPLE;
     /* Read before writing, so that the cache line stays shared while nothing changes. */
     if (atomic_load_explicit(&thread->worker.fill, memory_order_relaxed) != fill)
         atomic_store_explicit(&thread->worker.fill, fill, memory_order_relaxed);
+}
+
+/*
+ * A fork that is pushed costs far more than a call, and a steal costs far more than that. A bushy
+ * tree is seldom stolen from, so two tasks on offer are enough. In a deep and narrow one, thieves
+ * need the older tasks too, or they get only small ones and soon come back. So the depth follows
+ * the steals, and settles where about one push in PUSHES_PER_REVIEW is stolen.
+ */
+static void review_depth(struct thread *thread)
+{
+    const int64_t taken = deque_count_taken(&thread->deque), steals = taken - thread->taken_before;
+    const uint32_t depth = atomic_load_explicit(&thread->enough_depth, memory_order_relaxed);
+    thread->taken_before = taken;
+    if (steals > 1 ? depth < MOST_ENOUGH_DEPTH : !steals && depth > LEAST_ENOUGH_DEPTH)
+        atomic_store_explicit(&thread->enough_depth, steals ? depth + 1 : depth - 1,
+                              memory_order_relaxed);
 }
 
 static struct task *steal_from(struct thread *thread, struct thread *victim,
@@ -190,6 +207,8 @@ int worker_push(struct worker *worker, struct task *task, uint32_t skipped)
     atomic_store_explicit(&thread->skipped, skipped, memory_order_relaxed);
     if (deque_push(&thread->deque, task) < 0) /* P1 */
         return -ENOMEM;
+    if (++thread->pushes % PUSHES_PER_REVIEW == 0)
+        review_depth(thread);
     update_fill(thread);
     sleep_notify(thread, skipped);
     return 0;
