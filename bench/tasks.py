@@ -63,6 +63,8 @@ WORKLOADS = (
     Workload("t3", "UTS T3", 4112897, tree_goals(1.05)),
     Workload("queens", "N-Queens 13", 73712, tree_goals(1.05)),
     Workload("actors", "actors", 20000000, (Goal(JOIN2, (FORK_JOIN, EXECUTOR), Target(least=1)),)),
+    Workload("hops", "actors that share no counters", None,
+             (Goal(JOIN2, (FORK_JOIN, EXECUTOR), Target(least=1)),)),
     Workload("uneven", "uneven map-reduce", None, (
         Goal(JOIN2, (FORK_JOIN, EXECUTOR), Target(least=1)),)),
     Workload("empty", "2048 empty tasks", 2048, (Goal(BATCHES, (SINGLY,), Target(least=5)),)),

@@ -172,11 +172,16 @@ public final class Tasks {
         }
     }
 
+    /** With only one counter, a message adds its last state to that, and counts no receipts. */
     record Hop(AtomicLongArray receipts, CountDownLatch done, long state, int left) implements Runnable {
         @Override
         public void run() {
             long next = state * 6364136223846793005L + 1442695040888963407L;
-            receipts.getAndIncrement((int) ((next >>> 32) * receipts.length() >>> 32));
+            if (receipts.length() > 1) {
+                receipts.getAndIncrement((int) ((next >>> 32) * receipts.length() >>> 32));
+            } else if (left == 1) {
+                receipts.getAndAdd(0, next);
+            }
             if (left == 1) {
                 done.countDown();
             } else if (pool instanceof ForkJoinPool) {
@@ -187,8 +192,8 @@ public final class Tasks {
         }
     }
 
-    static long actors(int hops) throws InterruptedException {
-        AtomicLongArray receipts = new AtomicLongArray(1000);
+    static long actors(int counters, int hops) throws InterruptedException {
+        AtomicLongArray receipts = new AtomicLongArray(counters);
         CountDownLatch done = new CountDownLatch(200);
         for (int message = 0; message < 200; message++) {
             pool.execute(new Hop(receipts, done, message, hops));
@@ -212,7 +217,8 @@ public final class Tasks {
             case "t1" -> uts(1, 19);
             case "t3" -> uts(3, 42);
             case "queens" -> new Queens(0, 0, 0, Queens.FULL).in(pool);
-            case "actors" -> actors(warmingUp ? 2000 : 100000);
+            case "actors" -> actors(1000, warmingUp ? 2000 : 100000);
+            case "hops" -> actors(1, warmingUp ? 2000 : 100000);
             case "uneven" -> pool instanceof ForkJoinPool ? new Uneven(0, Uneven.ITEMS).in(pool)
                     : Uneven.inChunks();
             default -> throw new IllegalArgumentException(workload);
@@ -223,7 +229,7 @@ public final class Tasks {
         // Messages need first in, first out, or one would run to its end while the others starve.
         pool = args[1].equals("executor") ? Executors.newFixedThreadPool(THREADS)
                 : new ForkJoinPool(THREADS, ForkJoinPool.defaultForkJoinWorkerThreadFactory, null,
-                        args[0].equals("actors"));
+                        args[0].equals("actors") || args[0].equals("hops"));
         for (long start = System.nanoTime(); System.nanoTime() - start < 1_000_000_000L;) {
             run(args[0], true);
         }

@@ -68,6 +68,10 @@ static inline uint64_t uneven_item(int64_t i)
     return burn((uint64_t)i, i / (UNEVEN_ITEMS / 4) == 1 ? 1024 : 64);
 }
 
+/* The actors pass on this many messages, each this many times. */
+#define MESSAGES 200
+#define HOPS     100000
+
 /* A foreach item of about a microsecond. */
 #define STREAM_ITEMS 100000
 #define STREAM_STEPS 650

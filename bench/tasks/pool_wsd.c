@@ -45,7 +45,7 @@ uint64_t pool_solve(struct tree_args args)
 static uint64_t run_actors(void)
 {
     static uint64_t receipts[ACTORS];
-    const struct actors_args args = { 200, 100000 };
+    const struct actors_args args = { MESSAGES, HOPS };
     const ws_range range = WS_COPY_RANGE(receipts, ACTORS, WS_COPY_OUT);
     check(
         ws_parallel_for(client, &WS_JOB(.callback = resolve("$ORIGIN/../examples/route.so", "send"),
@@ -108,7 +108,8 @@ uint64_t pool_run(const char *workload)
         return run_empty_tasks();
     if (strcmp(workload, "stream") == 0)
         return run_stream();
-    check(ws_parallel_for(client, &WS_JOB(.callback = resolve(NULL, workload), .end = UNEVEN_ITEMS,
+    const int64_t end = strcmp(workload, "uneven") == 0 ? UNEVEN_ITEMS : 0;
+    check(ws_parallel_for(client, &WS_JOB(.callback = resolve(NULL, workload), .end = end,
                                           .result = &sum, .result_size = sizeof sum)));
     return sum;
 }

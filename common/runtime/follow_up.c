@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "common/base/fp_mode.h"
+
 /*
  * Splitting the queue means walking along it. So at most this many follow-ups are offered to
  * thieves at once, and at most this many stay in front of those.
@@ -261,7 +263,11 @@ static inline void run_oldest(struct strand *strand)
     own->runs++;
     struct follow_up *oldest = spawn_queue_take(&own->queue, 1).first;
     unlock_queue(strand);
-    strand_returned(strand, follow_up_run(oldest, &own->spent, &strand->task));
+    const int value = follow_up_run(oldest, &own->spent, &strand->task);
+    /* Resetting the thread costs as much as a short follow-up, so it may wait for the slice's end.
+     */
+    if (value || strand->blocking || !strand->job->owner->keeps_thread || !fp_control_is_default())
+        strand_returned(strand, value);
     lock_queue(strand);
     if (!own->queue.count)
         take_back(strand);
@@ -292,6 +298,7 @@ static uint64_t run_slice(struct strand *strand)
         if (strand_is_preempted(strand, now))
             break;
     }
+    strand_returned(strand, 0);
     strand_meter(strand, count, now);
     strand_report_follow_ups(strand);
     take_back(strand);

@@ -34,6 +34,19 @@ static inline void spawn_queue_append(struct spawn_queue *queue, struct spawn_qu
 }
 
 /*
+ * Copies a small argument by words. Its fields have just been stored one by one, and the wide load
+ * that memcpy() makes would have to wait until those stores reach the cache.
+ */
+static inline void copy_argument(unsigned char *to, const unsigned char *from, size_t size)
+{
+    size_t at = 0;
+    for (; size <= SPAWN_QUEUE_MAX_KEPT && at + sizeof(uint64_t) <= size; at += sizeof(uint64_t))
+        memcpy(to + at, from + at, sizeof(uint64_t));
+    if (at < size)
+        memcpy(to + at, from + at, size - at);
+}
+
+/*
  * Appends a follow-up with a copy of `arg`. It reuses `*spent`, the memory of a follow-up that has
  * run, if there is any and it is large enough. Returns false if memory ran out.
  */
@@ -48,8 +61,7 @@ static inline bool spawn_queue_add(struct spawn_queue *queue, struct follow_up *
     else
         return false;
     follow_up->fn = fn;
-    if (size)
-        memcpy(follow_up->arg, arg, size);
+    copy_argument(follow_up->arg, arg, size);
     spawn_queue_append(queue, &(struct spawn_queue){ follow_up, follow_up, 1 });
     return true;
 }
