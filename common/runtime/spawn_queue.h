@@ -6,8 +6,17 @@
 #include <string.h>
 #include <ws/module.h>
 
+#include "common/base/util.h"
+
 /* A follow-up's memory is kept for reuse only if its `room` is at most this. */
 #define SPAWN_QUEUE_MAX_KEPT 256
+
+/*
+ * Neighbours in memory end up on different threads, which then write them again and again. So this
+ * many of a queue's follow-ups have a cache line of unused bytes after them. In a longer queue few
+ * neighbours are parted, and the memory matters more.
+ */
+#define SPAWN_QUEUE_MAX_PADDED 1024
 
 struct follow_up {
     struct follow_up *next;
@@ -53,10 +62,11 @@ static inline void copy_argument(unsigned char *to, const unsigned char *from, s
 static inline bool spawn_queue_add(struct spawn_queue *queue, struct follow_up **spent,
                                    int (*fn)(ws_task *, void *), const void *arg, size_t size)
 {
+    const size_t padding = queue->count < SPAWN_QUEUE_MAX_PADDED ? CACHE_LINE : 0;
     struct follow_up *follow_up = *spent;
     if (follow_up && size <= follow_up->room)
         *spent = NULL;
-    else if (size < PTRDIFF_MAX / 2 && (follow_up = malloc(sizeof *follow_up + size)))
+    else if (size < PTRDIFF_MAX / 2 && (follow_up = malloc(sizeof *follow_up + size + padding)))
         follow_up->room = size;
     else
         return false;
