@@ -22,9 +22,8 @@ static inline void prefault_items(const struct job *job, int64_t begin, int64_t 
         if (!spec->item_size || spec->readonly)
             continue;
         const char *items = job->view.ranges[i].data;
-        size_t at = (size_t)begin * spec->item_size;
-        for (at += -((uintptr_t)items + at) % FAULT_AROUND_SIZE; at < (size_t)end * spec->item_size;
-             at += FAULT_AROUND_SIZE)
+        for (size_t at = (size_t)begin * spec->item_size; at < (size_t)end * spec->item_size;
+             at += FAULT_AROUND_SIZE - ((uintptr_t)items + at) % FAULT_AROUND_SIZE)
             touch(items + at);
     }
 }
