@@ -19,14 +19,15 @@ if BENCH
 # Installed, so that the programs are measured as they would be deployed.
 benchdir = $(pkglibexecdir)/bench
 bench_PROGRAMS = \
-	bench/constructs_gomp bench/growth bench/stamps \
+	bench/constructs_gomp bench/growth bench/phases bench/stamps \
 	bench/run_echo bench/run_gomp bench/run_pthreadpool bench/run_serial \
 	bench/run_local bench/run_tbb bench/run_wsd \
 	bench/tasks_gomp bench/tasks_local bench/tasks_sort bench/tasks_tbb bench/tasks_wsd
 bench_LTLIBRARIES = bench/tasks/workloads.la
 bench_SCRIPTS = bench/blas_callback.so bench/body.so bench/libkernels.so bench/nothing.so \
 	bench/stamps.so bench/constructs_llvm bench/run_llvm bench/tasks_llvm
-CLEANFILES += $(bench_SCRIPTS) bench/counted.o bench/deque.o
+CLEANFILES += $(bench_SCRIPTS) $(COUNTED_COMMON) $(COUNTED_DAEMON) $(COUNTED_CORE) \
+	$(COUNTED_CLIENT) $(COUNTED_OPENMP)
 
 RUNNER = bench/body.h bench/loop_set.c bench/loop_set.h bench/runner.c bench/runner.h
 BESIDE = -Wl,-rpath,'$$ORIGIN'
@@ -41,21 +42,33 @@ bench/nothing.so: bench/nothing.c
 bench/stamps.so: bench/stamps_module.c bench/stamps.h
 	$(AM_V_CCLD)$(MKDIR_P) bench && $(COMPILE) -shared -fPIC $< -o $@
 
-# The daemon with counters.c in it. It is slow to build, so only on request.
-COUNTED = $(filter %.c,$(daemon_wsd_SOURCES) $(proto_libproto_la_SOURCES) \
-	$(common_base_libbase_la_SOURCES) $(common_loader_libloader_la_SOURCES) \
-	$(common_runtime_libruntime_la_SOURCES) $(common_sched_libsched_la_SOURCES))
-bench/counted.o: daemon/wsd
-	$(AM_V_CC)$(COMPILE) -fsanitize=thread -r -nostdlib \
-		$(addprefix $(srcdir)/,$(filter-out %/deque.c,$(COUNTED))) -o $@
+# Copies of the daemon and the libraries with counters.c in them. They are slow to build, so only on
+# request. Each source is an object of its own, since --wrap works only between objects.
+counted = $(patsubst %.c,bench/counted/%.o,$(filter %.c,$(1)))
+COUNTED_COMMON = $(call counted,$(proto_libproto_la_SOURCES) $(common_base_libbase_la_SOURCES) \
+	$(common_loader_libloader_la_SOURCES) $(common_runtime_libruntime_la_SOURCES) \
+	$(common_sched_libsched_la_SOURCES))
+COUNTED_DAEMON = $(call counted,$(daemon_wsd_SOURCES))
+COUNTED_CORE = $(call counted,$(libclient_libcore_la_SOURCES))
+COUNTED_CLIENT = $(call counted,$(libclient_libwsclient_la_SOURCES))
+COUNTED_OPENMP = $(call counted,$(wsrun_libgomp_la_SOURCES))
+LINK_COUNTED = $(COMPILE) -fPIC $(srcdir)/bench/counters.c $(COUNTED_COMMON) proto/wsd.pb-c.c \
+	-Wl,--wrap=deque_steal,--wrap=pthread_mutex_lock,-z,now
+
+bench/counted/%.o: %.c daemon/wsd libclient/libwsclient.la wsrun/libgomp.la
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(COMPILE) -fPIC -fsanitize=thread -Wno-tsan -c $< -o $@
 
 .PHONY: install-counted
-install-counted: bench/counted.o
-	$(AM_V_CC)$(COMPILE) -fsanitize=thread -c $(srcdir)/common/sched/deque.c -o bench/deque.o
-	$(AM_V_CCLD)$(COMPILE) $(srcdir)/bench/counters.c bench/counted.o bench/deque.o \
-		proto/wsd.pb-c.c daemon/config/.libs/libplacement.a \
-		-Wl,--wrap=deque_steal,--wrap=pthread_mutex_lock $(PROTOBUF_C_LIBS) $(HWLOC_LIBS) \
-		$(filter -l% -L%,$(daemon_wsd_LDADD)) -o $(DESTDIR)$(benchdir)/wsd_counted
+install-counted: $(COUNTED_COMMON) $(COUNTED_DAEMON) $(COUNTED_CORE) $(COUNTED_CLIENT) $(COUNTED_OPENMP)
+	$(MKDIR_P) $(DESTDIR)$(benchdir)/counted
+	$(AM_V_CCLD)$(LINK_COUNTED) $(COUNTED_DAEMON) daemon/config/.libs/libplacement.a $(PROTOBUF_C_LIBS) \
+		$(HWLOC_LIBS) $(filter -l% -L%,$(daemon_wsd_LDADD)) -o $(DESTDIR)$(benchdir)/counted/wsd
+	$(AM_V_CCLD)$(LINK_COUNTED) $(COUNTED_CORE) $(COUNTED_CLIENT) $(PROTOBUF_C_LIBS) -shared \
+		-Wl,--version-script=$(srcdir)/libclient/libwsclient.map \
+		-o $(DESTDIR)$(benchdir)/counted/libwsclient.so.1
+	$(AM_V_CCLD)$(LINK_COUNTED) $(COUNTED_CORE) $(COUNTED_OPENMP) $(PROTOBUF_C_LIBS) -shared \
+		-Wl,-Bsymbolic-functions,--version-script=$(srcdir)/wsrun/openmp/libgomp.map \
+		-o $(DESTDIR)$(benchdir)/counted/libgomp.so.1
 
 bench/run_llvm: bench/pool_openmp.c bench/loop_set.o bench/runner.o bench/body.so
 	$(AM_V_CCLD)$(CLANG) -O2 -fopenmp=libomp -I$(srcdir) $(WARNINGS) $< bench/loop_set.o \
@@ -71,6 +84,8 @@ bench_constructs_gomp_SOURCES = bench/openmp/constructs.c
 bench_constructs_gomp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 bench_growth_SOURCES = bench/growth.c
 bench_growth_LDADD = libclient/libwsclient.la
+bench_phases_SOURCES = bench/openmp/phases.c
+bench_phases_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 bench_run_echo_SOURCES = $(RUNNER) bench/pool_echo.c
 bench_run_echo_LDADD = bench/body.so
 bench_run_echo_LDFLAGS = $(BESIDE)

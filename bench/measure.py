@@ -78,13 +78,13 @@ Case = Callable[[Rig, Effort], list[str]]
 
 @contextmanager
 def start_rig(prefix: Path, program: Path | None = None,
-              environment: dict[str, str] | None = None) -> Iterator[Rig]:
+              environment: dict[str, str] | None = None, *options: str) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as folder, \
             socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:
         path = Path(folder, "socket")
         notices.bind(f"{folder}/notices")
         notices.settimeout(10)
-        with subprocess.Popen([program or prefix / "bin/wsd", "--socket", path],
+        with subprocess.Popen([program or prefix / "bin/wsd", "--socket", path, *options],
                               env={"NOTIFY_SOCKET": f"{folder}/notices", **(environment or {})},
                               stderr=subprocess.DEVNULL) as daemon:
             try:
