@@ -79,8 +79,6 @@ void strand_end(struct strand *strand)
         return;
     /* The thread that waited for the job is being woken, and wants its CPU back. */
     scheduler_stop_spinning(scheduler, waiter);
-    if (waiter == strand->worker->seat)
-        worker_yield_cpu(strand->worker);
 }
 
 bool strand_cover(struct strand *strand, uint64_t first, uint64_t end)
