@@ -15,7 +15,7 @@ from rows import items_costing
 
 MACHINES = {2: "core:2 pu:1", 8: "pack:2 [numa] core:4 pu:1", 64: "pack:2 [numa] l3:4 core:8 pu:1"}
 RUNS = 3
-PHASES = 2000
+PHASES = 1000
 
 # What counters.c writes, and how the daemon's figure and the client's make one.
 COLUMNS: dict[str, Callable[[tuple[int, ...]], int]] = {

@@ -51,7 +51,9 @@ bool barrier_wait(struct team_member *self)
     struct member *member = self->own_member;
     if (self->allows_cancellation && atomic_load(&team->is_cancelled))
         return true;
-    if (atomic_fetch_add(&team->arrivals, 1) + 1 == ++self->barriers * self->size) {
+    const uint32_t target = ++self->barriers * self->size;
+    const uint32_t count = team_arrive(self, ARRIVAL_AT_BARRIER);
+    if (count && atomic_fetch_add(&team->arrivals, count) + count == target) {
         barrier_await_tasks(self);
         if (self->allows_cancellation)
             atomic_store(&team->is_work_cancelled, false);

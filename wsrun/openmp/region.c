@@ -12,9 +12,6 @@
 #include "wsrun/openmp/teams/entry.h"
 #include "wsrun/openmp/work_share.h"
 
-/* Task ids have room for this many members. The kernel allows fewer threads anyway. */
-#define MOST_MEMBERS (1 << 20)
-
 /* Writes a field only if it differs, so that its cache line stays shared among the members. */
 #define UPDATE(field, value)                                                                       \
     do {                                                                                           \
@@ -53,7 +50,8 @@ static void member_main(void *argument)
         const uint32_t target = team->finish_target;
         team->body(team->data);
         end_implicit_task(self);
-        if (atomic_fetch_add(&team->finished, 1) + 1 == target)
+        const uint32_t count = team_arrive(self, ARRIVAL_AT_END);
+        if (count && atomic_fetch_add(&team->finished, count) + count == target)
             member_wake(team_member_at(team, 0)->member);
     }
     current_task = NULL;
@@ -91,6 +89,10 @@ static uint32_t choose_size(const struct omp_task *task, struct team *team, unsi
 /* Undoes what the last region left. Only a member that was in that region could have written it. */
 static void reset(struct team *team)
 {
+    /* A cancelled region may have left a barrier that only some members had arrived at. */
+    for (uint32_t number = 0; team->is_cancelled && number < team->member_count; number++)
+        for (uint32_t level = 0; level < ARRIVAL_LEVELS; level++)
+            team_member_at(team, number)->arrived[ARRIVAL_AT_BARRIER][level] = 0;
     UPDATE(team->has_tasks, false);
     UPDATE(team->is_cancelled, false);
     UPDATE(team->is_work_cancelled, false);

@@ -45,6 +45,31 @@ CASE(a_barrier_holds_every_member)
     }
 }
 
+/* Checks that a barrier holds every member of a team, and that the region's end does. */
+static void check_arrivals(int size)
+{
+    atomic_int arrivals = 0;
+#pragma omp parallel num_threads(size)
+    {
+        for (int phase = 1; phase <= 4; phase++) {
+            arrivals++;
+#pragma omp barrier
+            NEED(arrivals == phase * size);
+#pragma omp barrier
+        }
+        arrivals++;
+    }
+    NEED(arrivals == 5 * size);
+}
+
+/* These sizes fill blocks of 8 and of 64 exactly, or leave one member in the last. */
+CASE(large_teams_of_changing_sizes_wait_for_every_member)
+{
+    static const int large_sizes[] = { 9, 65, 8, 64, 17, 73, 16, 9 };
+    for (size_t i = 0; i < sizeof large_sizes / sizeof *large_sizes; i++)
+        check_arrivals(large_sizes[i]);
+}
+
 CASE(every_schedule_runs_each_iteration_once)
 {
     FOR_EACH_SIZE() {
@@ -298,6 +323,17 @@ UNLISTED_CASE(cancellation)
                 NEED(false);
             }
         }
+    }
+    for (int round = 0; round < 5; round++) {
+#pragma omp parallel num_threads(20)
+        {
+            if (omp_get_thread_num() == 3 * round) {
+                usleep(2000); /* The others then leave their arrivals behind. */
+#pragma omp cancel parallel
+            }
+#pragma omp barrier
+        }
+        check_arrivals(20);
     }
 }
 

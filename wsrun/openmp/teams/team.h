@@ -73,6 +73,19 @@ struct loop_state {
     bool has_batch, has_last_chunk, is_exhausted, is_done;
 };
 
+/* Task ids have room for this many members. The kernel allows fewer threads anyway. */
+#define MOST_MEMBERS (1 << 20)
+
+/* A large team's members count their arrivals in a tree. See team_arrive(). */
+#define ARRIVAL_FAN_IN 8
+#define ARRIVAL_LEVELS 6 /* Below the team's own count, for MOST_MEMBERS. */
+
+enum arrival {
+    ARRIVAL_AT_BARRIER,
+    ARRIVAL_AT_END, /* Of the region. The first member only waits there, and does not arrive. */
+    ARRIVAL_KINDS,
+};
+
 /* One member's place in one team. Its fields are that member's own unless they say otherwise. */
 struct team_member {
     /* These three are constant while the team's first member is inside a region. */
@@ -91,6 +104,9 @@ struct team_member {
     struct loop_state loop;
     struct team *inner; /* The team for the regions that it starts, or NULL. */
     struct omp_task implicit;
+
+    /* For each block of members that it is the first of, how many have arrived. They all write. */
+    alignas(CACHE_LINE) _Atomic uint32_t arrived[ARRIVAL_KINDS][ARRIVAL_LEVELS];
 
     /* Chunks of a dynamic loop that it has claimed, and that others may steal. See schedule.c. */
     alignas(CACHE_LINE) _Atomic uint64_t batch, batch_start;
@@ -183,6 +199,28 @@ void team_grow(struct team *team, uint32_t count, void (*main)(void *));
 
 /* Ends the members of a team that is in no region, and frees it. Accepts NULL. */
 void team_free(struct team *team);
+
+/*
+ * Counts the member in its block of ARRIVAL_FAN_IN members. The last of those counts them all in
+ * the block of blocks, and so on, so that no cache line has many writers. Returns how many members
+ * this one must add to the team's own count, which is 0 if a later one will.
+ */
+static inline uint32_t team_arrive(const struct team_member *self, enum arrival kind)
+{
+    uint32_t count = 1;
+    for (uint32_t level = 0, width = ARRIVAL_FAN_IN; width < self->size;
+         level++, width *= ARRIVAL_FAN_IN) {
+        const uint32_t first = self->number & -width;
+        const uint32_t all = MIN(width, self->size - first) - (kind == ARRIVAL_AT_END && !first);
+        _Atomic uint32_t *arrived = &team_member_at(self->team, first)->arrived[kind][level];
+        if (atomic_fetch_add(arrived, count) + count != all)
+            return 0;
+        /* Relaxed: nobody arrives again until the team's count has included these. */
+        atomic_store_explicit(arrived, 0, memory_order_relaxed);
+        count = all;
+    }
+    return count;
+}
 
 /* Wakes the other members of the region. */
 static inline void team_wake(const struct team_member *self)
