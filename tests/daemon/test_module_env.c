@@ -128,6 +128,33 @@ static const char forks_in_a_mode[] =
     "    return wrong;\n"
     "}\n" RESULT_IS("g(t)");
 
+/* Each follow-up of a chain fails unless it starts in the default modes, and then spoils them. */
+TEST(every_follow_up_starts_in_the_default_modes)
+{
+    static const char *const spoilers[] = {
+        "fesetround(FE_UPWARD)",
+#ifdef __SSE__
+        "__builtin_ia32_ldmxcsr(0x5f80)",
+        "fpu_control_t word = _FPU_DEFAULT | _FPU_RC_UP; _FPU_SETCW(word)",
+#endif
+    };
+    for (size_t i = 0; i < COUNT_OF(spoilers); i++) {
+        compile_c(
+            "a.so", "-lm",
+            test_format("#include <fpu_control.h>\n"
+                        "static int hop(ws_task *t, void *arg) {\n"
+                        "    volatile float x = 1, y = 1e-20f;\n"
+                        "    if (x + y > x || fegetround() != FE_TONEAREST) return 1;\n"
+                        "    %s;\n"
+                        "    return --*(int *)arg ? -ws_spawn(t, hop, arg, sizeof(int)) : 0;\n"
+                        "}\n%s",
+                        spoilers[i], RESULT_IS("ws_spawn(t, hop, &(int){ 999 }, 4)")));
+        struct fixture f = fixture_open(2);
+        CHECK_EQ(result_of(f.client, "./a.so", "f"), 0);
+        fixture_close(&f);
+    }
+}
+
 TEST(a_fork_starts_in_its_parents_modes_and_changes_only_its_own)
 {
     static const char *const setters[] = {

@@ -111,6 +111,18 @@ TEST(no_chunk_but_the_last_is_shorter_than_min_grain)
     }
 }
 
+/* The indices cost nothing, so only the loop's size can keep its chunks small. */
+TEST(no_chunk_of_a_new_loop_can_hold_most_of_a_slow_stretch)
+{
+    struct fixture f = fixture_open(2);
+    const ws_job job = fixture_job(&f, 0, 1000);
+    CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+    CHECK_EQ(f.tally->indices, 1000);
+    for (uint32_t i = 0; i < MIN(f.tally->chunks, TALLY_MAX_BOUNDS); i++)
+        CHECK(f.tally->bounds[i].end - f.tally->bounds[i].begin <= 1000 / 16 + 1);
+    fixture_close(&f);
+}
+
 TEST(a_fixed_split_follows_the_classic_rule)
 {
     NOT_WIDE();

@@ -141,6 +141,25 @@ TEST(a_callbacks_value_or_the_host_ends_a_loop_early)
     small_host_stop(&host);
 }
 
+static int fail_if_large(ws_task *task, int64_t begin, int64_t end, void *unused)
+{
+    (void)task, (void)unused;
+    return end - begin > 1000 / 16 + 1;
+}
+
+static int nest_a_thousand(ws_task *task)
+{
+    return ws_for(task, 0, 1000, 1, fail_if_large, NULL);
+}
+
+TEST(no_chunk_of_a_nested_loop_can_hold_most_of_a_slow_stretch)
+{
+    start_host(2, false);
+    for (int round = 0; round < 20; round++)
+        CHECK_EQ(run(job_of(TASK(nest_a_thousand), (struct job_spec){ 0 }))->status, 0);
+    small_host_stop(&host);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): it is a tree. */
 static int fib(ws_task *task, void *argument)
 {
