@@ -1,30 +1,32 @@
 """A day on a shared machine, in about a minute: real programs arrive at random, some urgent.
 
-The day is drawn from a seed, and every setting replays the same one. A program's *slowdown* is its
-time from arrival to end, over its time on the idle machine in the OpenMP setting that is best for
-it there.
+The day is drawn from a seed, and every setting replays the same one. It is cut into *shifts*, which
+the settings take turns at, since the machine's speed drifts within a minute. A program's *slowdown*
+is its time from arrival to end, over its time on the idle machine in the OpenMP setting that is
+best for it there.
 """
 
 import csv
 import random
 import statistics
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import launch
 import measure
 from launch import BATCH, ONE, PEERS, URGENT, Arrival, Setting
 from measure import CPUS, Rig
 from openmp_programs import Program, make_all
-from report import Target
-from rounds import Effort, Figures, Goal, Race
+from report import INCONCLUSIVE, Estimate, Target, estimate_of, figure, report
+from rounds import Effort
 
 SEED = 1
-DAY_S = 50
+SHIFTS, SHIFT_S = 6, 8
 LOAD = 0.7  # The part of the CPUs that the programs would fill with one thread each.
-URGENT_PART = 0.2
+URGENT_PART = 0.25
 MOST_SLOWDOWN = 20  # A program is then stopped, which favours the setting that let that happen.
-
-MEAN, P99, URGENT_P99, TOTAL = "mean slowdown", "p99 slowdown", "urgent p99 slowdown", "seconds"
+LEAST_DAYS, MOST_DAYS = 2, 4  # For wsrun and its best rivals. The others replay the day once.
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,39 @@ class Visit:
     program: Program
     is_urgent: bool
     alone_s: float
+    took_s: float = 0  # Once it has run.
+
+    @property
+    def slowdown(self) -> float:
+        return self.took_s / self.alone_s
+
+
+Shift = list[Visit]
+Figure = Callable[[Sequence[Shift]], float]
+
+
+def mean_slowdown(shifts: Sequence[Shift]) -> float:
+    return statistics.mean(visit.slowdown for shift in shifts for visit in shift)
+
+
+def p99_slowdown(shifts: Sequence[Shift]) -> float:
+    return statistics.quantiles((visit.slowdown for shift in shifts for visit in shift), n=100,
+                                method="inclusive")[-1]
+
+
+def urgent_p99_slowdown(shifts: Sequence[Shift]) -> float:
+    return p99_slowdown([[visit for visit in shift if visit.is_urgent] for shift in shifts])
+
+
+def total_seconds(shifts: Sequence[Shift]) -> float:
+    return SHIFTS * statistics.mean(max(visit.delay + visit.took_s for visit in shift)
+                                    for shift in shifts)
+
+
+FIGURES: dict[str, tuple[Figure, Target]] = {
+    "mean slowdown": (mean_slowdown, Target(0.8)), "p99 slowdown": (p99_slowdown, Target()),
+    "urgent programs' p99 slowdown": (urgent_p99_slowdown, Target(0.5)),
+    "total seconds": (total_seconds, Target())}
 
 
 def time_alone(rig: Rig, program: Program) -> dict[Setting, float]:
@@ -58,67 +93,81 @@ def time_alone(rig: Rig, program: Program) -> dict[Setting, float]:
     return {peer: serial_s if peer == ONE else seconds(peer, serial_s) for peer in PEERS}
 
 
-def draw_day(rig: Rig) -> list[Visit]:
-    """Arrivals are uniform over the day, as those of a Poisson process are, given their number."""
-    times = {program: time_alone(rig, program) for program in make_all(rig.prefix)}
-    draw = random.Random(SEED)
-    visits, work_s = [], 0.0
-    while work_s < LOAD * CPUS * DAY_S:
+def draw_shift(times: dict[Program, dict[Setting, float]], number: int) -> Shift:
+    """Arrivals are uniform over the shift, as those of a Poisson process are, given their number."""
+    draw = random.Random(SEED * SHIFTS + number)
+    visits: Shift = []
+    while sum(times[visit.program][ONE] for visit in visits) < LOAD * CPUS * SHIFT_S:
         program = draw.choice(list(times))
-        visits.append(Visit(draw.uniform(0, DAY_S), program, draw.random() < URGENT_PART,
+        is_urgent = len(visits) * URGENT_PART % 1 == 0
+        visits.append(Visit(draw.uniform(0, SHIFT_S), program, is_urgent,
                             min(times[program].values())))
-        work_s += times[program][ONE]
     return sorted(visits, key=lambda visit: visit.delay)
 
 
-def p99(values: list[float]) -> float:
-    return statistics.quantiles(values, n=100, method="inclusive")[-1]
+def draw_day(rig: Rig) -> list[Shift]:
+    times = {program: time_alone(rig, program) for program in make_all(rig.prefix)}
+    return [draw_shift(times, number) for number in range(SHIFTS)]
 
 
-def replay(rig: Rig, visits: list[Visit], policy: Policy) -> list[float]:
+def replay(rig: Rig, shift: Shift, policy: Policy) -> Shift:
     took = launch.run_all(rig, [
         Arrival(visit.program, policy.urgent if visit.is_urgent else policy.other, visit.delay,
-                MOST_SLOWDOWN * visit.alone_s) for visit in visits])
+                MOST_SLOWDOWN * visit.alone_s) for visit in shift])
     measure.await_quiet(rig)
-    return took
+    return [replace(visit, took_s=seconds) for visit, seconds in zip(shift, took)]
 
 
-def figures_of(visits: list[Visit], took: list[float]) -> Figures:
-    slowdowns = [seconds / visit.alone_s for visit, seconds in zip(visits, took)]
-    return {MEAN: statistics.mean(slowdowns), P99: p99(slowdowns),
-            URGENT_P99: p99([value for visit, value in zip(visits, slowdowns) if visit.is_urgent]),
-            TOTAL: max(visit.delay + seconds for visit, seconds in zip(visits, took))}
+Replays = dict[Policy, list[Shift]]
 
 
-def print_policies(race: Race[Policy]) -> None:
-    names = (MEAN, P99, URGENT_P99, TOTAL)
-    print("\n| setting | replays |", *(f"{name} |" for name in names))
-    print("|---|--:|" + "--:|" * len(names))
-    for policy in (OURS, *RIVALS):
-        print(f"| {policy.name} | {len(race.runs[policy])} |",
-              *(f"{race.median(policy, name):.2f} |" for name in names))
+def replay_day(rig: Rig, day: list[Shift], policies: list[Policy], replays: Replays) -> None:
+    for shift in day:
+        for policy in random.Random(len(replays[OURS])).sample(policies, len(policies)):
+            replays[policy].append(replay(rig, shift, policy))
 
 
-def report_day(rig: Rig, effort: Effort) -> list[str]:
-    visits = draw_day(rig)
-    path = rig.prefix / "day.csv"
+def compare(replays: Replays, rival: Policy, of: Figure) -> Estimate:
+    def ratio(rows: Sequence[Sequence[tuple[Shift, Shift]]]) -> float:
+        return of([ours for ours, _ in rows[0]]) / of([theirs for _, theirs in rows[0]])
+
+    return estimate_of(ratio, [list(zip(replays[OURS], replays[rival]))])
+
+
+def print_first_day(replays: Replays, path: Path) -> None:
+    print("\n| setting, on the first replay |", *(f"{name} |" for name in FIGURES))
+    print("|---|" + "--:|" * len(FIGURES))
+    for policy, shifts in replays.items():
+        print(f"| {policy.name} |",
+              *(f"{figure(of(shifts[:SHIFTS]))} |" for of, _ in FIGURES.values()))
     with path.open("w", newline="") as file:
         record = csv.writer(file)
-        record.writerow(("setting", "arrival", "program", "urgent", "seconds alone", "seconds"))
-
-        def run(policy: Policy) -> Figures:
-            took = replay(rig, visits, policy)
-            record.writerows((policy.name, f"{visit.delay:.3f}", visit.program.name,
-                              visit.is_urgent, f"{visit.alone_s:.3f}", f"{seconds:.3f}")
-                             for visit, seconds in zip(visits, took))
-            return figures_of(visits, took)
-
-        race = Race(effort, [Goal(OURS, RIVALS, Target(0.8), MEAN),
-                             Goal(OURS, RIVALS, Target(0.5), URGENT_P99)], run)
-    urgent = sum(visit.is_urgent for visit in visits)
-    verdicts = race.report(f"a day of {len(visits)} programs, {urgent} urgent", "")
-    print_policies(race)
+        record.writerow(("setting", "shift", "arrival", "program", "urgent", "alone", "seconds"))
+        record.writerows((policy.name, number, f"{visit.delay:.3f}", visit.program.name,
+                          visit.is_urgent, f"{visit.alone_s:.3f}", f"{visit.took_s:.3f}")
+                         for policy, shifts in replays.items()
+                         for number, shift in enumerate(shifts) for visit in shift)
     print(f"\nEvery program's time is in {path}.")
+
+
+def report_day(rig: Rig, _effort: Effort) -> list[str]:
+    day = draw_day(rig)
+    replays: Replays = {policy: [] for policy in (OURS, *RIVALS)}
+    replay_day(rig, day, list(replays), replays)
+    best = {name: min(RIVALS, key=lambda rival: of(replays[rival]))
+            for name, (of, _) in FIGURES.items()}
+    for days in range(1, MOST_DAYS):
+        if days >= LEAST_DAYS and all(
+                compare(replays, best[name], of).verdict(target) != INCONCLUSIVE
+                for name, (of, target) in FIGURES.items()):
+            break
+        replay_day(rig, day, list(dict.fromkeys((OURS, *best.values()))), replays)
+    verdicts = [report(f"a day of {sum(map(len, day))} programs: {name} of wsrun "
+                       f"({figure(of(replays[OURS]))}) / the best of {len(RIVALS)}, "
+                       f"{best[name].name} ({figure(of(replays[best[name]]))})",
+                       compare(replays, best[name], of), target)
+                for name, (of, target) in FIGURES.items()]
+    print_first_day(replays, rig.prefix / "day.csv")
     return verdicts
 
 

@@ -3,8 +3,9 @@
 import math
 import random
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 HEADING = "\n| measure | median | 95% interval | rounds | target | |\n|---|--:|--:|--:|--:|---|"
 
@@ -13,6 +14,8 @@ NARROW = 0.05
 RESAMPLINGS = 1000
 
 MET, MISSED, INCONCLUSIVE = "met", "MISSED", "inconclusive"
+
+Round = TypeVar("Round")
 
 
 @dataclass(frozen=True)
@@ -69,16 +72,19 @@ def estimate(values: Sequence[float]) -> Estimate:
     return Estimate(statistics.median(values), ordered[outside], ordered[-1 - outside], count)
 
 
-def estimate_mean(rows: Sequence[Sequence[float]]) -> Estimate:
-    """The geometric mean of the rows' medians. Its interval is from resampling each row."""
-    def mean(samples: Sequence[Sequence[float]]) -> float:
-        return statistics.geometric_mean(map(statistics.median, samples))
-
+def estimate_of(statistic: Callable[[Sequence[Sequence[Round]]], float],
+                rows: Sequence[Sequence[Round]]) -> Estimate:
+    """For a figure that is made from many rounds. The interval is from resampling each row's."""
     draw = random.Random(0)
-    means = sorted(mean([draw.choices(row, k=len(row)) for row in rows])
-                   for _ in range(RESAMPLINGS))
+    values = sorted(statistic([draw.choices(row, k=len(row)) for row in rows])
+                    for _ in range(RESAMPLINGS))
     tail = RESAMPLINGS // 40
-    return Estimate(mean(rows), means[tail], means[-1 - tail], min(map(len, rows)))
+    return Estimate(statistic(rows), values[tail], values[-1 - tail], min(map(len, rows)))
+
+
+def estimate_mean(rows: Sequence[Sequence[float]]) -> Estimate:
+    """The geometric mean of the rows' medians."""
+    return estimate_of(lambda drawn: statistics.geometric_mean(map(statistics.median, drawn)), rows)
 
 
 def figure(value: float, digits: int = 3) -> str:
