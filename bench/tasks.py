@@ -26,6 +26,7 @@ class Entrant:
 
 JOIN2 = Entrant("wsd, module", "tasks_wsd", "join2")
 FORK = Entrant("wsd, ws_fork", "tasks_wsd", "fork")
+INLINE = Entrant("the same on one thread", "tasks_wsd", "join2", "inline")
 LOCAL = Entrant("wsd, lambdas", "tasks_local")
 LOCAL_SORT = Entrant("wsd, lambdas", "tasks_sort", "wsd")
 TBB_SORT = Entrant("oneTBB", "tasks_sort", "tbb")
@@ -51,7 +52,9 @@ class Workload:
 
 
 def tree_goals(least: float) -> tuple[Goal[Entrant], ...]:
-    return Goal(JOIN2, TREE_PEERS, Target(least=least)), Goal(LOCAL, TREE_PEERS, Target(least=1))
+    """The last shows how near the pool is to the ideal, which is one over the number of CPUs."""
+    return (Goal(JOIN2, TREE_PEERS, Target(least=least)), Goal(LOCAL, TREE_PEERS, Target(least=1)),
+            Goal(JOIN2, (INLINE,)))
 
 
 SORT_GOALS = (Goal(LOCAL_SORT, (TBB_SORT, GNU_SORT), Target(least=1)),)

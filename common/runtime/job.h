@@ -126,6 +126,13 @@ static inline bool job_has_failed(const struct job *job)
            (job->caller.stop && atomic_load_explicit(job->caller.stop, memory_order_relaxed));
 }
 
+static inline void job_set_bounds(struct job *job, const struct job_spec *spec, uint32_t workers)
+{
+    job->span = span_of(spec, workers);
+    job->begin = spec->begin;
+    job->end = spec->end;
+}
+
 /* Sets the job's status, and returns true, unless it has one already. */
 bool job_fail(struct job *job, int status);
 

@@ -130,9 +130,7 @@ void job_init(struct job *job, const struct routine *routine, const struct job_s
                            .ranges = ranges,
                            .range_count = spec->range_count,
                            .result_size = job_spec_result_size(spec, routine) };
-    job->span = span_of(spec, workers);
-    job->begin = spec->begin;
-    job->end = spec->end;
+    job_set_bounds(job, spec, workers);
     job->flags = spec->flags;
     job->max_strands = spec->max_workers;
     job->owner = job;

@@ -44,17 +44,27 @@ static bool is_plain(const ws_job *job)
     return job && job->struct_size == sizeof *job;
 }
 
-static bool is_ready_for(const struct caller *caller, const ws_job *job)
+static_assert(sizeof(ws_job) == offsetof(ws_job, user_data) + sizeof(void *),
+              "is_alike() has to know of each new field");
+
+/* Whether the checks of one job hold for the other, but for those of its bounds and ranges. */
+static bool is_alike(const ws_job *a, const ws_job *b)
 {
-    if (!caller->call.session || !is_plain(job) || memcmp(&caller->job, job, sizeof *job) != 0)
-        return false;
-    for (size_t i = 0; i < job->range_count; i++) {
-        const ws_range *wanted = &job->ranges[i], *held = &caller->outgoing.ranges[i];
-        if (wanted->data != held->data || wanted->size != held->size || wanted->flags)
-            return false;
-    }
-    return session_has_open_ring(caller->call.session) &&
-           caller->call.rank == handle_rank_for(caller->client, job->priority, job->flags);
+    return a->callback == b->callback && a->min_grain == b->min_grain &&
+           a->range_count == b->range_count && !a->ranges == !b->ranges &&
+           a->args_size == b->args_size && !a->args == !b->args &&
+           a->result_size == b->result_size && !a->result == !b->result &&
+           a->after_count == b->after_count && a->sink == b->sink && a->priority == b->priority &&
+           a->max_workers == b->max_workers && a->timeout_ms == b->timeout_ms &&
+           a->flags == b->flags;
+}
+
+static bool try_to_reuse(struct caller *caller, const ws_job *job)
+{
+    return caller->call.session && is_plain(job) && is_alike(&caller->job, job) &&
+           session_has_open_ring(caller->call.session) &&
+           caller->call.rank == handle_rank_for(caller->client, job->priority, job->flags) &&
+           call_refit(job, &caller->outgoing);
 }
 
 static int prepare(struct caller *caller, const ws_job *job, struct error *error)
@@ -78,7 +88,7 @@ int caller_begin(ws_client *client, const ws_job *job, struct caller **out, stru
     if (!caller && !(caller = calloc(1, sizeof *caller)))
         return fail_memory(error);
     caller->client = client;
-    const int r = is_ready_for(caller, job) ? 0 : prepare(caller, job, error);
+    const int r = try_to_reuse(caller, job) ? 0 : prepare(caller, job, error);
     if (r < 0) {
         free(caller);
         return r;

@@ -1,7 +1,8 @@
 /*
  * A caller is the state of one call of ws_parallel_for(). Programs run the same loop over and over,
  * and checking the job would be most of what a short loop costs. So the client keeps a caller that
- * has ended, with its slot and its buffers, and an identical job reuses it as it is.
+ * has ended, with its slot and its buffers. A job with the same callback and buffers reuses it, and
+ * only its bounds and ranges are checked again.
  */
 #pragma once
 
@@ -34,8 +35,7 @@ struct caller {
     ws_job job;
     struct outgoing_job outgoing;
     struct ring *ring;
-    bool is_local_ready; /* Whether the next three fields have been set up. */
-    uint32_t workers;    /* How many workers the loop's span was cut for. */
+    bool is_local_ready; /* Whether the next two fields have been set up. */
     struct serial_job local;
     struct strand strand;
 
@@ -50,6 +50,7 @@ struct caller {
 
     /* The fields in this group are set only when they are needed. */
     uint64_t now;
+    uint32_t workers;                 /* How many workers the loop's span was cut for. */
     uint32_t skipped;                 /* The seat left asleep for the caller, or NO_SEAT. */
     struct thread_state thread_state; /* The program's state, to restore after helping. */
     alignas(16) uint8_t args[SLOT_ARGS_SIZE];
@@ -58,7 +59,7 @@ struct caller {
 
 /* All of these functions need the client's lock. */
 
-/* Sets *out to a caller for the job. It reuses the checks of a kept caller with the same job. */
+/* Sets *out to a caller for the job. It reuses the checks of a kept caller with a like job. */
 int caller_begin(ws_client *client, const ws_job *job, struct caller **out, struct error *error);
 
 /* Gives up the caller's slot, so that its job goes over the socket instead. */

@@ -73,9 +73,10 @@ static inline void begin_helping(struct caller *caller)
     caller->thread_state = thread_state_for_callbacks(caller->call.routine->traits);
     if (spec->args_size)
         caller->outgoing.args = memcpy(caller->args, caller->outgoing.args, spec->args_size);
-    /* With WS_FIXED_SPLIT the chunks depend on the pool's size, which may have changed since. */
-    if (!caller->is_local_ready || caller->local.base.span.fixed) {
-        caller->workers = session_workers(caller->call.session);
+    caller->workers = session_workers(caller->call.session);
+    if (caller->is_local_ready) {
+        job_set_bounds(&caller->local.base, spec, caller->workers);
+    } else {
         serial_job_init(&caller->local, caller->call.routine, spec, caller->args,
                         caller->outgoing.ranges, caller->workers);
         strand_init(&caller->strand, &caller->local.base);

@@ -104,13 +104,24 @@ static int take_ordinary_range(struct outgoing_job *outgoing, const ws_range *ra
                                 (uintptr_t)range->data, range->size, false, error);
 }
 
+/* Fills in a range that starts at `data`, and checks that it lies within the buffer. */
+static int place_range(struct outgoing_job *outgoing, size_t index, const struct allocation *buffer,
+                       void *data, size_t size, struct error *error)
+{
+    struct range_ref *ref = &outgoing->spec.ranges[index];
+    outgoing->ranges[index] = (ws_range){ data, size, 0 };
+    ref->offset = (uintptr_t)data - (uintptr_t)buffer->region->data;
+    ref->size = size;
+    return job_spec_check_range(&outgoing->spec, outgoing->call->routine, index, buffer->offset,
+                                buffer->size, buffer->region->readonly, error);
+}
+
 static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws_job *job,
                       size_t index, struct error *error)
 {
     const ws_range *range = &job->ranges[index];
     struct call *call = outgoing->call;
-    struct range_ref *ref = &outgoing->spec.ranges[index];
-    *ref = (struct range_ref){ .size = range->size };
+    outgoing->spec.ranges[index] = (struct range_ref){ .size = range->size };
     outgoing->ranges[index] = (ws_range){ 0 };
     if (range->flags & ~(WS_COPY_IN | WS_COPY_OUT))
         return fail(error, -EINVAL, "range %zu has unknown flags: %#x", index, range->flags);
@@ -135,15 +146,21 @@ static int hold_range(ws_client *client, struct outgoing_job *outgoing, const ws
                     "client's ws_alloc() or ws_map_file(); ordinary memory needs a WS_COPY flag",
                     index, data);
     call->held[call->held_count++] = buffer;
-    outgoing->ranges[index] = (ws_range){ data, range->size, 0 };
     if (buffer->region->is_parents)
         return fail(error, -EINVAL,
                     "range %zu is in a buffer from before fork(); a child has only those allocated "
                     "with WS_INHERIT",
                     index);
-    ref->offset = (uint64_t)((char *)data - buffer->region->data);
-    return job_spec_check_range(&outgoing->spec, call->routine, index, buffer->offset, buffer->size,
-                                buffer->region->readonly, error);
+    return place_range(outgoing, index, buffer, data, range->size, error);
+}
+
+static void set_bounds(struct outgoing_job *outgoing, const ws_job *job)
+{
+    outgoing->spec.begin = job->begin;
+    outgoing->spec.end = job->end;
+    outgoing->call->indices = outgoing->call->routine->kind != KIND_LOOP ? 1
+                              : job->end > job->begin ? (uint64_t)job->end - (uint64_t)job->begin
+                                                      : 0;
 }
 
 /* Sets each field instead of zeroing the struct, most of which is arrays that are seldom full. */
@@ -158,8 +175,6 @@ static void fill_outgoing(const ws_client *client, struct outgoing_job *outgoing
     outgoing->stream_session = options->stream_session;
     struct job_spec *spec = &outgoing->spec;
     spec->callback = 0;
-    spec->begin = job->begin;
-    spec->end = job->end;
     spec->min_grain = job->min_grain;
     spec->flags = (job->flags & ~(uint64_t)(WS_NOTIFY | WS_KEEP_PRIORITY)) | options->flags;
     spec->args_size = job->args_size;
@@ -265,9 +280,7 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
         call->callback ? &call->callback->routine : routine_without_callback(&outgoing->spec);
     call->result = job->result;
     call->result_size = job_spec_result_size(&outgoing->spec, call->routine);
-    call->indices = call->routine->kind != KIND_LOOP ? 1
-                    : job->end > job->begin          ? (uint64_t)job->end - (uint64_t)job->begin
-                                                     : 0;
+    set_bounds(outgoing, job);
 
     r = check_kind(job, call->routine, options, error);
     if (r == 0)
@@ -286,4 +299,21 @@ int call_prepare(ws_client *client, const ws_job *job, const struct call_options
     if (r < 0)
         call_destroy(&client->heap, call);
     return r;
+}
+
+bool call_refit(const ws_job *job, struct outgoing_job *outgoing)
+{
+    struct error ignored;
+    struct allocation *const *held = outgoing->call->held;
+    set_bounds(outgoing, job);
+    for (size_t i = 0; i < job->range_count; i++) {
+        const ws_range *range = &job->ranges[i];
+        if (range->flags || !range->size != !outgoing->ranges[i].size)
+            return false;
+        if ((range->size ? place_range(outgoing, i, *held++, range->data, range->size, &ignored)
+                         : job_spec_check_range(&outgoing->spec, outgoing->call->routine, i, 0, 0,
+                                                false, &ignored)) < 0)
+            return false;
+    }
+    return true;
 }

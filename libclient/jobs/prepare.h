@@ -19,3 +19,10 @@ int job_check_struct(const ws_job *job, struct error *error);
  */
 int call_prepare(ws_client *client, const ws_job *job, const struct call_options *options,
                  struct call *call, struct outgoing_job *outgoing, struct error *error);
+
+/*
+ * Changes a call that has ended to the job's bounds and ranges, and checks those. The rest of the
+ * job must be as it was. Returns false unless each range lies in the buffer that the call holds for
+ * it. The call is then only fit for call_destroy(). It needs the client's lock.
+ */
+bool call_refit(const ws_job *job, struct outgoing_job *outgoing);

@@ -234,6 +234,53 @@ TEST(a_repeated_job_is_as_good_as_a_new_one)
     fixture_close(&f);
 }
 
+/* Each job differs from the last only in what a kept call has to check again. */
+TEST(a_job_with_new_bounds_or_ranges_touches_only_its_own_items)
+{
+    enum {
+        COUNT = 5000
+    };
+    struct fixture f = fixture_open(2);
+    uint32_t *buffers[] = { fixture_alloc(&f, COUNT * sizeof(uint32_t)),
+                            fixture_alloc(&f, COUNT * sizeof(uint32_t)) };
+    uint32_t expected[2][COUNT] = { 0 };
+    ws_range range;
+    ws_job job =
+        WS_JOB(.callback = fixture_resolve(&f, "increment"), .ranges = &range, .range_count = 1);
+    uint64_t seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        const size_t which = round % 50 == 0, first = test_random(&seed, COUNT);
+        const size_t size = round % 7 ? test_random(&seed, COUNT - first + 1) : 0;
+        range = WS_RANGE(buffers[which] + first, size);
+        job.end = (int64_t)test_random(&seed, size + 1);
+        job.begin = (int64_t)test_random(&seed, (uint64_t)job.end + 1);
+        job.flags = round / 100 % 2 ? WS_OFFLOAD : 0;
+        CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+        for (int64_t i = job.begin; i < job.end; i++)
+            expected[which][first + (size_t)i]++;
+    }
+    CHECK(memcmp(buffers[0], expected[0], sizeof expected[0]) == 0);
+    CHECK(memcmp(buffers[1], expected[1], sizeof expected[1]) == 0);
+
+    const struct {
+        ws_range range;
+        int64_t end;
+        const char *words;
+    } faults[] = { { WS_RANGE(buffers[0], 10), 11, "does not cover" },
+                   { WS_RANGE(buffers[0], 0), 1, "does not cover" },
+                   { WS_RANGE(buffers[0] + 1, COUNT), 1, "past the end" },
+                   { { (char *)buffers[0] + 1, 8, 0 }, 1, "not aligned" } };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        range = WS_RANGE(buffers[0], faults[i].range.size ? 10 : 0);
+        job.begin = job.end = 0;
+        CHECK_EQ(ws_parallel_for(f.client, &job), 0);
+        range = faults[i].range;
+        job.end = faults[i].end;
+        CHECK_FAILS(ws_parallel_for(f.client, &job), -EINVAL, faults[i].words);
+    }
+    fixture_close(&f);
+}
+
 TEST(a_loop_that_was_cheap_is_shared_once_it_proves_dear)
 {
     struct fixture f = fixture_open(2);
