@@ -94,7 +94,7 @@ def time_alone(rig: Rig, program: Program) -> dict[Setting, float]:
 
 
 def draw_shift(times: dict[Program, dict[Setting, float]], number: int) -> Shift:
-    """Arrivals are uniform over the shift, as those of a Poisson process are, given their number."""
+    """Arrivals are uniform over the shift, as a Poisson process's are, given their number."""
     draw = random.Random(SEED * SHIFTS + number)
     visits: Shift = []
     while sum(times[visit.program][ONE] for visit in visits) < LOAD * CPUS * SHIFT_S:

@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/aarch64 tests/abi tests/cmake.sh tests/debian_sources.sh tests/fuzz \
+EXTRA_DIST += tests/aarch64 tests/abi tests/bench tests/cmake.sh tests/debian_sources.sh tests/fuzz \
 	tests/installcheck.sh tests/interleavings tests/layers.py tests/planted_bugs.py \
 	tests/run.sh.in tests/systemd tests/wsrun/conda.sh tests/wsrun/gcc_suite.py \
 	tests/wsrun/programs/habits.py

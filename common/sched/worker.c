@@ -13,7 +13,7 @@
 /* After this many pushes, a worker reconsiders how many tasks its deque needs for FILL_ENOUGH. */
 #define PUSHES_PER_REVIEW 64
 
-/* A yield this long went to a thread that had more to do than submit its next job. */
+/* A yield this long went to a thread that had work of its own to do. */
 #define LONG_YIELD_NS  500000
 #define YIELD_PAUSE_NS 250000000 /* The longest that a worker then goes without yielding. */
 
