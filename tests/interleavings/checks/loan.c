@@ -8,6 +8,8 @@
 /* Whether both threads stand in, and leave at the same moment. Chance seldom brings that about. */
 static bool leave_together;
 static int leaving;
+/* Whether the second of those comes just as the first one's loan is granted, and so may end it. */
+static bool comes_at_grant;
 
 static void run(struct task *task, struct worker *worker)
 {
@@ -32,6 +34,9 @@ static void stand_in(struct task *task)
     if (leave_together) {
         tally_add(&leaving);
         tally_await(&leaving, CALLERS);
+        model_slow_clock(model_choose(12)); /* This holds a thread up in the middle of a request. */
+        for (unsigned delay = model_choose(6); delay; delay--)
+            sched_yield();
     }
     if (pushes && model_choose(3) == 0 && worker_pop(thread->worker))
         run(task, thread->worker);
@@ -44,6 +49,8 @@ static void call(struct slot *slot)
     struct task *task = &borrowing->tasks[slot - rig->session.ring.channel->slots];
     for (unsigned delay = model_choose(4) ? 0 : model_choose(30); delay; delay--)
         sched_yield();
+    while (comes_at_grant && task != borrowing->tasks && !borrowing->borrower.loans.held)
+        sched_yield();
     if (leave_together || model_choose(2))
         stand_in(task);
     else
@@ -53,6 +60,7 @@ static void call(struct slot *slot)
 void check(void)
 {
     leave_together = model_choose(5) == 0;
+    comes_at_grant = leave_together && model_choose(2);
     leaving = 0;
     const uint32_t seats = leave_together ? 2 : 1 + model_choose(2);
     rig_open(seats);

@@ -20,6 +20,7 @@ static struct {
     /* What each thread is asleep on. */
     uintptr_t keys[MODEL_THREADS][MAX_KEYS];
     long clock_ns;
+    unsigned clock_delay;
     bool has_waitv;
 } kernel;
 
@@ -29,9 +30,16 @@ void kernel_reset(void)
     kernel.has_waitv = model_choose(4);
 }
 
+void model_slow_clock(unsigned turns)
+{
+    kernel.clock_delay = turns;
+}
+
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     (void)clock;
+    for (unsigned turns = kernel.clock_delay; turns; turns--)
+        model_yield();
     *time = (struct timespec){ .tv_nsec = ++kernel.clock_ns };
     return 0;
 }

@@ -24,6 +24,9 @@ int tally_add(int *tally);
 int tally_read(const int *tally);
 void tally_await(const int *tally, int least);
 
+/* For the rest of the execution, a thread that reads the clock gives up that many turns. */
+void model_slow_clock(unsigned turns);
+
 /* The rest is for the model's own files. */
 
 /* threads.cpp */
