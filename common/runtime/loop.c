@@ -298,8 +298,8 @@ static void start_piece(struct task *task, struct worker *worker)
 bool loop_run(struct job *job, struct worker *worker)
 {
     const uint32_t seats = worker ? *worker->seat_count : 1;
-    span_limit_chunks(&job->span, job->expected, seats);
     struct piece *root = piece_new(job, span_first_pace(job->expected, seats));
+    span_limit_chunks(&job->span, job->expected, seats);
     if (!root) {
         job_fail(job, -ENOMEM);
         return false;
