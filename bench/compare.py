@@ -68,7 +68,7 @@ def run_group(rig: measure.Rig, group: str, arguments: argparse.Namespace) -> li
     rows = [row for row in ROWS if group == "loops" and chosen & {group, row.key}]
     cases = [case for name, case in GROUPS[group].items() if chosen & {group, name}]
     if rows or cases:
-        print(f"\n## {group.capitalize()}")
+        print(f"\n## {group}")
     verdicts = loops.compare(rig, effort, rows, arguments.seconds) if rows else []
     if cases:
         print(HEADING)

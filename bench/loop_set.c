@@ -61,6 +61,9 @@ static struct loop make_loop(struct loop_shape shape, uint32_t callback, uint32_
     if (shape.kind == BODY_JUMP) {
         args->count = JUMP_ITEMS;
         args->steps = (uint64_t)shape.items * PLAIN_STEPS / (JUMP_ITEMS / 5);
+    } else if (shape.kind == BODY_STENCIL) {
+        /* If its arrays were a whole number of pages apart, its loads would wait for its stores. */
+        args->count = shape.items / PAGE_WORDS * PAGE_WORDS + PAGE_WORDS / 2;
     } else if (takes_steps(shape.kind)) {
         loop.size = shape.has_one_size ? 1 : 0.5 + (double)size / (LOOP_SET_SIZES - 1);
         args->steps = PLAIN_STEPS / 2 << callback;

@@ -18,7 +18,7 @@ from report import INCONCLUSIVE, Estimate, Target, estimate, figure, report
 PRECISE = 0.02
 
 # A verdict that is still inconclusive gets this many times the usual seconds.
-OVERTIME = 3
+OVERTIME = 2
 
 # After so many rounds: how many rivals go on, and how far behind the best one they may be.
 CUTS = {1: (100, 2.0), 2: (5, 1.25), 5: (2, 1.25)}
@@ -29,7 +29,7 @@ Figures = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Effort:
-    """Every measure gets these rounds. One that is in doubt gets more, for about these seconds."""
+    """Every measure gets these rounds. One that is in doubt then gets about these seconds."""
 
     rounds: int
     seconds: float = 15
@@ -53,6 +53,8 @@ def collect(effort: Effort, targets: Mapping[str, Target],
               for column, target in zip(columns, targets.values())):
         for column, value in zip(columns, run_round(), strict=True):
             column.append(value)
+        if len(columns[0]) == effort.rounds:
+            begun = time.monotonic()
     return [report(what, estimate(column), target)
             for column, (what, target) in zip(columns, targets.items())]
 
@@ -101,6 +103,8 @@ class Race(Generic[Entrant]):
                 result = run(entrant)
                 self.runs[entrant][done] = result if isinstance(result, Mapping) else {TIME: result}
             done += 1
+            if done == effort.rounds:
+                begun = time.monotonic()
             for goal in goals if done in CUTS else ():
                 self.cut(goal, *CUTS[done])
 
