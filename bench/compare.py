@@ -63,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def run_group(rig: measure.Rig, group: str, arguments: argparse.Namespace) -> list[str]:
     chosen = set(arguments.case or DEFAULT_GROUPS)
-    effort = Effort(arguments.rounds or 6, 60) if group in PROGRAM_GROUPS \
+    effort = Effort(arguments.rounds or 6, 30) if group in PROGRAM_GROUPS \
         else Effort(arguments.rounds or 9, 15)
     rows = [row for row in ROWS if group == "loops" and chosen & {group, row.key}]
     cases = [case for name, case in GROUPS[group].items() if chosen & {group, name}]

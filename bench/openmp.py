@@ -11,7 +11,7 @@ from launch import BATCH, ONE, PEERS, STOCK, URGENT, WSRUN, Arrival, Setting
 from measure import CPUS, Rig
 from openmp_programs import Program, make_all
 from report import Target, estimate_mean, report
-from rounds import Effort, Goal, Race, collect
+from rounds import STOPPED, TIME, Effort, Figures, Goal, Race, collect
 
 # A peer that takes this many times as long as wsrun is stopped, and counted as no slower.
 MOST_RATIO = 3
@@ -22,7 +22,7 @@ def race_copies(rig: Rig, effort: Effort, goals: Sequence[Goal[Setting]], progra
     """The time is the seconds until the last copy has ended."""
     limits: list[float] = []
 
-    def seconds(setting: Setting) -> float:
+    def run(setting: Setting) -> Figures:
         arrival = Arrival(program, setting)
         if setting != goals[0].ours:
             arrival = replace(arrival, limit=limits[-1])
@@ -30,9 +30,9 @@ def race_copies(rig: Rig, effort: Effort, goals: Sequence[Goal[Setting]], progra
         if setting == goals[0].ours:
             limits.append(MOST_RATIO * took)
         measure.await_quiet(rig)
-        return took
+        return {TIME: took, STOPPED: took >= arrival.limit}
 
-    return Race(effort, goals, seconds)
+    return Race(effort, goals, run)
 
 
 def report_rows(rig: Rig, effort: Effort, programs: list[Program]) -> list[str]:

@@ -15,7 +15,7 @@ from rounds import Effort, Goal, Race
 
 SCRIPT = str(Path(__file__).with_name("python_workloads.py"))
 COMMON_PACKAGES = ("python=3.12", "numpy", "scipy", "threadpoolctl")
-PACKAGES = {"OpenBLAS": ("libblas=*=*openblas", "libopenblas=*=*pthreads*", "scikit-learn"),
+PACKAGES = {"OpenBLAS": ("libblas=*=*openblas", "libopenblas=*=*pthreads*"),
             "MKL": ("libblas=*=*mkl", "pytorch=*=cpu_mkl*")}
 
 
@@ -38,8 +38,7 @@ def install(rig: Rig) -> bool:
 def workload(rig: Rig, blas: str, name: str) -> Program:
     """PyTorch computes in single precision."""
     is_torch = name.endswith("training")
-    title = f"PyTorch, {name}" if is_torch else \
-        "scikit-learn" if name == "search" else f"{name} on {blas}"
+    title = f"PyTorch, {name}" if is_torch else f"{name} on {blas}"
     return Program(title, (str(python_of(rig, blas)), SCRIPT, name),
                    tolerance=1e-5 if is_torch else 1e-9)
 
@@ -47,7 +46,7 @@ def workload(rig: Rig, blas: str, name: str) -> Program:
 def report_workloads(rig: Rig, effort: Effort) -> list[str]:
     return openmp.report_rows(rig, effort, [
         workload(rig, "OpenBLAS", "products"), workload(rig, "OpenBLAS", "spectra"),
-        workload(rig, "MKL", "solves"), workload(rig, "MKL", "short training")])
+        workload(rig, "MKL", "solves"), workload(rig, "MKL", "training")])
 
 
 def report_large_teams(rig: Rig, effort: Effort) -> list[str]:

@@ -85,23 +85,6 @@ def training(steps: int = 40) -> float:
     return float(loss.detach())
 
 
-def search() -> float:
-    """Cross-validation in joblib's workers, and then a last fit, in scikit-learn."""
-    import numpy
-    from sklearn.decomposition import PCA
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.kernel_ridge import KernelRidge
-    from sklearn.model_selection import GridSearchCV
-    from sklearn.pipeline import make_pipeline
-    set_up_libraries()
-    x = random_matrix(2400, 100)
-    y = numpy.sin(x[:, 0]) + x[:, 1:9].sum(axis=1)
-    model = make_pipeline(PCA(svd_solver="full"), KernelRidge(kernel="rbf"))
-    grid = GridSearchCV(model, {"kernelridge__alpha": [0.1, 0.3, 1, 3]}, cv=3, n_jobs=-1).fit(x, y)
-    trees = HistGradientBoostingRegressor(max_iter=60, early_stopping=False).fit(x, y)
-    return float(grid.best_score_ + trees.score(x, y))
-
-
 def idle() -> float:
     """Returns the CPU time of the whole process, in seconds."""
     importlib.import_module("numpy")
@@ -111,8 +94,7 @@ def idle() -> float:
 
 WORKLOADS: dict[str, Callable[[], float]] = {
     "products": products, "solves": solves, "spectra": spectra, "training": training,
-    "search": search, "idle": idle, "fewer solves": lambda: solves(((1200, 1), (400, 10))),
-    "short training": lambda: training(10)}
+    "idle": idle, "short training": lambda: training(10)}
 
 if __name__ == "__main__":
     print(repr(float(WORKLOADS[sys.argv[1]]())))

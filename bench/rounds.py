@@ -24,6 +24,7 @@ OVERTIME = 2
 CUTS = {1: (100, 2.0), 2: (5, 1.25), 5: (2, 1.25)}
 
 TIME = "time"
+STOPPED = "stopped"  # A figure that is 1 if the run was cut short, so that its time is too low.
 Figures = Mapping[str, float]
 
 
@@ -135,11 +136,16 @@ class Race(Generic[Entrant]):
     def median(self, entrant: Entrant, name: str = TIME) -> float:
         return statistics.median(figures[name] for figures in self.runs[entrant].values())
 
+    def describe(self, entrant: Entrant, name: str, unit: str) -> str:
+        runs = self.runs[entrant].values()
+        over = "over " if statistics.median(figures.get(STOPPED, 0) for figures in runs) else ""
+        return f"{entrant.name} ({over}{figure(self.median(entrant, name))}{unit})"
+
     def report(self, what: str, unit: str) -> list[str]:
         """Prints a row for each goal, and returns their verdicts."""
         verdicts = []
         for goal in self.goals:
-            ours, best = (f"{entrant.name} ({figure(self.median(entrant, goal.figure))}{unit})"
+            ours, best = (self.describe(entrant, goal.figure, unit)
                           for entrant in (goal.ours, self.best(goal)))
             field = f"the best of {len(goal.rivals)}, " if len(goal.rivals) > 1 else ""
             verdicts.append(report(
