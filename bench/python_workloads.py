@@ -40,13 +40,13 @@ def products() -> float:
     return total
 
 
-def solves(runs: tuple[tuple[int, int], ...] = ((2200, 2), (400, 80))) -> float:
-    """LU by scipy and by numpy, with a product between. Each run has a size and a count."""
+def solves() -> float:
+    """LU by scipy and by numpy, with a product between."""
     import numpy
     import scipy.linalg
     set_up_libraries()
     total = 0.0
-    for size, repeats in runs:
+    for size, repeats in ((2200, 2), (400, 80)):
         matrix = random_matrix(size, size) + size * numpy.eye(size)
         right = random_matrix(size, 20)
         for _ in range(repeats):
