@@ -264,8 +264,7 @@ static inline void run_oldest(struct strand *strand)
     struct follow_up *oldest = spawn_queue_take(&own->queue, 1).first;
     unlock_queue(strand);
     const int value = follow_up_run(oldest, &own->spent, &strand->task);
-    /* Resetting the thread costs as much as a short follow-up, so it may wait for the slice's end.
-     */
+    /* A reset costs as much as a short follow-up, so it may wait for the slice's end. */
     if (value || strand->blocking || !strand->job->owner->keeps_thread || !fp_control_is_default())
         strand_returned(strand, value);
     lock_queue(strand);

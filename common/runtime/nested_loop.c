@@ -112,8 +112,7 @@ static int run_nest(ws_task *task, struct nest *nest, void **partial)
     const struct worker *worker = strand_of(task)->worker;
     if (!worker)
         nest->span.units = MIN(nest->span.units, 1);
-    else if (worker_deque_is_empty(
-                 worker)) /* Otherwise thieves have other work to even out with. */
+    else if (worker_deque_is_empty(worker)) /* Otherwise thieves have other work. */
         span_limit_chunks(&nest->span, (struct pace){ 0 }, *worker->seat_count);
     run_part(task, &(struct part){ .nest = nest, .units = nest->span.units, .partial = partial });
     return atomic_load_explicit(&nest->value, memory_order_relaxed);

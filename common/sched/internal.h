@@ -10,11 +10,11 @@
 /* A thread's `cpu` when its affinity is not known, so that the next seating_pin() sets it. */
 #define CPU_UNKNOWN MAX_CPUS
 
-/* A worker, with the parts that only the scheduler sees. */
 /* The range of thread.enough_depth. */
 #define LEAST_ENOUGH_DEPTH 2
 #define MOST_ENOUGH_DEPTH  16
 
+/* A worker, with the parts that only the scheduler sees. */
 struct thread {
     struct worker worker; /* First, for thread_of(). */
     /*

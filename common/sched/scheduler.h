@@ -212,8 +212,7 @@ struct task *worker_take_oldest(struct worker *worker);
 struct task *worker_steal_while(struct worker *worker, struct worker *victim,
                                 const _Atomic uint32_t *word, uint32_t value);
 
-/* Yields the CPU to a thread that may just have been woken on it, unless a recent yield was long.
- */
+/* Yields the CPU to a thread that may have been woken on it, unless a recent yield was long. */
 void worker_yield_cpu(struct worker *worker);
 
 /* Lets the worker use all of the pool's CPUs until its deque is next empty between tasks. */

@@ -67,7 +67,7 @@ static void init_base(struct pool_job *job, const struct job_request *request,
     base->keeps_thread = !(routine->traits & (TRAIT_SETS_FP_MODE | TRAIT_CHANGES_THREAD));
     base->prefaults = true;
     base->scratch.count = helping != 0; /* A caller that helps has scratch slot 0. */
-    base->expected = pace_of(request->expected_ns ? base->span.units : 0, request->expected_ns);
+    base->expected = span_expected_pace(&base->span, request->expected_ns);
     if (slot)
         base->caller =
             (struct job_caller){ helping ? &slot->claims : NULL, helping ? &slot->stop : NULL,

@@ -88,7 +88,7 @@ static bool plan(struct borrower_thread *thread, struct borrowed_job *job,
     const uint64_t cheap_ns = is_crowded ? crowded_ns : is_cold ? COLD_CHEAP_NS : CHEAP_NS;
     const uint64_t expected_ns = forecast_job_ns(forecast, job_indices(&job->base), !is_crowded);
     const bool is_cheap = expected_ns && expected_ns < cheap_ns;
-    job->base.expected = pace_of(expected_ns ? job->base.span.units : 0, expected_ns);
+    job->base.expected = span_expected_pace(&job->base.span, expected_ns);
     thread->alone_ns = is_cheap ? now + 2 * cheap_ns : 0;
     thread->give_way_ns = now + 2 * crowded_ns;
     return !is_crowded || is_cheap || thread->outer;

@@ -201,7 +201,7 @@ int held_job_new(ws_future *future, const struct outgoing_job *outgoing, struct 
     held->job.on_end = on_end;
     held->job.limit_ns = call->limit_ns;
     const uint64_t expected_ns = call_expected_ns(call, true);
-    held->job.base.expected = pace_of(expected_ns ? held->job.base.span.units : 0, expected_ns);
+    held->job.base.expected = span_expected_pace(&held->job.base.span, expected_ns);
 
     /* A job for the daemon is held only if it comes after another. */
     const bool has_memory = !outgoing->after_count ||

@@ -163,7 +163,7 @@ static void run_chunks(struct caller *caller, uint64_t alone_ns)
 {
     struct span *span = &caller->local.base.span;
     const uint64_t expected_ns = call_expected_ns(&caller->call, true);
-    span_limit_chunks(span, pace_of(expected_ns ? span->units : 0, expected_ns), caller->workers);
+    span_limit_chunks(span, span_expected_pace(span, expected_ns), caller->workers);
     for (uint32_t units; caller->front.left && (units = take_chunk(caller));) {
         if (!caller->offered && caller->front.left && caller->cpu_ns >= alone_ns) {
             offer(caller, true, true);

@@ -78,6 +78,12 @@ static inline struct pace pace_of(uint32_t units, uint64_t ns)
     return (struct pace){ units, MAX(ns, 1) };
 }
 
+/* Returns the pace of a loop that should take `ns` in all. If that is 0, there is none. */
+static inline struct pace span_expected_pace(const struct span *span, uint64_t ns)
+{
+    return pace_of(ns ? span->units : 0, ns);
+}
+
 /* Whether `units` more units at this pace would take over `ns`. With no pace yet, it is true. */
 static inline bool pace_exceeds(struct pace pace, uint32_t units, uint64_t ns)
 {
