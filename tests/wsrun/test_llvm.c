@@ -11,6 +11,8 @@ static const char *const beyond_llvm[] = {
     "a_long_chain_of_detached_tasks_needs_little_stack", /* It recurses. */
     "any_thread_may_complete_a_detached_task",           /* One of its own assertions fails. */
     "tiny_dynamic_chunks_keep_the_last_value",           /* It loses the value. */
+    /* About one run in 100 crashes: https://github.com/llvm/llvm-project/issues/85963. */
+    "waits_for_dependences_give_the_serial_answer",
 };
 
 static void build_cases(void)
@@ -37,10 +39,11 @@ static void run_every_case(unsigned workers, const char *variables)
     char *names = test_format("%s", shell_output());
     CHECK(count_occurrences(names, "\n") > 30);
     for (char *name; *(name = strsep(&names, "\n"));)
-        if (!is_beyond_llvm(name) &&
-            (shell("%s " WSRUN "--verbose ./cases %s", variables, name) != 0 ||
-             !strstr(shell_output(), ADOPTED)))
-            test_fail(__FILE__, __LINE__, "%s: %s", name, shell_output());
+        if (!is_beyond_llvm(name)) {
+            const int status = shell("%s " WSRUN "--verbose ./cases %s", variables, name);
+            if (status != 0 || !strstr(shell_output(), ADOPTED))
+                test_fail(__FILE__, __LINE__, "%s: status %d: %s", name, status, shell_output());
+        }
     daemon_stop(&daemon);
 }
 

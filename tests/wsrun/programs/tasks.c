@@ -149,7 +149,8 @@ CASE(a_task_belongs_to_the_region_that_made_it)
     }
 }
 
-CASE(dependences_give_the_serial_answer)
+/* With `waits`, the member that makes the tasks also waits for some of their dependences. */
+static void check_dependences(bool waits)
 {
     unsigned cells[600] = { 0 }, expected[600] = { 0 };
 #pragma omp parallel num_threads(4)
@@ -160,13 +161,25 @@ CASE(dependences_give_the_serial_answer)
             const unsigned range = i % 2000 < 1000 ? 5 : 600;
             const unsigned from = (seed >> 8) % range, to = (seed >> 20) % range;
             expected[to] = expected[to] * 3 + expected[from] + i;
-#pragma omp task depend(in : cells[from]) depend(inout : cells[to]) if (i % 97)
+#pragma omp task depend(in : cells[from]) depend(inout : cells[to]) if (!waits || i % 97)
             cells[to] = cells[to] * 3 + cells[from] + i;
         }
+        if (waits) {
 #pragma omp taskwait depend(in : cells[0])
-        NEED(cells[0] == expected[0]);
+            NEED(cells[0] == expected[0]);
+        }
     }
     NEED(memcmp(cells, expected, sizeof cells) == 0);
+}
+
+CASE(dependences_give_the_serial_answer)
+{
+    check_dependences(false);
+}
+
+CASE(waits_for_dependences_give_the_serial_answer)
+{
+    check_dependences(true);
 }
 
 struct promise {
