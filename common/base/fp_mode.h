@@ -6,7 +6,6 @@
 #pragma once
 
 #include <fpu_control.h>
-#include <stdbool.h>
 
 #ifdef __SSE__
 #include <xmmintrin.h>
@@ -48,14 +47,6 @@ static inline struct fp_mode fp_mode_reset(void)
 #else
     return fp_mode_set((struct fp_mode){ _FPU_DEFAULT, 0 });
 #endif
-}
-
-/* Whether the control word has its default. On x86 that is far quicker to read than the rest. */
-static inline bool fp_control_is_default(void)
-{
-    fpu_control_t control;
-    _FPU_GETCW(control);
-    return control == _FPU_DEFAULT;
 }
 
 /* Sets the modes, in the form that CLEANUP() needs. */

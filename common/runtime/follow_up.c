@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-#include "common/base/fp_mode.h"
-
 /*
  * Splitting the queue means walking along it. So at most this many follow-ups are offered to
  * thieves at once, and at most this many stay in front of those.
@@ -263,10 +261,7 @@ static inline void run_oldest(struct strand *strand)
     own->runs++;
     struct follow_up *oldest = spawn_queue_take(&own->queue, 1).first;
     unlock_queue(strand);
-    const int value = follow_up_run(oldest, &own->spent, &strand->task);
-    /* A reset costs as much as a short follow-up, so it may wait for the slice's end. */
-    if (value || strand->blocking || !strand->job->owner->keeps_thread || !fp_control_is_default())
-        strand_returned(strand, value);
+    strand_returned(strand, follow_up_run(oldest, &own->spent, &strand->task));
     lock_queue(strand);
     if (!own->queue.count)
         take_back(strand);
@@ -297,7 +292,6 @@ static uint64_t run_slice(struct strand *strand)
         if (strand_is_preempted(strand, now))
             break;
     }
-    strand_returned(strand, 0);
     strand_meter(strand, count, now);
     strand_report_follow_ups(strand);
     take_back(strand);

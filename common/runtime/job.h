@@ -56,7 +56,6 @@ struct job {
     struct pace expected; /* How fast the loop should run, or zeroed if that is unknown. */
     uint64_t max_strands; /* 0 allows any number. */
     bool saves_fp_mode;   /* Whether the callbacks may change the floating-point modes. */
-    bool keeps_thread;    /* Whether their code has been found to change nothing of its thread. */
     bool prefaults;       /* Whether the ranges' pages may be unmapped here. See prefault.h. */
 
     /* Set once, by the host. No more of the job's code may start, not even to finish a fork. */

@@ -64,7 +64,6 @@ static void init_base(struct pool_job *job, const struct job_request *request,
     base->scheduler = job->pool->scheduler;
     base->queue = &job->flow->tasks;
     base->saves_fp_mode = routine->traits & TRAIT_SETS_FP_MODE;
-    base->keeps_thread = !(routine->traits & (TRAIT_SETS_FP_MODE | TRAIT_CHANGES_THREAD));
     base->prefaults = true;
     base->scratch.count = helping != 0; /* A caller that helps has scratch slot 0. */
     base->expected = span_expected_pace(&base->span, request->expected_ns);

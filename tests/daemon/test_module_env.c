@@ -136,6 +136,9 @@ TEST(every_follow_up_starts_in_the_default_modes)
 #ifdef __SSE__
         "__builtin_ia32_ldmxcsr(0x5f80)",
         "fpu_control_t word = _FPU_DEFAULT | _FPU_RC_UP; _FPU_SETCW(word)",
+        /* The scan of a module's code does not know this way. The seventh word is MXCSR. */
+        ("_Alignas(16) unsigned state[128]; __builtin_ia32_fxsave(state); state[6] = 0x5f80;"
+         "__builtin_ia32_fxrstor(state)"),
 #endif
     };
     for (size_t i = 0; i < COUNT_OF(spoilers); i++) {
