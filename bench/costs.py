@@ -35,7 +35,8 @@ def report_small(rig: Rig, effort: Effort) -> list[str]:
 def report_after_idle(rig: Rig, effort: Effort) -> list[str]:
     """Some peers spin through the pause. The second goal is against those that give the CPU up."""
     sleepers = tuple(peer for peer in PEERS if peer in (SERIAL, TBB) or "passive" in peer.name)
-    goals = [Goal(pool, rivals, Target(1.1)) for rivals in ((SERIAL, *DEFAULTS), sleepers)
+    goals = [Goal(pool, rivals, Target(1.1), rivals_note=note)
+             for rivals, note in (((SERIAL, *DEFAULTS), ""), (sleepers, " that sleep"))
              for pool in OURS]
     return [verdict for us in (25, 250) for verdict in race_alone(
         rig, effort, goals, Loop(items_costing(rig, us), period_us=20000), 0.15,

@@ -79,6 +79,7 @@ class Goal(Generic[Entrant]):
     rivals: tuple[Entrant, ...]
     target: Target = Target()
     figure: str = TIME
+    rivals_note: str = ""  # Follows their number in the report, to tell two sets of rivals apart.
 
     @property
     def is_speed(self) -> bool:
@@ -147,7 +148,8 @@ class Race(Generic[Entrant]):
         for goal in self.goals:
             ours, best = (self.describe(entrant, goal.figure, unit)
                           for entrant in (goal.ours, self.best(goal)))
-            field = f"the best of {len(goal.rivals)}, " if len(goal.rivals) > 1 else ""
+            count = len(goal.rivals)
+            field = f"the best of {count}{goal.rivals_note}, " if count > 1 else ""
             verdicts.append(report(
                 f"{what}: {'speed' if goal.is_speed else goal.figure} of {ours} / {field}{best}",
                 self.estimate(goal), goal.target))
