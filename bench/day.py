@@ -39,6 +39,9 @@ class Policy:
 
 
 OURS = Policy("wsrun", URGENT, BATCH)
+# This one has no target. It tells the cost of teams from the effect of sharing the pool.
+OURS_SERIAL = Policy("wsrun, one thread", replace(URGENT, environment=ONE.environment),
+                     replace(BATCH, environment=ONE.environment))
 RIVALS = (*(Policy(peer.name, peer, peer) for peer in PEERS),
           *(Policy(f"{peer.name}, with nice", peer, replace(peer, niceness=19)) for peer in PEERS))
 
@@ -127,11 +130,11 @@ def replay_day(rig: Rig, day: list[Shift], policies: list[Policy], replays: Repl
             replays[policy].append(replay(rig, shift, policy))
 
 
-def compare(replays: Replays, rival: Policy, of: Figure) -> Estimate:
+def compare(replays: Replays, policy: Policy, rival: Policy, of: Figure) -> Estimate:
     def ratio(rows: Sequence[Sequence[tuple[Shift, Shift]]]) -> float:
         return of([ours for ours, _ in rows[0]]) / of([theirs for _, theirs in rows[0]])
 
-    return estimate_of(ratio, [list(zip(replays[OURS], replays[rival]))])
+    return estimate_of(ratio, [list(zip(replays[policy], replays[rival]))])
 
 
 def print_first_day(replays: Replays, path: Path) -> None:
@@ -152,21 +155,21 @@ def print_first_day(replays: Replays, path: Path) -> None:
 
 def report_day(rig: Rig, _effort: Effort) -> list[str]:
     day = draw_day(rig)
-    replays: Replays = {policy: [] for policy in (OURS, *RIVALS)}
+    replays: Replays = {policy: [] for policy in (OURS, OURS_SERIAL, *RIVALS)}
     replay_day(rig, day, list(replays), replays)
     best = {name: min(RIVALS, key=lambda rival: of(replays[rival]))
             for name, (of, _) in FIGURES.items()}
     for days in range(1, MOST_DAYS):
         if days >= LEAST_DAYS and all(
-                compare(replays, best[name], of).verdict(target) != INCONCLUSIVE
+                compare(replays, OURS, best[name], of).verdict(target) != INCONCLUSIVE
                 for name, (of, target) in FIGURES.items()):
             break
-        replay_day(rig, day, list(dict.fromkeys((OURS, *best.values()))), replays)
-    verdicts = [report(f"a day of {sum(map(len, day))} programs: {name} of wsrun "
-                       f"({figure(of(replays[OURS]))}) / the best of {len(RIVALS)}, "
+        replay_day(rig, day, list(dict.fromkeys((OURS, OURS_SERIAL, *best.values()))), replays)
+    verdicts = [report(f"a day of {sum(map(len, day))} programs: {name} of {ours.name} "
+                       f"({figure(of(replays[ours]))}) / the best of {len(RIVALS)}, "
                        f"{best[name].name} ({figure(of(replays[best[name]]))})",
-                       compare(replays, best[name], of), target)
-                for name, (of, target) in FIGURES.items()]
+                       compare(replays, ours, best[name], of), target if ours == OURS else Target())
+                for ours in (OURS, OURS_SERIAL) for name, (of, target) in FIGURES.items()]
     print_first_day(replays, rig.prefix / "day.csv")
     return verdicts
 
